@@ -1,0 +1,1 @@
+"""Runs a TorchSharp program beside PyTorch, and names the line where they part."""
