@@ -1,0 +1,83 @@
+#include "host_kernel.h"
+
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include "arguments.h"
+#include "generator.h"
+#include "host_aliases.h"
+#include "runtime.h"
+#include "unsupported.h"
+
+namespace sharpcheck::devices {
+namespace {
+
+// The ops that a CPU kernel calls are its own business. Neither autograd nor the CPU's autocast may act on them.
+constexpr c10::DispatchKeySet kHiddenFromKernels =
+    c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset;
+
+// Whether a CPU kernel refused something that CUDA's kernel is likely to accept.
+bool is_limit_of_cpu(std::string_view message) {
+  for (const char* sign : {"not implemented for 'Half'", "not implemented for 'BFloat16'",
+                           "not implemented for 'ComplexHalf'", "Unsupported dtype Half",
+                           "Unsupported dtype ComplexHalf", "is not implemented on the CPU"}) {
+    if (message.find(sign) != message.npos) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void call_cpu_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  const bool nested = keys.has(c10::DispatchKey::NestedTensor);
+  op.redispatchBoxed(c10::DispatchKeySet(nested ? c10::DispatchKey::NestedTensorCPU : c10::DispatchKey::CPU), stack);
+}
+
+HostKernel::HostKernel(const c10::FunctionSchema& schema)
+    : rule_(schema),
+      device_position_(schema.argumentIndexWithName("device")),
+      pin_memory_position_(schema.argumentIndexWithName("pin_memory")),
+      generator_position_(schema.argumentIndexWithName("generator")) {}
+
+// The device that the op runs on. A factory's `device` argument is changed to the CPU.
+c10::Device HostKernel::take_device(c10::IValue* arguments, size_t count) const {
+  const c10::Device of_tensors = rule_.check(c10::ArrayRef<c10::IValue>(arguments, count)).value_or(c10::kCPU);
+  if (!device_position_ || !arguments[*device_position_].isDevice()) return of_tensors;
+  const c10::Device asked = arguments[*device_position_].toDevice();
+  if (!asked.is_cuda()) return asked;
+  TORCH_CHECK(!pin_memory_position_ || !arguments[*pin_memory_position_].toOptional<bool>().value_or(false),
+              "Only dense CPU tensors can be pinned");
+  arguments[*device_position_] = c10::Device(c10::kCPU);
+  return gpu(asked.index());
+}
+
+void HostKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) const {
+  const std::vector<c10::Argument>& parameters = op.schema().arguments();
+  const size_t first = stack->size() - parameters.size();
+  c10::IValue* arguments = stack->data() + first;
+  const c10::Device device = take_device(arguments, parameters.size());
+
+  std::optional<Draw> draw;
+  if (generator_position_ && device.is_cuda()) {
+    c10::IValue& generator = arguments[*generator_position_];
+    generator = draw.emplace(generator.toOptional<at::Generator>(), device).host_generator();
+  }
+
+  const c10::impl::ExcludeDispatchKeyGuard hide(kHiddenFromKernels);
+  HostAliases aliases;
+  for (size_t position = 0; position < parameters.size(); ++position) {
+    const bool written = is_written(parameters[position]);
+    replace_tensors(arguments[position], [&](const at::Tensor& tensor) { return aliases.alias(tensor, written); });
+  }
+  try {
+    call_cpu_kernel(op, keys, stack);
+  } catch (const c10::Error& error) {
+    if (device.is_cpu() || !is_limit_of_cpu(error.msg())) throw;
+    throw_unsupported(c10::str("This use of ", op.operator_name(), " (", error.msg(), ")"));
+  }
+  aliases.write_back();
+  for (size_t position = first; position < stack->size(); ++position) {
+    replace_tensors((*stack)[position], [&](const at::Tensor& result) { return aliases.adopt(result, device); });
+  }
+}
+
+}  // namespace sharpcheck::devices

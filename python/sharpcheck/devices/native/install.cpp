@@ -1,0 +1,51 @@
+// The entry points that Python calls through ctypes. Each returns null, or the message of what went wrong.
+#include <ATen/Context.h>
+
+#include "generator.h"
+#include "memory.h"
+#include "registration.h"
+#include "runtime.h"
+
+#define SHARPCHECK_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace devices = sharpcheck::devices;
+
+namespace {
+
+template <class Action>
+const char* error_of(Action action) {
+  thread_local std::string message;
+  try {
+    action();
+    return nullptr;
+  } catch (const c10::Error& error) {
+    message = error.msg();
+  } catch (const std::exception& error) {
+    message = error.what();
+  }
+  return message.c_str();
+}
+
+}  // namespace
+
+// Before `import torch`, which asks libtorch about CUDA.
+SHARPCHECK_EXPORT const char* sharpcheck_devices_announce(int count) {
+  return error_of([&] { devices::register_hooks(static_cast<c10::DeviceIndex>(count)); });
+}
+
+// After `import torch`, which in a CUDA build registers the real guard, allocator and kernels.
+SHARPCHECK_EXPORT const char* sharpcheck_devices_take_over() {
+  return error_of([] {
+    devices::register_device_guard();
+    c10::SetAllocator(c10::kCUDA, devices::gpu_allocator(-1), std::numeric_limits<uint8_t>::max());
+    devices::register_kernels();
+    at::globalContext().lazyInitDevice(c10::kCUDA);
+  });
+}
+
+// Python makes the default generators, because only libtorch_python could wrap ones that were made here.
+SHARPCHECK_EXPORT const char* sharpcheck_devices_set_default_generator(c10::GeneratorImpl* generator) {
+  return error_of([&] {
+    devices::set_default_generator(at::Generator(c10::intrusive_ptr<c10::GeneratorImpl>::reclaim_copy(generator)));
+  });
+}

@@ -1,0 +1,104 @@
+#include "memory.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/impl/alloc_cpu.h>
+
+#include <deque>
+#include <limits>
+#include <map>
+#include <mutex>
+
+#include "runtime.h"
+
+namespace sharpcheck::devices {
+namespace {
+
+// The allocators and the table of pinned blocks are never destroyed: tensors can outlive static destructors.
+
+class GpuAllocator final : public c10::DeviceAllocator {
+ public:
+  explicit GpuAllocator(c10::DeviceIndex index) : index_(index) {}
+
+  c10::DataPtr allocate(size_t size) override {
+    const c10::Device device = gpu(index_);
+    c10::DataPtr data = c10::GetCPUAllocator()->allocate(size);
+    data.unsafe_set_device(device);
+    return data;
+  }
+  void copy_data(void* target, const void* source, size_t size) const override {
+    default_copy_data(target, source, size);
+  }
+
+  // There is no cache, and use is not counted.
+  bool initialized() override { return true; }
+  void emptyCache(c10::MempoolId_t) override {}
+  void recordStream(const c10::DataPtr&, c10::Stream) override {}
+  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override { return {}; }
+  void resetAccumulatedStats(c10::DeviceIndex) override {}
+  void resetPeakStats(c10::DeviceIndex) override {}
+
+ private:
+  c10::DeviceIndex index_;
+};
+
+class PinnedAllocator final : public c10::Allocator {
+ public:
+  static PinnedAllocator& instance() {
+    static auto* allocator = new PinnedAllocator;
+    return *allocator;
+  }
+
+  c10::DataPtr allocate(size_t size) override {
+    gpu(-1);  // Pinning needs a GPU.
+    void* data = c10::alloc_cpu(size);
+    if (data != nullptr) {
+      const std::lock_guard lock(mutex_);
+      sizes_[reinterpret_cast<uintptr_t>(data)] = size;
+    }
+    return {data, data, &release, c10::kCPU};
+  }
+  void copy_data(void* target, const void* source, size_t size) const override {
+    default_copy_data(target, source, size);
+  }
+
+  bool owns(const void* data) {
+    const auto address = reinterpret_cast<uintptr_t>(data);
+    const std::lock_guard lock(mutex_);
+    const auto block = sizes_.lower_bound(address);
+    return block != sizes_.end() && address < block->first + block->second;
+  }
+
+ private:
+  static void release(void* data) {
+    {
+      const std::lock_guard lock(instance().mutex_);
+      instance().sizes_.erase(reinterpret_cast<uintptr_t>(data));
+    }
+    c10::free_cpu(data);
+  }
+
+  std::mutex mutex_;
+  std::map<uintptr_t, size_t, std::greater<>> sizes_;  // Descending, so lower_bound finds the enclosing block.
+};
+
+}  // namespace
+
+c10::Allocator* gpu_allocator(c10::DeviceIndex index) {
+  static auto* allocators = [] {
+    auto* all = new std::deque<GpuAllocator>;
+    for (int each = -1; each <= std::numeric_limits<c10::DeviceIndex>::max(); ++each) all->emplace_back(each);
+    return all;
+  }();
+  return &(*allocators)[index + 1];
+}
+
+c10::Allocator* pinned_allocator() {
+  return &PinnedAllocator::instance();
+}
+
+bool is_pinned(const void* data) {
+  return PinnedAllocator::instance().owns(data);
+}
+
+}  // namespace sharpcheck::devices
