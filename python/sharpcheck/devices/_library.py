@@ -10,7 +10,7 @@ _PATH = Path(__file__).parent.parent / "_built" / "libsharpcheck_devices.so"
 
 
 class Library:
-    """The entry points of native/install.cpp."""
+    """The entry points of native/exports.cpp."""
 
     def __init__(self) -> None:
         if not _PATH.exists():
@@ -32,11 +32,14 @@ class Library:
     def set_default_generator(self, address: int) -> None:
         self._call("set_default_generator", ctypes.c_void_p(address))
 
-    def _call(self, name: str, *arguments: object) -> None:
+    def resize_storage(self, address: int, size: int) -> None:
+        self._call("resize_storage", ctypes.c_void_p(address), ctypes.c_size_t(size), failure=RuntimeError)
+
+    def _call(self, name: str, *arguments: object, failure: type[Exception] = InstallationError) -> None:
         function = self._library[f"sharpcheck_devices_{name}"]
         function.restype = ctypes.c_char_p
         if (error := function(*arguments)) is not None:
-            raise InstallationError(f"The virtual GPUs could not be installed: {error.decode()}")
+            raise failure(f"The virtual GPUs failed in {name}: {error.decode()}")
 
 
 def _load_libtorch() -> None:

@@ -3,15 +3,18 @@
 Its constructor and `resize_` name CUDA's allocator directly, and not through libtorch's registry.
 """
 
+from functools import partialmethod
 from typing import Any
 
 import torch
 
+from sharpcheck.devices._library import Library
 
-def patch() -> None:
+
+def patch(library: Library) -> None:
     storage_class: Any = torch.UntypedStorage
     storage_class.__new__ = staticmethod(_new)
-    storage_class.resize_ = _resize
+    storage_class.resize_ = partialmethod(_resize, library=library)
 
 
 def _new(cls: type[torch.UntypedStorage], *arguments: Any, **options: Any) -> Any:
@@ -20,27 +23,18 @@ def _new(cls: type[torch.UntypedStorage], *arguments: Any, **options: Any) -> An
     if device is None or torch.device(device).type != "cuda":
         return base.__new__(cls, *arguments, **options)
     on_cpu = base.__new__(torch.UntypedStorage, *arguments, **(options | {"device": "cpu"}))
-    storage = _allocate(on_cpu.nbytes(), device)
+    storage = torch.empty(on_cpu.nbytes(), dtype=torch.uint8, device=device).untyped_storage()
     has_values = any(not isinstance(argument, int) for argument in arguments)
     return storage.copy_(on_cpu) if has_values else storage
 
 
-def _resize(storage: torch.UntypedStorage, size: int) -> Any:
+def _resize(storage: torch.UntypedStorage, size: int, *, library: Library) -> Any:
     base: Any = torch._C.StorageBase
     if storage.device.type != "cuda":
         return base.resize_(storage, size)
     if not storage.resizable():
         raise RuntimeError("Trying to resize storage that is not resizable")
-    resized = _allocate(size, storage.device)
-    kept = min(size, storage.nbytes())
-    _bytes_of(resized)[:kept] = _bytes_of(storage)[:kept]
-    base._swap_data_ptr_(storage, resized)
+    if size < 0:
+        raise RuntimeError(f"Trying to resize storage to a negative size: {size}")
+    library.resize_storage(storage._cdata, size)
     return storage
-
-
-def _bytes_of(storage: torch.UntypedStorage) -> torch.Tensor:
-    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
-
-
-def _allocate(size: int, device: torch.types.Device) -> torch.UntypedStorage:
-    return torch.empty(size, dtype=torch.uint8, device=device).untyped_storage()

@@ -17,6 +17,10 @@ class Stream(torch.Stream):
             stream = base.__new__(cls, torch.device("cuda", index), priority=priority)
         return stream
 
+    @property
+    def cuda_stream(self) -> int:
+        return self.stream_id
+
 
 class Event(torch.Event):
     """An event on a virtual GPU. It records the host's time."""
@@ -35,6 +39,7 @@ def patch() -> None:
     vars(torch._C).update(
         _cuda_getCurrentStream=_current_stream,
         _cuda_getDefaultStream=lambda index: (0, *_current_stream(index)[1:]),
+        _cuda_getCurrentRawStream=lambda index: _current_stream(index)[0],  # The optimizers import it, through dynamo.
         _cuda_setStream=lambda **identity: torch._C._accelerator_setStream(Stream(**identity)),
     )
 

@@ -5,12 +5,13 @@ real GPU, and names that were imported from it earlier work too.
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
-from sharpcheck.devices import _storage, _streams
+from sharpcheck.devices import _storage, _streams, _transfers
 from sharpcheck.devices._library import Library
 
 
@@ -49,27 +50,38 @@ def patch(count: int, library: Library) -> None:
         _exchange_device=_exchange_device,
         _maybe_exchange_device=_exchange_device,
         _get_device_properties=lambda device: properties,
+        cudart=_refusal("The CUDA runtime API"),
         default_generators=tuple(_default_generator(index, library) for index in range(count)),
     )
     if count == 0:
         vars(torch._C).update(_cuda_init=_report_no_gpus)
         vars(torch.cuda).update(_cudart=object())  # Else torch blames its build before it calls _cuda_init.
     vars(torch.cuda.graphs).update(_cuda_isCurrentStreamCapturing=lambda: False)
+    graph_class: Any = torch.cuda.CUDAGraph
+    graph_class.__new__ = staticmethod(_refusal("A CUDA graph"))
     # The original warns of a missing cuDNN each time that an RNN moves to a GPU.
     vars(torch.backends.cudnn).update(is_acceptable=lambda tensor: False)
-    _storage.patch()
+    _transfers.patch()
+    _storage.patch(library)
     _streams.patch()
 
 
 def _default_generator(index: int, library: Library) -> torch.Generator:
-    generator: Any = torch.Generator(torch.device("cuda", index))
+    generator = torch.Generator(torch.device("cuda", index))
     generator.seed()
-    library.set_default_generator(generator._cdata)
-    return generator  # type: ignore[no-any-return]
+    library.set_default_generator(generator._cdata)  # type: ignore[attr-defined]
+    return generator
 
 
 def _exchange_device(index: int) -> int:
     return -1 if index < 0 else torch._C._accelerator_exchangeDevice(index)
+
+
+def _refusal(subject: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise NotImplementedError(f"{subject} is not supported on virtual GPUs. Run it on a real GPU.")
+
+    return refuse
 
 
 def _report_no_gpus() -> None:

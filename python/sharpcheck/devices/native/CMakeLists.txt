@@ -1,10 +1,11 @@
 add_library(sharpcheck_devices SHARED
+  adaptations.cpp
   cuda_kernels.cpp
   device_rules.cpp
+  exports.cpp
   generator.cpp
   host_aliases.cpp
   host_kernel.cpp
-  install.cpp
   memory.cpp
   registration.cpp
   runtime.cpp)

@@ -4,7 +4,7 @@
 #include <ATen/native/transformers/attention.h>
 
 #include "arguments.h"
-#include "host_kernel.h"
+#include "device_rules.h"
 
 namespace sharpcheck::devices {
 namespace {
@@ -74,87 +74,17 @@ void report_math_attention(const c10::OperatorHandle& op, Stack* stack) {
   stack->emplace_back(kMathAttention);
 }
 
-// Edits or refuses the arguments before the CPU kernel sees them. Returns a dtype if the result needs a cast.
-using Adaptation = std::optional<c10::ScalarType> (*)(const c10::FunctionSchema& schema, c10::IValue* arguments);
-
-class AdaptedKernel final : public c10::OperatorKernel {
- public:
-  AdaptedKernel(const c10::FunctionSchema& schema, Adaptation adapt) : host_(schema), adapt_(adapt) {}
-
-  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) const {
-    const auto dtype = adapt_(op.schema(), stack->data() + stack->size() - op.schema().arguments().size());
-    host_(op, keys, stack);
-    if (dtype) stack->back() = stack->back().toTensor().to(*dtype);
-  }
-
- private:
-  HostKernel host_;
-  Adaptation adapt_;
-};
-
-CudaKernel adapted(const c10::FunctionSchema& schema, Adaptation adapt) {
-  return {c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<AdaptedKernel>(schema, adapt))};
-}
-
-// (self, dim, half_to_float). softmax leaves that conversion to the kernel only on CUDA.
-std::optional<c10::ScalarType> widen_softmax_input(const c10::FunctionSchema&, c10::IValue* arguments) {
-  if (arguments[2].toBool()) {
-    arguments[0] = arguments[0].toTensor().to(c10::kFloat);
-    arguments[2] = false;
-  }
-  return std::nullopt;
-}
-
-// (grad_output, output, dim, input_dtype)
-std::optional<c10::ScalarType> narrow_softmax_grad(const c10::FunctionSchema&, c10::IValue* arguments) {
-  const bool half_to_float =
-      arguments[0].toTensor().scalar_type() == c10::kFloat && arguments[3].toScalarType() == c10::kHalf;
-  if (!half_to_float) return std::nullopt;
-  arguments[3] = c10::kFloat;
-  return c10::kHalf;
-}
-
-// cuBLAS has no integer products.
-std::optional<c10::ScalarType> refuse_integers(const c10::FunctionSchema& schema, c10::IValue* arguments) {
-  const at::Tensor& factor = arguments[1].toTensor();
-  if (!factor.is_cuda() || factor.numel() == 0 || !c10::isIntegralType(factor.scalar_type(), true)) return std::nullopt;
-  const std::string_view family = family_of(schema);
-  const char* kernel = is_one_of(family, {"mm", "addmm", "addbmm"}) ? "addmm_cuda"
-                       : is_one_of(family, {"bmm", "baddbmm"})      ? "baddbmm_cuda"
-                       : family == "addmv"                          ? "addmv_impl_cuda"
-                                                                    : "dot";
-  C10_THROW_ERROR(NotImplementedError, c10::str('"', kernel, "\" not implemented for '", factor.scalar_type(), "'"));
-}
-
-// (self, b, rcond, driver, outputs...)
-std::optional<c10::ScalarType> use_gels_driver(const c10::FunctionSchema&, c10::IValue* arguments) {
-  TORCH_CHECK(arguments[3].isNone() || arguments[3].toStringView() == "gels",
-              "torch.linalg.lstsq: `driver` other than `gels` is not supported on CUDA");
-  arguments[3] = "gels";
-  return std::nullopt;
-}
-
 }  // namespace
 
 std::optional<CudaKernel> cuda_kernel_for(const c10::FunctionSchema& schema) {
   const std::string_view family = family_of(schema);
-  const std::string& overload = schema.overload_name();
   if (family == "_use_cudnn_ctc_loss") return boxed<decline_cudnn>();
   if (family == "_fused_sdp_choice") return boxed<report_math_attention>();
   if (family == "record_stream") return boxed<drop_arguments>();
-  if (family == "linalg_lstsq" && overload == "out") return adapted(schema, use_gels_driver);
-  if (is_one_of(family, {"_softmax", "_log_softmax"})) return adapted(schema, widen_softmax_input);
-  if (is_one_of(family, {"mm", "addmm", "addbmm", "bmm", "baddbmm", "addmv", "dot", "vdot"}) &&
-      is_one_of(overload, {"", "out"})) {
-    return adapted(schema, refuse_integers);
-  }
-  if (!overload.empty()) return std::nullopt;
+  if (!schema.overload_name().empty()) return std::nullopt;
   if (family == "_thnn_fused_lstm_cell") return boxed<fused_lstm_cell>(/*replaces_autograd=*/true);
   if (family == "_thnn_fused_gru_cell") return boxed<fused_gru_cell>(/*replaces_autograd=*/true);
   if (family == "_fused_rms_norm") return boxed<decompose>(/*replaces_autograd=*/true);
-  if (is_one_of(family, {"_softmax_backward_data", "_log_softmax_backward_data"})) {
-    return adapted(schema, narrow_softmax_grad);
-  }
   return std::nullopt;
 }
 

@@ -1,4 +1,4 @@
-// Kernels for what CUDA does and the CPU does not, or does in another way.
+// Kernels for the ops that composite ops call only on CUDA.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>

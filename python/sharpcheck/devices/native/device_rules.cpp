@@ -79,7 +79,7 @@ bool can_hold_tensors(const c10::Type& type) {
 
 DeviceRule::DeviceRule(const c10::FunctionSchema& schema)
     : checker_(checker_of(schema)),
-      wrapper_name_(c10::str("wrapper_CUDA_", schema.overload_name(), "_", schema.name().substr(sizeof("aten:")))) {
+      wrapper_name_("wrapper_CUDA_" + schema.name().substr(schema.name().rfind(':') + 1)) {
   // `where` moves its CPU scalars to the GPU itself. TensorIterator can pass a kernel only one.
   if (family_of(schema) == "where") cpu_scalar_limit_ = 3;
   for (const bool outputs : {true, false}) {

@@ -82,7 +82,10 @@ at::Generator host_generator_at(uint64_t seed, uint64_t offset) {
   at::mt19937_data_pod data = engine.data();
   uint64_t counter = next_mixed(seed) ^ offset;
   counter = next_mixed(counter);
-  for (uint32_t& word : data.state_) word = static_cast<uint32_t>(next_mixed(counter));
+  for (size_t word = 0; word < data.state_.size(); word += 2) {
+    const uint64_t bits = next_mixed(counter);
+    std::memcpy(&data.state_[word], &bits, sizeof(bits));
+  }
   engine.set_data(data);
   impl->set_engine(engine);
   return generator;

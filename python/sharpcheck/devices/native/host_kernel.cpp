@@ -18,8 +18,9 @@ constexpr c10::DispatchKeySet kHiddenFromKernels =
 // Whether a CPU kernel refused something that CUDA's kernel is likely to accept.
 bool is_limit_of_cpu(std::string_view message) {
   for (const char* sign : {"not implemented for 'Half'", "not implemented for 'BFloat16'",
-                           "not implemented for 'ComplexHalf'", "Unsupported dtype Half",
-                           "Unsupported dtype ComplexHalf", "is not implemented on the CPU"}) {
+                           "not implemented for 'ComplexHalf'", "support tensors of type: Half",
+                           "support tensors of type: ComplexHalf", "is not implemented on the CPU",
+                           "nansum on CPU does not support"}) {
     if (message.find(sign) != message.npos) return true;
   }
   return false;
@@ -33,7 +34,8 @@ void call_cpu_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys, to
 }
 
 HostKernel::HostKernel(const c10::FunctionSchema& schema)
-    : rule_(schema),
+    : adapt_(adaptation_for(schema)),
+      rule_(schema),
       device_position_(schema.argumentIndexWithName("device")),
       pin_memory_position_(schema.argumentIndexWithName("pin_memory")),
       generator_position_(schema.argumentIndexWithName("generator")) {}
@@ -54,6 +56,7 @@ void HostKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet k
   const std::vector<c10::Argument>& parameters = op.schema().arguments();
   const size_t first = stack->size() - parameters.size();
   c10::IValue* arguments = stack->data() + first;
+  const ResultCast cast = adapt_ ? adapt_(op.schema(), arguments) : std::nullopt;
   const c10::Device device = take_device(arguments, parameters.size());
 
   std::optional<Draw> draw;
@@ -75,6 +78,7 @@ void HostKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet k
     throw_unsupported(c10::str("This use of ", op.operator_name(), " (", error.msg(), ")"));
   }
   aliases.write_back();
+  if (cast) stack->back() = stack->back().toTensor().to(*cast);
   for (size_t position = first; position < stack->size(); ++position) {
     replace_tensors((*stack)[position], [&](const at::Tensor& result) { return aliases.adopt(result, device); });
   }

@@ -2,6 +2,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "adaptations.h"
 #include "device_rules.h"
 
 namespace sharpcheck::devices {
@@ -19,6 +20,7 @@ class HostKernel final : public c10::OperatorKernel {
  private:
   c10::Device take_device(c10::IValue* arguments, size_t count) const;
 
+  Adaptation adapt_;
   DeviceRule rule_;
   std::optional<int> device_position_;
   std::optional<int> pin_memory_position_;

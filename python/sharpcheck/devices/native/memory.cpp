@@ -4,6 +4,7 @@
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 
+#include <cstring>
 #include <deque>
 #include <limits>
 #include <map>
@@ -91,6 +92,14 @@ c10::Allocator* gpu_allocator(c10::DeviceIndex index) {
     return all;
   }();
   return &(*allocators)[index + 1];
+}
+
+void resize_gpu_storage(c10::StorageImpl& storage, size_t size) {
+  c10::DataPtr resized = gpu_allocator(storage.device().index())->allocate(size);
+  const size_t kept = std::min(size, storage.nbytes());
+  if (kept > 0) std::memcpy(resized.get(), storage.data(), kept);
+  storage.set_data_ptr_noswap(std::move(resized));
+  storage.set_nbytes(size);
 }
 
 c10::Allocator* pinned_allocator() {

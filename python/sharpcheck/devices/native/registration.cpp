@@ -16,9 +16,11 @@ using c10::KernelFunction;
 constexpr const char* kRegistrant = "sharpcheck's virtual GPUs";
 
 // CPU kernels that only touch metadata, or only call other ops. They take GPU tensors as they are.
-bool is_device_agnostic(std::string_view family) {
+bool is_device_agnostic(const c10::FunctionSchema& schema) {
+  const std::string_view family = family_of(schema);
+  if (family == "set") return !schema.overload_name().empty();  // With no source, it makes a CPU storage.
   return is_one_of(family, {"as_strided", "view", "view_as_real", "view_as_complex", "_reshape_alias", "unfold",
-                            "resize", "set", "is_set_to", "native_dropout", "_nested_view_from_buffer"});
+                            "resize", "is_set_to", "native_dropout", "_nested_view_from_buffer"});
 }
 
 bool is_device_agnostic_when_nested(std::string_view family) {
@@ -29,9 +31,10 @@ bool is_device_agnostic_when_nested(std::string_view family) {
 
 // Composite ops that would reach for a CUDA kernel without going through the dispatcher.
 bool runs_whole_on_host(const c10::FunctionSchema& schema) {
-  return schema.overload_name().empty() &&
-         is_one_of(schema.name(), {"aten::copy_", "aten::convolution", "aten::_convolution",
-                                   "aten::convolution_backward"});
+  return is_one_of(c10::toString(schema.operator_name()),
+                   {"aten::copy_", "aten::convolution", "aten::_convolution", "aten::convolution_backward",
+                    "aten::kaiser_window", "aten::kaiser_window.periodic", "aten::kaiser_window.beta",
+                    "aten::mode.values"});
 }
 
 // Public ops that real CUDA lacks.
@@ -79,10 +82,9 @@ void register_dense(const c10::OperatorHandle& op) {
     set(special->function);
     if (special->replaces_autograd) set_kernel(op, DispatchKey::AutogradCUDA, special->function);
   } else if (op.hasKernelForDispatchKey(DispatchKey::CPU) || runs_whole_on_host(schema)) {
-    const std::string_view family = family_of(schema);
-    set(is_cpu_only(family)          ? KernelFunction::makeFromBoxedFunction<refuse_as_cuda_does>()
-        : is_device_agnostic(family) ? unchanged_cpu_kernel()
-                                     : host_kernel(schema));
+    set(is_cpu_only(family_of(schema)) ? KernelFunction::makeFromBoxedFunction<refuse_as_cuda_does>()
+        : is_device_agnostic(schema)   ? unchanged_cpu_kernel()
+                                       : host_kernel(schema));
   } else if (op.hasKernelForDispatchKey(DispatchKey::CUDA)) {
     // A CUDA build's shortcut for a composite op, as with _foreach_add, gives way to the composite.
     set(op.hasComputedKernelForDispatchKey(DispatchKey::CPU) ? unchanged_cpu_kernel() : unsupported_kernel());

@@ -49,3 +49,7 @@ SHARPCHECK_EXPORT const char* sharpcheck_devices_set_default_generator(c10::Gene
     devices::set_default_generator(at::Generator(c10::intrusive_ptr<c10::GeneratorImpl>::reclaim_copy(generator)));
   });
 }
+
+SHARPCHECK_EXPORT const char* sharpcheck_devices_resize_storage(c10::StorageImpl* storage, size_t size) {
+  return error_of([&] { devices::resize_gpu_storage(*storage, size); });
+}
