@@ -1,1 +1,29 @@
-"""Runs a TorchSharp program beside PyTorch, and names the line where they part."""
+"""Runs a TorchSharp program beside PyTorch, and names the line where they part.
+
+Importing this package imports neither torch nor .NET. Programs run in a worker process.
+"""
+
+from sharpcheck.api import compare, run
+from sharpcheck.errors import InstallationError, SharpcheckError, UsageError
+from sharpcheck.findings import Code, Finding, Item, Severity, Unchecked
+from sharpcheck.report.model import Calls, Devices, Problem, ProgramReport, Verdict
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Calls",
+    "Code",
+    "Devices",
+    "Finding",
+    "InstallationError",
+    "Item",
+    "Problem",
+    "ProgramReport",
+    "Severity",
+    "SharpcheckError",
+    "Unchecked",
+    "UsageError",
+    "Verdict",
+    "compare",
+    "run",
+]

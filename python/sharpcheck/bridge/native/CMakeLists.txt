@@ -1,0 +1,2 @@
+Python_add_library(tensor_views MODULE tensor_views.cpp)
+target_link_libraries(tensor_views PRIVATE libtorch torch_python)

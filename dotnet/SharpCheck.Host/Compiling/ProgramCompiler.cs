@@ -1,0 +1,75 @@
+using System.Text;
+using Microsoft.CodeAnalysis;
+using Microsoft.CodeAnalysis.CSharp;
+using Microsoft.CodeAnalysis.Emit;
+
+namespace SharpCheck.Host.Compiling;
+
+internal sealed record CompilerError(string Code, int Line, int Column, string Message);
+
+internal sealed record Image(byte[] Assembly, byte[] Symbols);
+
+/// <summary>An image with the calls that its source makes, or the errors that prevented one.</summary>
+internal sealed record CompiledProgram(Image? Image, IReadOnlyList<SourceCall> Calls, IReadOnlyList<CompilerError> Errors);
+
+/// <summary>Compiles one C# file as <c>dotnet run</c> would in a new console project.</summary>
+internal static class ProgramCompiler
+{
+    private const string ImplicitUsings = """
+        global using System;
+        global using System.Collections.Generic;
+        global using System.IO;
+        global using System.Linq;
+        global using System.Net.Http;
+        global using System.Threading;
+        global using System.Threading.Tasks;
+        """;
+
+    private static readonly CSharpParseOptions Language =
+        new(LanguageVersion.Latest, preprocessorSymbols: ["DEBUG", "TRACE", "NET", "NETCOREAPP", "NET8_0_OR_GREATER"]);
+
+    public static CompiledProgram Compile(string source, string path, string torchSharpPath)
+    {
+        var program = CSharpSyntaxTree.ParseText(source, Language, path, Encoding.UTF8);
+        var bare = CSharpCompilation.Create(
+            "Program",
+            [program],
+            FrameworkAssemblies().Append(torchSharpPath).Select(file => MetadataReference.CreateFromFile(file)),
+            new CSharpCompilationOptions(OutputKind.ConsoleApplication, allowUnsafe: true));
+        var usings = CSharpSyntaxTree.ParseText(ImplicitUsings, Language, "ImplicitUsings.cs", Encoding.UTF8);
+
+        var usual = Emit(bare.AddSyntaxTrees(usings), program);
+        // A program from a project without implicit usings may use a name that they make ambiguous.
+        if (usual.Errors.Any(error => error.Code == "CS0104") && Emit(bare, program) is { Image: not null } plain)
+        {
+            return plain;
+        }
+        return usual;
+    }
+
+    private static CompiledProgram Emit(CSharpCompilation compilation, SyntaxTree program)
+    {
+        using MemoryStream assembly = new(), symbols = new();
+        var options = new EmitOptions(debugInformationFormat: DebugInformationFormat.PortablePdb);
+        var result = compilation.Emit(assembly, symbols, options: options);
+        if (result.Success)
+        {
+            var calls = SourceCalls.Find(compilation.GetSemanticModel(program));
+            return new(new(assembly.ToArray(), symbols.ToArray()), calls, []);
+        }
+        var errors = result.Diagnostics
+            .Where(diagnostic => diagnostic.Severity == DiagnosticSeverity.Error)
+            .Select(Describe)
+            .OrderBy(error => (error.Line, error.Column));
+        return new(null, [], [.. errors]);
+    }
+
+    private static CompilerError Describe(Diagnostic diagnostic)
+    {
+        var start = diagnostic.Location.GetLineSpan().StartLinePosition;
+        return new(diagnostic.Id, start.Line + 1, start.Character + 1, diagnostic.GetMessage());
+    }
+
+    private static IEnumerable<string> FrameworkAssemblies() =>
+        Directory.EnumerateFiles(Path.GetDirectoryName(typeof(object).Assembly.Location)!, "*.dll");
+}

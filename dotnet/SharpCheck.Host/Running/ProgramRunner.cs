@@ -1,0 +1,66 @@
+using System.Diagnostics;
+using System.Reflection;
+using System.Runtime.Loader;
+using SharpCheck.Host.Compiling;
+using SharpCheck.Host.Tapping;
+
+namespace SharpCheck.Host.Running;
+
+internal sealed record Crash(long Id, string Type, string Message, int? Line, int? Column);
+
+/// <summary>How a program ended: with an exit code, or with an exception that it did not catch.</summary>
+internal sealed record Ending(int ExitCode, Crash? Exception);
+
+internal static class ProgramRunner
+{
+    private const int MainStackBytes = 16 << 20;
+
+    /// <summary>Runs the program. <paramref name="ended"/> is called however it ends, and must leave the process.</summary>
+    public static void Run(Image image, string[] arguments, Action<Ending> ended)
+    {
+        var program = AssemblyLoadContext.Default.LoadFromStream(new MemoryStream(image.Assembly), new MemoryStream(image.Symbols));
+        Callbacks.Program = program;
+        Assembly.SetEntryAssembly(program);
+        AppDomain.CurrentDomain.ProcessExit += (_, _) => End(new(Environment.ExitCode, null));
+        AppDomain.CurrentDomain.UnhandledException += (_, unhandled) => End(Describe((Exception)unhandled.ExceptionObject, program));
+
+        // A thread that Python made would be a background thread, and so would every thread that the program starts.
+        var main = new Thread(() => End(Invoke(program, arguments)), MainStackBytes) { IsBackground = false };
+        main.Start();
+        main.Join();
+
+        void End(Ending ending)
+        {
+            Console.Out.Flush();
+            Console.Error.Flush();
+            ended(ending);
+        }
+    }
+
+    private static Ending Invoke(Assembly program, string[] arguments)
+    {
+        var entry = program.EntryPoint!;
+        try
+        {
+            var result = entry.Invoke(null, BindingFlags.DoNotWrapExceptions, null, entry.GetParameters().Length == 0 ? [] : [arguments], null);
+            ProgramThreads.WaitForAll();
+            return new(result as int? ?? Environment.ExitCode, null);
+        }
+        catch (Exception error)
+        {
+            return Describe(error, program);
+        }
+    }
+
+    private static Ending Describe(Exception error, Assembly program)
+    {
+        // Tasks and static constructors wrap the exception that tells what happened.
+        while (error is AggregateException or TypeInitializationException or TargetInvocationException && error.InnerException is { } inner)
+        {
+            error = inner;
+        }
+        var frame = new StackTrace(error, fNeedFileInfo: true).GetFrames()
+            .FirstOrDefault(frame => frame.GetFileLineNumber() > 0 && frame.GetMethod()?.Module.Assembly == program);
+        return new(1, new(ObjectIds.Of(error), error.GetType().Name, error.Message, frame?.GetFileLineNumber(), frame?.GetFileColumnNumber()));
+    }
+}

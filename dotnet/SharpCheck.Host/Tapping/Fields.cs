@@ -1,0 +1,26 @@
+using System.Collections.Concurrent;
+using System.Reflection;
+
+namespace SharpCheck.Host.Tapping;
+
+/// <summary>Reads fields directly. TorchSharp's accessors hide some state, and the program may override them.</summary>
+internal static class Fields
+{
+    private const BindingFlags Declared = BindingFlags.Instance | BindingFlags.Public | BindingFlags.NonPublic | BindingFlags.DeclaredOnly;
+    private static readonly ConcurrentDictionary<Type, FieldInfo[]> ByType = new();
+
+    /// <summary>All instance fields, those of the most derived class first.</summary>
+    public static FieldInfo[] Of(Type type) => ByType.GetOrAdd(
+        type, static type => [.. type.GetFields(Declared), .. type.BaseType is { } parent ? Of(parent) : []]);
+
+    /// <summary>A field that TorchSharp declares. A class of the program may have another of the same name.</summary>
+    public static object? Read(object owner, string name)
+    {
+        var field = Array.FindLast(Of(owner.GetType()), field => field.Name == name)
+            ?? throw new MissingFieldException($"This build of TorchSharp has no field {name} in {owner.GetType().Name}.");
+        return field.GetValue(owner);
+    }
+
+    public static Dictionary<string, object?> Public(object owner) =>
+        Of(owner.GetType()).Where(field => field.IsPublic).DistinctBy(field => field.Name).ToDictionary(field => field.Name, field => field.GetValue(owner));
+}

@@ -1,0 +1,40 @@
+using SharpCheck.Host.Weaving;
+
+namespace SharpCheck.Host.Tapping;
+
+/// <summary>A stretch of the run that one side controls: TorchSharp in a call, the program in a callback.</summary>
+internal abstract class Frame(Frame? outer)
+{
+    public Frame? Outer => outer;
+
+    /// <summary>A task keeps the frame that started it, and can outlive it.</summary>
+    public bool IsOpen { get; set; } = true;
+}
+
+internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site, object?[] arguments) : Frame(outer)
+{
+    private SemaphoreSlim? callbackTurn;
+
+    public long Id => id;
+
+    public int SiteId => siteId;
+
+    public CallSite Site => site;
+
+    public object?[] Arguments { get; set; } = arguments;
+
+    public object? Receiver => site.HasReceiver() ? Arguments[0] : null;
+
+    public bool RunsAutograd => site.Name is "backward" or "grad";
+
+    /// <summary>Autograd can call back on one thread for each device, and the twin takes one callback at a time.</summary>
+    public SemaphoreSlim CallbackTurn => LazyInitializer.EnsureInitialized(ref callbackTurn, () => new SemaphoreSlim(1));
+}
+
+internal sealed class CallbackFrame(Frame? outer, CallFrame call) : Frame(outer)
+{
+    public CallFrame Call => call;
+}
+
+/// <summary>A call made by program code that is itself part of a TorchSharp call, such as an override of <c>_to</c>.</summary>
+internal sealed class MutedFrame(Frame? outer) : Frame(outer);

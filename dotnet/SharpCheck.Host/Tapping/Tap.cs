@@ -1,0 +1,195 @@
+using System.Collections;
+using SharpCheck.Host.Weaving;
+using TorchSharp;
+
+namespace SharpCheck.Host.Tapping;
+
+/// <summary>
+/// What woven code calls. One turn is held from a call's event until its result's, because the twin's call rewinds
+/// generators that all threads share. It is given up during a callback, which may wait for other threads.
+/// </summary>
+public static class Tap
+{
+    private static readonly SemaphoreSlim Turn = new(1);
+    private static readonly AsyncLocal<Frame?> Innermost = new();
+    private static readonly List<CallFrame> OpenBackwards = [];
+    private static IReadOnlyList<CallSite> sites = [];
+    private static EventSender events = null!;
+    private static long lastCall;
+
+    private static Frame? Current
+    {
+        get
+        {
+            var frame = Innermost.Value;
+            while (frame is { IsOpen: false })
+            {
+                frame = frame.Outer;
+            }
+            return frame;
+        }
+    }
+
+    public static object? Before(int siteId, object?[] arguments)
+    {
+        var site = sites[siteId];
+        if (!ReachesTorchSharp(site, arguments))
+        {
+            return null;
+        }
+        var outer = Current;
+        if (outer is CallFrame or MutedFrame)
+        {
+            return Innermost.Value = new MutedFrame(outer);
+        }
+        Turn.Wait();
+        var call = new CallFrame(outer, ++lastCall, siteId, site, arguments);
+        Innermost.Value = call;
+        if (call.RunsAutograd)
+        {
+            lock (OpenBackwards)
+            {
+                OpenBackwards.Add(call);
+            }
+        }
+        Muted(() => events.Call(call, (outer as CallbackFrame)?.Call));
+        return call;
+    }
+
+    /// <summary><paramref name="arguments"/> is given again where the call could assign to them.</summary>
+    public static void After(object? frame, object? result, object?[]? arguments)
+    {
+        if (frame is CallFrame call)
+        {
+            call.Arguments = arguments ?? call.Arguments;
+            Muted(() => events.Return(call, result, null));
+        }
+        Close((Frame?)frame);
+    }
+
+    public static void Threw(Exception error, object? frame)
+    {
+        if (frame is CallFrame call)
+        {
+            Muted(() => events.Return(call, null, error));
+        }
+        Close((Frame?)frame);
+    }
+
+    public static void Constructed(object module, int siteId)
+    {
+        ModuleWriter.MarkConstructed(module);
+        After(Before(siteId, []), module, null);
+    }
+
+    /// <summary>Whether TorchSharp, and not the program, is calling the method with this key.</summary>
+    public static bool Expects(string key) => Caller(key) is not null && Callbacks.IsCallback(key);
+
+    public static object? Enter(string key, object? receiver, object?[] arguments)
+    {
+        if (Caller(key) is not { } call)
+        {
+            return null;
+        }
+        call.CallbackTurn.Wait();
+        Muted(() => events.Enter(call, key, receiver, arguments));
+        var callback = new CallbackFrame(Current, call);
+        Innermost.Value = callback;
+        Turn.Release();
+        return callback;
+    }
+
+    public static void Exit(object? frame, object? result) => Leave((CallbackFrame?)frame, result, null);
+
+    public static void Unwound(Exception error, object? frame) => Leave((CallbackFrame?)frame, null, error);
+
+    public static IEnumerable<T>? Prefetch<T>(IEnumerable<T>? sequence) =>
+        sequence is null or ICollection or ICollection<T> or string || Current is CallFrame or MutedFrame
+            ? sequence
+            : new Prefetched<T>(sequence);
+
+    public static object CopySpan<T>(ReadOnlySpan<T> span) => span.ToArray();
+
+    internal static void Start(IReadOnlyList<CallSite> wovenSites, Action<string> listener) =>
+        (sites, events) = (wovenSites, new EventSender(listener));
+
+    private static bool ReachesTorchSharp(CallSite site, object?[] arguments)
+    {
+        if (!site.HasReceiver())
+        {
+            return true;
+        }
+        if (arguments[0] is not { } receiver)
+        {
+            return false;
+        }
+        if (site.Name == "Dispose")
+        {
+            return receiver is torch.nn.Module or torch.optim.Optimizer || receiver.GetType().Name is "AutoGradMode" or "InferenceMode";
+        }
+        // A virtual call that lands in the program's own override is ordinary program code.
+        return site.Kind == SiteKind.Direct || !Callbacks.Overrides(receiver.GetType()).Contains((site.Name, site.Parameters.Count));
+    }
+
+    private static CallFrame? Caller(string key)
+    {
+        var frame = Current;
+        if (frame is not null || key != "backward")
+        {
+            return frame as CallFrame;
+        }
+        // Autograd's device threads are native, and inherit nothing from the thread that waits for them.
+        lock (OpenBackwards)
+        {
+            return OpenBackwards.LastOrDefault();
+        }
+    }
+
+    private static void Leave(CallbackFrame? callback, object? result, Exception? error)
+    {
+        if (callback is null)
+        {
+            return;
+        }
+        Turn.Wait();
+        Muted(() => events.Exit(callback.Call, result, error));
+        Pop(callback);
+        callback.Call.CallbackTurn.Release();
+    }
+
+    private static void Close(Frame? frame)
+    {
+        if (frame is null)
+        {
+            return;
+        }
+        Pop(frame);
+        if (frame is CallFrame call)
+        {
+            foreach (var sequence in call.Arguments.OfType<IPrefetched>())
+            {
+                sequence.EndCall();
+            }
+            lock (OpenBackwards)
+            {
+                OpenBackwards.Remove(call);
+            }
+            Turn.Release();
+        }
+    }
+
+    /// <summary>Reading an object's state can run the program's overrides, whose calls are not the program's doing.</summary>
+    private static void Muted(Action report)
+    {
+        var frame = new MutedFrame(Innermost.Value);
+        Innermost.Value = frame;
+        report();
+        Pop(frame);
+    }
+
+    private static void Pop(Frame frame)
+    {
+        frame.IsOpen = false;
+        Innermost.Value = frame.Outer;
+    }
+}

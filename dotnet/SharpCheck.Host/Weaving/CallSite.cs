@@ -1,0 +1,23 @@
+namespace SharpCheck.Host.Weaving;
+
+/// <summary>One parameter of a tapped call. <c>Omitted</c> is null where the source could not tell.</summary>
+internal sealed record SiteParameter(string Name, string Type, bool Optional, bool? Omitted, object? Default, bool ByRef);
+
+internal enum SiteKind
+{
+    Static,
+    Virtual,
+    /// <summary>An instance call that no override can take, such as <c>base.train()</c>.</summary>
+    Direct,
+    New,
+    BaseConstructor,
+    /// <summary>Not a call into TorchSharp: the constructor of one of the program's modules has returned.</summary>
+    Constructed,
+}
+
+/// <summary>A place where the program calls TorchSharp.</summary>
+internal sealed record CallSite(
+    int Line, int Column, string Type, string Name, SiteKind Kind, IReadOnlyList<SiteParameter> Parameters, string Returns)
+{
+    public bool HasReceiver() => Kind is SiteKind.Virtual or SiteKind.Direct;
+}

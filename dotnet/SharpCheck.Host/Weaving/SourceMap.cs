@@ -1,0 +1,71 @@
+using Mono.Cecil;
+using Mono.Cecil.Cil;
+using SharpCheck.Host.Compiling;
+
+namespace SharpCheck.Host.Weaving;
+
+/// <summary>Where a call instruction was written, and which arguments it left out (null if unknown).</summary>
+internal sealed record Origin(Position Position, int[]? Omitted);
+
+/// <summary>
+/// Pairs call instructions with calls in the source. Symbols only locate statements, so within a statement the
+/// calls of one name are paired in order, and only if both sides have equally many.
+/// </summary>
+internal sealed class SourceMap
+{
+    private readonly ILookup<(Statement?, string, int), SourceCall> written;
+
+    public SourceMap(IEnumerable<MethodDefinition> methods, IEnumerable<SourceCall> calls)
+    {
+        var statements = methods
+            .SelectMany(method => method.DebugInformation.SequencePoints)
+            .Where(point => !point.IsHidden)
+            .Select(Statement.At)
+            .Distinct()
+            .OrderBy(statement => statement.Start)
+            .ThenByDescending(statement => statement.End)
+            .ToList();
+        written = calls.ToLookup(call => (Innermost(statements, call), call.Name, call.ParameterCount));
+    }
+
+    public Dictionary<Instruction, Origin> Locate(MethodDefinition method)
+    {
+        var points = method.DebugInformation.GetSequencePointMapping();
+        var current = points.Values.Where(point => !point.IsHidden).Select(Statement.At).FirstOrDefault();
+        List<(Instruction Instruction, Statement? Statement, MethodReference Target)> calls = [];
+        foreach (var instruction in method.Body.Instructions)
+        {
+            if (points.TryGetValue(instruction, out var point) && !point.IsHidden)
+            {
+                current = Statement.At(point);
+            }
+            if (instruction.Operand is MethodReference target)
+            {
+                calls.Add((instruction, current, target));
+            }
+        }
+
+        Dictionary<Instruction, Origin> origins = [];
+        foreach (var group in calls.GroupBy(call => (call.Statement, call.Target.Name, call.Target.Parameters.Count)))
+        {
+            var candidates = written[group.Key].ToList();
+            var paired = candidates.Count == group.Count();
+            foreach (var (index, call) in group.Index())
+            {
+                origins[call.Instruction] = paired
+                    ? new(candidates[index].Shown, candidates[index].Omitted)
+                    : new(call.Statement?.Start ?? new(1, 1), null);
+            }
+        }
+        return origins;
+    }
+
+    private static Statement? Innermost(List<Statement> statements, SourceCall call) =>
+        statements.FindLast(statement => statement.Start.CompareTo(call.Start) <= 0 && statement.End.CompareTo(call.End) >= 0);
+
+    private sealed record Statement(Position Start, Position End)
+    {
+        public static Statement At(SequencePoint point) =>
+            new(new(point.StartLine, point.StartColumn), new(point.EndLine, point.EndColumn));
+    }
+}

@@ -1,0 +1,68 @@
+using Mono.Cecil;
+
+namespace SharpCheck.Host.Weaving;
+
+/// <summary>Decides which calls are worth an event.</summary>
+internal static class TapRules
+{
+    // These build arguments or manage memory. What they make is seen when it is passed to a call.
+    private static readonly HashSet<string> PlumbingTypes =
+    [
+        "Scalar", "ScalarExtensionMethods", "BFloat16", "Device", "TensorIndex", "Size", "TensorAccessor`1",
+        "DisposeScope", "DisposeScopeManager", "ThreadDisposeScopeStatistics", "LifetimeStatistics",
+    ];
+
+    private static readonly HashSet<string> PlumbingMethods =
+    [
+        "NewDisposeScope", "WrappedTensorDisposeScope", "MoveToOuterDisposeScope", "MoveToOtherDisposeScope",
+        "DetachFromDisposeScope", "DetatchFromDisposeScope", "get_IsInvalid", "get_TotalCount", "get_PeakCount",
+        "device", "InitializeDevice", "InitializeDeviceType", "TryInitializeDeviceType", "get_name", "set_name", "GetName",
+        "ToString", "str", "jlstr", "npstr", "cstr", "metastr", "print", "set_printoptions",
+        "get_TensorStringStyle", "set_TensorStringStyle", "get___version__",
+    ];
+
+    public static bool IsTapped(MethodReference method)
+    {
+        var type = method.DeclaringType;
+        // `using` never names TorchSharp, and it is how no_grad ends. The receiver decides at run time.
+        if (type.FullName == "System.IDisposable")
+        {
+            return true;
+        }
+        return IsTorchSharp(type)
+            && !type.IsValueType
+            && !PlumbingTypes.Contains(type.Name)
+            && !PlumbingMethods.Contains(method.Name)
+            && !(method.Name == "Dispose" && type.Name == "Tensor");
+    }
+
+    public static bool IsTorchSharp(TypeReference type) => !type.IsArray && type.Scope?.Name == "TorchSharp";
+
+    /// <summary>The nearest TorchSharp class that one of the program's own classes derives from.</summary>
+    public static TypeDefinition? TorchSharpBase(TypeReference type)
+    {
+        if (type.IsArray || type.Scope != type.Module)
+        {
+            return null;
+        }
+        var ancestor = type.Resolve()?.BaseType;
+        return ancestor is null ? null : IsTorchSharp(ancestor) ? ancestor.Resolve() : TorchSharpBase(ancestor);
+    }
+
+    public static bool IsOwnModule(TypeReference type)
+    {
+        for (var ancestor = TorchSharpBase(type); ancestor is not null; ancestor = ancestor.BaseType?.Resolve())
+        {
+            if (ancestor.FullName == "TorchSharp.torch/nn/Module")
+            {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    /// <summary>Whether PyTorch would call a counterpart of this override.</summary>
+    public static bool IsCallbackOverride(MethodDefinition method) =>
+        method is { IsVirtual: true, IsNewSlot: false, Name: "forward" or "backward" }
+        && TorchSharpBase(method.DeclaringType) is not null;
+}

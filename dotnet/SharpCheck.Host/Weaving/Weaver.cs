@@ -1,0 +1,190 @@
+using Mono.Cecil;
+using Mono.Cecil.Cil;
+using Mono.Cecil.Rocks;
+using SharpCheck.Host.Compiling;
+using SharpCheck.Host.Running;
+using SharpCheck.Host.Tapping;
+
+namespace SharpCheck.Host.Weaving;
+
+internal sealed record WovenProgram(Image Image, IReadOnlyList<CallSite> Sites);
+
+/// <summary>Rewrites a program's IL so that it reports its calls into TorchSharp, and TorchSharp's calls into it.</summary>
+internal sealed class Weaver
+{
+    private readonly List<CallSite> sites = [];
+    private readonly HashSet<MethodDefinition> callbacks = [];
+    private readonly TapEmitter emitter;
+    private readonly ThunkBuilder thunks;
+
+    private Weaver(ModuleDefinition module)
+    {
+        emitter = new TapEmitter(module);
+        thunks = new ThunkBuilder(emitter);
+    }
+
+    /// <summary>Without <paramref name="tapped"/>, the program only reports the threads that it makes.</summary>
+    public static WovenProgram Weave(CompiledProgram program, string torchSharpPath, bool tapped)
+    {
+        using var resolver = new ProgramResolver(torchSharpPath);
+        using var module = ModuleDefinition.ReadModule(new MemoryStream(program.Image!.Assembly), new ReaderParameters
+        {
+            AssemblyResolver = resolver,
+            SymbolStream = new MemoryStream(program.Image.Symbols),
+            SymbolReaderProvider = new PortablePdbReaderProvider(),
+        });
+        var methods = module.GetTypes().SelectMany(type => type.Methods).Where(method => method.HasBody).ToList();
+        var weaver = new Weaver(module);
+        if (tapped)
+        {
+            var map = new SourceMap(methods, program.Calls);
+            methods.ForEach(method => weaver.WeaveCalls(method, map.Locate(method)));
+            weaver.callbacks.UnionWith(methods.Where(TapRules.IsCallbackOverride));
+            weaver.callbacks.ToList().ForEach(new CallbackWeaver(weaver.emitter).Weave);
+        }
+        methods.ForEach(TrackThreads);
+
+        using MemoryStream assembly = new(), symbols = new();
+        module.Write(assembly, new WriterParameters { SymbolStream = symbols, SymbolWriterProvider = new PortablePdbWriterProvider() });
+        return new(new(assembly.ToArray(), symbols.ToArray()), weaver.sites);
+    }
+
+    private void WeaveCalls(MethodDefinition method, Dictionary<Instruction, Origin> origins)
+    {
+        method.Body.SimplifyMacros();
+        foreach (var (instruction, origin) in method.Body.Instructions.Where(origins.ContainsKey).Select(each => (each, origins[each])).ToList())
+        {
+            var target = (MethodReference)instruction.Operand;
+            var code = instruction.OpCode.Code;
+            if (code is Code.Ldftn or Code.Ldvirtftn)
+            {
+                WeaveDelegate(method, instruction, origin);
+            }
+            else if (code is Code.Call or Code.Callvirt or Code.Newobj && TapRules.IsTapped(target))
+            {
+                WeaveCall(method, instruction, origin);
+            }
+            else if (code is Code.Newobj && TapRules.IsOwnModule(target.DeclaringType))
+            {
+                sites.Add(new(origin.Position.Line, origin.Position.Column, Signatures.DottedName(target.DeclaringType), target.Name, SiteKind.Constructed, [], target.DeclaringType.Name));
+                InsertAfter(
+                    method,
+                    instruction,
+                    Instruction.Create(OpCodes.Dup),
+                    Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1),
+                    Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Constructed))));
+            }
+        }
+    }
+
+    private void WeaveCall(MethodDefinition method, Instruction call, Origin origin)
+    {
+        var prefix = call.Previous?.OpCode == OpCodes.Constrained ? call.Previous : null;
+        var constrained = prefix?.Operand as TypeReference;
+        if (constrained is { IsValueType: true })
+        {
+            return;
+        }
+        var thunk = BuildThunk(method, (MethodReference)call.Operand, call.OpCode, constrained, origin);
+        if (prefix is not null)
+        {
+            (prefix.OpCode, prefix.Operand) = (OpCodes.Nop, null);
+        }
+        (call.OpCode, call.Operand) = (OpCodes.Call, ThunkBuilder.Reference(thunk, method));
+    }
+
+    private void WeaveDelegate(MethodDefinition method, Instruction load, Origin origin)
+    {
+        var target = (MethodReference)load.Operand;
+        if (target.DeclaringType.Scope == method.Module)
+        {
+            if (target.Resolve() is { HasBody: true } own)
+            {
+                callbacks.Add(own);
+            }
+            return;
+        }
+        var isVirtual = load.OpCode == OpCodes.Ldvirtftn;
+        if (!TapRules.IsTapped(target) || (isVirtual && load.Previous.OpCode != OpCodes.Dup))
+        {
+            return;
+        }
+        // A method group, as in `xs.Select(model.call)`. A delegate can bind its target to a static method's first argument.
+        var thunk = BuildThunk(method, target, isVirtual ? OpCodes.Callvirt : OpCodes.Call, null, origin with { Omitted = [] });
+        callbacks.Add(thunk);
+        if (isVirtual)
+        {
+            load.Previous.OpCode = OpCodes.Nop;
+        }
+        (load.OpCode, load.Operand) = (OpCodes.Ldftn, ThunkBuilder.Reference(thunk, method));
+    }
+
+    private MethodDefinition BuildThunk(MethodDefinition caller, MethodReference target, OpCode opcode, TypeReference? constrained, Origin origin)
+    {
+        var kind = opcode == OpCodes.Newobj ? SiteKind.New
+            : target.Name == ".ctor" ? SiteKind.BaseConstructor
+            : !target.HasThis ? SiteKind.Static
+            : opcode == OpCodes.Callvirt ? SiteKind.Virtual
+            : SiteKind.Direct;
+        var parameters = target.Resolve().Parameters.Select(parameter => new SiteParameter(
+            parameter.Name,
+            Signatures.ShortName(Signatures.Close(target.Parameters[parameter.Index].ParameterType, target)),
+            parameter.IsOptional,
+            parameter.IsOptional ? origin.Omitted?.Contains(parameter.Index) : false,
+            DefaultOf(parameter),
+            parameter.ParameterType.IsByReference));
+        var site = new CallSite(
+            origin.Position.Line,
+            origin.Position.Column,
+            Signatures.DottedName(target.DeclaringType),
+            target.Name,
+            kind,
+            [.. parameters],
+            Signatures.ShortName(Signatures.Close(target.ReturnType, target)));
+        sites.Add(site);
+        return thunks.Build(caller, target, opcode, constrained, sites.Count - 1, site);
+    }
+
+    /// <summary>The default, where it is a plain number or a Boolean.</summary>
+    private static object? DefaultOf(ParameterDefinition parameter)
+    {
+        var type = Signatures.ElementOf(parameter.ParameterType, "Nullable`1") ?? parameter.ParameterType;
+        return !type.IsPrimitive ? null : parameter.Constant switch
+        {
+            float single => float.IsFinite(single) ? (double)single : null,
+            double real => double.IsFinite(real) ? real : null,
+            var constant => constant,
+        };
+    }
+
+    private static void TrackThreads(MethodDefinition method)
+    {
+        var creations = method.Body.Instructions
+            .Where(instruction => instruction.OpCode == OpCodes.Newobj)
+            .Where(instruction => ((MethodReference)instruction.Operand).DeclaringType.FullName == "System.Threading.Thread");
+        foreach (var creation in creations.ToList())
+        {
+            method.Body.SimplifyMacros();
+            var track = method.Module.ImportReference(typeof(ProgramThreads).GetMethod(nameof(ProgramThreads.Track)));
+            InsertAfter(method, creation, Instruction.Create(OpCodes.Call, track));
+        }
+    }
+
+    private static void InsertAfter(MethodDefinition method, Instruction anchor, params Instruction[] instructions)
+    {
+        foreach (var instruction in Enumerable.Reverse(instructions))
+        {
+            method.Body.GetILProcessor().InsertAfter(anchor, instruction);
+        }
+    }
+
+    private sealed class ProgramResolver : DefaultAssemblyResolver
+    {
+        public ProgramResolver(string torchSharpPath)
+        {
+            AddSearchDirectory(Path.GetDirectoryName(typeof(object).Assembly.Location));
+            AddSearchDirectory(Path.GetDirectoryName(typeof(Weaver).Assembly.Location));
+            RegisterAssembly(AssemblyDefinition.ReadAssembly(torchSharpPath, new ReaderParameters { AssemblyResolver = this }));
+        }
+    }
+}

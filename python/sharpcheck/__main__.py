@@ -1,0 +1,5 @@
+import sys
+
+from sharpcheck.cli import main
+
+sys.exit(main())

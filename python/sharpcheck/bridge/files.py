@@ -1,0 +1,35 @@
+"""Finds the built host, and the TorchSharp to run on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sharpcheck.errors import InstallationError, UsageError
+
+BUILT = Path(__file__).parent.parent / "_built"
+HOST = BUILT / "host"
+_ASSEMBLY = "TorchSharp.dll"
+_NATIVE = "libLibTorchSharp.so"
+
+
+@dataclass(frozen=True)
+class TorchSharpFiles:
+    assembly: Path
+    native: Path
+
+
+def built_file(path: Path) -> Path:
+    if not path.is_file():
+        raise InstallationError(f"{path} has not been built. Run `pixi run build` in sharpcheck's folder.")
+    return path
+
+
+def find_torchsharp(choice: Path | None) -> TorchSharpFiles:
+    """The user's build, given as a file or a folder, or else the one that came from NuGet."""
+    if choice is None:
+        return TorchSharpFiles(built_file(HOST / _ASSEMBLY), built_file(HOST / _NATIVE))
+    assembly = choice / _ASSEMBLY if choice.is_dir() else choice
+    if not assembly.is_file():
+        raise UsageError(f"--torchsharp: there is no {assembly}. Give a {_ASSEMBLY}, or the folder that holds one.")
+    beside = (assembly.parent / _NATIVE, assembly.parent / "runtimes" / "linux-x64" / "native" / _NATIVE)
+    native = next((path for path in beside if path.is_file()), None)
+    return TorchSharpFiles(assembly.absolute(), (native or built_file(HOST / _NATIVE)).absolute())

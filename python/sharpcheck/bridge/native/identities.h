@@ -1,0 +1,59 @@
+#pragma once
+
+#include <c10/util/intrusive_ptr.h>
+
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+namespace sharpcheck {
+
+// Numbers reference-counted objects without keeping them alive. A weak reference reserves the object's address, so a
+// new object is never mistaken for a freed one. Callers hold the GIL.
+template <class T, class Null = c10::detail::intrusive_target_default_null_type<T>>
+class Identities {
+ public:
+  using Strong = c10::intrusive_ptr<T, Null>;
+
+  int64_t of(const Strong& object) {
+    auto known = entries_.find(object.get());
+    if (known == entries_.end()) {
+      known = entries_.emplace(object.get(), Entry{++last_, c10::weak_intrusive_ptr<T, Null>(object)}).first;
+    }
+    return known->second.id;
+  }
+
+  std::vector<int64_t> take_freed() {
+    std::vector<int64_t> freed;
+    for (auto entry = entries_.begin(); entry != entries_.end();) {
+      if (entry->second.object.expired()) {
+        freed.push_back(entry->second.id);
+        entry = entries_.erase(entry);
+      } else {
+        ++entry;
+      }
+    }
+    return freed;
+  }
+
+  std::vector<Strong> alive() const {
+    std::vector<Strong> objects;
+    for (const auto& entry : entries_) {
+      if (auto object = entry.second.object.lock()) objects.push_back(std::move(object));
+    }
+    return objects;
+  }
+
+  size_t size() const { return entries_.size(); }
+
+ private:
+  struct Entry {
+    int64_t id;
+    c10::weak_intrusive_ptr<T, Null> object;
+  };
+
+  std::unordered_map<const T*, Entry> entries_;
+  int64_t last_ = 0;
+};
+
+}  // namespace sharpcheck

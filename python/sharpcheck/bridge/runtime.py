@@ -1,0 +1,130 @@
+"""Starts .NET in this process, and calls the host. Import torch first: TorchSharp binds to the libtorch it finds."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from sharpcheck.bridge import files
+from sharpcheck.errors import InstallationError, UsageError
+from sharpcheck.events import Parameter, Site
+
+
+@dataclass(frozen=True)
+class TorchSharpBuild:
+    version: str
+    libtorch: str
+
+
+@dataclass(frozen=True)
+class CompilerError:
+    code: str
+    line: int
+    column: int
+    message: str
+
+
+@dataclass(frozen=True)
+class Uncaught:
+    id: int
+    type: str
+    message: str
+    line: int | None
+    column: int | None
+
+
+@dataclass(frozen=True)
+class Ending:
+    exit_code: int
+    exception: Uncaught | None
+
+
+def libtorch_version() -> str:
+    """Such as 2.10.0, without the name of the build."""
+    return ".".join(torch.__version__.partition("+")[0].split(".")[:3])
+
+
+class Runtime:
+    """The .NET runtime. A process can have one, and it runs one program."""
+
+    def __init__(self) -> None:
+        host = files.built_file(files.HOST / "SharpCheck.Host.dll")
+        try:
+            import pythonnet
+        except ImportError as error:
+            raise InstallationError("pythonnet is not installed. Run `pixi install`, or install pythonnet.") from error
+        try:
+            pythonnet.load("coreclr", runtime_config=str(host.with_suffix(".runtimeconfig.json")))
+        except RuntimeError as error:
+            raise InstallationError(
+                f".NET 10 could not be started ({error.__cause__ or error}). Run sharpcheck through `pixi run`, "
+                "or install .NET 10 and point DOTNET_ROOT at it."
+            ) from error
+        from System.Reflection import Assembly
+
+        self._api = Assembly.LoadFrom(str(host)).GetType("SharpCheck.Host.HostApi")
+        self._torchsharp: files.TorchSharpFiles | None = None
+
+    @property
+    def version(self) -> str:
+        return str(self._invoke("RuntimeVersion"))
+
+    def inspect(self, torchsharp: files.TorchSharpFiles) -> TorchSharpBuild:
+        found = json.loads(self._invoke("InspectTorchSharp", str(torchsharp.assembly)))
+        if found is None:
+            raise UsageError(f"--torchsharp: {torchsharp.assembly} is not a build of TorchSharp. Give a TorchSharp.dll.")
+        return TorchSharpBuild(found["version"], ".".join(found["libtorch"].split(".")[:3]))
+
+    def load(self, torchsharp: files.TorchSharpFiles) -> TorchSharpBuild:
+        build = self.inspect(torchsharp)
+        if build.libtorch != libtorch_version():
+            # The user chose a build of their own, or else the installation does not fit together.
+            error = InstallationError if torchsharp.assembly.parent == files.HOST else UsageError
+            raise error(
+                f"TorchSharp {build.version} is built for libtorch {build.libtorch}, and Python has "
+                f"{libtorch_version()}. They share one libtorch, so install torch=={build.libtorch}, or use a "
+                f"TorchSharp that is built for {libtorch_version()}."
+            )
+        try:
+            self._invoke("LoadTorchSharp", str(torchsharp.assembly), str(torchsharp.native))
+        except Exception as error:
+            reason = str(getattr(error, "InnerException", None) or error).partition("\n   at ")[0]
+            advice = (
+                "It needs a newer libstdc++ than the system's: run sharpcheck through `pixi run`."
+                if "GLIBCXX" in reason
+                else f"It must be built for Linux x64 and libtorch {libtorch_version()}."
+            )
+            raise InstallationError(f"{torchsharp.native} could not be loaded. {advice}\n{reason}") from error
+        self._torchsharp = torchsharp
+        return build
+
+    def device_count(self) -> int:
+        return int(self._invoke("DeviceCount"))
+
+    def prepare(self, source: str, path: str, *, tapped: bool) -> tuple[list[CompilerError], list[Site]]:
+        assert self._torchsharp is not None, "load TorchSharp first"
+        from System import Boolean
+
+        answer = json.loads(self._invoke("Prepare", source, path, str(self._torchsharp.assembly), Boolean(tapped)))
+        sites = [
+            Site(**site | {"parameters": tuple(Parameter(**parameter) for parameter in site["parameters"])})
+            for site in answer["sites"]
+        ]
+        return [CompilerError(**error) for error in answer["errors"]], sites
+
+    def run(self, arguments: Sequence[str], listener: Callable[[str], None], ended: Callable[[Ending], None]) -> None:
+        """Run the prepared program. `ended` must leave the process: unloading .NET can deadlock with the GIL."""
+        from System import Action, Array, String
+
+        def decode_ending(text: str) -> None:
+            fields = json.loads(text)
+            ended(Ending(fields["exit_code"], fields["exception"] and Uncaught(**fields["exception"])))
+
+        self._invoke("Run", Array[String](list(arguments)), Action[String](listener), Action[String](decode_ending))
+
+    def _invoke(self, name: str, *arguments: object) -> Any:
+        from System import Array, Object
+
+        return self._api.GetMethod(name).Invoke(None, Array[Object](list(arguments)))

@@ -1,0 +1,1 @@
+"""Compares the two sides after every call, and makes the findings."""

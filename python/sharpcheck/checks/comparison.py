@@ -1,0 +1,72 @@
+"""What is gathered while the two sides of one call are compared."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from sharpcheck.events import Site
+from sharpcheck.findings import Code, Severity
+from sharpcheck.replay import graph
+from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.twins import Twins, tensors_in
+
+
+@dataclass(eq=False)
+class Mismatch:
+    code: Code
+    subject: str
+    torchsharp: str
+    pytorch: str
+    rule: str = "must be equal"
+    twin: Any = None
+    """The twin that it is about. A warning tags that twin, and an error looks there for its cause."""
+    values: tuple[torch.Tensor | None, torch.Tensor | None] | None = None
+    cause: Site | None = None
+    at: Site | None = None
+    """Where to report it, if that is an earlier call."""
+
+
+@dataclass(eq=False)
+class Comparison:
+    twins: Twins
+    site: Site
+    inputs: list[Any] = field(default_factory=list)
+    """The twins that the call was given."""
+    mismatches: list[Mismatch] = field(default_factory=list)
+    adopting: bool = False
+    """The twin takes the C# state, and nothing is reported: the call was not replayed, or has already differed."""
+    compared: set[int] = field(default_factory=set)
+
+    @cached_property
+    def upstream(self) -> graph.Spoiled:
+        return graph.upstream_of(tensors_in(self.inputs))
+
+    @property
+    def errors(self) -> list[Mismatch]:
+        return [mismatch for mismatch in self.mismatches if mismatch.code.severity is Severity.ERROR]
+
+    def add(self, mismatch: Mismatch) -> None:
+        """The first word on a subject stands: the reference speaks before the twins are compared."""
+        known = any((each.code, each.subject) == (mismatch.code, mismatch.subject) for each in self.mismatches)
+        if not self.adopting and not known:
+            self.mismatches.append(mismatch)
+
+    def warn(self, mismatch: Mismatch, key: str) -> None:
+        """The twin keeps PyTorch's state, so the difference stands, and is not reported again while it does."""
+        notes = notes_of(mismatch.twin)
+        if key not in notes.standing:
+            notes.standing.add(key)
+            notes.cause = notes.cause or mismatch.at or self.site
+            self.add(mismatch)
+
+    def settle(self, twin: object, key: str) -> None:
+        notes = notes_of(twin)
+        if key in notes.standing:
+            notes.standing.remove(key)
+            notes.cause = notes.cause if notes.standing else None
+
+
+def snapshot(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    return None if tensor is None or tensor.is_meta else tensor.detach().to("cpu", copy=True)

@@ -1,0 +1,63 @@
+"""Tells the same distribution drawn from another stream, which is a warning, from a wrong draw, which is an error."""
+
+import math
+
+import torch
+
+from sharpcheck.checks.comparison import Mismatch
+from sharpcheck.replay.coroutine import Finished
+from sharpcheck.replay.twin_call import TwinCall
+from sharpcheck.replay.twins import tensors_in
+
+_MOST_DRAWS = 32
+_FEWEST_DRAWS = 3
+_ELEMENTS_IN_ALL = 2_000_000
+_SAMPLE = 50_000
+_FALSE_ALARM_RATE = 1e-6
+
+
+def same_distribution(call: TwinCall, mismatches: list[Mismatch]) -> bool:
+    """Draws again in PyTorch from other seeds, and asks whether the C# values could be one more such draw."""
+    assert isinstance(call.state, Finished)
+    made = tensors_in([call.state.result, call.invocation.inputs])
+    places = [next((at for at, tensor in enumerate(made) if tensor is each.twin), None) for each in mismatches]
+    found = [each.values[0] for each in mismatches if each.values and each.values[0] is not None]
+    if None in places or len(found) != len(places):
+        return False
+
+    count = max(_FEWEST_DRAWS, min(_MOST_DRAWS, _ELEMENTS_IN_ALL // sum(tensor.numel() for tensor in found)))
+    redraws = []
+    for seed in range(count):
+        again = tensors_in([call.redraw(seed), call.invocation.inputs])
+        redraws.append([_sample(again[place]) for place in places if place is not None])
+    return all(_fits(_sample(tensor), [each[at] for each in redraws]) for at, tensor in enumerate(found))
+
+
+def _sample(tensor: torch.Tensor) -> torch.Tensor:
+    flat = tensor.detach().cpu().flatten()
+    flat = torch.view_as_real(flat.resolve_conj()).flatten() if flat.is_complex() else flat
+    return flat[:: math.ceil(flat.numel() / _SAMPLE)].to(torch.float64, copy=True)
+
+
+def _fits(found: torch.Tensor, draws: list[torch.Tensor]) -> bool:
+    """A Kolmogorov-Smirnov test. Elements may be correlated, so the limit also allows for how PyTorch's draws vary."""
+    if not found.isfinite().all() or all(torch.equal(draw, draws[0]) for draw in draws):
+        return False
+    pool = torch.cat(draws).sort().values
+    limit = math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / 2 * (1 / len(found) + 1 / len(pool)))
+    return _distance(found, pool) <= max(limit, 2 * max(_distance(draw, pool) for draw in draws))
+
+
+def _distance(sample: torch.Tensor, pool: torch.Tensor) -> float:
+    ordered = sample.sort().values
+    return max(
+        float(
+            (
+                torch.searchsorted(ordered, ordered, right=right) / len(ordered)
+                - torch.searchsorted(pool, ordered, right=right) / len(pool)
+            )
+            .abs()
+            .max()
+        )
+        for right in (False, True)
+    )

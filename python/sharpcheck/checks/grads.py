@@ -1,0 +1,35 @@
+"""Compares the grads that a backward has left."""
+
+from functools import cache
+
+from sharpcheck import events
+from sharpcheck.checks import tensors, values
+from sharpcheck.checks.comparison import Comparison
+from sharpcheck.replay import graph
+from sharpcheck.replay.notes import notes_of
+
+
+def check_grads(comparison: Comparison, leaves: list[events.TensorView], spoiled: graph.Spoiled, step: int) -> None:
+    pairs = [
+        (view, twin)
+        for view in leaves
+        if (twin := comparison.twins.tensors.get(view.id)) is not None and not tensors.is_superseded(view, twin)
+    ]
+
+    @cache
+    def tolerance() -> values.Tolerance:
+        # Some correct grads are pure noise, such as that of attention's key bias.
+        grads = [twin.grad for _, twin in pairs if id(twin) in reached and twin.grad is not None]
+        return values.Tolerance(max(map(values.largest, grads), default=0.0), "the largest grad")
+
+    reached = comparison.upstream.leaves
+    for view, twin in pairs:
+        notes = notes_of(twin)
+        comparison.compared.add(view.id)
+        if view.grad is not None and id(twin) in reached:
+            notes.grad_made = (comparison.site, step)
+        if twin in spoiled:
+            tensors.adopt_grad(comparison, view, twin)
+        else:
+            made = f"the tensor from line {notes.placed_at.line}" if notes.placed_at else "a tensor"
+            tensors.check_grad(comparison, notes.name or f"({made})", view, twin, tolerance)

@@ -1,0 +1,58 @@
+"""Takes a program's events in order, and checks each call against its twin."""
+
+from collections import Counter
+
+from sharpcheck import events
+from sharpcheck.checks.call_check import CallCheck, Throw
+from sharpcheck.checks.log import Log
+from sharpcheck.replay.ambient import Ambient
+from sharpcheck.replay.mapping import Effect
+from sharpcheck.replay.twins import Twins
+
+
+class Lockstep:
+    """Events may come from many threads, but one at a time."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._twins = Twins()
+        self._ambient = Ambient()
+        self._open: dict[int, CallCheck] = {}
+        self._throws: dict[int, Throw] = {}
+        self._steps: Counter[int] = Counter()
+        self.last_site: events.Site | None = None
+
+    @property
+    def live_twins(self) -> int:
+        return len(self._twins.tensors)
+
+    def throw_of(self, exception: int) -> Throw | None:
+        return self._throws.get(exception)
+
+    def handle(self, event: events.Event) -> None:
+        match event:
+            case events.Call():
+                self.last_site = event.site
+                check = self._open[event.id] = CallCheck(event, self._twins, self._ambient, self._log)
+                if check.effect is Effect.BACKWARD:
+                    self._log.step = self._log.step or 1
+            case events.Enter():
+                self._open[event.call].enter(event)
+            case events.Exit():
+                self._open[event.call].exit(event)
+            case events.Return():
+                self._finish(event)
+            case events.Freed():
+                self._twins.forget(event)
+                for identity in event.objects:
+                    self._throws.pop(identity, None)
+
+    def _finish(self, event: events.Return) -> None:
+        check = self._open.pop(event.call)
+        throw = check.finish(event)
+        if throw is not None and event.error is not None:
+            self._throws.setdefault(event.error.id, throw)
+        if check.effect is Effect.STEP:
+            # Two optimizers that take turns, as in a GAN, make one step between them.
+            self._steps[event.arguments[0].id] += 1
+            self._log.step = max(self._steps.values()) + 1

@@ -1,0 +1,88 @@
+"""Compares a module's tree with its twin's: what is registered, the training modes, and every tensor."""
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.checks import tensors
+from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.findings import Code
+from sharpcheck.replay import registration
+from sharpcheck.replay.notes import notes_of
+
+
+def prepare_module(comparison: Comparison, view: events.ModuleView) -> None:
+    """Before a call, take in what the program has done to the module without one."""
+    twins = comparison.twins
+    for _, _, parts in registration.walk(view, twins):
+        for tensor in (*parts.parameters.values(), *parts.buffers.values()):
+            if isinstance(tensor, events.TensorView) and tensor.storage in twins.exposed and tensor.id in twins.tensors:
+                twins.tensor(tensor)
+
+
+def check_module(comparison: Comparison, root: events.ModuleView) -> None:
+    own_modes: list[str] = []
+    for path, view, parts in registration.walk(root, comparison.twins):
+        twin = comparison.twins.objects[view.id]
+        name = _name(twin, path.removesuffix(".")) or view.type
+        if "train" in view.overrides or "eval" in view.overrides:
+            own_modes.append(path)
+        _check_mode(comparison, name, view, twin, is_programs_choice=path.startswith(tuple(own_modes)))
+        _check_registration(comparison, path, view, parts, twin)
+        for key, tensor in (*parts.parameters.items(), *parts.buffers.items()):
+            tensor_twin = registration.tensor_named(twin, key)
+            if isinstance(tensor, events.TensorView) and tensor_twin is not None:
+                tensors.claim(comparison, tensor, tensor_twin)
+                _note_placement(comparison, tensor, tensor_twin)
+                tensors.check_state(comparison, _name(tensor_twin, path + key), tensor, tensor_twin)
+
+
+def _name(twin: object, path: str) -> str:
+    """A call on a submodule knows a shorter path than a call on the whole model did."""
+    notes = notes_of(twin)
+    if not notes.name or path.count(".") > notes.name.count("."):
+        notes.name = path
+    return notes.name
+
+
+def _note_placement(comparison: Comparison, view: events.TensorView, twin: torch.Tensor) -> None:
+    notes = notes_of(twin)
+    if notes.last_seen.get("device") != view.data.device:
+        if "device" in notes.last_seen or notes.placed_at is None:
+            notes.placed_at = comparison.site
+        notes.last_seen["device"] = view.data.device
+
+
+def _check_mode(
+    comparison: Comparison, name: str, view: events.ModuleView, twin: torch.nn.Module, is_programs_choice: bool
+) -> None:
+    if view.training is None or view.training == twin.training:
+        comparison.settle(twin, "mode")
+    elif comparison.adopting or is_programs_choice:
+        # An override of train() would set the same modes in PyTorch.
+        twin.training = view.training
+        comparison.settle(twin, "mode")
+    else:
+        modes = ["train" if training else "eval" for training in (view.training, twin.training)]
+        comparison.warn(Mismatch(Code.TRAINING_MODE, name, *modes, twin=twin), "mode")
+
+
+def _check_registration(
+    comparison: Comparison, path: str, view: events.ModuleView, parts: registration.Parts, twin: torch.nn.Module
+) -> None:
+    def warn(name: str, csharp: str, pytorch: str) -> None:
+        comparison.warn(Mismatch(Code.REGISTRATION, path + name, csharp, pytorch, twin=twin), f"registers {name}")
+
+    if view.own:
+        for name, state in parts.unregistered.items() if view.complete else ():
+            warn(name, state, "registered")
+            part = twin._modules.get(name) or registration.tensor_named(twin, name)
+            for each in (*part.modules(), *part.parameters()) if isinstance(part, torch.nn.Module) else (part,):
+                notes_of(each).cause = notes_of(each).cause or notes_of(twin).cause
+        return
+    listed = {*parts.parameters, *parts.buffers}
+    for name, tensor in (*twin._parameters.items(), *twin._buffers.items()):
+        if tensor is not None and name not in listed:
+            warn(name, "not registered", "registered")
+    for name in listed:
+        if registration.tensor_named(twin, name) is None:
+            warn(name, "registered", "not registered")

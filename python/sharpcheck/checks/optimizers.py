@@ -1,0 +1,152 @@
+"""Compares an optimizer with its twin: its options, the parameters that it holds, their updates, and its state."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.checks import tensors, values
+from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.findings import Code
+from sharpcheck.replay import options
+from sharpcheck.replay.mapping import Effect
+from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.twins import overwrite, tensors_in
+
+# PyTorch keeps some of an optimizer's scalars in float32.
+_SCALAR_ROUNDING = 1e-5
+_OPTION_ROUNDING = 1e-9
+
+type Weights = dict[int, torch.Tensor]
+"""Copies of an optimizer's twin parameters, by the id() of each."""
+
+
+def weights_of(twin: torch.optim.Optimizer) -> Weights:
+    return {id(parameter): parameter.detach().clone() for parameter in tensors_in(twin)}
+
+
+def prepare_optimizer(comparison: Comparison, view: events.OptimizerView) -> None:
+    """Before a call, take in what the program has done to the optimizer without one."""
+    twin = comparison.twins.objects.get(view.id)
+    if twin is None:
+        return
+    options.follow_fields(view, twin, comparison.twins)
+    live = {id(parameter) for _, _, parameter, _ in _held(comparison, view)}
+    for parameter in tensors_in(twin):
+        notes = notes_of(parameter)
+        # A move that replaces parameters is harmless until their optimizer is used again, so it is reported now.
+        if id(parameter) not in live and notes.replaced_at is not None:
+            mismatch = Mismatch(Code.OPTIMIZER_PARAMETERS, notes.name, "replaced", "still held", twin=twin)
+            mismatch.at = notes.replaced_at
+            comparison.warn(mismatch, f"holds {id(parameter)}")
+
+
+def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: Effect, before: Weights | None) -> None:
+    twin = comparison.twins.objects.get(view.id)
+    if twin is None:
+        # Its calls are not replayed, but the parameters that it changes have twins.
+        for name, parameter_view, parameter, _ in _held(comparison, view):
+            tensors.check_state(comparison, name, parameter_view, parameter)
+        return
+    check_parameters(comparison, view, before)
+    _check_options(comparison, view, twin, effect)
+    for name, _, parameter, state in _held(comparison, view):
+        _check_state(comparison, name, state, twin, parameter)
+
+
+def check_parameters(comparison: Comparison, view: events.OptimizerView, before: Weights | None) -> None:
+    """After a step it is the update that is judged: at a rate of 1e-3, rounding of the weights would hide a 1% error."""
+    held = list(_held(comparison, view))
+
+    @cache
+    def largest_update() -> float:
+        assert before is not None
+        return max(values.largest(each.detach() - before[id(each)]) for _, _, each, _ in held if id(each) in before)
+
+    for name, parameter_view, parameter, _ in held:
+        if before is None or id(parameter) not in before:
+            tensors.check_state(comparison, name, parameter_view, parameter)
+            continue
+
+        def tolerance(old: torch.Tensor = before[id(parameter)]) -> values.Tolerance:
+            return values.Tolerance(largest_update(), before=old)
+
+        found = len(comparison.mismatches)
+        grad_cause = notes_of(parameter).grad_cause
+        tensors.check_state(comparison, name, parameter_view, parameter, tensors.Role.UPDATED, tolerance)
+        for mismatch in comparison.mismatches[found:]:
+            mismatch.cause = grad_cause or mismatch.cause
+
+
+def _held(
+    comparison: Comparison, view: events.OptimizerView
+) -> Iterator[tuple[str, events.TensorView, torch.Tensor, dict[str, Any]]]:
+    for index, (parameter_view, state) in enumerate(view.held):
+        if isinstance(parameter_view, events.TensorView):
+            parameter = comparison.twins.tensors.get(parameter_view.id)
+            if parameter is not None and not tensors.is_superseded(parameter_view, parameter):
+                yield notes_of(parameter).name or f"parameter {index}", parameter_view, parameter, state
+
+
+def _check_options(comparison: Comparison, view: events.OptimizerView, twin: torch.optim.Optimizer, effect: Effect) -> None:
+    is_new = not notes_of(twin).last_seen or comparison.site.name == "add_param_group"
+    for index, (group_view, group) in enumerate(zip(view.groups, twin.param_groups, strict=False)):
+        for name, value in group_view.options.items():
+            expected, key = options.read(group, name), f"option {index} {name}"
+            if expected is None or value is None or values.same_number(value, expected, _OPTION_ROUNDING):
+                comparison.settle(twin, key)
+                continue
+            subject = options.key_of(name) + (f" of group {index}" if len(view.groups) > 1 else "")
+            texts = [values.show_number(side) for side in (value, expected)]
+            is_scheduled = effect is Effect.SCHEDULE and options.key_of(name) in ("lr", "momentum", "beta1")
+            if comparison.adopting or is_scheduled:
+                comparison.add(Mismatch(Code.SCHEDULE, subject, *texts, twin=twin, cause=notes_of(twin).cause))
+                options.write(group, name, value)
+                comparison.settle(twin, key)
+            else:
+                code = Code.DEFAULT_ARGUMENT if is_new else Code.OPTIMIZER_STATE
+                comparison.warn(Mismatch(code, subject, *texts, twin=twin), key)
+    options.remember(view, twin, comparison.twins)
+
+
+def _check_state(
+    comparison: Comparison, name: str, state: dict[str, Any], twin: torch.optim.Optimizer, parameter: torch.Tensor
+) -> None:
+    if comparison.adopting:
+        _adopt_state(state, twin, parameter)
+        return
+    # TorchSharp makes its state before the first step, and PyTorch in it.
+    for key, expected in twin.state.get(parameter, {}).items():
+        value, subject = state.get(key), f"{key} of {name}"
+        mismatch = None
+        if isinstance(value, events.TensorView) and isinstance(expected, torch.Tensor):
+
+            def tolerance(tensor: torch.Tensor = expected) -> values.Tolerance:
+                return values.Tolerance(values.largest(tensor), "the largest element")
+
+            mismatch = tensors.difference(subject, tensors.Role.STATE, value, expected, tolerance)
+        elif isinstance(value, int | float):
+            if not values.same_number(value, float(expected), _SCALAR_ROUNDING):
+                mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, *map(values.show_number, (value, float(expected))))
+        elif isinstance(value, events.Disposed):
+            mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, "disposed", "a tensor")
+        if mismatch is not None:
+            mismatch.code, mismatch.twin = Code.OPTIMIZER_STATE, twin
+            comparison.warn(mismatch, f"state {key} {id(parameter)}")
+
+
+def _adopt_state(state: dict[str, Any], twin: torch.optim.Optimizer, parameter: torch.Tensor) -> None:
+    given = {key: value for key, value in state.items() if isinstance(value, events.TensorView | int | float)}
+    if not given or (given.get("step") == 0 and not twin.state.get(parameter)):
+        return
+    own = twin.state[parameter]
+    for key, value in given.items():
+        old = own.get(key)
+        if not isinstance(value, events.TensorView):
+            own[key] = torch.tensor(float(value), device="cpu" if old is None else old.device)
+        elif old is not None and (old.shape, old.dtype, old.device) == (value.data.shape, value.data.dtype, value.data.device):
+            overwrite(old, value.data)
+        else:
+            own[key] = value.data.clone()

@@ -1,0 +1,87 @@
+"""Follows where each tensor got its device, and which tensors share memory."""
+
+from typing import Any
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.findings import Code
+from sharpcheck.replay.invocation import Invocation
+from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.twins import tensors_in
+
+_MOST_LISTED = 8
+
+
+def trace_results(comparison: Comparison, event: events.Return) -> None:
+    known = comparison.twins.tensors
+    inputs, results = (
+        [(view, known[view.id]) for view in events.views_in(side) if isinstance(view, events.TensorView) and view.id in known]
+        for side in (event.arguments, event.result)
+    )
+    for view, twin in results:
+        notes = notes_of(twin)
+        if notes.placed_at is None:
+            sources = (notes_of(source).placed_at for _, source in inputs if source.device == twin.device)
+            notes.placed_at = next(sources, None) or comparison.site
+        if view.storage in comparison.twins.exposed or not view.storage or not twin.numel():
+            continue
+        for source_view, source in inputs:
+            if source_view.storage and source_view.storage not in comparison.twins.exposed:
+                _check_sharing(comparison, view.storage == source_view.storage, twin, source)
+
+
+def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, source: torch.Tensor) -> None:
+    pytorch = twin.layout == source.layout == torch.strided and torch._C._is_alias_of(twin, source)  # type: ignore[attr-defined]
+    if csharp != pytorch:
+        texts = ["a view of its input" if shares else "a copy" for shares in (csharp, pytorch)]
+        comparison.add(Mismatch(Code.SHARING, "result", *texts))
+        for tensor in (twin, source):
+            notes_of(tensor).standing.add("sharing")
+            notes_of(tensor).cause = comparison.site
+    elif csharp and "sharing" in notes_of(source).standing:
+        notes_of(twin).standing.add("sharing")
+        notes_of(twin).cause = notes_of(source).cause
+
+
+def cause_among(inputs: list[Any]) -> events.Site | None:
+    """The earliest warning that still stands for anything that a call was given."""
+    owners = [each for each in inputs if isinstance(each, torch.nn.Module | torch.optim.Optimizer)]
+    owners += [module for each in inputs if isinstance(each, torch.nn.Module) for module in each.modules()]
+    return next((cause for each in (*owners, *tensors_in(inputs)) if (cause := notes_of(each).cause)), None)
+
+
+def explain_devices(call: Invocation, leaves: list[torch.Tensor]) -> list[str]:
+    """For a call that was given tensors on several devices: where each is, and the line that put it there."""
+    named = [("this", call.receiver)]
+    named += [(argument.name, argument.value) for argument in call.given]
+    placed = []
+    for name, value in named:
+        found = tensors_in(value)
+        for index, tensor in enumerate(found):
+            label = notes_of(tensor).name or (name if len(found) == 1 else f"{name}[{index}]")
+            placed.append((label, tensor.device, notes_of(tensor).placed_at))
+    for leaf in (*leaves, *tensors_in(call.receiver)):
+        if leaf.is_leaf and leaf.grad is not None and leaf.grad.device != leaf.device:
+            notes = notes_of(leaf)
+            label = notes.name or "a leaf"
+            placed.append((label, leaf.device, notes.placed_at))
+            placed.append((f"{label}.grad", leaf.grad.device, notes.grad_made and notes.grad_made[0]))
+    if len({device for _, device, _ in placed}) < 2:
+        return []
+
+    groups: dict[tuple[torch.device, events.Site | None], list[str]] = {}
+    for label, device, site in dict.fromkeys(placed):
+        groups.setdefault((device, site), []).append(label)
+    return [
+        f"{_listed(labels)} on {device}" + (f", put there by {site.title} at line {site.line}." if site else ".")
+        for (device, site), labels in groups.items()
+    ]
+
+
+def _listed(labels: list[str]) -> str:
+    if len(labels) == 1:
+        return f"{labels[0]} is"
+    rest = f" and {len(labels) - _MOST_LISTED} more" if len(labels) > _MOST_LISTED else ""
+    return f"{', '.join(labels[:_MOST_LISTED])}{rest} are"

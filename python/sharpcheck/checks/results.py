@@ -1,0 +1,178 @@
+"""Pairs what a C# call returned with what its twin did, and compares the two."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.checks import tensors, values
+from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.findings import Code
+from sharpcheck.replay import spelling
+from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.mapping import Outcome
+from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.twins import overwrite
+
+_REAL_ROUNDING = 1e-9
+
+
+def check_result(comparison: Comparison, subject: str, csharp: events.Value, twin: Any, outcome: Outcome) -> None:
+    """Raises Unmapped if the two are not of one kind, since that is the mapping's fault."""
+    match csharp:
+        case events.TensorView():
+            _check_tensor(comparison, subject, csharp, twin, outcome)
+        case events.ModuleView() | events.OptimizerView() | events.ObjectView():
+            _pair_object(comparison, subject, csharp, twin)
+        case events.Listing():
+            comparison.twins.remember_listing(csharp, list(twin))
+            _check_listing(comparison, csharp.items, list(twin))
+        case dict() if isinstance(twin, Mapping):
+            _check_dictionary(comparison, subject, csharp, twin)
+        case events.Numbers():
+            check_result(comparison, subject, csharp.data.tolist(), twin, outcome)
+        case list() | tuple() if isinstance(twin, list | tuple | torch.Tensor):
+            _check_sequence(comparison, subject, csharp, twin, outcome)
+        case events.Disposed():
+            pass
+        case _:
+            _check_plain(comparison, subject, csharp, twin)
+
+
+def adopt_result(comparison: Comparison, csharp: events.Value) -> None:
+    """For a call with no twin result."""
+    twins = comparison.twins
+    for view in events.views_in(csharp):
+        if isinstance(view, events.TensorView) and view.id not in twins.tensors:
+            notes_of(twins.adopt(view, comparison.upstream)).placed_at = comparison.site
+            # It may be a view of another tensor, which its twin is not.
+            twins.exposed.add(view.storage)
+
+
+def _check_tensor(comparison: Comparison, subject: str, view: events.TensorView, twin: Any, outcome: Outcome) -> None:
+    twins = comparison.twins
+    if twin is None and outcome is Outcome.SUCCESSOR:
+        # A grad of zeros against None, which the check of its parameter has seen.
+        notes_of(twins.adopt(view, comparison.upstream)).cause = notes_of(comparison.inputs[0]).grad_cause
+        return
+    if isinstance(twin, bool | int | float):
+        _check_plain(comparison, subject, view.data.item() if view.data.numel() == 1 else view.data.tolist(), twin)
+        adopt_result(comparison, view)
+        return
+    if not isinstance(twin, torch.Tensor):
+        raise Unmapped(f"TorchSharp returns a tensor, and PyTorch {type(twin).__name__}")
+    known = twins.tensors.get(view.id)
+    if known is twin and view.id in comparison.compared:
+        return
+    if outcome is Outcome.UNINITIALISED and view.data.shape == twin.shape:
+        overwrite(twin, view.data)
+    if (mismatch := tensors.difference(subject, tensors.Role.RESULT, view, twin)) is not None:
+        comparison.add(mismatch)
+        adopt_result(comparison, view)
+    elif known is None or outcome is Outcome.SUCCESSOR:
+        twins.tensors[view.id] = twin
+
+
+def _pair_object(
+    comparison: Comparison, subject: str, view: events.ModuleView | events.OptimizerView | events.ObjectView, twin: Any
+) -> None:
+    if isinstance(view, events.ModuleView) and not isinstance(twin, torch.nn.Module):
+        raise Unmapped(f"TorchSharp returns a module, and PyTorch {type(twin).__name__}")
+    if twin is None or (isinstance(view, events.ObjectView) and not view.library):
+        return
+    known = comparison.twins.objects.setdefault(view.id, twin)
+    if isinstance(view, events.ModuleView) and known is not twin:
+        comparison.add(Mismatch(Code.RESULT_VALUE, subject, f"a {view.type}", "another module", twin=twin))
+
+
+def _check_sequence(comparison: Comparison, subject: str, csharp: Any, twin: Any, outcome: Outcome) -> None:
+    if isinstance(twin, torch.Tensor):
+        twin = [twin]
+    if all(isinstance(item, int | float | str) for item in (*csharp, *twin)) and len(csharp) != len(twin):
+        comparison.add(Mismatch(Code.RESULT_VALUE, subject, str(list(csharp)), str(list(twin))))
+        return
+    if len(csharp) != len(twin) and isinstance(csharp, tuple):
+        # A C# tuple is flat and of fixed length, with null for what was not asked for.
+        csharp, twin = ([item for item in _flattened(side) if item is not None] for side in (csharp, twin))
+        if len(csharp) != len(twin):
+            raise Unmapped(f"TorchSharp returns {len(csharp)} values, and PyTorch {len(twin)}")
+    if len(csharp) != len(twin):
+        comparison.add(Mismatch(Code.SHAPE, subject, f"{len(csharp)} items", f"{len(twin)} items"))
+        return
+    for index, (one, other) in enumerate(zip(csharp, twin, strict=True)):
+        check_result(comparison, f"{subject}[{index}]", one, other, outcome)
+
+
+def _flattened(value: Any) -> Iterator[Any]:
+    for item in value:
+        if type(item) is tuple:
+            yield from _flattened(item)
+        else:
+            yield item
+
+
+def _check_listing(comparison: Comparison, csharp: list[events.Value], twin: list[Any]) -> None:
+    """A module's parts. They have twins already, so what is compared is which ones are listed."""
+    if all(isinstance(item, float) for item in (*csharp, *twin)):
+        _check_sequence(comparison, "result", csharp, twin, Outcome.EQUAL)
+        return
+    twins = comparison.twins
+    listed = [item[1] if isinstance(item, tuple) else item for item in csharp]
+    expected = [item[1] if isinstance(item, tuple) else item for item in twin]
+    found = [
+        (twins.tensors if isinstance(view, events.TensorView) else twins.objects).get(getattr(view, "id", 0))
+        for view in listed
+    ]
+    if sorted(map(id, found)) != sorted(map(id, expected)):
+        mismatch = Mismatch(Code.REGISTRATION, comparison.site.title, f"lists {len(found)}", f"lists {len(expected)}")
+        mismatch.twin = comparison.inputs[0]
+        comparison.warn(mismatch, comparison.site.name)
+        for part in {id(part): part for part in expected}.values():
+            if sum(each is part for each in found) != 1:
+                notes_of(part).cause = notes_of(part).cause or comparison.site
+
+
+def _check_dictionary(comparison: Comparison, subject: str, csharp: dict[Any, Any], twin: Mapping[Any, Any]) -> None:
+    """A state dict."""
+    owner = comparison.inputs[0]
+    for key in (*csharp, *twin):
+        if (key in csharp) != (key in twin) and owner is not None:
+            texts = ["present" if key in side else "absent" for side in (csharp, twin)]
+            comparison.warn(Mismatch(Code.REGISTRATION, f"{subject}[{key}]", *texts, twin=owner), f"saves {key}")
+    for key, view in csharp.items():
+        if key not in twin:
+            continue
+        entry = twin[key]
+        if isinstance(view, events.TensorView) and view.requires_grad and not entry.requires_grad:
+            texts = ["requires_grad=True", "requires_grad=False"]
+            comparison.add(Mismatch(Code.STATE_DICT_GRAD, key, *texts))
+            entry = entry.detach().requires_grad_()
+        check_result(comparison, f"{subject}[{key}]", view, entry, Outcome.EQUAL)
+
+
+def _check_plain(comparison: Comparison, subject: str, csharp: events.Value, twin: Any) -> None:
+    rounding = _REAL_ROUNDING
+    if csharp is None:
+        if isinstance(twin, torch.Tensor) and comparison.site.returns != "Void" and comparison.site.name != "get_grad":
+            comparison.add(Mismatch(Code.RESULT_VALUE, subject, "null", "a tensor"))
+        return
+    if isinstance(twin, torch.Tensor) and twin.numel() == 1:
+        rounding, twin = values.rounding_of(twin.dtype), twin.item()
+    if isinstance(csharp, events.Choice):
+        csharp = spelling.choice(csharp)
+    if isinstance(csharp, torch.device) and isinstance(twin, torch.device):
+        # Without an index it names the current device, which is all that a C# program can have.
+        equal = (csharp.type, csharp.index or 0) == (twin.type, twin.index or 0)
+    elif isinstance(csharp, int | float | complex) and isinstance(twin, int | float | complex):
+        equal = values.same_number(csharp, twin, 0 if isinstance(csharp, int) else rounding)
+    elif type(csharp) is type(twin):
+        equal = csharp == twin
+    else:
+        raise Unmapped(f"TorchSharp returns {type(csharp).__name__}, and PyTorch {type(twin).__name__}")
+    if not equal:
+        comparison.add(Mismatch(Code.RESULT_VALUE, subject, _show(csharp), _show(twin)))
+
+
+def _show(value: Any) -> str:
+    return tensors.dtype_name(value) if isinstance(value, torch.dtype) else values.show_number(value)

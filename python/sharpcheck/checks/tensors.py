@@ -1,0 +1,158 @@
+"""Compares one C# tensor with its twin, and leaves the twin fit for the next call.
+
+After an error the twin takes the C# state, so that one cause gives one finding. It also takes values that were only
+close: a last bit can flip an argmax, and Adam makes much of noise.
+"""
+
+import enum
+from collections.abc import Callable
+
+import torch
+
+from sharpcheck.checks import values
+from sharpcheck.checks.comparison import Comparison, Mismatch, snapshot
+from sharpcheck.events import TensorView
+from sharpcheck.findings import Code
+from sharpcheck.replay import graph
+from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.twins import copy_of, overwrite, set_grad
+
+type LazyTolerance = Callable[[], values.Tolerance]
+"""Most tensors are bit-equal, and never need theirs."""
+
+
+class Role(enum.Enum):
+    """What a tensor is to a call, with the codes for a difference in its device and in its values."""
+
+    RESULT = (Code.RESULT_DEVICE, Code.RESULT_VALUE)
+    STATE = (Code.STATE_DEVICE, Code.STATE_VALUE)
+    UPDATED = (Code.STATE_DEVICE, Code.UPDATE)
+    GRAD = (Code.GRAD_DEVICE, Code.GRAD_VALUE)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def difference(
+    subject: str, role: Role, view: TensorView, twin: torch.Tensor, tolerance: LazyTolerance = values.Tolerance
+) -> Mismatch | None:
+    """Structure first, and exactly. Values within rounding are made equal."""
+    data = view.data
+    device_code, value_code = role.value
+    rule = "must be equal"
+    if data.shape != twin.shape:
+        code, csharp, pytorch = Code.SHAPE, str(list(data.shape)), str(list(twin.shape))
+    elif data.dtype != twin.dtype:
+        code, csharp, pytorch = Code.DTYPE, dtype_name(data.dtype), dtype_name(twin.dtype)
+    elif data.device != twin.device:
+        code, csharp, pytorch = device_code, str(data.device), str(twin.device)
+    elif data.layout != twin.layout:
+        code, csharp, pytorch = Code.SHAPE, str(data.layout), str(twin.layout)
+    elif view.requires_grad != twin.requires_grad:
+        code, csharp, pytorch = Code.AUTOGRAD, *(f"requires_grad={each.requires_grad}" for each in (view, twin))
+    elif values.same_bits(data, twin):
+        return None
+    elif (gap := values.gap(data, twin, tolerance())) is None:
+        overwrite(twin, data)
+        return None
+    else:
+        code, csharp, pytorch, rule = value_code, gap.torchsharp, gap.pytorch, gap.rule
+    return Mismatch(code, subject, csharp, pytorch, rule, twin, (snapshot(data), snapshot(twin)), notes_of(twin).cause)
+
+
+def check_state(
+    comparison: Comparison,
+    subject: str,
+    view: TensorView,
+    twin: torch.Tensor,
+    role: Role = Role.STATE,
+    tolerance: LazyTolerance = values.Tolerance,
+) -> None:
+    """For a tensor that outlives the call, and so must keep its twin: a parameter, a buffer or an argument."""
+    if view.id in comparison.compared:
+        return
+    comparison.compared.add(view.id)
+    if (mismatch := difference(subject, role, view, twin, tolerance)) is not None:
+        comparison.add(mismatch)
+        twin = _take_over(comparison, view, twin)
+    if view.grad is not None or (twin.is_leaf and twin.requires_grad):
+        check_grad(comparison, subject, view, twin)
+
+
+def claim(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> None:
+    """Note that this C# tensor now fills the twin's place in a module or a parameter."""
+    notes = notes_of(twin)
+    if notes.current_id not in (None, view.id):
+        notes.replaced_at = comparison.site
+    notes.current_id = view.id
+    comparison.twins.tensors[view.id] = twin
+
+
+def is_superseded(view: TensorView, twin: torch.Tensor) -> bool:
+    return notes_of(twin).current_id not in (None, view.id)
+
+
+def check_grad(
+    comparison: Comparison, subject: str, view: TensorView, twin: torch.Tensor, tolerance: LazyTolerance = values.Tolerance
+) -> None:
+    notes, subject = notes_of(twin), f"{subject}.grad"
+    csharp, pytorch = view.grad, twin.grad if twin.is_leaf or twin.retains_grad else None
+    if csharp is not None and pytorch is not None:
+        claim(comparison, csharp, pytorch)
+        mismatch = difference(subject, Role.GRAD, csharp, pytorch, tolerance)
+    elif csharp is None and pytorch is None:
+        mismatch = None
+    else:
+        present = csharp.data if csharp is not None else pytorch
+        assert present is not None
+        is_zero = present.is_meta or not present.any()
+        if is_zero and notes.grad_cause is not None and not comparison.adopting:
+            return
+        texts = ["None" if side is None else "zeros" if is_zero else "values" for side in (csharp, pytorch)]
+        both = (snapshot(csharp and csharp.data), snapshot(pytorch))
+        mismatch = Mismatch(Code.ZEROS_FOR_NONE if is_zero else Code.GRAD_VALUE, subject, *texts, twin=twin, values=both)
+
+    if mismatch is None:
+        notes.grad_cause = None
+    elif mismatch.code is Code.ZEROS_FOR_NONE and not comparison.adopting:
+        comparison.add(mismatch)
+        notes.grad_cause = comparison.site
+        if csharp is not None and (old := comparison.twins.tensors.get(csharp.id)) is not None:
+            # The program may have kept the old grad, which C# has cleared and PyTorch has only let go of.
+            notes_of(old).cause = comparison.site
+    else:
+        mismatch.twin, mismatch.cause = twin, notes.grad_cause or mismatch.cause
+        comparison.add(mismatch)
+        adopt_grad(comparison, view, twin)
+
+
+def adopt_grad(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> None:
+    notes_of(twin).grad_cause = None
+    if view.grad is None:
+        twin.grad = None
+        return
+    grad = copy_of(view.grad)
+    graph.spoil(grad, graph.Spoiled(unknown=True))
+    set_grad(twin, grad)
+    assert twin.grad is not None
+    claim(comparison, view.grad, twin.grad)
+
+
+def _take_over(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> torch.Tensor:
+    data, notes = view.data, notes_of(twin)
+    same_structure = (data.shape, data.dtype, data.device) == (twin.shape, twin.dtype, twin.device)
+    # Such a twin also stands for another C# tensor, which is not wrong.
+    is_shared = is_superseded(view, twin) or ("sharing" in notes.standing and notes.current_id is None)
+    if is_shared or not (same_structure or twin.is_leaf) or (view.requires_grad != twin.requires_grad and not (twin.is_leaf and view.is_leaf)):
+        return comparison.twins.adopt(view, comparison.upstream)
+    if same_structure:
+        overwrite(twin, data)
+    else:
+        twin.requires_grad_(False)
+        twin.data = data.clone()
+    if twin.is_leaf:
+        twin.requires_grad_(view.requires_grad)
+    else:
+        graph.spoil(twin, comparison.upstream)
+    return twin

@@ -1,0 +1,31 @@
+"""The command line."""
+
+import io
+import sys
+import traceback
+from collections.abc import Sequence
+
+from sharpcheck.cli import doctor, programs
+from sharpcheck.cli.arguments import parse
+from sharpcheck.errors import InstallationError, UsageError
+from sharpcheck.report.model import Verdict
+from sharpcheck.report.text import printable
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        return doctor.main(options) if options.command == "doctor" else programs.main(options)
+    except (UsageError, InstallationError) as error:
+        print(f"sharpcheck: error: {printable(str(error))}", file=sys.stderr)
+        return (Verdict.REFUSED if isinstance(error, UsageError) else Verdict.BROKEN).exit_code
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception:
+        # Python's own exit code for this would be 1, which means "differs".
+        traceback.print_exc()
+        return Verdict.BROKEN.exit_code

@@ -1,0 +1,68 @@
+"""The commands and their options."""
+
+import argparse
+from collections.abc import Sequence
+
+import sharpcheck
+from sharpcheck.api import DEFAULT_DEVICES
+
+_EXIT_CODES = """exit codes:
+  0  agrees     no error
+  1  differs    at least one error
+  2  refused    wrong usage, or input that cannot be read or compiled
+  3  failed     no difference, but the program threw, crashed or hit a limit
+  4  broken     sharpcheck's own fault, or its installation's
+  5  unchecked  no error, but nothing was compared, or a backward, a step or a move was not"""
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    own, passed_on = list(argv), []
+    if "--" in own:
+        own, passed_on = own[: own.index("--")], own[own.index("--") + 1 :]
+    options = _parser().parse_args(own)
+    options.arguments = passed_on
+    return options
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="sharpcheck", description=(sharpcheck.__doc__ or "").partition("\n")[0])
+    parser.add_argument("--version", action="version", version=f"sharpcheck {sharpcheck.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose, epilog in (
+        ("compare", "run programs on TorchSharp, and compare each call with PyTorch", _EXIT_CODES),
+        ("run", "run programs on virtual GPUs, with no oracle", None),
+    ):
+        command = commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            usage=f"sharpcheck {name} PROGRAM... [options] [-- program arguments]",
+            epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.add_argument("programs", nargs="+", metavar="PROGRAM", help="a C# file")
+        command.add_argument("--format", choices=("text", "json"), default="text", help="the report's form")
+        command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for each program")
+        _add_machine_options(command)
+    _add_machine_options(commands.add_parser("doctor", help="check the installation", allow_abbrev=False))
+    return parser
+
+
+def _add_machine_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--devices",
+        type=_devices,
+        default=DEFAULT_DEVICES,
+        metavar="N|real",
+        help=f"N virtual GPUs ({DEFAULT_DEVICES} by default), or the machine's real ones",
+    )
+    command.add_argument("--torchsharp", metavar="PATH", help="use this TorchSharp.dll, or the one in this folder")
+
+
+def _devices(text: str) -> int | str:
+    if text == "real":
+        return text
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"give a number of virtual GPUs, or 'real', not {text!r}")
+    return int(text)

@@ -1,0 +1,231 @@
+"""What a running program does, as plain data. The bridge makes these, and nothing after it touches .NET."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+
+# A C# value: None, a number, a string, a torch.device, a slice, Ellipsis, a list, tuple or dict of values, or one of
+# the classes below.
+type Value = Any
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    type: str
+    optional: bool
+    omitted: bool | None  # None where the source cannot tell
+    default: bool | int | float | None
+    by_ref: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Site:
+    """A place where the program calls TorchSharp."""
+
+    line: int
+    column: int
+    type: str
+    name: str
+    kind: Literal["static", "virtual", "direct", "new", "base_constructor", "constructed"]
+    parameters: tuple[Parameter, ...]
+    returns: str
+
+    @property
+    def has_receiver(self) -> bool:
+        return self.kind in ("virtual", "direct")
+
+    @property
+    def title(self) -> str:
+        """The call as a user would name it."""
+        if self.name == ".ctor":
+            return f"new {self.type.rpartition('.')[2]}()"
+        if self.name.endswith("TensorItems"):
+            return "indexing"
+        if self.name.startswith("op_"):
+            return f"operator {self.name[3:]}"
+        return self.name[4:] if self.name.startswith(("get_", "set_")) and self.has_receiver else f"{self.name}()"
+
+
+class Disposed(enum.Enum):
+    """Stands for a tensor that the program can no longer use."""
+
+    TENSOR = enum.auto()
+
+
+@dataclass(slots=True, eq=False)
+class TensorView:
+    """A C# tensor. `data` shares its memory, so it shows the values of an event only until the next one."""
+
+    id: int
+    storage: int
+    data: torch.Tensor
+    requires_grad: bool
+    is_leaf: bool
+    grad: TensorView | None
+    is_parameter: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A member of an enum."""
+
+    type: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Numbers:
+    """A copy of a C# array of numbers."""
+
+    data: torch.Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Callback:
+    """A delegate. The key is None if its calls cannot be seen."""
+
+    key: str | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Listing:
+    """The items of a lazy sequence."""
+
+    id: int
+    items: list[Value]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ObjectView:
+    """Any other object. `library` tells TorchSharp's classes, and those derived from them, from the rest."""
+
+    id: int
+    type: str
+    library: bool
+    state: Value
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ModuleView:
+    """A module. An `own` one gets its parts from the program, in `fields`, and may not have registered them."""
+
+    id: int
+    type: str
+    own: bool
+    complete: bool  # its constructor has had the chance to register them
+    overrides: list[str]
+    training: bool | None
+    parameters: dict[str, TensorView | Disposed]
+    buffers: dict[str, TensorView | Disposed]
+    transient: list[str]  # the buffers that are not persistent
+    children: dict[str, ModuleView]
+    fields: dict[str, ModuleView | TensorView]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GroupView:
+    id: int
+    options_id: int
+    options: dict[str, Value]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class OptimizerView:
+    id: int
+    type: str
+    groups: list[GroupView]
+    held: list[tuple[TensorView | Disposed, dict[str, Value]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Thrown:
+    id: int
+    type: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Modes:
+    """The autograd modes of the thread that made an event."""
+
+    grad: bool
+    inference: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Call:
+    """The program is about to call TorchSharp. The receiver, if any, is the first argument."""
+
+    id: int
+    thread: int
+    parent: int | None
+    site: Site
+    arguments: list[Value]
+    modes: Modes
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Return:
+    """The call has ended. `arguments` shows them as it left them."""
+
+    call: int
+    thread: int
+    result: Value
+    error: Thrown | None
+    arguments: list[Value]
+    reread: bool  # TorchSharp enumerated a lazy argument again, and got other items
+    leaves: list[TensorView]  # after a backward, every tensor that can have a grad
+    modes: Modes
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Enter:
+    """TorchSharp is calling the program back, from inside a call."""
+
+    call: int
+    thread: int
+    callback: str
+    receiver: int | None
+    arguments: list[Value]
+    optimizer: OptimizerView | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Exit:
+    call: int
+    thread: int
+    result: Value
+    error: Thrown | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Freed:
+    tensors: list[int]
+    storages: list[int]
+    objects: list[int]
+
+
+type Event = Call | Return | Enter | Exit | Freed
+
+
+def views_in(value: Value) -> Iterator[TensorView | ModuleView | OptimizerView | ObjectView | Disposed]:
+    """The tensors and objects in a value, without going into modules or optimizers."""
+    if isinstance(value, TensorView | ModuleView | OptimizerView | Disposed):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from views_in(item)
+    elif isinstance(value, dict):
+        yield from views_in(list(value.values()))
+    elif isinstance(value, Listing):
+        yield from views_in(value.items)
+    elif isinstance(value, ObjectView):
+        yield value
+        if isinstance(value.state, OptimizerView):
+            yield value.state

@@ -1,0 +1,123 @@
+"""What a comparison can find. This is plain data, and does not import torch."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from sharpcheck.errors import UsageError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+type Arrays = tuple[NDArray[Any] | None, NDArray[Any] | None]
+
+
+class Severity(enum.StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+class Code(enum.StrEnum):
+    """The kind of a finding. Those below SC2000 are errors, and the rest are warnings."""
+
+    STATE_DEVICE = "SC1001"
+    GRAD_DEVICE = "SC1002"
+    RESULT_DEVICE = "SC1003"
+    DTYPE = "SC1004"
+    SHAPE = "SC1005"
+    AUTOGRAD = "SC1006"
+    RESULT_VALUE = "SC1007"
+    STATE_VALUE = "SC1008"
+    GRAD_VALUE = "SC1009"
+    UPDATE = "SC1010"
+    ONLY_TORCHSHARP_THROWS = "SC1011"
+    ONLY_PYTORCH_THROWS = "SC1012"
+    CALLBACKS = "SC1013"
+    SCHEDULE = "SC1014"
+
+    ZEROS_FOR_NONE = "SC2001"
+    DEFAULT_ARGUMENT = "SC2002"
+    REGISTRATION = "SC2003"
+    SHARING = "SC2004"
+    TRAINING_MODE = "SC2005"
+    OPTIMIZER_PARAMETERS = "SC2006"
+    OPTIMIZER_STATE = "SC2007"
+    STATE_DICT_GRAD = "SC2008"
+    RANDOM_STREAM = "SC2009"
+
+    @property
+    def severity(self) -> Severity:
+        return Severity.ERROR if self.value < "SC2000" else Severity.WARNING
+
+
+@dataclass(frozen=True)
+class Item:
+    """One thing that differs, and how each side has it."""
+
+    subject: str
+    torchsharp: str
+    pytorch: str
+    rule: str = "must be equal"
+    """What decided that it differs."""
+    values: Arrays | None = field(default=None, compare=False, repr=False)
+
+    def arrays(self) -> Arrays:
+        """TorchSharp's tensor and PyTorch's, as numpy arrays. A side that has None for it gives None."""
+        if self.values is None:
+            raise UsageError(f"{self.subject} has no arrays: it is not a tensor, or they were not kept (keep_values)")
+        return self.values
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: Code
+    file: str
+    line: int
+    column: int
+    message: str
+    items: tuple[Item, ...]
+    """All that differed the first time."""
+    cause_line: int | None = None
+    step: int | None = None
+    """The training step of the first time, from 1. None before the first backward."""
+    occurrences: int = 1
+    notes: tuple[str, ...] = ()
+
+    @property
+    def severity(self) -> Severity:
+        return self.code.severity
+
+    @property
+    def subject(self) -> str:
+        return self.items[0].subject
+
+    @property
+    def torchsharp(self) -> str:
+        return self.items[0].torchsharp
+
+    @property
+    def pytorch(self) -> str:
+        return self.items[0].pytorch
+
+    @property
+    def count(self) -> int:
+        return len(self.items)
+
+    def arrays(self) -> Arrays:
+        """The two values of the first item."""
+        return self.items[0].arrays()
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Calls at one place that could not be compared, for one reason."""
+
+    line: int
+    column: int
+    call: str
+    reason: str
+    essential: bool
+    """Whether it is a backward, a step or a move, without which a run cannot be said to agree."""
+    count: int = 1

@@ -1,0 +1,77 @@
+"""The global state that the program and its twin would otherwise share through libtorch."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from sharpcheck.events import Modes
+
+type Positions = dict[torch.Generator, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class ModeScope:
+    """The twin of `using (no_grad())`. C# sets the modes that both sides run under, and this says what they should be."""
+
+    now: Modes
+    after: Modes
+
+
+class Ambient:
+    """The twin's side of it. It is in force only while a twin call runs."""
+
+    def __init__(self) -> None:
+        self.default_dtype = torch.float32
+        self.default_device = torch.device("cpu")
+        self._generators = {torch.device("cpu"): torch.default_generator}
+
+    def watch(self, devices: Iterable[torch.device]) -> None:
+        """Rewind these devices' generators from now on. Doing so for every device would slow every call."""
+        for device in devices:
+            if device.type == "cuda" and device not in self._generators and torch.cuda.is_available():
+                torch.cuda.init()
+                index = torch.cuda.current_device() if device.index is None else device.index
+                if index < torch.cuda.device_count():
+                    self._generators[device] = torch.cuda.default_generators[index]
+
+    def watch_all(self) -> None:
+        self.watch(torch.device("cuda", index) for index in range(torch.cuda.device_count()))
+
+    def positions(self) -> Positions:
+        return {generator: generator.get_state() for generator in self._generators.values()}
+
+    @contextmanager
+    def process_state(self) -> Iterator[None]:
+        """Swap in what libtorch keeps for the whole process."""
+        programs_dtype = torch.get_default_dtype()
+        if programs_dtype == self.default_dtype:
+            yield
+            return
+        torch.set_default_dtype(self.default_dtype)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(programs_dtype)
+
+    @contextmanager
+    def thread_state(self, modes: Modes) -> Iterator[None]:
+        """Swap in what libtorch keeps for each thread."""
+        with ExitStack() as stack:
+            if modes.inference != torch.is_inference_mode_enabled():
+                stack.enter_context(torch.inference_mode(modes.inference))
+            if modes.grad != torch.is_grad_enabled():
+                stack.enter_context(torch.set_grad_enabled(modes.grad))
+            if self.default_device.type != "cpu":
+                stack.enter_context(self.default_device)
+            yield
+
+
+def rewind(positions: Positions) -> None:
+    for generator, state in positions.items():
+        generator.set_state(state)
+
+
+def same_positions(one: Positions, other: Positions) -> bool:
+    return all(torch.equal(state, other[generator]) for generator, state in one.items() if generator in other)

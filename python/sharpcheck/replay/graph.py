@@ -1,0 +1,69 @@
+"""Keeps track of the parts of the twin's autograd graph that do not stand for the C# one."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+_KEY = "sharpcheck_spoiled"
+
+
+@dataclass
+class Spoiled:
+    """The leaves whose grads pass through a call that was wrong or not replayed."""
+
+    leaves: dict[int, torch.Tensor] = field(default_factory=dict)
+    unknown: bool = False  # any leaf may be affected
+    found: bool = False
+
+    def __contains__(self, leaf: torch.Tensor) -> bool:
+        return self.unknown or id(leaf) in self.leaves
+
+    def absorb(self, other: "Spoiled") -> None:
+        self.leaves |= other.leaves
+        self.unknown |= other.unknown
+        self.found = True
+
+
+def upstream_of(tensors: Iterable[torch.Tensor]) -> Spoiled:
+    """Everything that would get a grad through a call on these tensors."""
+    roots = [tensor for tensor in tensors if tensor.requires_grad]
+    upstream = Spoiled({id(root): root for root in roots if root.is_leaf or root.retains_grad}, found=True)
+    for node in _nodes(roots):
+        if (leaf := getattr(node, "variable", None)) is not None:
+            upstream.leaves[id(leaf)] = leaf
+        elif _KEY in node.metadata:
+            upstream.absorb(node.metadata[_KEY])
+    return upstream
+
+
+def spoil(twin: torch.Tensor, upstream: Spoiled) -> None:
+    if twin.grad_fn is not None:
+        _metadata(twin.grad_fn).setdefault(_KEY, Spoiled()).absorb(upstream)
+
+
+def spoiled_below(roots: Iterable[torch.Tensor]) -> Spoiled:
+    """What a backward from these tensors cannot vouch for."""
+    spoiled = Spoiled()
+    for node in _nodes(roots):
+        if _KEY in node.metadata:
+            spoiled.absorb(node.metadata[_KEY])
+    return spoiled
+
+
+def _metadata(node: Any) -> dict[str, Spoiled]:
+    metadata: dict[str, Spoiled] = node.metadata
+    return metadata
+
+
+def _nodes(roots: Iterable[torch.Tensor]) -> Iterator[Any]:
+    pending: list[Any] = [root.grad_fn for root in roots if root.grad_fn is not None]
+    seen = set(pending)
+    while pending:
+        node = pending.pop()
+        yield node
+        for child, _ in node.next_functions:
+            if child is not None and child not in seen:
+                seen.add(child)
+                pending.append(child)

@@ -1,0 +1,194 @@
+"""One C# call with its arguments translated, and the convention by which they are handed to PyTorch."""
+
+import inspect
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.replay import spelling
+from sharpcheck.replay.ambient import Ambient
+from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.twins import Twins, tensors_in
+
+_WRONG_SIGNATURE = re.compile(
+    r"invalid combination of arguments|unexpected keyword|takes (no|\d+|from|at most|exactly) |missing \d+ required"
+    r"|multiple values for|positional-only|argument '?\w+'?.* must be "
+)
+
+type Binding = tuple[int, tuple[str, ...]]
+"""How many arguments go by position, and the names of the rest."""
+
+_bindings: dict[tuple[events.Site, tuple[str, ...]], Binding] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    name: str
+    value: Any
+    type: str = ""
+    optional: bool = False
+    written: bool = True
+    default: bool | int | float | None = None
+    raw: events.Value = None
+    certain: bool = True  # whether the source showed that it was written
+
+    @property
+    def is_given(self) -> bool:
+        """An optional null means "the default" in C#, where PyTorch often takes no None."""
+        return self.written and not (self.optional and self.value is None and self.default is None)
+
+
+@dataclass(frozen=True, slots=True)
+class DifferentDefault:
+    name: str
+    csharp: bool | int | float
+    pytorch: bool | int | float
+
+
+class Invocation:
+    """What a rule of the mapping works from. Rules may edit `arguments` before they `call`."""
+
+    def __init__(self, call: events.Call, twins: Twins, ambient: Ambient) -> None:
+        self.site, self.modes, self.twins, self.ambient = call.site, call.modes, twins, ambient
+        values = list(call.arguments)
+        self.raw_receiver = values.pop(0) if call.site.has_receiver else None
+        self.receiver: Any = twins.translate(self.raw_receiver)
+        self.given = tuple(_merge_device(list(map(self._argument, call.site.parameters, values))))
+        self.arguments = list(self.given)
+        self.inputs = [self.receiver, *(argument.value for argument in self.arguments)]
+        self.different_defaults: list[DifferentDefault] = []
+
+    def __getitem__(self, name: str) -> Any:
+        return self.find(name).value
+
+    def __contains__(self, name: str) -> bool:
+        return any(argument.name == name and argument.is_given for argument in self.arguments)
+
+    @property
+    def values(self) -> list[Any]:
+        return [argument.value for argument in self.arguments]
+
+    def devices(self) -> set[torch.device]:
+        """Every device on which the call could draw random numbers."""
+        named = [each.value for each in self.given if each.name == "device" and isinstance(each.value, torch.device)]
+        return {self.ambient.default_device, *named, *(tensor.device for tensor in tensors_in(self.inputs))}
+
+    def find(self, name: str) -> Argument:
+        for argument in self.arguments:
+            if argument.name == name:
+                return argument
+        raise Unmapped(f"this overload has no parameter {name}")
+
+    def take(self, name: str) -> Any:
+        """Remove an argument. Its value is returned if it was given."""
+        value = self[name] if name in self else None
+        self.drop(name)
+        return value
+
+    def shift(self) -> Any:
+        """Remove the first argument, and return its value."""
+        return self.arguments.pop(0).value
+
+    def drop(self, *names: str) -> None:
+        self.arguments = [argument for argument in self.arguments if argument.name not in names]
+
+    def rename(self, **names: str) -> None:
+        self.arguments = [replace(argument, name=names.get(argument.name, argument.name)) for argument in self.arguments]
+
+    def gather(self, name: str, *parts: str) -> None:
+        """Make one tuple of arguments that C# takes one by one, such as `rows, columns`."""
+        found = [argument for argument in self.arguments if argument.name in parts]
+        if found:
+            whole = Argument(
+                name,
+                tuple(argument.value for argument in found),
+                optional=found[0].optional,
+                written=any(argument.written for argument in found),
+            )
+            self.arguments[self.arguments.index(found[0])] = whole
+            self.arguments = [argument for argument in self.arguments if argument is whole or argument.name not in parts]
+
+    def call(self, function: Callable[..., Any], *leading: Any, **extra: Any) -> Any:
+        """Call PyTorch with the arguments that the program wrote, and no others.
+
+        Names say more than positions, so as many as possible go by name. Only required ones may go by position.
+        """
+        self._compare_defaults(function)
+        given = [argument for argument in self.arguments if argument.is_given]
+        try:
+            return self._call_with(given, function, leading, extra)
+        except Unmapped:
+            # PyTorch may require what C# lets one leave out.
+            filled = [argument for argument in self.arguments if argument.is_given or argument.value is not None]
+            if len(filled) == len(given):
+                raise
+            return self._call_with(filled, function, leading, extra)
+
+    def _call_with(
+        self, arguments: list[Argument], function: Callable[..., Any], leading: Sequence[Any], extra: dict[str, Any]
+    ) -> Any:
+        key = (self.site, tuple(argument.name for argument in arguments))
+        values = [argument.value for argument in arguments]
+        refusal = None
+        for count, names in itertools.chain([_bindings[key]] if key in _bindings else [], _ways_to_bind(arguments)):
+            try:
+                result = function(*leading, *values[:count], **dict(zip(names, values[count:], strict=True)), **extra)
+            except TypeError as error:
+                if not _WRONG_SIGNATURE.search(str(error)):
+                    raise
+                refusal = error
+            else:
+                _bindings[key] = (count, names)
+                return result
+        raise Unmapped(f"PyTorch does not take these arguments: {str(refusal).splitlines()[0]}")
+
+    def _argument(self, parameter: events.Parameter, raw: events.Value) -> Argument:
+        value = self.twins.translate(raw)
+        could_be_default = parameter.default is None or value == parameter.default
+        written = not (parameter.omitted and could_be_default)
+        certain = parameter.omitted is not None or not could_be_default
+        return Argument(parameter.name, value, parameter.type, parameter.optional, written, parameter.default, raw, certain)
+
+    def _compare_defaults(self, function: Callable[..., Any]) -> None:
+        defaults = _plain_defaults(function) if inspect.isfunction(function) or inspect.isclass(function) else {}
+        for argument in self.arguments:
+            if argument.default is None or (argument.written and argument.certain) or not defaults:
+                continue
+            name = next((name for name in spelling.parameter_names(argument.name) if name in defaults), None)
+            # A C# float holds about seven digits of the same constant.
+            if name is not None and abs(argument.default - defaults[name]) > 1e-6 * abs(defaults[name]):
+                self.different_defaults.append(DifferentDefault(name, argument.default, defaults[name]))
+
+
+def _ways_to_bind(arguments: list[Argument]) -> Iterator[Binding]:
+    required = len(list(itertools.takewhile(lambda argument: not argument.optional, arguments)))
+    for count in range(required + 1):
+        for names in itertools.product(*(spelling.parameter_names(argument.name) for argument in arguments[count:])):
+            if len(set(names)) == len(names):
+                yield count, names
+
+
+@cache
+def _plain_defaults(function: Callable[..., Any]) -> dict[str, bool | int | float]:
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return {}
+    return {name: each.default for name, each in parameters.items() if isinstance(each.default, bool | int | float)}
+
+
+def _merge_device(arguments: list[Argument]) -> list[Argument]:
+    """C# can name a device with two arguments, its type and its index."""
+    types = [argument.type for argument in arguments]
+    if "DeviceType" not in types or types[types.index("DeviceType") + 1 :][:1] != ["Int32"]:
+        return arguments
+    at = types.index("DeviceType")
+    kind, index = arguments[at].value, arguments[at + 1].value
+    device = Argument("device", torch.device(kind, None if index < 0 else index), "Device")
+    return [*arguments[:at], device, *arguments[at + 2 :]]

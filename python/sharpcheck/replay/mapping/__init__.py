@@ -1,0 +1,41 @@
+"""How each TorchSharp call is said in PyTorch: by convention where the names agree, and by table rows where not.
+
+Each module of this package adds the rows for one area of the API.
+"""
+
+from sharpcheck.replay.mapping import (
+    autograd,
+    containers,
+    creation,
+    distributions,
+    functions,
+    indexing,
+    layers,
+    modules,
+    operators,
+    optimizers,
+    schedulers,
+    settings,
+    tensors,
+)
+from sharpcheck.replay.mapping.table import Effect, Outcome, Rule, Table
+
+__all__ = ["TABLE", "Effect", "Outcome", "Rule"]
+
+TABLE = Table()
+for _area in (
+    autograd,
+    containers,
+    creation,
+    distributions,
+    functions,
+    indexing,
+    layers,
+    modules,
+    operators,
+    optimizers,
+    schedulers,
+    settings,
+    tensors,
+):
+    TABLE.merge(_area.rows)

@@ -1,0 +1,95 @@
+"""Factories: tensors from sizes, from C# data, and from random draws."""
+
+from typing import Any
+
+import torch
+
+from sharpcheck.events import Numbers
+from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.invocation import Invocation
+from sharpcheck.replay.mapping.convention import lookup, same_as
+from sharpcheck.replay.mapping.table import Outcome, Table
+
+rows = Table()
+
+_SIZES = ("size", "sizes", "rows", "columns", "dim0", "dim1", "dim2", "dim3", "dimensions")
+
+# A C# number carries its type, so `tensor(1.5)` is float64. That is the language's doing.
+_NUMBER_TYPES = {
+    "Boolean": torch.bool,
+    "Byte": torch.uint8,
+    "SByte": torch.int8,
+    "Int16": torch.int16,
+    "Int32": torch.int32,
+    "Int64": torch.int64,
+    "Half": torch.float16,
+    "BFloat16": torch.bfloat16,
+    "Single": torch.float32,
+    "Double": torch.float64,
+    "ValueTuple<Single,Single>": torch.complex64,
+    "Complex": torch.complex128,
+}
+
+
+def _take_size(call: Invocation) -> list[int] | None:
+    parts = [argument.value for argument in call.arguments if argument.name in _SIZES]
+    call.drop(*_SIZES)
+    return (parts[0] if isinstance(parts[0], list) else parts) if parts else None
+
+
+def _sized(call: Invocation) -> Any:
+    name, size = call.site.name, _take_size(call)
+    function = lookup(name if name.startswith("new_") else f"new_{name}", call.receiver) if call.site.has_receiver else lookup(name, torch)
+    call.rename(value="fill_value")
+    return call.call(function, size)
+
+
+rows.add("torch", "zeros ones full rand randn", _sized)
+rows.add("torch.Tensor", "zeros ones full new_zeros new_ones new_full", _sized)
+rows.add("torch torch.Tensor", "empty", _sized, outcome=Outcome.UNINITIALISED)
+rows.add("torch.Tensor", "new_empty", _sized, outcome=Outcome.UNINITIALISED)
+rows.add("torch torch.Tensor", "empty_like", same_as(torch.empty_like), outcome=Outcome.UNINITIALISED)
+rows.add("torch", "empty_strided", same_as(torch.empty_strided), outcome=Outcome.UNINITIALISED)
+
+
+@rows.row("torch", "eye")
+def _eye(call: Invocation) -> Any:
+    height, width = call.shift(), call.take("columns")
+    return call.call(torch.eye, height, *([] if width in (None, -1) else [width]))
+
+
+def _data(call: Invocation) -> torch.Tensor:
+    """The C# data of a call, as a CPU tensor of its own type."""
+    argument = call.arguments.pop(0)
+    if isinstance(argument.raw, Numbers):
+        return argument.raw.data
+    element, value = argument.type.removeprefix("IList<"), argument.value
+    element = element if element == argument.type else element.removesuffix(">")
+    if argument.name == "real":
+        dtype = torch.complex64 if element == "Single" else torch.complex128
+        return torch.tensor(complex(value, call.take("imaginary")), dtype=dtype, device="cpu")
+    if element == "Scalar":
+        return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
+    if element not in _NUMBER_TYPES:
+        raise Unmapped(f"its data is a {argument.type}, which is not read")
+    if element.startswith("ValueTuple"):
+        value = complex(*value) if isinstance(value, tuple) else [complex(*pair) for pair in value]
+    return torch.tensor(value, dtype=_NUMBER_TYPES[element], device="cpu")
+
+
+def _from_data(call: Invocation) -> Any:
+    if isinstance(call.values[0], torch.Tensor):
+        return call.call(torch.as_tensor)
+    data, size = _data(call), _take_size(call)
+    call.drop("doCopy")
+    if size is not None:
+        # TorchSharp takes as many elements as the shape needs.
+        data = data.flatten()[: torch.Size(size).numel()].reshape(size)
+    device = call.take("device") or call.ambient.default_device
+    return call.call(torch.asarray, data, copy=True, device=device)
+
+
+rows.add("torch", "tensor", _from_data)
+rows.add("torch.Tensor", "op_Implicit", _from_data)
+rows.add("torch", "as_tensor from_array", _from_data, outcome=Outcome.SHARES_MEMORY)
+rows.add("TensorExtensionMethods", "ToTensor", _from_data, outcome=Outcome.SHARES_MEMORY)

@@ -1,0 +1,61 @@
+"""C#'s operators and conversions on tensors."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from sharpcheck.replay.mapping.convention import positional
+from sharpcheck.replay.mapping.table import Table
+
+rows = Table()
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "op_Addition": operator.add,
+    "op_Subtraction": operator.sub,
+    "op_Multiply": operator.mul,
+    "op_Division": operator.truediv,
+    "op_Modulus": operator.mod,
+    "op_UnaryNegation": operator.neg,
+    "op_BitwiseAnd": operator.and_,
+    "op_BitwiseOr": operator.or_,
+    "op_ExclusiveOr": operator.xor,
+    "op_OnesComplement": operator.invert,
+    "op_Equality": operator.eq,
+    "op_Inequality": operator.ne,
+    "op_LessThan": operator.lt,
+    "op_LessThanOrEqual": operator.le,
+    "op_GreaterThan": operator.gt,
+    "op_GreaterThanOrEqual": operator.ge,
+}
+for _name, _operator in _OPERATORS.items():
+    rows.add("torch.Tensor", _name, positional(_operator))
+
+# Reading a tensor as a C# number converts it to that number's type.
+_CONVERSIONS = {
+    "Boolean": torch.bool,
+    "Byte": torch.uint8,
+    "SByte": torch.int8,
+    "Int16": torch.int16,
+    "Int32": torch.int32,
+    "Int64": torch.int64,
+    "Half": torch.float16,
+    "BFloat16": torch.bfloat16,
+    "Single": torch.float32,
+    "Double": torch.float64,
+    "ComplexFloat64": torch.complex128,
+    "Complex64": torch.complex128,
+}
+rows.add(
+    "TensorExtensionMethods",
+    " ".join(f"To{name}" for name in _CONVERSIONS),
+    lambda call: call.values[0].to(_CONVERSIONS[call.site.name.removeprefix("To")]).item(),
+)
+rows.add("torch.Tensor", "op_Explicit", lambda call: call.values[0].to(_CONVERSIONS[call.site.returns]).item())
+rows.add("torch.Tensor", "item ToScalar", lambda call: call.receiver.item())
+rows.add(
+    "torch.Tensor",
+    " ".join(f"ReadCpu{name}" for name in (*_CONVERSIONS, "Bool", "Float16", "Value")),
+    lambda call: call.receiver.flatten()[call.values[0]].item(),
+)

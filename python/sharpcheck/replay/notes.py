@@ -1,0 +1,37 @@
+"""What is remembered about a twin, to explain a later finding."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sharpcheck.events import Site
+
+
+@dataclass(slots=True)
+class Notes:
+    name: str = ""
+    """Its longest known path in a module."""
+    cause: Site | None = None
+    """The warning after which it kept PyTorch's state."""
+    grad_cause: Site | None = None
+    """The same, for its grad."""
+    standing: set[str] = field(default_factory=set)
+    """The differences that have been warned of and still hold."""
+    placed_at: Site | None = None
+    """The call that put it on its device."""
+    grad_made: tuple[Site, int] | None = None
+    """The backward that last gave it a grad, and the step."""
+    current_id: int | None = None
+    """For a parameter or a buffer, the C# tensor that now fills its place. TorchSharp replaces them in a move."""
+    replaced_at: Site | None = None
+    disposed: bool = False
+    last_seen: dict[Any, Any] = field(default_factory=dict)
+    """C# fields as they were last read. They can change with no call."""
+
+
+def notes_of(twin: object) -> Notes:
+    """Kept on the twin itself, so that they go when it does."""
+    attributes = vars(twin)
+    notes: Notes | None = attributes.get("_sharpcheck_notes")
+    if notes is None:
+        notes = attributes["_sharpcheck_notes"] = Notes()
+    return notes

@@ -1,0 +1,77 @@
+"""The twin of one call, run a stretch at a time: from the call or a callback's exit, to the next callback or the end."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from sharpcheck import devices, events
+from sharpcheck.replay import ambient as shared
+from sharpcheck.replay.coroutine import Coroutine, Paused, Raised, State, attempt
+from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.invocation import Invocation
+from sharpcheck.replay.mapping import Rule
+
+# PyTorch refuses input with these. Any other exception means that the mapping has called it wrongly.
+_REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError)
+
+
+class TwinCall:
+    def __init__(self, rule: Rule, invocation: Invocation) -> None:
+        self.rule, self.invocation = rule, invocation
+        self._ambient = invocation.ambient
+        self._coroutine = Coroutine() if rule.calls_back(invocation) else None
+        self.positions_before: shared.Positions = {}
+        self.positions_after: shared.Positions = {}
+        coroutine = self._coroutine
+        self.state = self._stretch(lambda: coroutine.start(self._run) if coroutine else attempt(self._run))
+
+    @property
+    def is_inline(self) -> bool:
+        return self._coroutine is None
+
+    def resume(self, result: Any) -> None:
+        coroutine = self._coroutine
+        assert coroutine is not None
+        self.state = self._stretch(lambda: coroutine.resume(result))
+
+    def abandon(self, reason: str) -> None:
+        if self._coroutine is not None and isinstance(self.state, Paused):
+            self._coroutine.abandon()
+        self.state = Raised(Unmapped(reason))
+
+    def redraw(self, seed: int) -> Any:
+        """Make the call again from another seed. It may change the twins of its arguments."""
+        passed = [value for value in self.invocation.inputs if isinstance(value, torch.Generator)]
+        positions = self._ambient.positions() | {generator: generator.get_state() for generator in passed}
+        for generator in positions:
+            generator.manual_seed(seed)
+        try:
+            with self._ambient.process_state():
+                return self._run(events.Modes(grad=False, inference=self.invocation.modes.inference))
+        finally:
+            shared.rewind(positions)
+
+    def _run(self, modes: events.Modes | None = None) -> Any:
+        self.invocation.arguments = list(self.invocation.given)
+        with self._ambient.thread_state(modes or self.invocation.modes):
+            return self.rule.run(self.invocation)
+
+    def _stretch(self, advance: Callable[[], State]) -> State:
+        """The generators are put back afterwards, so the C# call draws the same numbers."""
+        self.positions_before = self._ambient.positions()
+        with self._ambient.process_state():
+            state = advance()
+        self.positions_after = self._ambient.positions()
+        shared.rewind(self.positions_before)
+        return Raised(_classify(state.error)) if isinstance(state, Raised) else state
+
+
+def _classify(error: Exception) -> Exception:
+    if isinstance(error, Unmapped):
+        return error
+    if devices.is_unsupported(str(error)):
+        return Unmapped(str(error).splitlines()[0])
+    if isinstance(error, _REFUSALS):
+        return error
+    return Unmapped(f"the mapping does not fit this overload ({type(error).__name__}: {str(error).partition(chr(10))[0]})")

@@ -1,0 +1,151 @@
+"""The PyTorch object that stands for each C# one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.replay import graph, spelling
+from sharpcheck.replay.coroutine import call_program
+from sharpcheck.replay.errors import Unmapped, UsesDisposed
+from sharpcheck.replay.notes import notes_of
+
+
+@dataclass(frozen=True)
+class Returned:
+    """A sequence that a call returned: what C# listed, and what PyTorch did."""
+
+    csharp: list[int]
+    pytorch: list[Any]
+
+
+class Twins:
+    def __init__(self) -> None:
+        self.tensors: dict[int, torch.Tensor] = {}
+        self.objects: dict[int, Any] = {}
+        self.exposed: set[int] = set()
+        """The storages that the program can write to with no call that the twin repeats."""
+        self.strangers = 0
+        """How many tensors have turned up that no call was seen to make."""
+
+    def forget(self, freed: events.Freed) -> None:
+        for tensor in freed.tensors:
+            self.tensors.pop(tensor, None)
+        for identity in freed.objects:
+            self.objects.pop(identity, None)
+        self.exposed.difference_update(freed.storages)
+
+    def tensor(self, view: events.TensorView) -> torch.Tensor:
+        twin = self.tensors.get(view.id)
+        if twin is None:
+            self.strangers += 1
+            return self.adopt(view, graph.Spoiled(unknown=True))
+        if view.storage in self.exposed and twin.shape == view.data.shape:
+            overwrite(twin, view.data)
+        return twin
+
+    def adopt(self, view: events.TensorView, upstream: graph.Spoiled) -> torch.Tensor:
+        """Give a tensor a twin that is a plain copy, in place of one that a call should have made."""
+        twin = copy_of(view)
+        graph.spoil(twin, upstream)
+        if view.grad is not None and view.is_leaf:
+            set_grad(twin, self.adopt(view.grad, upstream))
+        self.tensors[view.id] = twin
+        return twin
+
+    def translate(self, value: events.Value) -> Any:
+        """A C# value as PyTorch would be given it."""
+        match value:
+            case events.TensorView():
+                return self.tensor(value)
+            case list():
+                return [self.translate(item) for item in value]
+            case tuple():
+                return tuple(self.translate(item) for item in value)
+            case dict():
+                return {key: self.translate(item) for key, item in value.items()}
+            case events.Numbers():
+                return value.data.tolist()
+            case events.Choice():
+                return spelling.choice(value)
+            case events.Listing():
+                return self._listing(value)
+            case events.Callback(key=str(key)):
+                return lambda *arguments: call_program(key, arguments)
+            case events.Callback():
+                raise Unmapped("it is given a delegate whose code is not in the program")
+            case events.Disposed():
+                raise UsesDisposed
+            case events.ObjectView(library=False):
+                return self.objects.get(value.id, value)
+            case events.ObjectView() | events.ModuleView() | events.OptimizerView():
+                if value.id not in self.objects:
+                    raise Unmapped(f"the {value.type} that it uses was made by a call that was not replayed")
+                return self.objects[value.id]
+        return value
+
+    def remember_listing(self, listing: events.Listing, pytorch: list[Any]) -> None:
+        self.objects[listing.id] = Returned(_identities(listing), pytorch)
+
+    def _listing(self, listing: events.Listing) -> list[Any]:
+        # `SGD(model.parameters())` must get what PyTorch's parameters() gave, which may be another list.
+        returned = self.objects.get(listing.id)
+        if isinstance(returned, Returned) and returned.csharp == _identities(listing):
+            return returned.pytorch
+        return [self.translate(item) for item in listing.items]
+
+
+def copy_of(view: events.TensorView) -> torch.Tensor:
+    with torch.inference_mode(view.data.is_inference()), torch.enable_grad():
+        twin = view.data.clone()
+        if view.is_parameter and view.is_leaf:
+            return torch.nn.Parameter(twin, view.requires_grad)
+        twin.requires_grad_(view.requires_grad)
+        return twin if view.is_leaf else twin.clone()
+
+
+def overwrite(twin: torch.Tensor, data: torch.Tensor) -> None:
+    """Change a twin's values behind autograd's back: a new version would break its backward."""
+    if twin.is_meta:
+        return
+    with torch.inference_mode(twin.is_inference()):
+        target = twin.data
+        if target.layout == torch.strided:
+            # An expanded view repeats one element, and refuses to be written as a whole.
+            for dimension, stride in enumerate(target.stride()):
+                if stride == 0 and target.size(dimension) > 1:
+                    target, data = target.narrow(dimension, 0, 1), data.narrow(dimension, 0, 1)
+        target.copy_(data)
+
+
+def set_grad(twin: torch.Tensor, grad: torch.Tensor | None) -> None:
+    """Assign a grad even on another device or of another dtype, which TorchSharp allows and PyTorch does not."""
+    if grad is None or (grad.device, grad.dtype, grad.shape) == (twin.device, twin.dtype, twin.shape):
+        twin.grad = grad
+        return
+    twin.grad = torch.zeros_like(twin)
+    twin.grad.data = grad.detach()
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    """The twin tensors in a translated value, with those of modules and optimizers."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if isinstance(value, torch.nn.Module):
+        return [*value.parameters(), *value.buffers()]
+    if isinstance(value, torch.optim.Optimizer):
+        return [parameter for group in value.param_groups for parameter in group["params"]]
+    if isinstance(value, dict):
+        value = list(value.values())
+    elif isinstance(value, torch.distributions.Distribution):
+        value = list(vars(value).values())
+    return [tensor for item in value for tensor in tensors_in(item)] if isinstance(value, list | tuple) else []
+
+
+def name_of(twin: object, fallback: str) -> str:
+    return notes_of(twin).name or fallback
+
+
+def _identities(listing: events.Listing) -> list[int]:
+    return [getattr(view, "id", 0) for view in events.views_in(listing)]

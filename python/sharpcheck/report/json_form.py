@@ -1,0 +1,67 @@
+"""The report as JSON. The worker also hands its result back in this form."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from sharpcheck.findings import Code, Finding, Item, Unchecked
+from sharpcheck.report.model import Calls, Devices, Problem, ProgramReport, Verdict
+
+FORMAT = 1
+
+type Json = dict[str, Any]
+
+
+def render(reports: list[ProgramReport]) -> str:
+    return json.dumps({"format": FORMAT, "programs": [to_json(report) for report in reports]}, indent=2)
+
+
+def to_json(report: ProgramReport) -> Json:
+    return {
+        "program": report.program,
+        "verdict": report.verdict.value,
+        "message": report.message,
+        "calls": asdict(report.calls),
+        "unchecked": [asdict(each) for each in report.unchecked],
+        "findings": [_finding_to_json(finding) for finding in report.findings],
+        "problems": [asdict(problem) for problem in report.problems],
+        "devices": report.devices and asdict(report.devices),
+        "versions": report.versions,
+    }
+
+
+def from_json(fields: Json) -> ProgramReport:
+    return ProgramReport(
+        fields["program"],
+        Verdict(fields["verdict"]),
+        fields["message"],
+        Calls(**fields["calls"]),
+        tuple(_finding_from_json(finding) for finding in fields["findings"]),
+        tuple(Unchecked(**each) for each in fields["unchecked"]),
+        tuple(Problem(**problem | {"notes": tuple(problem["notes"])}) for problem in fields["problems"]),
+        fields["devices"] and Devices(**fields["devices"]),
+        fields["versions"],
+    )
+
+
+def _finding_to_json(finding: Finding) -> Json:
+    plain = ("file", "line", "column", "cause_line", "subject", "torchsharp", "pytorch", "message", "count")
+    return {
+        "code": finding.code.value,
+        "severity": finding.severity.value,
+        **{name: getattr(finding, name) for name in (*plain, "occurrences", "step", "notes")},
+        "items": [
+            {"subject": item.subject, "torchsharp": item.torchsharp, "pytorch": item.pytorch, "rule": item.rule}
+            for item in finding.items
+        ],
+    }
+
+
+def _finding_from_json(fields: Json) -> Finding:
+    plain = ("file", "line", "column", "message", "cause_line", "step", "occurrences")
+    return Finding(
+        code=Code(fields["code"]),
+        items=tuple(Item(**item) for item in fields["items"]),
+        notes=tuple(fields["notes"]),
+        **{name: fields[name] for name in plain},
+    )

@@ -1,0 +1,96 @@
+"""The result of a run."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+
+from sharpcheck.findings import Finding, Severity, Unchecked
+
+
+class Verdict(enum.StrEnum):
+    AGREES = "agrees"
+    DIFFERS = "differs"
+    REFUSED = "refused"
+    FAILED = "failed"
+    BROKEN = "broken"
+    UNCHECKED = "unchecked"
+    RAN = "ran"
+    """Only from `run`, which has no oracle: the program ended well."""
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self is Verdict.RAN else list(Verdict).index(self)
+
+
+_WORST_FIRST = (Verdict.BROKEN, Verdict.DIFFERS, Verdict.REFUSED, Verdict.FAILED, Verdict.UNCHECKED)
+
+
+@dataclass(frozen=True)
+class Calls:
+    seen: int = 0
+    compared: int = 0
+
+
+@dataclass(frozen=True)
+class Devices:
+    kind: str
+    """`virtual` or `real`."""
+    count: int
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A compiler error, an exception that the program did not catch, or whatever else ended it."""
+
+    message: str
+    line: int | None = None
+    column: int | None = None
+    code: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ProgramReport:
+    program: str
+    verdict: Verdict
+    message: str | None = None
+    """Why the program was refused or did not end well."""
+    calls: Calls = Calls()
+    findings: tuple[Finding, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    devices: Devices | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    output: str | None = field(default=None, repr=False)
+    """What the program wrote to its standard output, if that was captured."""
+    source: str = field(default="", repr=False)
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity is Severity.ERROR)
+
+    @property
+    def warnings(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity is Severity.WARNING)
+
+    @property
+    def exit_code(self) -> int:
+        return self.verdict.exit_code
+
+    def __str__(self) -> str:
+        from sharpcheck.report import text
+
+        return text.render(self)
+
+
+def exit_code_of(reports: list[ProgramReport]) -> int:
+    """One code for several programs."""
+    verdicts = {report.verdict for report in reports}
+    return next((verdict.exit_code for verdict in _WORST_FIRST if verdict in verdicts), 0)
+
+
+def locate(program: str, problem: Problem) -> str:
+    """The problem's first line, as MSBuild would print it."""
+    place = "" if problem.line is None else f"({problem.line},{problem.column or 1})"
+    return f"{program}{place}: error{f' {problem.code}' if problem.code else ''}: {problem.message}"

@@ -1,0 +1,90 @@
+"""The report as text. Each entry begins as MSBuild's do, so that editors link it."""
+
+import re
+from collections.abc import Iterator
+
+from sharpcheck.findings import Code, Finding
+from sharpcheck.report.model import ProgramReport, Verdict, locate
+
+_MOST_ROWS = 12
+_MOST_UNCHECKED = 20
+_WIDEST_SOURCE = 160
+
+# Control and direction characters from the user's program must not reach the terminal as such.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CSHARP_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+
+# Their first line already says all that the table would.
+_WITHOUT_TABLE = (Code.ONLY_TORCHSHARP_THROWS, Code.ONLY_PYTORCH_THROWS, Code.CALLBACKS, Code.RANDOM_STREAM, Code.STATE_DICT_GRAD)
+
+
+def render(report: ProgramReport) -> str:
+    return "\n".join(printable(line) for line in _lines(report))
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def _lines(report: ProgramReport) -> Iterator[str]:
+    source = _CSHARP_LINE_BREAK.split(report.source)
+    for finding in report.findings:
+        yield from _finding(finding, source)
+        yield ""
+    # Where a finding is about the exception that ended the program, it has said all this.
+    thrown = {finding.line for finding in report.findings if finding.code is Code.ONLY_TORCHSHARP_THROWS}
+    for problem in report.problems:
+        if problem.line not in thrown:
+            first, *rest = locate(report.program, problem).split("\n")
+            yield first
+            yield from _quote(source, problem.line)
+            yield from (f"   {note}" for note in (*rest, *problem.notes))
+            yield ""
+    for each in report.unchecked[:_MOST_UNCHECKED]:
+        times = f" ({each.count} times)" if each.count > 1 else ""
+        yield f"{report.program}({each.line},{each.column}): unchecked: {each.call}: {each.reason}{times}"
+    if len(report.unchecked) > _MOST_UNCHECKED:
+        yield f"... and {len(report.unchecked) - _MOST_UNCHECKED} more unchecked places, listed by --format json"
+    yield _summary(report)
+
+
+def _finding(finding: Finding, source: list[str]) -> Iterator[str]:
+    yield f"{finding.file}({finding.line},{finding.column}): {finding.severity} {finding.code}: {finding.message}"
+    yield from _quote(source, finding.line)
+    if finding.code not in _WITHOUT_TABLE:
+        yield from _table(finding)
+    yield from (f"   {note}" for note in finding.notes)
+    if finding.occurrences > 1:
+        yield f"   Seen {finding.occurrences} times" + (f", first in step {finding.step}." if finding.step else ".")
+
+
+def _table(finding: Finding) -> Iterator[str]:
+    rows = [("", "TorchSharp", "PyTorch", "")]
+    for item in finding.items[:_MOST_ROWS]:
+        rule = "" if item.rule == "must be equal" else item.rule
+        rows.append((printable(item.subject), printable(item.torchsharp), printable(item.pytorch), rule))
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    for row in rows:
+        yield ("      " + "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip()
+    if finding.count > _MOST_ROWS:
+        yield f"      ... and {finding.count - _MOST_ROWS} more"
+
+
+def _quote(source: list[str], line: int | None) -> Iterator[str]:
+    if line is not None and 0 < line <= len(source) and (text := source[line - 1].rstrip()):
+        yield f"{line:5} | {text[:_WIDEST_SOURCE]}{'...' if len(text) > _WIDEST_SOURCE else ''}"
+
+
+def _summary(report: ProgramReport) -> str:
+    parts = []
+    if report.calls.seen or report.verdict is Verdict.UNCHECKED:
+        counts = f"{_count(len(report.errors), 'error')}, {_count(len(report.warnings), 'warning')}"
+        parts.append(f"{counts}; {report.calls.compared} of {report.calls.seen} calls compared")
+    if report.devices and report.verdict is not Verdict.REFUSED:
+        parts.append(f"on {_count(report.devices.count, f'{report.devices.kind} GPU')}")
+    reason = f" {report.message}" if report.message and not report.problems else ""
+    return f"{report.program}: {report.verdict}{f' ({", ".join(parts)})' if parts else ''}.{reason}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,26 @@
+"""Decides a program's verdict from what was found and how it ended."""
+
+from dataclasses import replace
+
+from sharpcheck.report.model import Problem, ProgramReport, Verdict, locate
+
+
+def concluded(report: ProgramReport, *, oracle: bool, problem: Problem | None = None) -> ProgramReport:
+    """`problem` is what ended the program, if it did not end well."""
+    if problem is not None:
+        return with_problems(report, Verdict.DIFFERS if report.errors else Verdict.FAILED, [problem])
+    if not oracle:
+        return replace(report, verdict=Verdict.RAN)
+    if report.errors:
+        return replace(report, verdict=Verdict.DIFFERS)
+    if not report.calls.compared:
+        return replace(report, verdict=Verdict.UNCHECKED, message="No call into TorchSharp was compared.")
+    if essential := next((each for each in report.unchecked if each.essential), None):
+        message = f"{essential.call} at line {essential.line} could not be compared."
+        return replace(report, verdict=Verdict.UNCHECKED, message=message)
+    return replace(report, verdict=Verdict.AGREES)
+
+
+def with_problems(report: ProgramReport, verdict: Verdict, problems: list[Problem]) -> ProgramReport:
+    message = "\n".join(line for each in problems for line in (locate(report.program, each), *each.notes))
+    return replace(report, verdict=verdict, message=message, problems=tuple(problems))
