@@ -5,7 +5,7 @@ Importing this package imports neither torch nor .NET. Programs run in a worker 
 
 from sharpcheck.api import compare, run
 from sharpcheck.errors import InstallationError, SharpcheckError, UsageError
-from sharpcheck.findings import Code, Finding, Item, Severity, Unchecked
+from sharpcheck.findings import Code, Finding, Frame, Item, Severity, Unchecked
 from sharpcheck.report.model import Calls, Devices, Problem, ProgramReport, Verdict
 
 __version__ = "0.1.0"
@@ -15,6 +15,7 @@ __all__ = [
     "Code",
     "Devices",
     "Finding",
+    "Frame",
     "InstallationError",
     "Item",
     "Problem",

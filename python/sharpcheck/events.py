@@ -35,10 +35,16 @@ class Site:
     kind: Literal["static", "virtual", "direct", "new", "base_constructor", "constructed"]
     parameters: tuple[Parameter, ...]
     returns: str
+    receiver_type: str = ""
+    """The class of the module, optimizer or other object that it is called on, where that says more than `type`."""
 
     @property
     def has_receiver(self) -> bool:
         return self.kind in ("virtual", "direct")
+
+    @property
+    def member(self) -> str:
+        return f"{self.receiver_type or self.type.removeprefix('TorchSharp.')}.{self.name}".replace("..", ".")
 
     @property
     def title(self) -> str:

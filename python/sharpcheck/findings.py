@@ -71,6 +71,13 @@ class Item:
 
 
 @dataclass(frozen=True)
+class Frame:
+    method: str
+    line: int | None
+    """None in a library, which has no source."""
+
+
+@dataclass(frozen=True)
 class Finding:
     code: Code
     file: str
@@ -84,6 +91,13 @@ class Finding:
     """The training step of the first time, from 1. None before the first backward."""
     occurrences: int = 1
     notes: tuple[str, ...] = ()
+    call: str = ""
+    """The TorchSharp member, such as `torch.nn.init.normal_`. For a module or an optimizer, such as `Adam.step`."""
+    cause_call: str | None = None
+    module: str | None = None
+    """The path of the module in whose call it happened."""
+    stack: tuple[Frame, ...] = ()
+    """The program's call stack, the innermost frame first."""
 
     @property
     def severity(self) -> Severity:

@@ -2,10 +2,6 @@ from collections.abc import Iterator
 
 import pytest
 
-from sharpcheck import devices
-
-devices.install(8)
-
 
 @pytest.fixture(autouse=True)
 def _restore_generators_and_device() -> Iterator[None]:

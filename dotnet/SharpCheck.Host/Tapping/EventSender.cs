@@ -15,6 +15,10 @@ internal sealed class EventSender(Action<string> listener)
 
     public void Return(CallFrame call, object? result, Exception? error) => Send("return", call, values =>
     {
+        if (result is torch.optim.Optimizer made and not TorchSharp.Modules.OptimizerHelper)
+        {
+            OptimizerWriter.RememberParameters(made, call.Arguments.FirstOrDefault());
+        }
         // TorchSharp's own iterators over a module or a scheduler are safe to read. Others may run the program's code.
         var isListing = result is IEnumerable and not (ICollection or string or torch.nn.Module)
             && call.Receiver is torch.nn.Module or torch.optim.lr_scheduler.LRScheduler;

@@ -1,3 +1,5 @@
+using System.Collections;
+using System.Runtime.CompilerServices;
 using TorchSharp.Modules;
 using static TorchSharp.torch.optim;
 
@@ -6,6 +8,15 @@ namespace SharpCheck.Host.Tapping;
 /// <summary>Writes an optimizer's groups, and the parameters that it holds with their state.</summary>
 internal static class OptimizerWriter
 {
+    private static readonly ConditionalWeakTable<Optimizer, List<Parameter>> Given = [];
+
+    /// <summary>A native optimizer prints a warning whenever it is asked for its parameters.</summary>
+    public static void RememberParameters(Optimizer optimizer, object? argument)
+    {
+        var items = (argument as IPrefetched)?.Items ?? argument as IEnumerable ?? Array.Empty<object>();
+        Given.TryAdd(optimizer, [.. items.Cast<object>().Select(item => item is ITuple named ? named[1] : item).OfType<Parameter>()]);
+    }
+
     public static void Write(ValueWriter values, Optimizer optimizer)
     {
         var groups = optimizer.ParamGroups.Cast<ParamGroup>().Select(group =>
@@ -23,7 +34,7 @@ internal static class OptimizerWriter
             ("id", ObjectIds.Of(optimizer)),
             ("type", optimizer.GetType().Name),
             ("groups", groups.ToList()),
-            ("held", Held(values, optimizer).ToList()));
+            ("held", Held(optimizer).ToList()));
     }
 
     public static Dictionary<string, object?> Options(OptimizerOptions options)
@@ -33,12 +44,11 @@ internal static class OptimizerWriter
         return fields;
     }
 
-    private static IEnumerable<(Parameter, Dictionary<string, object?>)> Held(ValueWriter values, Optimizer optimizer)
+    private static IEnumerable<(Parameter, Dictionary<string, object?>)> Held(Optimizer optimizer)
     {
         if (optimizer is not OptimizerHelper)
         {
-            var isDisposed = ((System.Runtime.InteropServices.SafeHandle)Fields.Read(optimizer, "handle")!).IsInvalid;
-            return isDisposed ? [] : optimizer.parameters().Select(parameter => (values.Borrow(parameter), new Dictionary<string, object?>()));
+            return Given.GetValue(optimizer, _ => []).Select(parameter => (parameter, new Dictionary<string, object?>()));
         }
         // A group's own list may be a lazy query, and reading it would run the program's code again.
         var states = (IEnumerable<(IntPtr, OptimizerState State)>)Fields.Read(optimizer, "_state")!;

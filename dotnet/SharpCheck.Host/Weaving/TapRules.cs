@@ -16,7 +16,7 @@ internal static class TapRules
     [
         "NewDisposeScope", "WrappedTensorDisposeScope", "MoveToOuterDisposeScope", "MoveToOtherDisposeScope",
         "DetachFromDisposeScope", "DetatchFromDisposeScope", "get_IsInvalid", "get_TotalCount", "get_PeakCount",
-        "device", "InitializeDevice", "InitializeDeviceType", "TryInitializeDeviceType", "get_name", "set_name", "GetName",
+        "device", "get_CUDA", "get_MPS", "InitializeDevice", "InitializeDeviceType", "TryInitializeDeviceType", "get_name", "set_name", "GetName",
         "ToString", "str", "jlstr", "npstr", "cstr", "metastr", "print", "set_printoptions",
         "get_TensorStringStyle", "set_TensorStringStyle", "get___version__",
     ];

@@ -5,6 +5,7 @@ import importlib
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -51,6 +52,7 @@ def load_tensor_views() -> Any:
 class EventDecoder:
     def __init__(self, sites: Sequence[events.Site]) -> None:
         self._sites = sites
+        self._variants: dict[tuple[events.Site, str], events.Site] = {}
         self._native = load_tensor_views()
         self._events_since_sweep = 0
         self._json = json.JSONDecoder(object_hook=self._value)
@@ -81,7 +83,7 @@ class EventDecoder:
         # This runs on the program's own thread, and libtorch keeps these for each thread.
         modes = events.Modes(torch.is_grad_enabled(), torch.is_inference_mode_enabled())
         if kind == "call":
-            yield events.Call(call, thread, fields["parent"], self._sites[fields["site"]], fields["arguments"], modes)
+            yield events.Call(call, thread, fields["parent"], self._site(fields), fields["arguments"], modes)
         elif kind == "return":
             leaves = sorted(map(_view, self._native.leaves()), key=lambda leaf: leaf.id) if fields["leaves"] else []
             result, arguments = fields["result"], fields["arguments"]
@@ -99,6 +101,16 @@ class EventDecoder:
             tensors, storages = self._native.take_freed()
         if tensors or storages or fields["freed"]:
             yield events.Freed(tensors, storages, fields["freed"])
+
+    def _site(self, fields: Fields) -> events.Site:
+        """One object for each place and class of receiver, since sites are compared by identity."""
+        site, arguments = self._sites[fields["site"]], fields["arguments"]
+        has_owner = site.has_receiver or site.type.endswith(".ModuleExtensionMethods")
+        receiver_type = getattr(arguments[0], "type", "") if has_owner else ""
+        key = (site, receiver_type)
+        if key not in self._variants:
+            self._variants[key] = replace(site, receiver_type=receiver_type)
+        return self._variants[key]
 
     def _value(self, fields: Fields) -> events.Value:
         kind = fields.pop("$", None)

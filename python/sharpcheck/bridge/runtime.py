@@ -74,7 +74,9 @@ class Runtime:
     def inspect(self, torchsharp: files.TorchSharpFiles) -> TorchSharpBuild:
         found = json.loads(self._invoke("InspectTorchSharp", str(torchsharp.assembly)))
         if found is None:
-            raise UsageError(f"--torchsharp: {torchsharp.assembly} is not a build of TorchSharp. Give a TorchSharp.dll.")
+            raise UsageError(
+                f"--torchsharp: {torchsharp.assembly} is not a build of TorchSharp. Give a TorchSharp.dll."
+            )
         return TorchSharpBuild(found["version"], ".".join(found["libtorch"].split(".")[:3]))
 
     def load(self, torchsharp: files.TorchSharpFiles) -> TorchSharpBuild:

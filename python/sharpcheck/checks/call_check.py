@@ -1,5 +1,6 @@
 """Checks one call, from its event through its callbacks to its return."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -8,6 +9,7 @@ from sharpcheck import devices, events
 from sharpcheck.checks import draws, grads, layouts, modules, optimizers, provenance, results, tensors, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.checks.log import Log
+from sharpcheck.checks.streams import Streams
 from sharpcheck.errors import UsageError
 from sharpcheck.findings import Code
 from sharpcheck.replay import graph
@@ -34,9 +36,9 @@ class Throw:
 
 
 class CallCheck:
-    def __init__(self, call: events.Call, twins: Twins, ambient: Ambient, log: Log) -> None:
+    def __init__(self, call: events.Call, twins: Twins, ambient: Ambient, streams: Streams, log: Log) -> None:
         self.site = call.site
-        self._twins, self._ambient, self._log = twins, ambient, log
+        self._twins, self._ambient, self._streams, self._log = twins, ambient, streams, log
         self._comparison = Comparison(twins, call.site)
         self._rule = Rule(nothing)
         self._twin_call: TwinCall | None = None
@@ -68,13 +70,21 @@ class CallCheck:
                 modules.prepare_module(comparison, view)
             elif isinstance(view, events.OptimizerView):
                 optimizers.prepare_optimizer(comparison, view)
-            known = twins.tensor(view) if isinstance(view, events.TensorView) else twins.objects.get(getattr(view, "id", 0))
+            known = (
+                twins.tensor(view) if isinstance(view, events.TensorView) else twins.objects.get(getattr(view, "id", 0))
+            )
             comparison.inputs.append(known)
 
     def _start(self, call: events.Call) -> None:
         receiver = call.arguments[0] if call.site.has_receiver else None
         if call.site.kind != "constructed":
-            self._rule = TABLE.find(call.site, receiver, self._twins.objects.get(receiver.id) if isinstance(receiver, events.ModuleView | events.OptimizerView | events.ObjectView) else None)
+            self._rule = TABLE.find(
+                call.site,
+                receiver,
+                self._twins.objects.get(receiver.id)
+                if isinstance(receiver, events.ModuleView | events.OptimizerView | events.ObjectView)
+                else None,
+            )
         invocation = Invocation(call, self._twins, self._ambient)
         self._comparison.inputs = invocation.inputs
         self._ambient.watch(invocation.devices())
@@ -85,10 +95,9 @@ class CallCheck:
         elif self.effect is Effect.STEP:
             self._weights = optimizers.weights_of(invocation.receiver)
         elif self.effect in (Effect.MOVE, Effect.ZERO_GRAD):
-            try:
+            # What the reference refuses, the twin's call will refuse too.
+            with suppress(UsageError):
                 self._expectation = layouts.Expectation(invocation, self.effect)
-            except UsageError:
-                pass  # The twin's call will be refused too.
         self._twin_call = TwinCall(self._rule, invocation)
 
     def enter(self, event: events.Enter) -> None:
@@ -98,7 +107,7 @@ class CallCheck:
         state = twin_call.state if twin_call else None
         paired = isinstance(state, Paused) and state.key == event.callback and state.receiver in (None, event.receiver)
         if twin_call and isinstance(state, Paused) and paired:
-            self._check_positions(twin_call)
+            self._streams.check(comparison, twin_call)
             if event.optimizer is not None:
                 optimizers.check_parameters(comparison, event.optimizer, self._weights)
             try:
@@ -195,7 +204,9 @@ class CallCheck:
         self._check_defaults(twin_call, state)
         self._check_state(event)
         if outcome is Outcome.SHARES_MEMORY:
-            exposed = [view for view in events.views_in([event.result, event.arguments]) if isinstance(view, events.TensorView)]
+            exposed = [
+                view for view in events.views_in([event.result, event.arguments]) if isinstance(view, events.TensorView)
+            ]
             self._twins.exposed.update(view.storage for view in exposed)
         if isinstance(state.result, ModeScope) and state.result.now != event.modes:
             texts = [f"grad={modes.grad}, inference={modes.inference}" for modes in (event.modes, state.result.now)]
@@ -234,14 +245,7 @@ class CallCheck:
             elif isinstance(view, events.OptimizerView):
                 optimizers.check_optimizer(self._comparison, view, self.effect, self._weights)
             elif isinstance(view, events.ObjectView) and isinstance(view.state, events.TensorView):
-                self._check_generator(view.state.data, self._twins.objects.get(view.id))
-
-    def _check_generator(self, state: torch.Tensor, twin: object) -> None:
-        # The default ones are shared with the program, and are compared as they are rewound.
-        if isinstance(twin, torch.Generator) and twin not in self._ambient.positions():
-            if not torch.equal(state, twin.get_state()):
-                self._comparison.add(Mismatch(Code.RANDOM_STREAM, "the generator's position", "one", "another"))
-                twin.set_state(state.clone())
+                self._streams.check_own(self._comparison, view.state.data, self._twins.objects.get(view.id))
 
     def _check_defaults(self, twin_call: TwinCall, state: Finished) -> None:
         for default in twin_call.invocation.different_defaults:
@@ -251,15 +255,9 @@ class CallCheck:
                 notes_of(state.result).cause = self.site
                 notes_of(state.result).standing.add(f"default {default.name}")
 
-    def _check_positions(self, twin_call: TwinCall) -> bool:
-        same = same_positions(twin_call.positions_after, self._ambient.positions())
-        if not same:
-            self._comparison.add(Mismatch(Code.RANDOM_STREAM, "the generator's position", "one", "another"))
-        return same
-
     def _judge_draws(self, twin_call: TwinCall) -> None:
         comparison = self._comparison
-        same_stream = self._check_positions(twin_call)
+        same_stream = self._streams.check(comparison, twin_call)
         errors = comparison.errors
         if not errors or not twin_call.is_inline or any(each.code not in _DRAWN for each in errors):
             return
@@ -297,7 +295,11 @@ class CallCheck:
             twin_call.abandon("autograd's threads reached the custom functions in another order than the twin")
             return
         done = self._callbacks - ("ends" not in csharp)
-        pytorch = f"call {done + 1} goes to {_callback_name(state.key)}" if isinstance(state, Paused) else f"it ends after {done} calls"
+        pytorch = (
+            f"call {done + 1} goes to {_callback_name(state.key)}"
+            if isinstance(state, Paused)
+            else f"it ends after {done} calls"
+        )
         self._comparison.add(Mismatch(Code.CALLBACKS, "callbacks", csharp, pytorch))
         twin_call.abandon("the two sides call back differently")
 

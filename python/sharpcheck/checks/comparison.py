@@ -1,6 +1,6 @@
 """What is gathered while the two sides of one call are compared."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ class Mismatch:
     subject: str
     torchsharp: str
     pytorch: str
+    _: KW_ONLY
     rule: str = "must be equal"
     twin: Any = None
     """The twin that it is about. A warning tags that twin, and an error looks there for its cause."""

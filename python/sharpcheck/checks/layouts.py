@@ -33,7 +33,7 @@ class Expectation:
         if effect is Effect.MOVE:
             self._layout = reference.after_move(self._twins_layout(), *move_target(call))
         else:
-            set_to_none = call["set_to_none"] if "set_to_none" in call else True
+            set_to_none = call.get("set_to_none", True)
             self._layout = reference.after_zero_grad(self._twins_layout(), set_to_none)
 
     def check(self, comparison: Comparison, view: events.ModuleView | events.OptimizerView) -> None:
@@ -53,7 +53,9 @@ class Expectation:
     def _pairs(self, comparison: Comparison, root: events.ModuleView | events.OptimizerView) -> Pairs:
         twins, pairs = comparison.twins, {}
         if isinstance(root, events.OptimizerView):
-            views = {id(twins.tensors.get(view.id)): view for view, _ in root.held if isinstance(view, events.TensorView)}
+            views = {
+                id(twins.tensors.get(view.id)): view for view, _ in root.held if isinstance(view, events.TensorView)
+            }
             held = enumerate(tensors_in(self._twin))
             return {str(index): (views[id(twin)], twin) for index, twin in held if id(twin) in views}
         for path, module, parts in registration.walk(root, twins):
@@ -73,11 +75,13 @@ def _slot(expected: reference.Slot, view: events.TensorView) -> reference.Slot:
         reference.Placement.of(view.data),
         view.requires_grad,
         view.is_leaf,
-        grad and reference.Grad.of(grad.data, grad.id),
+        reference.Grad.of(grad.data, grad.id) if grad else None,
     )
 
 
-def _report(comparison: Comparison, violation: reference.Violation, view: events.TensorView, twin: torch.Tensor) -> None:
+def _report(
+    comparison: Comparison, violation: reference.Violation, view: events.TensorView, twin: torch.Tensor
+) -> None:
     notes = notes_of(twin)
     name = notes.name or (f"parameter {violation.name}" if violation.name.isdigit() else violation.name)
     if violation.aspect is Aspect.CLEARING:
@@ -96,6 +100,6 @@ def _report(comparison: Comparison, violation: reference.Violation, view: events
     if code is Code.SHARING:
         comparison.warn(mismatch, "sharing")
         return
-    sides = (view.grad and view.grad.data, twin.grad) if violation.of_grad else (view.data, twin)
+    sides = (view.grad.data if view.grad else None, twin.grad) if violation.of_grad else (view.data, twin)
     mismatch.values = (snapshot(sides[0]), snapshot(sides[1]))
     comparison.add(mismatch)

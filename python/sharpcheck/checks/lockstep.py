@@ -5,6 +5,7 @@ from collections import Counter
 from sharpcheck import events
 from sharpcheck.checks.call_check import CallCheck, Throw
 from sharpcheck.checks.log import Log
+from sharpcheck.checks.streams import Streams
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.twins import Twins
@@ -17,6 +18,7 @@ class Lockstep:
         self._log = log
         self._twins = Twins()
         self._ambient = Ambient()
+        self._streams = Streams(self._ambient)
         self._open: dict[int, CallCheck] = {}
         self._throws: dict[int, Throw] = {}
         self._steps: Counter[int] = Counter()
@@ -33,7 +35,7 @@ class Lockstep:
         match event:
             case events.Call():
                 self.last_site = event.site
-                check = self._open[event.id] = CallCheck(event, self._twins, self._ambient, self._log)
+                check = self._open[event.id] = CallCheck(event, self._twins, self._ambient, self._streams, self._log)
                 if check.effect is Effect.BACKWARD:
                     self._log.step = self._log.step or 1
             case events.Enter():

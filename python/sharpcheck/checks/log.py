@@ -55,12 +55,14 @@ class Log:
             if errors and where is site:
                 notes.append(f"Also, {wording.message(site, alike, is_move)}.")
             else:
-                self._add(where, alike, None, is_move, ())
+                self._add(where, alike, alike[0].cause if code is Code.RANDOM_STREAM else None, is_move, ())
         if errors:
             cause = next((each.cause for each in errors if each.cause), cause)
             self._add(site, errors, cause if cause is not site else None, is_move, notes)
 
-    def _add(self, site: Site, mismatches: list[Mismatch], cause: Site | None, is_move: bool, notes: Sequence[str]) -> None:
+    def _add(
+        self, site: Site, mismatches: list[Mismatch], cause: Site | None, is_move: bool, notes: Sequence[str]
+    ) -> None:
         first = mismatches[0]
         # Once the streams have parted, every later draw would say so again.
         key = (first.code, 0 if first.code is Code.RANDOM_STREAM else site.line)
@@ -78,10 +80,14 @@ class Log:
             site.line,
             site.column,
             wording.message(site, mismatches, is_move),
-            tuple(Item(each.subject, each.torchsharp, each.pytorch, each.rule, self._arrays(each)) for each in mismatches),
+            tuple(
+                Item(each.subject, each.torchsharp, each.pytorch, each.rule, self._arrays(each)) for each in mismatches
+            ),
             cause.line if cause else None,
             self.step,
             notes=tuple(notes),
+            call=site.member,
+            cause_call=cause.member if cause else None,
         )
         self._changed()
 

@@ -1,7 +1,7 @@
 """Compares an optimizer with its twin: its options, the parameters that it holds, their updates, and its state."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -57,7 +57,7 @@ def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: 
 
 
 def check_parameters(comparison: Comparison, view: events.OptimizerView, before: Weights | None) -> None:
-    """After a step it is the update that is judged: at a rate of 1e-3, rounding of the weights would hide a 1% error."""
+    """After a step the update is judged: at a rate of 1e-3, rounding of the weights would hide a 1% error."""
     held = list(_held(comparison, view))
 
     @cache
@@ -65,14 +65,15 @@ def check_parameters(comparison: Comparison, view: events.OptimizerView, before:
         assert before is not None
         return max(values.largest(each.detach() - before[id(each)]) for _, _, each, _ in held if id(each) in before)
 
+    def tolerance_after(old: torch.Tensor) -> values.Tolerance:
+        return values.Tolerance(largest_update(), before=old)
+
     for name, parameter_view, parameter, _ in held:
         if before is None or id(parameter) not in before:
             tensors.check_state(comparison, name, parameter_view, parameter)
             continue
 
-        def tolerance(old: torch.Tensor = before[id(parameter)]) -> values.Tolerance:
-            return values.Tolerance(largest_update(), before=old)
-
+        tolerance = partial(tolerance_after, before[id(parameter)])
         found = len(comparison.mismatches)
         grad_cause = notes_of(parameter).grad_cause
         tensors.check_state(comparison, name, parameter_view, parameter, tensors.Role.UPDATED, tolerance)
@@ -90,7 +91,9 @@ def _held(
                 yield notes_of(parameter).name or f"parameter {index}", parameter_view, parameter, state
 
 
-def _check_options(comparison: Comparison, view: events.OptimizerView, twin: torch.optim.Optimizer, effect: Effect) -> None:
+def _check_options(
+    comparison: Comparison, view: events.OptimizerView, twin: torch.optim.Optimizer, effect: Effect
+) -> None:
     is_new = not notes_of(twin).last_seen or comparison.site.name == "add_param_group"
     for index, (group_view, group) in enumerate(zip(view.groups, twin.param_groups, strict=False)):
         for name, value in group_view.options.items():
@@ -146,7 +149,11 @@ def _adopt_state(state: dict[str, Any], twin: torch.optim.Optimizer, parameter: 
         old = own.get(key)
         if not isinstance(value, events.TensorView):
             own[key] = torch.tensor(float(value), device="cpu" if old is None else old.device)
-        elif old is not None and (old.shape, old.dtype, old.device) == (value.data.shape, value.data.dtype, value.data.device):
+        elif old is not None and (old.shape, old.dtype, old.device) == (
+            value.data.shape,
+            value.data.dtype,
+            value.data.device,
+        ):
             overwrite(old, value.data)
         else:
             own[key] = value.data.clone()

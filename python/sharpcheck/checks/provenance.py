@@ -17,7 +17,11 @@ _MOST_LISTED = 8
 def trace_results(comparison: Comparison, event: events.Return) -> None:
     known = comparison.twins.tensors
     inputs, results = (
-        [(view, known[view.id]) for view in events.views_in(side) if isinstance(view, events.TensorView) and view.id in known]
+        [
+            (view, known[view.id])
+            for view in events.views_in(side)
+            if isinstance(view, events.TensorView) and view.id in known
+        ]
         for side in (event.arguments, event.result)
     )
     for view, twin in results:

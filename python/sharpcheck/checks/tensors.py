@@ -58,7 +58,8 @@ def difference(
         return None
     else:
         code, csharp, pytorch, rule = value_code, gap.torchsharp, gap.pytorch, gap.rule
-    return Mismatch(code, subject, csharp, pytorch, rule, twin, (snapshot(data), snapshot(twin)), notes_of(twin).cause)
+    both = (snapshot(data), snapshot(twin))
+    return Mismatch(code, subject, csharp, pytorch, rule=rule, twin=twin, values=both, cause=notes_of(twin).cause)
 
 
 def check_state(
@@ -94,7 +95,11 @@ def is_superseded(view: TensorView, twin: torch.Tensor) -> bool:
 
 
 def check_grad(
-    comparison: Comparison, subject: str, view: TensorView, twin: torch.Tensor, tolerance: LazyTolerance = values.Tolerance
+    comparison: Comparison,
+    subject: str,
+    view: TensorView,
+    twin: torch.Tensor,
+    tolerance: LazyTolerance = values.Tolerance,
 ) -> None:
     notes, subject = notes_of(twin), f"{subject}.grad"
     csharp, pytorch = view.grad, twin.grad if twin.is_leaf or twin.retains_grad else None
@@ -110,8 +115,10 @@ def check_grad(
         if is_zero and notes.grad_cause is not None and not comparison.adopting:
             return
         texts = ["None" if side is None else "zeros" if is_zero else "values" for side in (csharp, pytorch)]
-        both = (snapshot(csharp and csharp.data), snapshot(pytorch))
-        mismatch = Mismatch(Code.ZEROS_FOR_NONE if is_zero else Code.GRAD_VALUE, subject, *texts, twin=twin, values=both)
+        both = (snapshot(csharp.data if csharp else None), snapshot(pytorch))
+        mismatch = Mismatch(
+            Code.ZEROS_FOR_NONE if is_zero else Code.GRAD_VALUE, subject, *texts, twin=twin, values=both
+        )
 
     if mismatch is None:
         notes.grad_cause = None
@@ -144,7 +151,11 @@ def _take_over(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> 
     same_structure = (data.shape, data.dtype, data.device) == (twin.shape, twin.dtype, twin.device)
     # Such a twin also stands for another C# tensor, which is not wrong.
     is_shared = is_superseded(view, twin) or ("sharing" in notes.standing and notes.current_id is None)
-    if is_shared or not (same_structure or twin.is_leaf) or (view.requires_grad != twin.requires_grad and not (twin.is_leaf and view.is_leaf)):
+    if (
+        is_shared
+        or not (same_structure or twin.is_leaf)
+        or (view.requires_grad != twin.requires_grad and not (twin.is_leaf and view.is_leaf))
+    ):
         return comparison.twins.adopt(view, comparison.upstream)
     if same_structure:
         overwrite(twin, data)

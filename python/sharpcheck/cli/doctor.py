@@ -13,7 +13,9 @@ _PATIENCE_SECONDS = 120
 
 def main(options: argparse.Namespace) -> int:
     # In a child, so that a library which crashes as it loads still leaves the lines before it.
-    process = system.start("sharpcheck.worker.probe", str(options.devices), options.torchsharp or "", stdout=subprocess.PIPE)
+    process = system.start(
+        "sharpcheck.worker.probe", str(options.devices), options.torchsharp or "", stdout=subprocess.PIPE
+    )
     try:
         output, _ = process.communicate(timeout=_PATIENCE_SECONDS)
     except subprocess.TimeoutExpired as expired:

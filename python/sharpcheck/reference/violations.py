@@ -45,8 +45,12 @@ def violations(expected: Layout, actual: Layout, *, same_objects: bool = True) -
     """
     wanted = {slot.name: slot for slot in expected.slots}
     found = {slot.name: slot for slot in actual.slots}
-    broken = [Violation(name, Aspect.PRESENCE, slot.kind, "absent") for name, slot in wanted.items() if name not in found]
-    broken += [Violation(name, Aspect.PRESENCE, "absent", slot.kind) for name, slot in found.items() if name not in wanted]
+    broken = [
+        Violation(name, Aspect.PRESENCE, slot.kind, "absent") for name, slot in wanted.items() if name not in found
+    ]
+    broken += [
+        Violation(name, Aspect.PRESENCE, "absent", slot.kind) for name, slot in found.items() if name not in wanted
+    ]
     shared = [name for name in wanted if name in found]
     wanted_ties, found_ties = _ties(wanted, shared), _ties(found, shared)
     for name in shared:

@@ -13,7 +13,7 @@ type Positions = dict[torch.Generator, torch.Tensor]
 
 @dataclass(frozen=True)
 class ModeScope:
-    """The twin of `using (no_grad())`. C# sets the modes that both sides run under, and this says what they should be."""
+    """The twin of `using (no_grad())`. C# sets the modes for both sides, and this says what they should be."""
 
     now: Modes
     after: Modes
@@ -38,6 +38,9 @@ class Ambient:
 
     def watch_all(self) -> None:
         self.watch(torch.device("cuda", index) for index in range(torch.cuda.device_count()))
+
+    def is_default(self, generator: torch.Generator) -> bool:
+        return generator in self._generators.values()
 
     def positions(self) -> Positions:
         return {generator: generator.get_state() for generator in self._generators.values()}

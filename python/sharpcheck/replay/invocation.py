@@ -85,9 +85,13 @@ class Invocation:
                 return argument
         raise Unmapped(f"this overload has no parameter {name}")
 
+    def get(self, name: str, default: Any = None) -> Any:
+        """The value of an argument, if it was given."""
+        return self.find(name).value if name in self else default
+
     def take(self, name: str) -> Any:
         """Remove an argument. Its value is returned if it was given."""
-        value = self[name] if name in self else None
+        value = self.get(name)
         self.drop(name)
         return value
 
@@ -99,7 +103,9 @@ class Invocation:
         self.arguments = [argument for argument in self.arguments if argument.name not in names]
 
     def rename(self, **names: str) -> None:
-        self.arguments = [replace(argument, name=names.get(argument.name, argument.name)) for argument in self.arguments]
+        self.arguments = [
+            replace(argument, name=names.get(argument.name, argument.name)) for argument in self.arguments
+        ]
 
     def gather(self, name: str, *parts: str) -> None:
         """Make one tuple of arguments that C# takes one by one, such as `rows, columns`."""
@@ -112,7 +118,9 @@ class Invocation:
                 written=any(argument.written for argument in found),
             )
             self.arguments[self.arguments.index(found[0])] = whole
-            self.arguments = [argument for argument in self.arguments if argument is whole or argument.name not in parts]
+            self.arguments = [
+                argument for argument in self.arguments if argument is whole or argument.name not in parts
+            ]
 
     def call(self, function: Callable[..., Any], *leading: Any, **extra: Any) -> Any:
         """Call PyTorch with the arguments that the program wrote, and no others.
@@ -153,7 +161,9 @@ class Invocation:
         could_be_default = parameter.default is None or value == parameter.default
         written = not (parameter.omitted and could_be_default)
         certain = parameter.omitted is not None or not could_be_default
-        return Argument(parameter.name, value, parameter.type, parameter.optional, written, parameter.default, raw, certain)
+        return Argument(
+            parameter.name, value, parameter.type, parameter.optional, written, parameter.default, raw, certain
+        )
 
     def _compare_defaults(self, function: Callable[..., Any]) -> None:
         defaults = _plain_defaults(function) if inspect.isfunction(function) or inspect.isclass(function) else {}

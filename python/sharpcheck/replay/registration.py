@@ -109,7 +109,9 @@ def _parts(view: events.ModuleView) -> Parts:
 def _registered_ids(view: events.ModuleView) -> tuple[set[int], set[int]]:
     """A field may be a second way to reach something that is registered further down."""
     modules = {view.id}
-    tensors = {each.id for each in (*view.parameters.values(), *view.buffers.values()) if isinstance(each, events.TensorView)}
+    tensors = {
+        each.id for each in (*view.parameters.values(), *view.buffers.values()) if isinstance(each, events.TensorView)
+    }
     for child in view.children.values():
         below = _registered_ids(child)
         modules |= below[0]

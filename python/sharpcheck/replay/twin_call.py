@@ -1,4 +1,4 @@
-"""The twin of one call, run a stretch at a time: from the call or a callback's exit, to the next callback or the end."""
+"""The twin of one call, run a stretch at a time: up to each callback, and then to its end."""
 
 from collections.abc import Callable
 from typing import Any
@@ -74,4 +74,6 @@ def _classify(error: Exception) -> Exception:
         return Unmapped(str(error).splitlines()[0])
     if isinstance(error, _REFUSALS):
         return error
-    return Unmapped(f"the mapping does not fit this overload ({type(error).__name__}: {str(error).partition(chr(10))[0]})")
+    return Unmapped(
+        f"the mapping does not fit this overload ({type(error).__name__}: {str(error).partition(chr(10))[0]})"
+    )

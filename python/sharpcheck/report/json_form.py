@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from sharpcheck.findings import Code, Finding, Item, Unchecked
+from sharpcheck.findings import Code, Finding, Frame, Item, Unchecked
 from sharpcheck.report.model import Calls, Devices, Problem, ProgramReport, Verdict
 
 FORMAT = 1
@@ -49,7 +49,11 @@ def _finding_to_json(finding: Finding) -> Json:
     return {
         "code": finding.code.value,
         "severity": finding.severity.value,
-        **{name: getattr(finding, name) for name in (*plain, "occurrences", "step", "notes")},
+        **{
+            name: getattr(finding, name)
+            for name in (*plain, "occurrences", "step", "notes", "call", "cause_call", "module")
+        },
+        "stack": [asdict(frame) for frame in finding.stack],
         "items": [
             {"subject": item.subject, "torchsharp": item.torchsharp, "pytorch": item.pytorch, "rule": item.rule}
             for item in finding.items
@@ -58,10 +62,11 @@ def _finding_to_json(finding: Finding) -> Json:
 
 
 def _finding_from_json(fields: Json) -> Finding:
-    plain = ("file", "line", "column", "message", "cause_line", "step", "occurrences")
+    plain = ("file", "line", "column", "message", "cause_line", "step", "occurrences", "call", "cause_call", "module")
     return Finding(
         code=Code(fields["code"]),
         items=tuple(Item(**item) for item in fields["items"]),
         notes=tuple(fields["notes"]),
+        stack=tuple(Frame(**frame) for frame in fields["stack"]),
         **{name: fields[name] for name in plain},
     )

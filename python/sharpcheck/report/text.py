@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from sharpcheck.findings import Code, Finding
 from sharpcheck.report.model import ProgramReport, Verdict, locate
 
-_MOST_ROWS = 12
+_MOST_ROWS = 8
+_MOST_FRAMES = 8
 _MOST_UNCHECKED = 20
 _WIDEST_SOURCE = 160
 
@@ -15,7 +16,13 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e
 _CSHARP_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 
 # Their first line already says all that the table would.
-_WITHOUT_TABLE = (Code.ONLY_TORCHSHARP_THROWS, Code.ONLY_PYTORCH_THROWS, Code.CALLBACKS, Code.RANDOM_STREAM, Code.STATE_DICT_GRAD)
+_WITHOUT_TABLE = (
+    Code.ONLY_TORCHSHARP_THROWS,
+    Code.ONLY_PYTORCH_THROWS,
+    Code.CALLBACKS,
+    Code.RANDOM_STREAM,
+    Code.STATE_DICT_GRAD,
+)
 
 
 def render(report: ProgramReport) -> str:
@@ -54,8 +61,15 @@ def _finding(finding: Finding, source: list[str]) -> Iterator[str]:
     if finding.code not in _WITHOUT_TABLE:
         yield from _table(finding)
     yield from (f"   {note}" for note in finding.notes)
+    context = [f"in {finding.module}"] if finding.module else []
+    context += [f"in step {finding.step}"] if finding.step else []
     if finding.occurrences > 1:
-        yield f"   Seen {finding.occurrences} times" + (f", first in step {finding.step}." if finding.step else ".")
+        yield f"   Seen {finding.occurrences} times{', first ' if context else ''}{', '.join(context)}."
+    elif context:
+        yield f"   Seen {', '.join(context)}."
+    if len(finding.stack) > 1:
+        for frame in finding.stack[:_MOST_FRAMES]:
+            yield f"     at {frame.method}" + (f", line {frame.line}" if frame.line else "")
 
 
 def _table(finding: Finding) -> Iterator[str]:

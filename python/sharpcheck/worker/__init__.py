@@ -1,1 +1,1 @@
-"""Runs one program in a child process. .NET cannot be restarted, the device count is fixed at load, and programs crash."""
+"""Runs one program in a child process: .NET cannot restart, the device count is fixed at load, and programs crash."""

@@ -33,7 +33,10 @@ def main() -> NoReturn:
     except ImportError as error:
         outcome, message = Verdict.BROKEN, f"{error}. Run `sharpcheck doctor` to check the installation."
     except Exception:
-        outcome, message = Verdict.BROKEN, f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc()}"
+        outcome, message = (
+            Verdict.BROKEN,
+            f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc()}",
+        )
     report = verdict.with_problems(ProgramReport(job.program, outcome), outcome, [Problem(message.rstrip())])
     exchange.write_report(report, final=True)
     os._exit(0)

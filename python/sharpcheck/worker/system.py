@@ -17,7 +17,9 @@ def start(module: str, *arguments: str, stdout: IO[Any] | int | None) -> subproc
     """Start one of sharpcheck's modules in a process group of its own."""
     # -P keeps the user's folder off the import path, where a stray torch.py or random.py would be imported.
     package_root = str(Path(__file__).parents[2])
-    launcher = f"import sys, runpy; sys.path.append({package_root!r}); runpy.run_module({module!r}, run_name='__main__')"
+    launcher = (
+        f"import sys, runpy; sys.path.append({package_root!r}); runpy.run_module({module!r}, run_name='__main__')"
+    )
     return subprocess.Popen([sys.executable, "-P", "-c", launcher, *arguments], stdout=stdout, start_new_session=True)
 
 

@@ -48,8 +48,14 @@ class _ManyOutputs(torch.autograd.Function):
 
 _FUNCTIONS = "torch.autograd.SingleTensorFunction torch.autograd.MultiTensorFunction"
 _CONTEXT = "torch.autograd.AutogradContext"
-rows.add(_FUNCTIONS.split()[0], "apply", lambda call: _SingleOutput.apply(*call["vars"]), calls_back=always)
-rows.add(_FUNCTIONS.split()[1], "apply", lambda call: _ManyOutputs.apply(*call["vars"]), calls_back=always)
+
+
+@rows.row(_FUNCTIONS, "apply", calls_back=always)
+def _apply(call: Invocation) -> Any:
+    function: Any = _SingleOutput if call.site.type.endswith("SingleTensorFunction") else _ManyOutputs
+    return function.apply(*call["vars"])
+
+
 rows.add(_FUNCTIONS, ".ctor", nothing, effect=Effect.HOUSEKEEPING)
 rows.add(
     _CONTEXT,

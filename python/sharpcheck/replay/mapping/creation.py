@@ -39,7 +39,11 @@ def _take_size(call: Invocation) -> list[int] | None:
 
 def _sized(call: Invocation) -> Any:
     name, size = call.site.name, _take_size(call)
-    function = lookup(name if name.startswith("new_") else f"new_{name}", call.receiver) if call.site.has_receiver else lookup(name, torch)
+    function = (
+        lookup(name if name.startswith("new_") else f"new_{name}", call.receiver)
+        if call.site.has_receiver
+        else lookup(name, torch)
+    )
     call.rename(value="fill_value")
     return call.call(function, size)
 

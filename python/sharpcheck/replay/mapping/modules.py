@@ -53,7 +53,7 @@ def move_target(call: Invocation) -> tuple[torch.device | None, torch.dtype | No
     if name == "cpu":
         return torch.device("cpu"), None
     if name == "cuda":
-        return torch.device("cuda", None if arguments[0] < 0 else arguments[0]), None
+        return torch.device("cuda" if arguments[0] < 0 else f"cuda:{arguments[0]}"), None
     if name not in ("to", "_to"):
         return None, {"byte": torch.uint8, "char": torch.int8}.get(name) or getattr(torch, name)
     if isinstance(arguments[0], torch.Tensor):

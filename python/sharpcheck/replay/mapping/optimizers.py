@@ -14,7 +14,20 @@ from sharpcheck.replay.notes import notes_of
 
 rows = Table()
 
-_NAMES = ("SGD", "ASGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Adagrad", "Adadelta", "RMSProp", "Rprop", "LBFGS")
+_NAMES = (
+    "SGD",
+    "ASGD",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "NAdam",
+    "RAdam",
+    "Adagrad",
+    "Adadelta",
+    "RMSProp",
+    "Rprop",
+    "LBFGS",
+)
 _GROUPS = " ".join(f"Modules.{name}.ParamGroup" for name in _NAMES)
 
 
@@ -90,7 +103,9 @@ rows.add("Optimizer", "zero_grad", member, effect=Effect.ZERO_GRAD)
 rows.add("Optimizer", "add_param_group", member)
 rows.add("Optimizer", "get_ParamGroups", lambda call: call.receiver.param_groups)
 rows.add("Optimizer", "parameters", nothing, effect=Effect.HOUSEKEEPING)
-rows.add("Optimizer", "Dispose", lambda call: setattr(notes_of(call.receiver), "disposed", True), effect=Effect.HOUSEKEEPING)
+rows.add(
+    "Optimizer", "Dispose", lambda call: setattr(notes_of(call.receiver), "disposed", True), effect=Effect.HOUSEKEEPING
+)
 
 
 @rows.row("Optimizer", "to", outcome=Outcome.UNRELATED)

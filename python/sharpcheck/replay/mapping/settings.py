@@ -43,8 +43,8 @@ rows.add("torch", "get_default_device", lambda call: call.ambient.default_device
 rows.add("torch.cuda", "is_available device_count is_cudnn_available synchronize", nothing, effect=Effect.HOUSEKEEPING)
 rows.add(
     "torch",
-    "cuda_is_available mps_is_available get_num_threads set_num_threads get_num_interop_threads set_num_interop_threads "
-    "get_CurrentDisposeScope CheckForErrors",
+    "cuda_is_available mps_is_available get_num_threads set_num_threads get_num_interop_threads "
+    "set_num_interop_threads get_CurrentDisposeScope CheckForErrors",
     nothing,
     effect=Effect.HOUSEKEEPING,
 )

@@ -45,6 +45,7 @@ def _type(call: Invocation) -> Any:
 rows.add(_TENSOR, "get_Dimensions", positional(torch.Tensor.dim))
 rows.add(_TENSOR, "get_NumberOfElements", positional(torch.Tensor.numel))
 rows.add(_TENSOR, "get_ElementSize", positional(torch.Tensor.element_size))
+rows.add(_TENSOR, "get_device", lambda call: call.receiver.device)
 rows.add(_TENSOR, "get_device_type", lambda call: call.receiver.device.type)
 rows.add(_TENSOR, "get_device_index", positional(torch.Tensor.get_device))
 rows.add(_TENSOR, "is_integral", lambda call: not (call.receiver.is_floating_point() or call.receiver.is_complex()))
