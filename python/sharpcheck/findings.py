@@ -78,6 +78,18 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class KnownDifference:
+    """What the catalogue says about a finding."""
+
+    id: str
+    title: str
+    kind: str
+    """`bug` (TorchSharp's), `default` (a different default) or `trap` (a usage trap)."""
+    explanation: str
+    advice: str
+
+
+@dataclass(frozen=True)
 class Finding:
     code: Code
     file: str
@@ -98,6 +110,8 @@ class Finding:
     """The path of the module in whose call it happened."""
     stack: tuple[Frame, ...] = ()
     """The program's call stack, the innermost frame first."""
+    known: tuple[KnownDifference, ...] = ()
+    """The catalogue's entries that match it. They are added after the run."""
 
     @property
     def severity(self) -> Severity:
