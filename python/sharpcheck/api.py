@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from sharpcheck import devices as virtual_devices
-from sharpcheck.bridge.files import find_torchsharp
+from sharpcheck.bridge.files import find_reference, find_torchsharp
 from sharpcheck.errors import UsageError
 from sharpcheck.program.source import read_source
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
@@ -31,6 +31,7 @@ def compare(
     arguments: Sequence[str] = (),
     devices: DeviceChoice = DEFAULT_DEVICES,
     torchsharp: StrPath | None = None,
+    references: Sequence[StrPath] = (),
     timeout: float | None = None,
     output: Output = "capture",
     keep_values: bool = True,
@@ -44,11 +45,14 @@ def compare(
         arguments: Given to the program.
         devices: How many virtual GPUs it gets, or "real" for the machine's own.
         torchsharp: A TorchSharp.dll, or a folder that holds one, to use in place of NuGet's.
+        references: Other assemblies that it uses. Those that are built on TorchSharp are traced like its own code.
         timeout: Seconds after which it is stopped.
         output: Where its standard output goes. Captured output is the report's `output`.
         keep_values: Whether findings keep their tensors, for `Finding.arrays()`.
     """
-    return _execute(path, arguments, devices, torchsharp, timeout, output, oracle=True, keep_values=keep_values)
+    return _execute(
+        path, arguments, devices, torchsharp, references, timeout, output, oracle=True, keep_values=keep_values
+    )
 
 
 def run(
@@ -57,11 +61,12 @@ def run(
     arguments: Sequence[str] = (),
     devices: DeviceChoice = DEFAULT_DEVICES,
     torchsharp: StrPath | None = None,
+    references: Sequence[StrPath] = (),
     timeout: float | None = None,
     output: Output = "capture",
 ) -> ProgramReport:
     """Run a C# program on virtual GPUs, with no oracle. The options are those of `compare`."""
-    return _execute(path, arguments, devices, torchsharp, timeout, output, oracle=False, keep_values=False)
+    return _execute(path, arguments, devices, torchsharp, references, timeout, output, oracle=False, keep_values=False)
 
 
 def _execute(
@@ -69,6 +74,7 @@ def _execute(
     arguments: Sequence[str],
     devices: DeviceChoice,
     torchsharp: StrPath | None,
+    references: Sequence[StrPath],
     timeout: float | None,
     output: Output,
     *,
@@ -76,13 +82,14 @@ def _execute(
     keep_values: bool,
 ) -> ProgramReport:
     _check_options(arguments, devices, torchsharp, timeout, output)
+    libraries = [str(find_reference(Path(reference))) for reference in references]
     program = os.fspath(path)
     try:
         source = read_source(Path(program))
     except UsageError as error:
         return verdict.with_problems(ProgramReport(program, Verdict.REFUSED), Verdict.REFUSED, [Problem(str(error))])
     build = None if torchsharp is None else os.fspath(torchsharp)
-    job = Job(program, source, list(arguments), oracle, devices, build, keep_values)
+    job = Job(program, source, list(arguments), oracle, devices, build, libraries, keep_values)
     if output != "capture":
         sys.stdout.flush()
         return run_job(job, timeout, stdout=None if output == "stdout" else 2)

@@ -129,10 +129,11 @@ def _key(key: events.Value) -> events.Value:
 
 
 def _device(fields: Fields) -> torch.device | events.Choice:
+    name = fields["type"].lower() + ("" if fields["index"] < 0 else f":{fields['index']}")
     try:
-        return torch.device(fields["type"].lower(), None if fields["index"] < 0 else fields["index"])
+        return torch.device(name)
     except RuntimeError:
-        return events.Choice("Device", f"{fields['type']}:{fields['index']}")
+        return events.Choice("Device", name)
 
 
 def _optimizer(fields: Fields) -> events.OptimizerView:

@@ -33,3 +33,15 @@ def find_torchsharp(choice: Path | None) -> TorchSharpFiles:
     beside = (assembly.parent / _NATIVE, assembly.parent / "runtimes" / "linux-x64" / "native" / _NATIVE)
     native = next((path for path in beside if path.is_file()), None)
     return TorchSharpFiles(assembly.absolute(), (native or built_file(HOST / _NATIVE)).absolute())
+
+
+def find_reference(path: Path) -> Path:
+    if not path.is_file():
+        raise UsageError(f"--reference: there is no file {path}. Give the path of a .dll.")
+    return path.absolute()
+
+
+def companions(torchsharp: TorchSharpFiles) -> list[Path]:
+    """The libraries that a program can use with no --reference. A build of TorchSharp may bring its own."""
+    name = "TorchVision.dll"
+    return [path for path in (torchsharp.assembly.parent / name, HOST / name) if path.is_file()][:1]

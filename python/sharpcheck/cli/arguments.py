@@ -44,6 +44,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("programs", nargs="+", metavar="PROGRAM", help="a C# file")
         command.add_argument("--format", choices=("text", "json"), default="text", help="the report's form")
         command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for each program")
+        command.add_argument(
+            "--reference", action="append", default=[], metavar="DLL", help="another assembly that the programs use"
+        )
         _add_machine_options(command)
     _add_machine_options(commands.add_parser("doctor", help="check the installation", allow_abbrev=False))
     return parser

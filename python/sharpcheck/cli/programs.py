@@ -19,6 +19,7 @@ def main(options: argparse.Namespace) -> int:
             arguments=options.arguments,
             devices=options.devices,
             torchsharp=options.torchsharp,
+            references=options.reference,
             timeout=options.timeout,
             output="stderr" if as_json else "stdout",
         )

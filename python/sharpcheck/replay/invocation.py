@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -62,6 +63,7 @@ class Invocation:
         self.given = tuple(_merge_device(list(map(self._argument, call.site.parameters, values))))
         self.arguments = list(self.given)
         self.inputs = [self.receiver, *(argument.value for argument in self.arguments)]
+        self.content: bytes | None = None
         self.different_defaults: list[DifferentDefault] = []
 
     def __getitem__(self, name: str) -> Any:
@@ -166,7 +168,7 @@ class Invocation:
         )
 
     def _compare_defaults(self, function: Callable[..., Any]) -> None:
-        defaults = _plain_defaults(function) if inspect.isfunction(function) or inspect.isclass(function) else {}
+        defaults = _plain_defaults(function) if isinstance(function, type | FunctionType) else {}
         for argument in self.arguments:
             if argument.default is None or (argument.written and argument.certain) or not defaults:
                 continue
@@ -185,7 +187,7 @@ def _ways_to_bind(arguments: list[Argument]) -> Iterator[Binding]:
 
 
 @cache
-def _plain_defaults(function: Callable[..., Any]) -> dict[str, bool | int | float]:
+def _plain_defaults(function: Any) -> dict[str, bool | int | float]:
     try:
         parameters = inspect.signature(function).parameters
     except (TypeError, ValueError):
@@ -200,5 +202,5 @@ def _merge_device(arguments: list[Argument]) -> list[Argument]:
         return arguments
     at = types.index("DeviceType")
     kind, index = arguments[at].value, arguments[at + 1].value
-    device = Argument("device", torch.device(kind, None if index < 0 else index), "Device")
+    device = Argument("device", torch.device(kind if index < 0 else f"{kind}:{index}"), "Device")
     return [*arguments[:at], device, *arguments[at + 2 :]]

@@ -25,6 +25,7 @@ class Job:
     oracle: bool
     devices: int | Literal["real"]
     torchsharp: str | None
+    references: list[str]
     keep_values: bool
 
 

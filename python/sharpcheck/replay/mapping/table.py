@@ -56,6 +56,8 @@ class Rule:
     effect: Effect = Effect.COMPUTE
     outcome: Outcome = Outcome.EQUAL
     calls_back: Callable[[Invocation], bool] = _is_given_a_delegate
+    needs_content: bool = False
+    """It runs after the C# call, to be given the bytes that the call read or wrote."""
 
 
 def always(call: Invocation) -> bool:
