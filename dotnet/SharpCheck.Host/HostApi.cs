@@ -23,23 +23,25 @@ public static class HostApi
 
     public static string InspectTorchSharp(string path) => JsonSerializer.Serialize(TorchSharpLoader.Inspect(path), Style);
 
-    public static void LoadTorchSharp(string assemblyPath, string nativePath) => TorchSharpLoader.Load(assemblyPath, nativePath);
+    public static void LoadTorchSharp(string assemblyPath, string nativePath, string[] references) =>
+        TorchSharpLoader.Load(assemblyPath, nativePath, references);
 
     /// <summary>How many GPUs TorchSharp sees. It is also the first call through its native library.</summary>
     public static int DeviceCount() => TorchSharp.torch.cuda.device_count();
 
     /// <summary>Compiles and weaves the program for <see cref="Run"/>. Returns its errors and its call sites.</summary>
-    public static string Prepare(string source, string path, string torchSharpPath, bool tapped)
+    public static string Prepare(string source, string path, string torchSharpPath, string[] references, bool tapped)
     {
-        var compiled = ProgramCompiler.Compile(source, path, torchSharpPath);
-        prepared = compiled.Image is null ? null : Weaver.Weave(compiled, torchSharpPath, tapped);
+        var compiled = ProgramCompiler.Compile(source, path, [torchSharpPath, .. references]);
+        prepared = compiled.Image is null ? null : Weaver.Weave(compiled, torchSharpPath, references, tapped);
         return JsonSerializer.Serialize(new { compiled.Errors, Sites = prepared?.Sites ?? [] }, Style);
     }
 
-    public static void Run(string[] arguments, Action<string> listener, Action<string> ended)
+    /// <summary>The listener returns whether it wants the call stack of the event that it was given.</summary>
+    public static void Run(string[] arguments, Func<string, bool> listener, Action<string> ended)
     {
         var program = prepared ?? throw new InvalidOperationException("No program has been prepared.");
         Tap.Start(program.Sites, listener);
-        ProgramRunner.Run(program.Image, arguments, ending => ended(JsonSerializer.Serialize(ending, Style)));
+        ProgramRunner.Run(program, arguments, ending => ended(JsonSerializer.Serialize(ending, Style)));
     }
 }

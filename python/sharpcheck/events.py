@@ -35,6 +35,8 @@ class Site:
     kind: Literal["static", "virtual", "direct", "new", "base_constructor", "constructed"]
     parameters: tuple[Parameter, ...]
     returns: str
+    saved: list[int]
+    """The arguments that the source takes from a state dict."""
     receiver_type: str = ""
     """The class of the module, optimizer or other object that it is called on, where that says more than `type`."""
 
@@ -51,6 +53,8 @@ class Site:
         """The call as a user would name it."""
         if self.name == ".ctor":
             return f"new {self.type.rpartition('.')[2]}()"
+        if self.name in ("collate", "fetch"):
+            return "the next batch"
         if self.name.endswith("TensorItems"):
             return "indexing"
         if self.name.startswith("op_"):
@@ -185,6 +189,7 @@ class Return:
     result: Value
     error: Thrown | None
     arguments: list[Value]
+    content: bytes | None  # what it has saved or loaded
     reread: bool  # TorchSharp enumerated a lazy argument again, and got other items
     leaves: list[TensorView]  # after a backward, every tensor that can have a grad
     modes: Modes
@@ -217,7 +222,14 @@ class Freed:
     objects: list[int]
 
 
-type Event = Call | Return | Enter | Exit | Freed
+@dataclass(frozen=True, slots=True, eq=False)
+class Stack:
+    """The methods and lines that led to the latest event. It is sent only after one that gave a new finding."""
+
+    frames: list[tuple[str, int | None]]
+
+
+type Event = Call | Return | Enter | Exit | Freed | Stack
 
 
 def views_in(value: Value) -> Iterator[TensorView | ModuleView | OptimizerView | ObjectView | Disposed]:

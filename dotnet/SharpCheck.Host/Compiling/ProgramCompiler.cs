@@ -28,13 +28,13 @@ internal static class ProgramCompiler
     private static readonly CSharpParseOptions Language =
         new(LanguageVersion.Latest, preprocessorSymbols: ["DEBUG", "TRACE", "NET", "NETCOREAPP", "NET8_0_OR_GREATER"]);
 
-    public static CompiledProgram Compile(string source, string path, string torchSharpPath)
+    public static CompiledProgram Compile(string source, string path, IEnumerable<string> references)
     {
         var program = CSharpSyntaxTree.ParseText(source, Language, path, Encoding.UTF8);
         var bare = CSharpCompilation.Create(
             "Program",
             [program],
-            FrameworkAssemblies().Append(torchSharpPath).Select(file => MetadataReference.CreateFromFile(file)),
+            FrameworkAssemblies().Concat(references).Select(file => MetadataReference.CreateFromFile(file)),
             new CSharpCompilationOptions(OutputKind.ConsoleApplication, allowUnsafe: true));
         var usings = CSharpSyntaxTree.ParseText(ImplicitUsings, Language, "ImplicitUsings.cs", Encoding.UTF8);
 

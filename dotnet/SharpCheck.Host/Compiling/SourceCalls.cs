@@ -11,7 +11,8 @@ internal readonly record struct Position(int Line, int Column) : IComparable<Pos
 }
 
 /// <summary>A call as the user wrote it. Only the source knows which optional arguments were left out.</summary>
-internal sealed record SourceCall(string Name, int ParameterCount, Position Start, Position End, Position Shown, int[] Omitted);
+/// <param name="Saved">The arguments that are entries of a state dict, counting the receiver if there is one.</param>
+internal sealed record SourceCall(string Name, int ParameterCount, Position Start, Position End, Position Shown, int[] Omitted, int[] Saved);
 
 /// <summary>Lists a file's calls in the order in which the compiler emits them.</summary>
 internal static class SourceCalls
@@ -90,7 +91,14 @@ internal static class SourceCalls
         var omitted = arguments
             .Where(argument => argument.ArgumentKind == ArgumentKind.DefaultValue)
             .Select(argument => argument.Parameter!.Ordinal);
-        return new(method.Name, method.Parameters.Length, start, end, named.Line == start.Line ? start : named, [.. omitted]);
+        IEnumerable<IOperation> given = call switch
+        {
+            IBinaryOperation binary => [binary.LeftOperand, binary.RightOperand],
+            _ => arguments.OrderBy(argument => argument.Parameter?.Ordinal).Select(argument => argument.Value),
+        };
+        given = call is IInvocationOperation { Instance: { } receiver } ? given.Prepend(receiver) : given;
+        var saved = given.Index().Where(each => SavedEntries.IsEntry(each.Item)).Select(each => each.Index);
+        return new(method.Name, method.Parameters.Length, start, end, named.Line == start.Line ? start : named, [.. omitted], [.. saved]);
     }
 
     private static Position ToPosition(Microsoft.CodeAnalysis.Text.LinePosition position) =>

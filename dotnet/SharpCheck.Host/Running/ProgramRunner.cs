@@ -1,8 +1,8 @@
 using System.Diagnostics;
 using System.Reflection;
 using System.Runtime.Loader;
-using SharpCheck.Host.Compiling;
 using SharpCheck.Host.Tapping;
+using SharpCheck.Host.Weaving;
 
 namespace SharpCheck.Host.Running;
 
@@ -16,10 +16,15 @@ internal static class ProgramRunner
     private const int MainStackBytes = 16 << 20;
 
     /// <summary>Runs the program. <paramref name="ended"/> is called however it ends, and must leave the process.</summary>
-    public static void Run(Image image, string[] arguments, Action<Ending> ended)
+    public static void Run(WovenProgram woven, string[] arguments, Action<Ending> ended)
     {
-        var program = AssemblyLoadContext.Default.LoadFromStream(new MemoryStream(image.Assembly), new MemoryStream(image.Symbols));
-        Callbacks.Program = program;
+        var context = AssemblyLoadContext.Default;
+        foreach (var library in woven.Libraries)
+        {
+            Callbacks.AddWoven(context.LoadFromStream(new MemoryStream(library)));
+        }
+        var program = context.LoadFromStream(new MemoryStream(woven.Image.Assembly), new MemoryStream(woven.Image.Symbols));
+        Callbacks.AddWoven(program);
         Assembly.SetEntryAssembly(program);
         AppDomain.CurrentDomain.ProcessExit += (_, _) => End(new(Environment.ExitCode, null));
         AppDomain.CurrentDomain.UnhandledException += (_, unhandled) => End(Describe((Exception)unhandled.ExceptionObject, program));

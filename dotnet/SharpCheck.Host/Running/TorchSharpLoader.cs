@@ -27,7 +27,7 @@ internal static class TorchSharpLoader
         }
     }
 
-    public static void Load(string assemblyPath, string nativePath)
+    public static void Load(string assemblyPath, string nativePath, string[] references)
     {
         var native = NativeLibrary.Load(nativePath);
         var context = AssemblyLoadContext.Default;
@@ -39,7 +39,7 @@ internal static class TorchSharpLoader
         context.Resolving += (_, name) => name.Name == "TorchSharp" ? torchSharp : Dependency(name);
 
         Assembly? Dependency(AssemblyName name) =>
-            new[] { assemblyPath, typeof(TorchSharpLoader).Assembly.Location }
+            references.Concat([assemblyPath, typeof(TorchSharpLoader).Assembly.Location])
                 .Select(neighbour => Path.Combine(Path.GetDirectoryName(neighbour)!, name.Name + ".dll"))
                 .Where(File.Exists)
                 .Select(context.LoadFromAssemblyPath)

@@ -8,15 +8,19 @@ internal static class Callbacks
 {
     private static readonly ConcurrentDictionary<string, bool> Handed = new();
     private static readonly ConcurrentDictionary<Type, HashSet<(string Name, int ParameterCount)>> Overridden = new();
+    private static readonly HashSet<Assembly> Woven = [];
 
-    public static Assembly? Program { get; set; }
+    /// <summary>Called before the program starts, for it and for each library that is traced with it.</summary>
+    public static void AddWoven(Assembly assembly) => Woven.Add(assembly);
+
+    public static bool IsWoven(Assembly assembly) => Woven.Contains(assembly);
 
     public static string Key(string typeName, string methodName) => $"{typeName}.{methodName}";
 
     /// <summary>Notes that TorchSharp was given a delegate. Returns its key, or null if its calls cannot be seen.</summary>
     public static string? Hand(Delegate callback)
     {
-        if (!callback.HasSingleTarget || callback.Method.DeclaringType is not { } owner || owner.Assembly != Program)
+        if (!callback.HasSingleTarget || callback.Method.DeclaringType is not { } owner || !IsWoven(owner.Assembly))
         {
             return null;
         }
@@ -31,7 +35,7 @@ internal static class Callbacks
     public static HashSet<(string Name, int ParameterCount)> Overrides(Type type) => Overridden.GetOrAdd(type, static type =>
     [
         .. type.GetMethods(BindingFlags.Instance | BindingFlags.Public | BindingFlags.NonPublic)
-            .Where(method => method.IsVirtual && method.DeclaringType!.Assembly == Program)
+            .Where(method => method.IsVirtual && IsWoven(method.DeclaringType!.Assembly))
             .Select(method => (method.Name.Split('.')[^1], method.GetParameters().Length)),
     ]);
 }

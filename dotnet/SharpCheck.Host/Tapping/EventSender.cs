@@ -4,11 +4,13 @@ using TorchSharp;
 namespace SharpCheck.Host.Tapping;
 
 /// <summary>Writes each event as one JSON document for the listener. The format is read by <c>bridge/decoding.py</c>.</summary>
-internal sealed class EventSender(Action<string> listener)
+internal sealed class EventSender(Func<string, bool> listener)
 {
     public void Call(CallFrame call, CallFrame? parent) => Send("call", call, values =>
     {
         values.Json.WriteNumber("site", call.SiteId);
+        call.Contents = Contents.Before(call.Site, call.Arguments);
+        values.Write("anchor", call.Site.Line == 0 ? Stacks.Anchor : null);
         values.Write("parent", parent?.Id);
         values.Write("arguments", call.Arguments);
     });
@@ -19,6 +21,11 @@ internal sealed class EventSender(Action<string> listener)
         {
             OptimizerWriter.RememberParameters(made, call.Arguments.FirstOrDefault());
         }
+        else if (result is not null && call.Site.Name is ".ctor" or "DataLoader")
+        {
+            Loaders.WatchIfLoader(result);
+        }
+        values.Write("content", call.Contents?.After());
         // TorchSharp's own iterators over a module or a scheduler are safe to read. Others may run the program's code.
         var isListing = result is IEnumerable and not (ICollection or string or torch.nn.Module)
             && call.Receiver is torch.nn.Module or torch.optim.lr_scheduler.LRScheduler;
@@ -69,6 +76,9 @@ internal sealed class EventSender(Action<string> listener)
             var message = $"could not read the state of {call.Site.Name} at line {call.Site.Line}: {error}";
             text = System.Text.Json.JsonSerializer.Serialize(new { @event = "fault", message });
         }
-        listener(text);
+        if (listener(text))
+        {
+            Send("stack", call, stack => stack.Write("frames", Stacks.Capture()));
+        }
     }
 }

@@ -14,12 +14,13 @@ internal static class Fields
         type, static type => [.. type.GetFields(Declared), .. type.BaseType is { } parent ? Of(parent) : []]);
 
     /// <summary>A field that TorchSharp declares. A class of the program may have another of the same name.</summary>
-    public static object? Read(object owner, string name)
-    {
-        var field = Array.FindLast(Of(owner.GetType()), field => field.Name == name)
-            ?? throw new MissingFieldException($"This build of TorchSharp has no field {name} in {owner.GetType().Name}.");
-        return field.GetValue(owner);
-    }
+    public static FieldInfo Find(object owner, string name) =>
+        Array.FindLast(Of(owner.GetType()), field => field.Name == name)
+        ?? throw new MissingFieldException($"This build of TorchSharp has no field {name} in {owner.GetType().Name}.");
+
+    public static object? Read(object owner, string name) => Find(owner, name).GetValue(owner);
+
+    public static void Write(object owner, string name, object value) => Find(owner, name).SetValue(owner, value);
 
     public static Dictionary<string, object?> Public(object owner) =>
         Of(owner.GetType()).Where(field => field.IsPublic).DistinctBy(field => field.Name).ToDictionary(field => field.Name, field => field.GetValue(owner));

@@ -23,6 +23,8 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
 
     public object?[] Arguments { get; set; } = arguments;
 
+    public Contents? Contents { get; set; }
+
     public object? Receiver => site.HasReceiver() ? Arguments[0] : null;
 
     public bool RunsAutograd => site.Name is "backward" or "grad";

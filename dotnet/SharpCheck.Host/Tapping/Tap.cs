@@ -33,6 +33,10 @@ public static class Tap
     public static object? Before(int siteId, object?[] arguments)
     {
         var site = sites[siteId];
+        if (site.Line > 0)
+        {
+            Anchor(site.Line, site.Column);
+        }
         if (!ReachesTorchSharp(site, arguments))
         {
             return null;
@@ -76,6 +80,9 @@ public static class Tap
         Close((Frame?)frame);
     }
 
+    /// <summary>The program is about to call a library from this place.</summary>
+    public static void Anchor(int line, int column) => Stacks.Anchor = (line, column);
+
     public static void Constructed(object module, int siteId)
     {
         ModuleWriter.MarkConstructed(module);
@@ -110,8 +117,27 @@ public static class Tap
 
     public static object CopySpan<T>(ReadOnlySpan<T> span) => span.ToArray();
 
-    internal static void Start(IReadOnlyList<CallSite> wovenSites, Action<string> listener) =>
+    internal static void Start(IReadOnlyList<CallSite> wovenSites, Func<string, bool> listener) =>
         (sites, events) = (wovenSites, new EventSender(listener));
+
+    /// <summary>What a thunk does, for a call that TorchSharp makes on the program's behalf.</summary>
+    internal static T Report<T>(int siteId, object?[] arguments, Func<T> call)
+    {
+        Stacks.AnchorAtCaller();
+        var frame = Before(siteId, arguments);
+        T result;
+        try
+        {
+            result = call();
+        }
+        catch (Exception error)
+        {
+            Threw(error, frame);
+            throw;
+        }
+        After(frame, result, null);
+        return result;
+    }
 
     private static bool ReachesTorchSharp(CallSite site, object?[] arguments)
     {

@@ -116,7 +116,7 @@ internal sealed class ValueWriter : IDisposable
             return;
         }
         // A collection class of the program's would run the program's code.
-        var isOwn = value is not Array && value.GetType().Assembly == Callbacks.Program && !value.GetType().Name.StartsWith('<');
+        var isOwn = value is not Array && Callbacks.IsWoven(value.GetType().Assembly) && !value.GetType().Name.StartsWith('<');
         switch (value)
         {
             case nn.Module module: ModuleWriter.Write(this, module); break;

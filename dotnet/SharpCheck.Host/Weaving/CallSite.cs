@@ -15,9 +15,11 @@ internal enum SiteKind
     Constructed,
 }
 
-/// <summary>A place where the program calls TorchSharp.</summary>
+/// <summary>A place where the program calls TorchSharp. Its line is 0 in code that has no source.</summary>
 internal sealed record CallSite(
     int Line, int Column, string Type, string Name, SiteKind Kind, IReadOnlyList<SiteParameter> Parameters, string Returns)
 {
+    public int[] Saved { get; init; } = [];
+
     public bool HasReceiver() => Kind is SiteKind.Virtual or SiteKind.Direct;
 }

@@ -33,15 +33,20 @@ internal static class TapRules
             && !type.IsValueType
             && !PlumbingTypes.Contains(type.Name)
             && !PlumbingMethods.Contains(method.Name)
-            && !(method.Name == "Dispose" && type.Name == "Tensor");
+            && !(method.Name == "Dispose" && type.Name == "Tensor")
+            && method.Resolve() is { } definition && IsApi(definition);
     }
+
+    /// <summary>TorchVision can also reach TorchSharp's internals, which have no counterparts.</summary>
+    private static bool IsApi(MethodDefinition method) =>
+        !method.IsAssembly && (method.DeclaringType.IsPublic || method.DeclaringType.IsNestedPublic);
 
     public static bool IsTorchSharp(TypeReference type) => !type.IsArray && type.Scope?.Name == "TorchSharp";
 
-    /// <summary>The nearest TorchSharp class that one of the program's own classes derives from.</summary>
+    /// <summary>The nearest TorchSharp class that a class of the program or of a library derives from.</summary>
     public static TypeDefinition? TorchSharpBase(TypeReference type)
     {
-        if (type.IsArray || type.Scope != type.Module)
+        if (type.IsArray || type.IsGenericParameter || IsTorchSharp(type) || type.Scope.Name.StartsWith("System", StringComparison.Ordinal))
         {
             return null;
         }

@@ -7,46 +7,66 @@ using SharpCheck.Host.Tapping;
 
 namespace SharpCheck.Host.Weaving;
 
-internal sealed record WovenProgram(Image Image, IReadOnlyList<CallSite> Sites);
+internal sealed record WovenProgram(Image Image, IReadOnlyList<byte[]> Libraries, IReadOnlyList<CallSite> Sites);
 
-/// <summary>Rewrites a program's IL so that it reports its calls into TorchSharp, and TorchSharp's calls into it.</summary>
+/// <summary>Rewrites a module's IL so that it reports its calls into TorchSharp, and TorchSharp's calls into it.</summary>
 internal sealed class Weaver
 {
-    private readonly List<CallSite> sites = [];
+    private readonly ModuleDefinition module;
+    private readonly List<CallSite> sites;
+    private readonly HashSet<string> wovenLibraries;
     private readonly HashSet<MethodDefinition> callbacks = [];
     private readonly TapEmitter emitter;
     private readonly ThunkBuilder thunks;
 
-    private Weaver(ModuleDefinition module)
+    private Weaver(ModuleDefinition module, List<CallSite> sites, HashSet<string> wovenLibraries)
     {
+        (this.module, this.sites, this.wovenLibraries) = (module, sites, wovenLibraries);
         emitter = new TapEmitter(module);
         thunks = new ThunkBuilder(emitter);
     }
 
     /// <summary>Without <paramref name="tapped"/>, the program only reports the threads that it makes.</summary>
-    public static WovenProgram Weave(CompiledProgram program, string torchSharpPath, bool tapped)
+    public static WovenProgram Weave(CompiledProgram program, string torchSharpPath, IEnumerable<string> references, bool tapped)
     {
-        using var resolver = new ProgramResolver(torchSharpPath);
+        using var resolver = new Libraries(torchSharpPath, references);
         using var module = ModuleDefinition.ReadModule(new MemoryStream(program.Image!.Assembly), new ReaderParameters
         {
             AssemblyResolver = resolver,
             SymbolStream = new MemoryStream(program.Image.Symbols),
             SymbolReaderProvider = new PortablePdbReaderProvider(),
         });
-        var methods = module.GetTypes().SelectMany(type => type.Methods).Where(method => method.HasBody).ToList();
-        var weaver = new Weaver(module);
+        List<CallSite> sites = [.. Loaders.Sites];
+        List<byte[]> images = [];
         if (tapped)
         {
-            var map = new SourceMap(methods, program.Calls);
-            methods.ForEach(method => weaver.WeaveCalls(method, map.Locate(method)));
-            weaver.callbacks.UnionWith(methods.Where(TapRules.IsCallbackOverride));
-            weaver.callbacks.ToList().ForEach(new CallbackWeaver(weaver.emitter).Weave);
+            var libraries = resolver.BuiltOnTorchSharp(module);
+            new Weaver(module, sites, [.. libraries.Select(library => library.Assembly.Name.Name)]).WeaveAll(program.Calls);
+            foreach (var library in libraries)
+            {
+                new Weaver(library, sites, []).WeaveAll([]);
+                using var image = new MemoryStream();
+                library.Write(image);
+                images.Add(image.ToArray());
+            }
         }
-        methods.ForEach(TrackThreads);
+        Methods(module).ForEach(TrackThreads);
 
         using MemoryStream assembly = new(), symbols = new();
         module.Write(assembly, new WriterParameters { SymbolStream = symbols, SymbolWriterProvider = new PortablePdbWriterProvider() });
-        return new(new(assembly.ToArray(), symbols.ToArray()), weaver.sites);
+        return new(new(assembly.ToArray(), symbols.ToArray()), images, sites);
+    }
+
+    private static List<MethodDefinition> Methods(ModuleDefinition module) =>
+        [.. module.GetTypes().SelectMany(type => type.Methods).Where(method => method.HasBody)];
+
+    private void WeaveAll(IEnumerable<SourceCall> calls)
+    {
+        var methods = Methods(module);
+        var map = new SourceMap(methods, calls);
+        methods.ForEach(method => WeaveCalls(method, map.Locate(method)));
+        callbacks.UnionWith(methods.Where(TapRules.IsCallbackOverride));
+        callbacks.ToList().ForEach(new CallbackWeaver(emitter).Weave);
     }
 
     private void WeaveCalls(MethodDefinition method, Dictionary<Instruction, Origin> origins)
@@ -60,21 +80,46 @@ internal sealed class Weaver
             {
                 WeaveDelegate(method, instruction, origin);
             }
-            else if (code is Code.Call or Code.Callvirt or Code.Newobj && TapRules.IsTapped(target))
+            else if (code is Code.Call or Code.Callvirt or Code.Newobj)
             {
-                WeaveCall(method, instruction, origin);
-            }
-            else if (code is Code.Newobj && TapRules.IsOwnModule(target.DeclaringType))
-            {
-                sites.Add(new(origin.Position.Line, origin.Position.Column, Signatures.DottedName(target.DeclaringType), target.Name, SiteKind.Constructed, [], target.DeclaringType.Name));
-                InsertAfter(
-                    method,
-                    instruction,
-                    Instruction.Create(OpCodes.Dup),
-                    Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1),
-                    Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Constructed))));
+                if (TapRules.IsTapped(target))
+                {
+                    WeaveCall(method, instruction, origin);
+                    continue;
+                }
+                if (code is Code.Newobj && TapRules.IsOwnModule(target.DeclaringType))
+                {
+                    ReportConstruction(method, instruction, target.DeclaringType, origin.Position);
+                }
+                if (wovenLibraries.Contains(target.DeclaringType.Scope.Name) && instruction.Previous?.OpCode.OpCodeType != OpCodeType.Prefix)
+                {
+                    AnchorBefore(method, instruction, origin.Position);
+                }
             }
         }
+    }
+
+    private void ReportConstruction(MethodDefinition method, Instruction creation, TypeReference type, Position at)
+    {
+        sites.Add(new(at.Line, at.Column, Signatures.DottedName(type), ".ctor", SiteKind.Constructed, [], type.Name));
+        InsertAfter(
+            method,
+            creation,
+            Instruction.Create(OpCodes.Dup),
+            Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1),
+            Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Constructed))));
+    }
+
+    private void AnchorBefore(MethodDefinition method, Instruction call, Position at)
+    {
+        // The first instruction is changed in place, because branches point at it.
+        InsertAfter(
+            method,
+            call,
+            Instruction.Create(OpCodes.Ldc_I4, at.Column),
+            Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Anchor))),
+            Instruction.Create(call.OpCode, (MethodReference)call.Operand));
+        (call.OpCode, call.Operand) = (OpCodes.Ldc_I4, at.Line);
     }
 
     private void WeaveCall(MethodDefinition method, Instruction call, Origin origin)
@@ -140,7 +185,8 @@ internal sealed class Weaver
             target.Name,
             kind,
             [.. parameters],
-            Signatures.ShortName(Signatures.Close(target.ReturnType, target)));
+            Signatures.ShortName(Signatures.Close(target.ReturnType, target)))
+        { Saved = origin.Saved };
         sites.Add(site);
         return thunks.Build(caller, target, opcode, constrained, sites.Count - 1, site);
     }
@@ -175,16 +221,6 @@ internal sealed class Weaver
         foreach (var instruction in Enumerable.Reverse(instructions))
         {
             method.Body.GetILProcessor().InsertAfter(anchor, instruction);
-        }
-    }
-
-    private sealed class ProgramResolver : DefaultAssemblyResolver
-    {
-        public ProgramResolver(string torchSharpPath)
-        {
-            AddSearchDirectory(Path.GetDirectoryName(typeof(object).Assembly.Location));
-            AddSearchDirectory(Path.GetDirectoryName(typeof(Weaver).Assembly.Location));
-            RegisterAssembly(AssemblyDefinition.ReadAssembly(torchSharpPath, new ReaderParameters { AssemblyResolver = this }));
         }
     }
 }

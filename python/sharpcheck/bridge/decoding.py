@@ -5,7 +5,9 @@ import importlib
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -52,7 +54,7 @@ def load_tensor_views() -> Any:
 class EventDecoder:
     def __init__(self, sites: Sequence[events.Site]) -> None:
         self._sites = sites
-        self._variants: dict[tuple[events.Site, str], events.Site] = {}
+        self._variants: dict[tuple[events.Site, str, int, int], events.Site] = {}
         self._native = load_tensor_views()
         self._events_since_sweep = 0
         self._json = json.JSONDecoder(object_hook=self._value)
@@ -87,10 +89,14 @@ class EventDecoder:
         elif kind == "return":
             leaves = sorted(map(_view, self._native.leaves()), key=lambda leaf: leaf.id) if fields["leaves"] else []
             result, arguments = fields["result"], fields["arguments"]
-            yield events.Return(call, thread, result, error, arguments, fields["reread"], leaves, modes)
+            yield events.Return(
+                call, thread, result, error, arguments, _content(fields["content"]), fields["reread"], leaves, modes
+            )
         elif kind == "enter":
             key, receiver = fields["callback"], fields["receiver"]
             yield events.Enter(call, thread, key, receiver, fields["arguments"], fields["optimizer"])
+        elif kind == "stack":
+            yield events.Stack(fields["frames"])
         else:
             yield events.Exit(call, thread, fields["result"], error)
 
@@ -107,9 +113,10 @@ class EventDecoder:
         site, arguments = self._sites[fields["site"]], fields["arguments"]
         has_owner = site.has_receiver or site.type.endswith(".ModuleExtensionMethods")
         receiver_type = getattr(arguments[0], "type", "") if has_owner else ""
-        key = (site, receiver_type)
+        line, column = fields["anchor"] or (site.line, site.column)
+        key = (site, receiver_type, line, column)
         if key not in self._variants:
-            self._variants[key] = replace(site, receiver_type=receiver_type)
+            self._variants[key] = replace(site, line=line, column=column, receiver_type=receiver_type)
         return self._variants[key]
 
     def _value(self, fields: Fields) -> events.Value:
@@ -122,6 +129,18 @@ def _view(described: Any, is_parameter: bool = False) -> Any:
         return None
     identity, storage, data, requires_grad, is_leaf, grad = described
     return events.TensorView(identity, storage, data, requires_grad, is_leaf, _view(grad), is_parameter)
+
+
+def _content(place: tuple[str | events.Numbers, int, int | None] | None) -> bytes | None:
+    if place is None:
+        return None
+    source, start, end = place
+    if isinstance(source, events.Numbers):
+        return source.data[start:end].numpy().tobytes()
+    # Reading a pipe or a device would take the program's data, or wait for ever.
+    with suppress(OSError, ValueError):
+        return Path(source).read_bytes()[start:end] if Path(source).is_file() else None
+    return None
 
 
 def _key(key: events.Value) -> events.Value:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -66,6 +67,7 @@ class Runtime:
 
         self._api = Assembly.LoadFrom(str(host)).GetType("SharpCheck.Host.HostApi")
         self._torchsharp: files.TorchSharpFiles | None = None
+        self._references: list[str] = []
 
     @property
     def version(self) -> str:
@@ -79,7 +81,7 @@ class Runtime:
             )
         return TorchSharpBuild(found["version"], ".".join(found["libtorch"].split(".")[:3]))
 
-    def load(self, torchsharp: files.TorchSharpFiles) -> TorchSharpBuild:
+    def load(self, torchsharp: files.TorchSharpFiles, references: Sequence[str] = ()) -> TorchSharpBuild:
         build = self.inspect(torchsharp)
         if build.libtorch != libtorch_version():
             # The user chose a build of their own, or else the installation does not fit together.
@@ -89,8 +91,13 @@ class Runtime:
                 f"{libtorch_version()}. They share one libtorch, so install torch=={build.libtorch}, or use a "
                 f"TorchSharp that is built for {libtorch_version()}."
             )
+        given = {Path(reference).name for reference in references}
+        self._references = [
+            *references,
+            *(str(path) for path in files.companions(torchsharp) if path.name not in given),
+        ]
         try:
-            self._invoke("LoadTorchSharp", str(torchsharp.assembly), str(torchsharp.native))
+            self._invoke("LoadTorchSharp", str(torchsharp.assembly), str(torchsharp.native), self._references)
         except Exception as error:
             reason = str(getattr(error, "InnerException", None) or error).partition("\n   at ")[0]
             advice = (
@@ -109,24 +116,27 @@ class Runtime:
         assert self._torchsharp is not None, "load TorchSharp first"
         from System import Boolean
 
-        answer = json.loads(self._invoke("Prepare", source, path, str(self._torchsharp.assembly), Boolean(tapped)))
+        answer = json.loads(
+            self._invoke("Prepare", source, path, str(self._torchsharp.assembly), self._references, Boolean(tapped))
+        )
         sites = [
             Site(**site | {"parameters": tuple(Parameter(**parameter) for parameter in site["parameters"])})
             for site in answer["sites"]
         ]
         return [CompilerError(**error) for error in answer["errors"]], sites
 
-    def run(self, arguments: Sequence[str], listener: Callable[[str], None], ended: Callable[[Ending], None]) -> None:
+    def run(self, arguments: Sequence[str], listener: Callable[[str], bool], ended: Callable[[Ending], None]) -> None:
         """Run the prepared program. `ended` must leave the process: unloading .NET can deadlock with the GIL."""
-        from System import Action, Array, String
+        from System import Action, Boolean, Func, String
 
         def decode_ending(text: str) -> None:
             fields = json.loads(text)
             ended(Ending(fields["exit_code"], fields["exception"] and Uncaught(**fields["exception"])))
 
-        self._invoke("Run", Array[String](list(arguments)), Action[String](listener), Action[String](decode_ending))
+        self._invoke("Run", list(arguments), Func[String, Boolean](listener), Action[String](decode_ending))
 
     def _invoke(self, name: str, *arguments: object) -> Any:
-        from System import Array, Object
+        from System import Array, Object, String
 
-        return self._api.GetMethod(name).Invoke(None, Array[Object](list(arguments)))
+        converted = [Array[String](each) if isinstance(each, list) else each for each in arguments]
+        return self._api.GetMethod(name).Invoke(None, Array[Object](converted))

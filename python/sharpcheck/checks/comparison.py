@@ -1,5 +1,6 @@
 """What is gathered while the two sides of one call are compared."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -39,6 +40,8 @@ class Comparison:
     adopting: bool = False
     """The twin takes the C# state, and nothing is reported: the call was not replayed, or has already differed."""
     compared: set[int] = field(default_factory=set)
+    referee: Callable[[torch.Tensor], float] | None = None
+    """Tells how much rounding there can be in a twin result."""
 
     @cached_property
     def upstream(self) -> graph.Spoiled:

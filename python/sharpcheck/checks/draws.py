@@ -4,8 +4,10 @@ import math
 
 import torch
 
-from sharpcheck.checks.comparison import Mismatch
+from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.findings import Code
 from sharpcheck.replay.coroutine import Finished
+from sharpcheck.replay.mapping import Outcome
 from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import tensors_in
 
@@ -16,7 +18,24 @@ _SAMPLE = 50_000
 _FALSE_ALARM_RATE = 1e-6
 
 
-def same_distribution(call: TwinCall, mismatches: list[Mismatch]) -> bool:
+def judge_draws(comparison: Comparison, call: TwinCall, same_stream: bool) -> bool:
+    """Turn the call's errors into a warning if they are only other draws. The twins may be changed, if it tries."""
+    errors = comparison.errors
+    if not errors or not call.is_inline or not call.draws:
+        return False
+    if any(each.code not in (Code.RESULT_VALUE, Code.STATE_VALUE) for each in errors):
+        return False
+    # One tensor, from the same stretch of the same stream, can only differ by what was made of it.
+    if same_stream and len(errors) == 1 and call.rule.outcome is not Outcome.SAMPLE:
+        return False
+    if not _same_distribution(call, errors):
+        return False
+    for each in errors:
+        each.code, each.rule, each.cause = Code.RANDOM_STREAM, "the same distribution, from another stream", None
+    return True
+
+
+def _same_distribution(call: TwinCall, mismatches: list[Mismatch]) -> bool:
     """Draws again in PyTorch from other seeds, and asks whether the C# values could be one more such draw."""
     assert isinstance(call.state, Finished)
     made = tensors_in([call.state.result, call.invocation.inputs])

@@ -3,9 +3,10 @@
 from collections import Counter
 
 from sharpcheck import events
-from sharpcheck.checks.call_check import CallCheck, Throw
+from sharpcheck.checks.call_check import CallCheck
 from sharpcheck.checks.log import Log
 from sharpcheck.checks.streams import Streams
+from sharpcheck.checks.throws import Throw
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.twins import Twins
@@ -35,7 +36,10 @@ class Lockstep:
         match event:
             case events.Call():
                 self.last_site = event.site
-                check = self._open[event.id] = CallCheck(event, self._twins, self._ambient, self._streams, self._log)
+                parent = None if event.parent is None else self._open.get(event.parent)
+                check = self._open[event.id] = CallCheck(
+                    event, parent, self._twins, self._ambient, self._streams, self._log
+                )
                 if check.effect is Effect.BACKWARD:
                     self._log.step = self._log.step or 1
             case events.Enter():
@@ -44,6 +48,8 @@ class Lockstep:
                 self._open[event.call].exit(event)
             case events.Return():
                 self._finish(event)
+            case events.Stack():
+                self._log.add_stack(event.frames)
             case events.Freed():
                 self._twins.forget(event)
                 for identity in event.objects:

@@ -1,15 +1,22 @@
 """The findings and the unchecked calls of a run, with repeats merged."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 
 from sharpcheck.checks import wording
 from sharpcheck.checks.comparison import Mismatch
 from sharpcheck.events import Site
-from sharpcheck.findings import Arrays, Code, Finding, Item, Severity, Unchecked
+from sharpcheck.findings import Arrays, Code, Finding, Frame, Item, Severity, Unchecked
 from sharpcheck.replay.notes import notes_of
+
+
+@dataclass(frozen=True)
+class Place:
+    site: Site
+    module: str | None = None
+    is_move: bool = False
 
 
 class Log:
@@ -18,6 +25,7 @@ class Log:
         self._file, self._keep_values, self._changed = file, keep_values, changed
         self._findings: dict[tuple[Code, int], Finding] = {}
         self._unchecked: dict[tuple[Site, str], Unchecked] = {}
+        self._without_stack: list[tuple[Code, int]] = []
         self.seen = 0
         self.compared = 0
         self.step: int | None = None
@@ -29,6 +37,21 @@ class Log:
     @property
     def unchecked(self) -> list[Unchecked]:
         return list(self._unchecked.values())
+
+    @property
+    def wants_stack(self) -> bool:
+        return bool(self._without_stack)
+
+    def add_stack(self, frames: list[tuple[str, int | None]]) -> None:
+        """For the findings of the latest event."""
+        while self._without_stack:
+            key = self._without_stack.pop()
+            stack = [Frame(*frame) for frame in frames]
+            # Symbols know only the line on which the statement starts.
+            if (own := next((at for at, frame in enumerate(stack) if frame.line), None)) is not None:
+                stack[own] = replace(stack[own], line=self._findings[key].line)
+            self._findings[key] = replace(self._findings[key], stack=tuple(stack))
+        self._changed()
 
     def count_compared(self) -> None:
         self.seen += 1
@@ -43,26 +66,24 @@ class Log:
         self._unchecked[site, reason] = Unchecked(site.line, site.column, site.title, reason, essential)
         self._changed()
 
-    def record(
-        self, site: Site, mismatches: list[Mismatch], cause: Site | None, is_move: bool, notes: Sequence[str] = ()
-    ) -> None:
+    def record(self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str] = ()) -> None:
         """A call gives one finding for each kind of warning, and one for all its errors."""
         errors = [each for each in mismatches if each.code.severity is Severity.ERROR]
         notes = list(notes)
         for code in dict.fromkeys(each.code for each in mismatches if each.code.severity is Severity.WARNING):
             alike = [each for each in mismatches if each.code is code]
-            where = alike[0].at or site
-            if errors and where is site:
-                notes.append(f"Also, {wording.message(site, alike, is_move)}.")
+            if alike[0].at is not None:
+                self._add(Place(alike[0].at), alike, None, ())
+            elif errors:
+                notes.append(f"Also, {wording.message(place.site, alike, place.is_move)}.")
             else:
-                self._add(where, alike, alike[0].cause if code is Code.RANDOM_STREAM else None, is_move, ())
+                self._add(place, alike, alike[0].cause if code is Code.RANDOM_STREAM else None, ())
         if errors:
             cause = next((each.cause for each in errors if each.cause), cause)
-            self._add(site, errors, cause if cause is not site else None, is_move, notes)
+            self._add(place, errors, cause if cause is not place.site else None, notes)
 
-    def _add(
-        self, site: Site, mismatches: list[Mismatch], cause: Site | None, is_move: bool, notes: Sequence[str]
-    ) -> None:
+    def _add(self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str]) -> None:
+        site = place.site
         first = mismatches[0]
         # Once the streams have parted, every later draw would say so again.
         key = (first.code, 0 if first.code is Code.RANDOM_STREAM else site.line)
@@ -79,7 +100,7 @@ class Log:
             self._file,
             site.line,
             site.column,
-            wording.message(site, mismatches, is_move),
+            wording.message(site, mismatches, place.is_move),
             tuple(
                 Item(each.subject, each.torchsharp, each.pytorch, each.rule, self._arrays(each)) for each in mismatches
             ),
@@ -88,7 +109,10 @@ class Log:
             notes=tuple(notes),
             call=site.member,
             cause_call=cause.member if cause else None,
+            module=place.module,
         )
+        if first.at is None:
+            self._without_stack.append(key)
         self._changed()
 
     def _arrays(self, mismatch: Mismatch) -> Arrays | None:

@@ -73,6 +73,11 @@ def _check_registration(
         comparison.warn(Mismatch(Code.REGISTRATION, path + name, csharp, pytorch, twin=twin), f"registers {name}")
 
     if view.own:
+        for name in parts.implicit_buffers if view.complete else ():
+            # The twin keeps it as a buffer, since that is what the TorchSharp idiom means.
+            if f"implicit {name}" not in notes_of(twin).last_seen:
+                notes_of(twin).last_seen[f"implicit {name}"] = True
+                comparison.add(Mismatch(Code.REGISTRATION, path + name, "a buffer", "a plain attribute"))
         for name, state in parts.unregistered.items() if view.complete else ():
             warn(name, state, "registered")
             part = twin._modules.get(name) or registration.tensor_named(twin, name)

@@ -13,7 +13,7 @@ from sharpcheck.findings import Code
 from sharpcheck.replay import options
 from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.notes import notes_of
-from sharpcheck.replay.twins import overwrite, tensors_in
+from sharpcheck.replay.twins import copy_of, overwrite, tensors_in
 
 # PyTorch keeps some of an optimizer's scalars in float32.
 _SCALAR_ROUNDING = 1e-5
@@ -130,6 +130,8 @@ def _check_state(
                 return values.Tolerance(values.largest(tensor), "the largest element")
 
             mismatch = tensors.difference(subject, tensors.Role.STATE, value, expected, tolerance)
+            # The program can read it as a field. If it differs, that has been said here.
+            comparison.twins.tensors[value.id] = copy_of(value) if mismatch else expected
         elif isinstance(value, int | float):
             if not values.same_number(value, float(expected), _SCALAR_ROUNDING):
                 mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, *map(values.show_number, (value, float(expected))))

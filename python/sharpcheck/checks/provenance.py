@@ -14,30 +14,35 @@ from sharpcheck.replay.twins import tensors_in
 _MOST_LISTED = 8
 
 
-def trace_results(comparison: Comparison, event: events.Return) -> None:
-    known = comparison.twins.tensors
-    inputs, results = (
-        [
-            (view, known[view.id])
-            for view in events.views_in(side)
-            if isinstance(view, events.TensorView) and view.id in known
+def place_results(comparison: Comparison, made: events.Value) -> None:
+    """A new tensor is where one of its inputs was put, or else where this call put it."""
+    for _, twin in _paired(comparison, made):
+        if notes_of(twin).placed_at is None:
+            sources = (notes_of(each).placed_at for each in tensors_in(comparison.inputs) if each.device == twin.device)
+            notes_of(twin).placed_at = next(sources, None) or comparison.site
+
+
+def check_sharing(comparison: Comparison, event: events.Return) -> None:
+    def comparable(value: events.Value) -> list[tuple[events.TensorView, torch.Tensor]]:
+        exposed = comparison.twins.exposed
+        return [
+            (view, twin) for view, twin in _paired(comparison, value) if view.storage not in exposed and twin.numel()
         ]
-        for side in (event.arguments, event.result)
-    )
-    for view, twin in results:
-        notes = notes_of(twin)
-        if notes.placed_at is None:
-            sources = (notes_of(source).placed_at for _, source in inputs if source.device == twin.device)
-            notes.placed_at = next(sources, None) or comparison.site
-        if view.storage in comparison.twins.exposed or not view.storage or not twin.numel():
-            continue
-        for source_view, source in inputs:
-            if source_view.storage and source_view.storage not in comparison.twins.exposed:
+
+    for view, twin in comparable(event.result):
+        for source_view, source in comparable(event.arguments):
+            if twin.layout == source.layout == torch.strided:
                 _check_sharing(comparison, view.storage == source_view.storage, twin, source)
 
 
+def _paired(comparison: Comparison, value: events.Value) -> list[tuple[events.TensorView, torch.Tensor]]:
+    known = comparison.twins.tensors
+    views = (view for view in events.views_in(value) if isinstance(view, events.TensorView))
+    return [(view, known[view.id]) for view in views if view.id in known]
+
+
 def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, source: torch.Tensor) -> None:
-    pytorch = twin.layout == source.layout == torch.strided and torch._C._is_alias_of(twin, source)  # type: ignore[attr-defined]
+    pytorch = torch._C._is_alias_of(twin, source)  # type: ignore[attr-defined]
     if csharp != pytorch:
         texts = ["a view of its input" if shares else "a copy" for shares in (csharp, pytorch)]
         comparison.add(Mismatch(Code.SHARING, "result", *texts))

@@ -6,12 +6,13 @@ from typing import Any
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import tensors, values
+from sharpcheck.checks import saved_entries, tensors, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay import spelling
 from sharpcheck.replay.errors import Unmapped
 from sharpcheck.replay.mapping import Outcome
+from sharpcheck.replay.mapping.persistence import Saved
 from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twins import overwrite
 
@@ -67,7 +68,11 @@ def _check_tensor(comparison: Comparison, subject: str, view: events.TensorView,
         return
     if outcome is Outcome.UNINITIALISED and view.data.shape == twin.shape:
         overwrite(twin, view.data)
-    if (mismatch := tensors.difference(subject, tensors.Role.RESULT, view, twin)) is not None:
+    saved_entries.follow(comparison, view, twin)
+    mismatch = tensors.difference(subject, tensors.Role.RESULT, view, twin)
+    if mismatch and mismatch.code is Code.RESULT_VALUE and comparison.referee and (noise := comparison.referee(twin)):
+        mismatch = tensors.difference(subject, tensors.Role.RESULT, view, twin, lambda: values.Tolerance(noise=noise))
+    if mismatch is not None:
         comparison.add(mismatch)
         adopt_result(comparison, view)
     elif known is None or outcome is Outcome.SUCCESSOR:
@@ -133,22 +138,40 @@ def _check_listing(comparison: Comparison, csharp: list[events.Value], twin: lis
                 notes_of(part).cause = notes_of(part).cause or comparison.site
 
 
+def check_saved(comparison: Comparison, saved: Saved) -> None:
+    """A file has values, and neither devices nor requires_grad."""
+    _check_keys(comparison, saved.csharp, saved.pytorch)
+    for key in saved.csharp.keys() & saved.pytorch.keys():
+        view = events.TensorView(0, 0, saved.csharp[key].detach().cpu(), False, True, None)
+        twin = saved.pytorch[key].detach().to("cpu", copy=True)
+        if mismatch := tensors.difference(f"saved {key}", tensors.Role.STATE, view, twin):
+            comparison.add(mismatch)
+
+
 def _check_dictionary(comparison: Comparison, subject: str, csharp: dict[Any, Any], twin: Mapping[Any, Any]) -> None:
-    """A state dict."""
-    owner = comparison.inputs[0]
-    for key in (*csharp, *twin):
-        if (key in csharp) != (key in twin) and owner is not None:
-            texts = ["present" if key in side else "absent" for side in (csharp, twin)]
-            comparison.warn(Mismatch(Code.REGISTRATION, f"{subject}[{key}]", *texts, twin=owner), f"saves {key}")
+    """A state dict or a batch."""
+    _check_keys(comparison, csharp, twin)
     for key, view in csharp.items():
-        if key not in twin:
-            continue
-        entry = twin[key]
-        if isinstance(view, events.TensorView) and view.requires_grad and not entry.requires_grad:
-            texts = ["requires_grad=True", "requires_grad=False"]
-            comparison.add(Mismatch(Code.STATE_DICT_GRAD, key, *texts))
-            entry = entry.detach().requires_grad_()
-        check_result(comparison, f"{subject}[{key}]", view, entry, Outcome.EQUAL)
+        if key in twin:
+            entry = twin[key]
+            if comparison.site.name == "state_dict" and isinstance(view, events.TensorView):
+                # That these are live is reported where the program computes with one.
+                entry = entry.detach().requires_grad_(view.requires_grad)
+            check_result(comparison, f"{subject}[{key}]", view, entry, Outcome.EQUAL)
+
+
+def _check_keys(comparison: Comparison, csharp: Mapping[Any, Any], twin: Mapping[Any, Any]) -> None:
+    owner = next(iter(comparison.inputs), None)
+    for key in (*csharp, *twin):
+        if (key in csharp) != (key in twin):
+            mismatch = Mismatch(
+                Code.REGISTRATION, key, *("saved" if key in side else "not saved" for side in (csharp, twin))
+            )
+            if isinstance(owner, torch.nn.Module):
+                mismatch.twin = owner
+                comparison.warn(mismatch, f"registers {key}")
+            else:
+                comparison.add(mismatch)
 
 
 def _check_plain(comparison: Comparison, subject: str, csharp: events.Value, twin: Any) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import torch
 
-from sharpcheck.checks import values
+from sharpcheck.checks import saved_entries, values
 from sharpcheck.checks.comparison import Comparison, Mismatch, snapshot
 from sharpcheck.events import TensorView
 from sharpcheck.findings import Code
@@ -49,7 +49,7 @@ def difference(
         code, csharp, pytorch = device_code, str(data.device), str(twin.device)
     elif data.layout != twin.layout:
         code, csharp, pytorch = Code.SHAPE, str(data.layout), str(twin.layout)
-    elif view.requires_grad != twin.requires_grad:
+    elif view.requires_grad != twin.requires_grad and not (view.requires_grad and saved_entries.is_tagged(twin)):
         code, csharp, pytorch = Code.AUTOGRAD, *(f"requires_grad={each.requires_grad}" for each in (view, twin))
     elif values.same_bits(data, twin):
         return None
@@ -157,7 +157,8 @@ def _take_over(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> 
         or (view.requires_grad != twin.requires_grad and not (twin.is_leaf and view.is_leaf))
     ):
         return comparison.twins.adopt(view, comparison.upstream)
-    if same_structure:
+    # A new layer's weight may share memory with an argument, which is not wrong.
+    if same_structure and not (twin.is_leaf and notes.placed_at is comparison.site and notes.current_id):
         overwrite(twin, data)
     else:
         twin.requires_grad_(False)

@@ -30,6 +30,8 @@ class Tolerance:
     scale_name: str = "the median element"
     before: torch.Tensor | None = None
     """If given, what is judged is the change from this."""
+    noise: float = 0.0
+    """A further allowance: how far rounding has been seen to move this very result."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def gap(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) -> Ga
     if scale is None:
         scale = float(size[size > 0].median()) if size.any() else 0.0
     if tolerance.before is None:
-        allowed = rounding * (size + scale)
+        allowed = rounding * (size + scale) + tolerance.noise
         rule = f"beyond {rounding:.1e} of the element plus {tolerance.scale_name}"
     else:
         before = tolerance.before.cpu().to(wide)

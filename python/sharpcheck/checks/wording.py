@@ -36,7 +36,8 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     ),
     Code.ONLY_TORCHSHARP_THROWS: ("{call} throws, and in PyTorch it does not: {csharp}",) * 2,
     Code.ONLY_PYTORCH_THROWS: ("{call} goes through, and in PyTorch it throws: {pytorch}",) * 2,
-    Code.CALLBACKS: ("{call} calls the program back otherwise than PyTorch: {csharp}, against {pytorch}",) * 2,
+    Code.CALLBACKS: ("{call} calls the program back differently: in TorchSharp {csharp}, and in PyTorch {pytorch}",)
+    * 2,
     Code.SCHEDULE: ("after {call}, {subject} is {csharp}, and in PyTorch {pytorch}",) * 2,
     Code.ZEROS_FOR_NONE: (
         "{call} leaves {csharp} in {subject}, where PyTorch leaves {pytorch}",
@@ -54,7 +55,8 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
         "{call} replaces {count} parameters that an optimizer still holds; PyTorch keeps the same objects",
     ),
     Code.OPTIMIZER_STATE: ("after {call}, the optimizer's {subject} is {csharp}, and in PyTorch {pytorch}",) * 2,
-    Code.STATE_DICT_GRAD: ("{call} gives the live parameters, which require grad; PyTorch's are detached",) * 2,
+    Code.STATE_DICT_GRAD: ("{call} is given a state dict's entry that requires grad; in PyTorch those are detached",)
+    * 2,
     Code.RANDOM_STREAM: ("{call} draws other random numbers than PyTorch does from the same seed",) * 2,
 }
 

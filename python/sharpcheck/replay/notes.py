@@ -24,8 +24,14 @@ class Notes:
     """For a parameter or a buffer, the C# tensor that now fills its place. TorchSharp replaces them in a move."""
     replaced_at: Site | None = None
     disposed: bool = False
+    flawed: bool = False
+    """For a module: it differed when it was made, perhaps in state that the twin cannot see."""
     last_seen: dict[Any, Any] = field(default_factory=dict)
     """C# fields as they were last read. They can change with no call."""
+
+    def __deepcopy__(self, memo: object) -> "Notes":
+        """PyTorch copies some layers, and a copy has no history."""
+        return Notes()
 
 
 def notes_of(twin: object) -> Notes:

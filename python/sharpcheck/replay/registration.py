@@ -1,7 +1,7 @@
 """Does for a module's twin what assigning to an attribute does in PyTorch. C# makes no call there."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -38,6 +38,8 @@ class Parts:
     children: dict[str, events.ModuleView]
     unregistered: dict[str, str]
     """For each such name, what TorchSharp has."""
+    implicit_buffers: tuple[str, ...] = ()
+    """The tensor fields that TorchSharp has made buffers unasked."""
 
 
 def module_twin(view: events.ModuleView, twins: Twins) -> torch.nn.Module:
@@ -54,7 +56,11 @@ def follow_fields(view: events.ModuleView, twin: torch.nn.Module, twins: Twins) 
     if "forward" in view.overrides and "forward" not in vars(twin):
         receiver = view.id
         vars(twin)["forward"] = lambda *arguments: call_program("forward", arguments, receiver)
-    parts = _parts(view)
+    # Only a call of register_buffer gives the twin a buffer before it is seen here.
+    last_seen = notes_of(twin).last_seen
+    unasked = [name for name in view.buffers if name not in twin._buffers and name in view.fields]
+    last_seen["implicit buffers"] = (*last_seen.get("implicit buffers", ()), *unasked)
+    parts = replace(_parts(view), implicit_buffers=last_seen["implicit buffers"])
     # The registries are written directly, since a C# field may have any name, such as `type` or `training`.
     _replace(twin._modules, {name: module_twin(child, twins) for name, child in parts.children.items()})
     _replace(twin._parameters, dict(_tensors(parts.parameters, twin._parameters, twin, twins)))

@@ -1,6 +1,8 @@
 """The twin of one call, run a stretch at a time: up to each callback, and then to its end."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -30,6 +32,11 @@ class TwinCall:
     def is_inline(self) -> bool:
         return self._coroutine is None
 
+    @property
+    def draws(self) -> bool:
+        has_generator = any(isinstance(value, torch.Generator) for value in self.invocation.inputs)
+        return has_generator or not shared.same_positions(self.positions_before, self.positions_after)
+
     def resume(self, result: Any) -> None:
         coroutine = self._coroutine
         assert coroutine is not None
@@ -52,6 +59,14 @@ class TwinCall:
         finally:
             shared.rewind(positions)
 
+    def rerun_in_float64(self) -> Any:
+        """Make the call again on wider copies of its inputs."""
+        wide = copy.copy(self.invocation)
+        wide.receiver = _widened(wide.receiver)
+        wide.arguments = [replace(argument, value=_widened(argument.value)) for argument in wide.given]
+        with self._ambient.process_state(), self._ambient.thread_state(replace(wide.modes, grad=False)):
+            return self.rule.run(wide)
+
     def _run(self, modes: events.Modes | None = None) -> Any:
         self.invocation.arguments = list(self.invocation.given)
         with self._ambient.thread_state(modes or self.invocation.modes):
@@ -65,6 +80,17 @@ class TwinCall:
         self.positions_after = self._ambient.positions()
         shared.rewind(self.positions_before)
         return Raised(_classify(state.error)) if isinstance(state, Raised) else state
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        wide = (
+            torch.promote_types(value.dtype, torch.float64) if value.is_floating_point() or value.is_complex() else None
+        )
+        return value.detach().to(dtype=wide, copy=True)
+    if isinstance(value, torch.nn.Module):
+        return copy.deepcopy(value).double()
+    return type(value)(map(_widened, value)) if type(value) in (list, tuple) else value
 
 
 def _classify(error: Exception) -> Exception:

@@ -32,7 +32,7 @@ class Execution:
     def run(self) -> NoReturn:
         job = self._job
         runtime = Runtime()
-        build = runtime.load(files.find_torchsharp(Path(job.torchsharp) if job.torchsharp else None))
+        build = runtime.load(files.find_torchsharp(Path(job.torchsharp) if job.torchsharp else None), job.references)
         self._report = replace(
             self._report,
             devices=Devices("real" if job.devices == "real" else "virtual", torch.cuda.device_count()),
@@ -47,7 +47,7 @@ class Execution:
         runtime.run(job.arguments, self._listen, self._ended)
         raise AssertionError("the program's end was not reported")
 
-    def _listen(self, text: str) -> None:
+    def _listen(self, text: str) -> bool:
         with self._busy:
             try:
                 for event in self._decoder.decode(text):
@@ -60,6 +60,7 @@ class Execution:
                 self._leave(verdict.with_problems(self._so_far(), Verdict.BROKEN, [problem]))
             if site := self._lockstep.last_site:
                 self._exchange.write_progress(site.line, site.column, self._log.seen, self._log.compared)
+            return self._log.wants_stack
 
     def _ended(self, ending: Ending) -> NoReturn:
         with self._busy:
@@ -77,7 +78,7 @@ class Execution:
         if devices.is_unsupported(message):
             return Problem(message, exception.line, exception.column, notes=("Run it with --devices real.",))
         if throw := self._lockstep.throw_of(exception.id):
-            return Problem(message, throw.site.line, throw.site.column, notes=tuple(throw.notes))
+            return Problem(message, throw.site.line, throw.site.column, notes=(throw.in_pytorch, *throw.devices))
         notes = ("It did not come from a call that PyTorch repeats.",) if self._job.oracle else ()
         return Problem(message, exception.line, exception.column, notes=notes)
 

@@ -1,0 +1,58 @@
+using System.Diagnostics;
+using System.Reflection;
+using System.Text.RegularExpressions;
+
+namespace SharpCheck.Host.Tapping;
+
+/// <summary>Finds where in the program a call comes from.</summary>
+internal static partial class Stacks
+{
+    [ThreadStatic]
+    private static (int Line, int Column)? onThisThread;
+    private static (int Line, int Column) onAnyThread = (1, 1);
+
+    /// <summary>The latest place in the program that called out. A library's calls are reported there.</summary>
+    public static (int Line, int Column) Anchor
+    {
+        get => onThisThread ?? onAnyThread;
+        set => onThisThread = onAnyThread = value;
+    }
+
+    public static List<(string Method, int? Line)> Capture() =>
+        [.. WovenFrames().Select(frame => (Name(frame.GetMethod()!), frame.GetFileLineNumber() is > 0 and var line ? line : (int?)null))];
+
+    public static void AnchorAtCaller()
+    {
+        if (WovenFrames().FirstOrDefault(frame => frame.GetFileLineNumber() > 0) is { } caller)
+        {
+            Anchor = (caller.GetFileLineNumber(), caller.GetFileColumnNumber());
+        }
+    }
+
+    private static IEnumerable<StackFrame> WovenFrames() =>
+        new StackTrace(fNeedFileInfo: true).GetFrames().Where(
+            frame => frame.GetMethod() is { } method && Callbacks.IsWoven(method.Module.Assembly) && !method.Name.StartsWith("<tap>"));
+
+    /// <summary>Undoes the compiler's names for lambdas, local functions, iterators and top-level statements.</summary>
+    private static string Name(MethodBase method)
+    {
+        var owner = method.DeclaringType!;
+        var name = method.Name == "MoveNext" && owner.Name.StartsWith('<') ? owner.Name : method.Name;
+        while (owner.Name.StartsWith('<') && owner.DeclaringType is { } outer)
+        {
+            owner = outer;
+        }
+        if (LocalFunction().Match(name) is { Success: true } local)
+        {
+            return local.Groups[1].Value;
+        }
+        var written = name.TrimStart('<').Split('>')[0];
+        var place = name.Contains("<Main>$") ? "the top level"
+            : written == ".ctor" ? $"new {owner.Name.Split('`')[0]}"
+            : $"{owner.Name.Split('`')[0]}.{written}";
+        return name.Contains(">b__") ? $"a lambda in {place}" : place;
+    }
+
+    [GeneratedRegex(@">g__([^|]+)\|")]
+    private static partial Regex LocalFunction();
+}

@@ -1,0 +1,126 @@
+"""Compares all that a finished call can have changed: its result, its arguments, and the objects that it touched."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.checks import grads, modules, optimizers, results, tensors, values
+from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.checks.layouts import Expectation
+from sharpcheck.checks.streams import Streams
+from sharpcheck.findings import Code
+from sharpcheck.replay import graph
+from sharpcheck.replay.ambient import ModeScope
+from sharpcheck.replay.coroutine import Finished, attempt
+from sharpcheck.replay.mapping import Effect, Outcome, Rule
+from sharpcheck.replay.mapping.persistence import Saved
+from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.twin_call import TwinCall
+from sharpcheck.replay.twins import tensors_in
+
+# Two float32 routes to a result may each be some times further from the exact one than the other is.
+_NOISE_FACTOR = 8
+
+
+@dataclass
+class Aftermath:
+    """The later fields hold what had to be taken before the twin's call."""
+
+    comparison: Comparison
+    streams: Streams
+    rule: Rule
+    step: int
+    expectation: Expectation | None = None
+    spoiled: graph.Spoiled = field(default_factory=graph.Spoiled)
+    weights: optimizers.Weights | None = None
+
+    def compare(self, event: events.Return, call: TwinCall, result: object) -> None:
+        comparison, outcome = self.comparison, self.rule.outcome
+        if self.expectation is not None:
+            self.expectation.check(comparison, event.arguments[0])
+        self._check_defaults(call, result)
+        self._check_arguments(event)
+        if isinstance(result, ModeScope) and result.now != event.modes:
+            texts = [f"grad={modes.grad}, inference={modes.inference}" for modes in (event.modes, result.now)]
+            comparison.add(Mismatch(Code.AUTOGRAD, "the thread", *texts))
+        if isinstance(result, Saved):
+            results.check_saved(comparison, result)
+        elif outcome is not Outcome.UNRELATED and comparison.site.kind != "constructed" and not self.spoiled.found:
+            if self.rule.effect is Effect.COMPUTE and call.is_inline and not comparison.site.name.endswith("_"):
+                comparison.referee = lambda twin: _noise_in(twin, call)
+            results.check_result(comparison, "result", event.result, result, outcome)
+        self._finish(event)
+
+    def adopt(self, event: events.Return) -> None:
+        """Make the twins what the C# call has left."""
+        self.comparison.adopting = True
+        self.comparison.compared.clear()
+        self._check_arguments(event)
+        self._finish(event)
+
+    def _finish(self, event: events.Return) -> None:
+        results.adopt_result(self.comparison, event.result)
+        if self.rule.outcome is Outcome.SHARES_MEMORY and isinstance(event.result, events.TensorView):
+            self.comparison.twins.exposed.add(event.result.storage)
+        # A listing, or the module that a method returns, shows what has been checked with the receiver.
+        if not isinstance(event.result, events.Listing) and not _is_receiver(event):
+            self._check_objects(event.result)
+
+    def _check_arguments(self, event: events.Return) -> None:
+        comparison, site, twins = self.comparison, self.comparison.site, self.comparison.twins
+        if self.rule.effect is Effect.BACKWARD:
+            grads.check_grads(comparison, event.leaves, self.spoiled, self.step)
+        self._check_objects(event.arguments)
+        names = (["this"] if site.has_receiver else []) + [parameter.name for parameter in site.parameters]
+        for name, argument in zip(names, event.arguments, strict=True):
+            for view in events.views_in(argument):
+                if not isinstance(view, events.TensorView):
+                    continue
+                if view.id not in twins.tensors:
+                    results.adopt_result(comparison, view)
+                if self.rule.outcome is Outcome.SHARES_MEMORY:
+                    twins.exposed.add(view.storage)
+                    twins.tensor(view)
+                # An argument that has become the result is checked as that.
+                if not (self.rule.outcome is Outcome.SUCCESSOR and getattr(event.result, "id", None) == view.id):
+                    twin = twins.tensors[view.id]
+                    tensors.check_state(comparison, notes_of(twin).name or name, view, twin)
+
+    def _check_objects(self, value: events.Value) -> None:
+        for view in events.views_in(value):
+            if isinstance(view, events.ModuleView):
+                modules.check_module(self.comparison, view)
+            elif isinstance(view, events.OptimizerView):
+                optimizers.check_optimizer(self.comparison, view, self.rule.effect, self.weights)
+            elif isinstance(view, events.ObjectView) and isinstance(view.state, events.TensorView):
+                self.streams.check_own(self.comparison, view.state.data, self.comparison.twins.objects.get(view.id))
+
+    def _check_defaults(self, call: TwinCall, result: object) -> None:
+        for default in call.invocation.different_defaults:
+            texts = [values.show_number(side) for side in (default.csharp, default.pytorch)]
+            self.comparison.add(Mismatch(Code.DEFAULT_ARGUMENT, default.name, *texts))
+            if hasattr(result, "__dict__") and not isinstance(result, torch.Tensor):
+                notes_of(result).cause = self.comparison.site
+                notes_of(result).standing.add(f"default {default.name}")
+
+
+def _is_receiver(event: events.Return) -> bool:
+    first = event.arguments[0] if event.arguments else None
+    return (
+        isinstance(first, events.ModuleView)
+        and isinstance(event.result, events.ModuleView)
+        and first.id == event.result.id
+    )
+
+
+def _noise_in(twin: torch.Tensor, call: TwinCall) -> float:
+    """A float64 rerun shows how much of a result is rounding. It can referee a deterministic forward call alone."""
+    if call.draws or not isinstance(call.state, Finished) or not values.rounding_of(twin.dtype):
+        return 0.0
+    rerun = attempt(call.rerun_in_float64)
+    exact = tensors_in(rerun.result) if isinstance(rerun, Finished) else []
+    for made, precise in zip(tensors_in(call.state.result), exact, strict=False):
+        if made is twin and precise.shape == twin.shape:
+            return _NOISE_FACTOR * values.largest(precise - twin.detach())
+    return 0.0

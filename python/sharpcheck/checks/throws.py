@@ -1,0 +1,51 @@
+"""Compares the two sides of a call when either has thrown."""
+
+from dataclasses import dataclass
+
+from sharpcheck import events
+from sharpcheck.checks import provenance
+from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.findings import Code
+from sharpcheck.replay.coroutine import Raised
+from sharpcheck.replay.errors import Unmapped, UsesDisposed
+from sharpcheck.replay.twin_call import TwinCall
+
+
+@dataclass(frozen=True)
+class Throw:
+    """What is known of an exception that TorchSharp threw, in case the program does not catch it."""
+
+    site: events.Site
+    in_pytorch: str
+    devices: tuple[str, ...] = ()
+
+
+def unjudged(site: events.Site, obstacle: Unmapped) -> Throw:
+    if isinstance(obstacle, UsesDisposed):
+        return Throw(site, "It is given a tensor that has been disposed. PyTorch has no such thing.")
+    return Throw(site, f"It is not known whether PyTorch throws too: {obstacle}.")
+
+
+def judge_csharp_throw(comparison: Comparison, call: TwinCall, error: events.Thrown) -> Throw:
+    devices = tuple(provenance.explain_devices(call.invocation, list(comparison.upstream.leaves.values())))
+    if not isinstance(call.state, Raised):
+        comparison.add(Mismatch(Code.ONLY_TORCHSHARP_THROWS, "exception", _describe(error.type, error.message), "none"))
+        return Throw(comparison.site, "PyTorch does not throw here.", devices)
+    if isinstance(call.state.error, Unmapped):
+        return Throw(comparison.site, "The two sides had already parted in this call.", devices)
+    return Throw(comparison.site, f"PyTorch throws too: {_describe_own(call.state.error)}", devices)
+
+
+def judge_pytorch_throw(comparison: Comparison, error: Exception) -> None:
+    if not isinstance(error, Unmapped):
+        comparison.add(Mismatch(Code.ONLY_PYTORCH_THROWS, "exception", "none", _describe_own(error)))
+
+
+def _describe_own(error: Exception) -> str:
+    return _describe(type(error).__name__, str(error))
+
+
+def _describe(kind: str, message: str) -> str:
+    # libtorch appends its own stack trace.
+    lines = message.partition("\nException raised from")[0].strip().splitlines()
+    return f"{kind}: {' '.join(line.strip() for line in lines[:3])}"
