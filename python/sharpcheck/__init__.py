@@ -5,12 +5,24 @@ Importing this package imports neither torch nor .NET. Programs run in a worker 
 
 from sharpcheck.api import compare, run
 from sharpcheck.errors import InstallationError, SharpcheckError, UsageError
-from sharpcheck.findings import Code, Finding, Frame, Item, Severity, Unchecked
-from sharpcheck.report.model import Calls, Devices, Problem, ProgramReport, Verdict
+from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, Severity, Unchecked
+from sharpcheck.report.model import (
+    Acceptance,
+    Accepted,
+    Calls,
+    Devices,
+    Notice,
+    NoticeKind,
+    Problem,
+    ProgramReport,
+    Verdict,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Acceptance",
+    "Accepted",
     "Calls",
     "Code",
     "Devices",
@@ -18,6 +30,9 @@ __all__ = [
     "Frame",
     "InstallationError",
     "Item",
+    "KnownDifference",
+    "Notice",
+    "NoticeKind",
     "Problem",
     "ProgramReport",
     "Severity",

@@ -9,11 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from sharpcheck import accepting, catalogue
 from sharpcheck import devices as virtual_devices
 from sharpcheck.bridge.files import find_reference, find_torchsharp
 from sharpcheck.errors import UsageError
 from sharpcheck.program.source import read_source
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
+from sharpcheck.review import review
 from sharpcheck.worker import verdict
 from sharpcheck.worker.exchange import Job
 from sharpcheck.worker.parent import run_job
@@ -35,6 +37,9 @@ def compare(
     timeout: float | None = None,
     output: Output = "capture",
     keep_values: bool = True,
+    strict: bool = False,
+    baseline: StrPath | None = None,
+    update_baseline: bool = False,
 ) -> ProgramReport:
     """Run a C# program on TorchSharp, repeat each of its calls in PyTorch, and report where they part.
 
@@ -49,10 +54,18 @@ def compare(
         timeout: Seconds after which it is stopped.
         output: Where its standard output goes. Captured output is the report's `output`.
         keep_values: Whether findings keep their tensors, for `Finding.arrays()`.
+        strict: Whether warnings make the verdict `differs`, and any unchecked call `unchecked`.
+        baseline: A file of accepted findings. They go to the report's `accepted`, like those that comments accept.
+        update_baseline: Whether to record what this run finds in the baseline first. It is created if need be.
     """
-    return _execute(
+    if update_baseline and baseline is None:
+        raise UsageError("there is no baseline to update. Name its file with --baseline.")
+    entries = catalogue.load()
+    recorded = None if baseline is None else accepting.Baseline(os.fspath(baseline), updating=update_baseline)
+    report = _execute(
         path, arguments, devices, torchsharp, references, timeout, output, oracle=True, keep_values=keep_values
     )
+    return review(report, entries, recorded, strict=strict)
 
 
 def run(

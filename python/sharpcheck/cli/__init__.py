@@ -5,13 +5,14 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from sharpcheck.cli import doctor, programs
+from sharpcheck.cli import doctor, explain, programs
 from sharpcheck.cli.arguments import parse
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.report.model import Verdict
 from sharpcheck.report.text import printable
 
 _INTERRUPTED = 130
+_COMMANDS = {"compare": programs.main, "run": programs.main, "explain": explain.main, "doctor": doctor.main}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     options = parse(sys.argv[1:] if argv is None else argv)
     try:
-        return doctor.main(options) if options.command == "doctor" else programs.main(options)
+        return _COMMANDS[options.command](options)
     except (UsageError, InstallationError) as error:
         print(f"sharpcheck: error: {printable(str(error))}", file=sys.stderr)
         return (Verdict.REFUSED if isinstance(error, UsageError) else Verdict.BROKEN).exit_code

@@ -8,7 +8,7 @@ from sharpcheck.api import DEFAULT_DEVICES
 
 _EXIT_CODES = """exit codes:
   0  agrees     no error
-  1  differs    at least one error
+  1  differs    at least one error that is not accepted
   2  refused    wrong usage, or input that cannot be read or compiled
   3  failed     no difference, but the program threw, crashed or hit a limit
   4  broken     sharpcheck's own fault, or its installation's
@@ -48,8 +48,18 @@ def _parser() -> argparse.ArgumentParser:
             "--reference", action="append", default=[], metavar="DLL", help="another assembly that the programs use"
         )
         _add_machine_options(command)
+        if name == "compare":
+            _add_gate_options(command)
+    explain = commands.add_parser("explain", help="tell what a code or a known difference means", allow_abbrev=False)
+    explain.add_argument("name", nargs="?", metavar="NAME", help="such as SC2001; without it, all are listed")
     _add_machine_options(commands.add_parser("doctor", help="check the installation", allow_abbrev=False))
     return parser
+
+
+def _add_gate_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--strict", action="store_true", help="fail on warnings (1) and on unchecked calls (5)")
+    command.add_argument("--baseline", metavar="FILE", help="accept the findings that this file records")
+    command.add_argument("--update-baseline", action="store_true", help="record this run's findings in the baseline")
 
 
 def _add_machine_options(command: argparse.ArgumentParser) -> None:

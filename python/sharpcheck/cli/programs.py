@@ -2,16 +2,17 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
 
 from sharpcheck import api
 from sharpcheck.report import json_form
-from sharpcheck.report.model import exit_code_of
+from sharpcheck.report.model import ProgramReport, exit_code_of
 
 
 def main(options: argparse.Namespace) -> int:
     as_json, has_oracle = options.format == "json", options.command == "compare"
-    execute = partial(api.compare, keep_values=False) if has_oracle else api.run
+    execute = _comparer(options) if has_oracle else api.run
     reports = []
     for program in options.programs:
         report = execute(
@@ -30,3 +31,13 @@ def main(options: argparse.Namespace) -> int:
     if as_json:
         print(json_form.render(reports))
     return exit_code_of(reports)
+
+
+def _comparer(options: argparse.Namespace) -> Callable[..., ProgramReport]:
+    return partial(
+        api.compare,
+        keep_values=False,
+        strict=options.strict,
+        baseline=options.baseline,
+        update_baseline=options.update_baseline,
+    )

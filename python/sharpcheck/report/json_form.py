@@ -4,8 +4,18 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from sharpcheck.findings import Code, Finding, Frame, Item, Unchecked
-from sharpcheck.report.model import Calls, Devices, Problem, ProgramReport, Verdict
+from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, Unchecked
+from sharpcheck.report.model import (
+    Acceptance,
+    Accepted,
+    Calls,
+    Devices,
+    Notice,
+    NoticeKind,
+    Problem,
+    ProgramReport,
+    Verdict,
+)
 
 FORMAT = 1
 
@@ -24,6 +34,11 @@ def to_json(report: ProgramReport) -> Json:
         "calls": asdict(report.calls),
         "unchecked": [asdict(each) for each in report.unchecked],
         "findings": [_finding_to_json(finding) for finding in report.findings],
+        "accepted": [_finding_to_json(each.found) | {"accepted_by": asdict(each.by)} for each in report.accepted],
+        "accepted_unchecked": [
+            asdict(each.found) | {"accepted_by": asdict(each.by)} for each in report.accepted_unchecked
+        ],
+        "notices": [asdict(notice) | {"kind": notice.kind.value} for notice in report.notices],
         "problems": [asdict(problem) for problem in report.problems],
         "devices": report.devices and asdict(report.devices),
         "versions": report.versions,
@@ -41,7 +56,16 @@ def from_json(fields: Json) -> ProgramReport:
         tuple(Problem(**problem | {"notes": tuple(problem["notes"])}) for problem in fields["problems"]),
         fields["devices"] and Devices(**fields["devices"]),
         fields["versions"],
+        accepted=tuple(
+            Accepted(_finding_from_json(each), Acceptance(**each["accepted_by"])) for each in fields["accepted"]
+        ),
+        accepted_unchecked=tuple(_accepted_unchecked_from_json(**each) for each in fields["accepted_unchecked"]),
+        notices=tuple(Notice(**notice | {"kind": NoticeKind(notice["kind"])}) for notice in fields["notices"]),
     )
+
+
+def _accepted_unchecked_from_json(accepted_by: Json, **fields: Any) -> Accepted[Unchecked]:
+    return Accepted(Unchecked(**fields), Acceptance(**accepted_by))
 
 
 def _finding_to_json(finding: Finding) -> Json:
@@ -54,6 +78,7 @@ def _finding_to_json(finding: Finding) -> Json:
             for name in (*plain, "occurrences", "step", "notes", "call", "cause_call", "module")
         },
         "stack": [asdict(frame) for frame in finding.stack],
+        "known": [asdict(known) for known in finding.known],
         "items": [
             {"subject": item.subject, "torchsharp": item.torchsharp, "pytorch": item.pytorch, "rule": item.rule}
             for item in finding.items
@@ -68,5 +93,6 @@ def _finding_from_json(fields: Json) -> Finding:
         items=tuple(Item(**item) for item in fields["items"]),
         notes=tuple(fields["notes"]),
         stack=tuple(Frame(**frame) for frame in fields["stack"]),
+        known=tuple(KnownDifference(**known) for known in fields["known"]),
         **{name: fields[name] for name in plain},
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
+from typing import Literal
 
 from sharpcheck.findings import Finding, Severity, Unchecked
 
@@ -51,6 +52,41 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Acceptance:
+    """Where the user has accepted something."""
+
+    kind: Literal["comment", "baseline"]
+    file: str
+    line: int | None
+    """The comment's line."""
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Accepted[Found: (Finding, Unchecked)]:
+    found: Found
+    by: Acceptance
+
+
+class NoticeKind(enum.StrEnum):
+    BAD_COMMENT = "bad-comment"
+    UNUSED_COMMENT = "unused-comment"
+    UNUSED_BASELINE_ENTRY = "unused-baseline-entry"
+    BASELINE_UPDATED = "baseline-updated"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something to know about the comments or the baseline. It never decides the verdict."""
+
+    kind: NoticeKind
+    file: str
+    message: str
+    line: int | None = None
+    column: int | None = None
+
+
+@dataclass(frozen=True)
 class ProgramReport:
     program: str
     verdict: Verdict
@@ -65,6 +101,11 @@ class ProgramReport:
     output: str | None = field(default=None, repr=False)
     """What the program wrote to its standard output, if that was captured."""
     source: str = field(default="", repr=False)
+    accepted: tuple[Accepted[Finding], ...] = ()
+    """The findings that a comment or the baseline accepts. They are not in `findings`."""
+    accepted_unchecked: tuple[Accepted[Unchecked], ...] = ()
+    """Likewise for `unchecked`."""
+    notices: tuple[Notice, ...] = ()
 
     @property
     def errors(self) -> tuple[Finding, ...]:

@@ -15,6 +15,8 @@ _WIDEST_SOURCE = 160
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CSHARP_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 
+_KINDS = {"bug": "Known TorchSharp bug", "default": "Known different default", "trap": "Known usage trap"}
+
 # Their first line already says all that the table would.
 _WITHOUT_TABLE = (
     Code.ONLY_TORCHSHARP_THROWS,
@@ -35,8 +37,10 @@ def printable(text: str) -> str:
 
 def _lines(report: ProgramReport) -> Iterator[str]:
     source = _CSHARP_LINE_BREAK.split(report.source)
+    explained: set[str] = set()
     for finding in report.findings:
         yield from _finding(finding, source)
+        yield from _known(finding, explained)
         yield ""
     # Where a finding is about the exception that ended the program, it has said all this.
     thrown = {finding.line for finding in report.findings if finding.code is Code.ONLY_TORCHSHARP_THROWS}
@@ -52,6 +56,9 @@ def _lines(report: ProgramReport) -> Iterator[str]:
         yield f"{report.program}({each.line},{each.column}): unchecked: {each.call}: {each.reason}{times}"
     if len(report.unchecked) > _MOST_UNCHECKED:
         yield f"... and {len(report.unchecked) - _MOST_UNCHECKED} more unchecked places, listed by --format json"
+    for notice in report.notices:
+        place = "" if notice.line is None else f"({notice.line},{notice.column})"
+        yield f"{notice.file}{place}: notice: {notice.message}"
     yield _summary(report)
 
 
@@ -70,6 +77,16 @@ def _finding(finding: Finding, source: list[str]) -> Iterator[str]:
     if len(finding.stack) > 1:
         for frame in finding.stack[:_MOST_FRAMES]:
             yield f"     at {frame.method}" + (f", line {frame.line}" if frame.line else "")
+
+
+def _known(finding: Finding, explained: set[str]) -> Iterator[str]:
+    """The fix is given once in a report."""
+    for known in finding.known:
+        yield f"   {_KINDS[known.kind]}: {known.title.rstrip('.')}."
+        if known.id not in explained:
+            yield f"   Fix: {known.advice}"
+            yield f"   More: sharpcheck explain {known.id}"
+        explained.add(known.id)
 
 
 def _table(finding: Finding) -> Iterator[str]:
@@ -93,7 +110,11 @@ def _summary(report: ProgramReport) -> str:
     parts = []
     if report.calls.seen or report.verdict is Verdict.UNCHECKED:
         counts = f"{_count(len(report.errors), 'error')}, {_count(len(report.warnings), 'warning')}"
+        if report.accepted:
+            counts += f", {len(report.accepted)} accepted"
         parts.append(f"{counts}; {report.calls.compared} of {report.calls.seen} calls compared")
+    if report.accepted_unchecked:
+        parts.append(f"{sum(each.found.count for each in report.accepted_unchecked)} accepted unchecked")
     if report.devices and report.verdict is not Verdict.REFUSED:
         parts.append(f"on {_count(report.devices.count, f'{report.devices.kind} GPU')}")
     reason = f" {report.message}" if report.message and not report.problems else ""

@@ -21,6 +21,24 @@ def concluded(report: ProgramReport, *, oracle: bool, problem: Problem | None = 
     return replace(report, verdict=Verdict.AGREES)
 
 
+def reconsidered(report: ProgramReport, *, strict: bool) -> ProgramReport:
+    """The verdict of a compared program, once what the user accepts has been set aside."""
+    if report.problems:
+        # Accepting the difference that made it throw does not make the rest of the program run.
+        differs = report.errors or (strict and report.warnings)
+        return replace(report, verdict=Verdict.DIFFERS if differs else Verdict.FAILED)
+    report = concluded(replace(report, message=None), oracle=True)
+    if report.verdict is Verdict.DIFFERS:
+        return report
+    if strict and report.warnings:
+        return replace(report, verdict=Verdict.DIFFERS, message="Warnings fail a strict run.")
+    if strict and report.unchecked and report.verdict is Verdict.AGREES:
+        return replace(report, verdict=Verdict.UNCHECKED, message="Unchecked calls fail a strict run.")
+    if report.verdict is Verdict.UNCHECKED and report.calls.compared and report.accepted:
+        return replace(report, message=f"{report.message} `// sharpcheck: accept unchecked` there accepts that too.")
+    return report
+
+
 def with_problems(report: ProgramReport, verdict: Verdict, problems: list[Problem]) -> ProgramReport:
     message = "\n".join(line for each in problems for line in (locate(report.program, each), *each.notes))
     return replace(report, verdict=verdict, message=message, problems=tuple(problems))

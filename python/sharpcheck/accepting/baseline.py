@@ -1,0 +1,111 @@
+"""A baseline file: the findings that a team has accepted, for each of its programs."""
+
+import fcntl
+import os
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from sharpcheck.accepting import baseline_format
+from sharpcheck.accepting.baseline_format import DamagedError, NewerError, Programs
+from sharpcheck.accepting.marks import Mark, pair
+from sharpcheck.errors import UsageError
+
+
+class Baseline:
+    def __init__(self, path: str, *, updating: bool) -> None:
+        """Reads and checks the file now, so that a long run is not wasted on one that cannot be used."""
+        if not path:
+            raise UsageError("the baseline's path is empty. Name a file, such as sharpcheck-baseline.json.")
+        self.name, self.updating = path, updating
+        self._path = Path(os.path.realpath(path))
+        if updating and not os.access(self._path.parent, os.W_OK | os.X_OK):
+            raise UsageError(f"the baseline {path} cannot be written: its folder is missing or read-only.")
+        self._programs = self._read()
+
+    def marks_of(self, program: str) -> list[Mark]:
+        return self._programs.get(self._key(program), [])
+
+    def missing_programs(self) -> list[str]:
+        return [name for name in self._programs if not os.path.exists(self._path.parent / name)]  # noqa: PTH110
+
+    def update(self, program: str, current: Sequence[Mark], *, keep_unmatched: bool) -> tuple[int, int]:
+        """Records the marks of one program. Returns how many entries were added, and how many removed."""
+        try:
+            with _locked(self._path.parent):
+                # Another run may have recorded its own program since this one began.
+                self._programs = self._read()
+                recorded = self.marks_of(program)
+                pairs = pair(recorded, current)
+                unmatched = [mark for index, mark in enumerate(recorded) if index not in pairs.values()]
+                marks = [
+                    recorded[pairs[at]] if at in pairs else _with_reason(mark, unmatched)
+                    for at, mark in enumerate(current)
+                ]
+                marks += unmatched if keep_unmatched else []
+                if marks != recorded or not self._path.exists():
+                    self._programs[self._key(program)] = marks
+                    _write_atomically(self._path, baseline_format.encode(self._programs))
+        except OSError as error:
+            raise UsageError(
+                f"the baseline {self.name} cannot be written: {error.strerror}. It is as it was."
+            ) from error
+        return len(current) - len(pairs), 0 if keep_unmatched else len(unmatched)
+
+    def _key(self, program: str) -> str:
+        """Relative to the baseline, so that the two can move together."""
+        return Path(program).resolve().relative_to(self._path.parent, walk_up=True).as_posix()
+
+    def _read(self) -> Programs:
+        try:
+            return baseline_format.decode(self._path.read_bytes())
+        except FileNotFoundError as error:
+            if self.updating:
+                return {}
+            raise UsageError(f"the baseline {self.name} does not exist. Write it with --update-baseline.") from error
+        except OSError as error:
+            raise UsageError(f"the baseline {self.name} cannot be read: {error.strerror}. Check the path.") from error
+        except NewerError as error:
+            raise UsageError(
+                f"the baseline {self.name} has format {error}, and this sharpcheck reads format "
+                f"{baseline_format.VERSION}. Upgrade sharpcheck. The file was left as it is."
+            ) from error
+        except DamagedError as error:
+            raise UsageError(
+                f"the baseline {self.name} cannot be used: {error}. The file was left as it is. "
+                "Mend it, or delete it and write a new one with --update-baseline."
+            ) from error
+
+
+def _with_reason(mark: Mark, unmatched: Sequence[Mark]) -> Mark:
+    """What someone wrote about a finding still holds when the finding gains a subject."""
+    earlier = (old for old in unmatched if old.covers(replace(mark, subjects=())))
+    return replace(mark, reason=next((old.reason for old in earlier), None))
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The file itself cannot be locked, since it is replaced."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _write_atomically(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".baseline-{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

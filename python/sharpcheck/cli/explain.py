@@ -1,0 +1,43 @@
+"""`sharpcheck explain`: what a code or a known difference means."""
+
+import argparse
+
+from sharpcheck import catalogue
+from sharpcheck.catalogue.codes import load_meanings
+from sharpcheck.catalogue.names import suggestion
+from sharpcheck.catalogue.sections import code_section, entry_section
+from sharpcheck.errors import UsageError
+from sharpcheck.findings import Code
+from sharpcheck.report.text import printable
+
+
+def main(options: argparse.Namespace) -> int:
+    entries = {entry.id: entry for entry in sorted(catalogue.load(), key=lambda entry: entry.id)}
+    text = _listing(entries) if options.name is None else _section(options.name.strip(), entries)
+    print("\n".join(printable(line) for line in text.split("\n")))
+    return 0
+
+
+def _section(name: str, entries: dict[str, catalogue.Entry]) -> str:
+    if name.upper() in Code:
+        code = Code(name.upper())
+        return code_section(code, load_meanings()[code], list(entries.values()))
+    if name.lower() in entries:
+        return entry_section(entries[name.lower()])
+    hint = suggestion(name, [*Code, *entries])
+    raise UsageError(f"{name!r} is neither a code nor a known difference. {hint}")
+
+
+def _listing(entries: dict[str, catalogue.Entry]) -> str:
+    width = max(map(len, entries), default=0)
+    return "\n".join(
+        [
+            "Codes:",
+            *(f"  {code}  {code.severity:<7}  {meaning.title}" for code, meaning in load_meanings().items()),
+            "",
+            "Known differences:",
+            *(f"  {name:<{width}}  {entry.known.kind:<7}  {entry.known.title}" for name, entry in entries.items()),
+            "",
+            "`sharpcheck explain NAME` tells more about any of them.",
+        ]
+    )

@@ -1,0 +1,50 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sharpcheck import Code, cli
+from sharpcheck.catalogue import docs
+from sharpcheck.catalogue.loading import load_built_in
+
+DOCS = Path(__file__).parents[2] / "docs"
+IDS = [entry.id for entry in load_built_in()]
+
+
+@pytest.mark.parametrize("name", ["findings.md", "differences.md"])
+def test_the_docs_are_not_stale(name):
+    is_current = (DOCS / name).read_text(encoding="utf-8") == docs.pages()[name]
+    assert is_current, f"docs/{name} is stale. Run `{docs.COMMAND}`."
+
+
+@pytest.mark.parametrize(("page", "names"), [("findings.md", list(Code)), ("differences.md", IDS)])
+def test_explain_prints_a_whole_section_of_the_docs(capsys, page, names):
+    sections = [f"## {section.strip()}" for section in (DOCS / page).read_text(encoding="utf-8").split("\n## ")]
+    for name in names:
+        assert cli.main(["explain", name.swapcase()]) == 0
+        printed = capsys.readouterr().out.strip()
+        assert printed.startswith(f"## {name}\n")
+        assert printed in sections
+
+
+def test_without_a_name_it_lists_them_all(capsys):
+    assert cli.main(["explain"]) == 0
+    assert {*Code, *IDS} <= set(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(
+    ("typed", "near"),
+    [("SC201", "SC2001"), ("CS1007", "SC1007"), ("radam", "radam-learning-rate-twice"), ("\x1b", "\\x1b")],
+)
+def test_an_unknown_name_gets_near_matches(capsys, typed, near):
+    assert cli.main(["explain", typed]) == 2
+    out, error = capsys.readouterr()
+    assert not out
+    assert "neither a code nor a known difference" in error
+    assert near in error
+
+
+def test_explaining_does_not_import_torch():
+    script = "import sys; from sharpcheck import cli; cli.main(['explain']); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=False).returncode == 0
