@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
@@ -37,6 +37,8 @@ class Site:
     returns: str
     saved: list[int]
     """The arguments that the source takes from a state dict."""
+    zero_is_dtype: bool
+    """The source has a literal 0 as the last argument, and the compiler has taken it for a dtype."""
     receiver_type: str = ""
     """The class of the module, optimizer or other object that it is called on, where that says more than `type`."""
 
@@ -178,6 +180,14 @@ class Call:
     site: Site
     arguments: list[Value]
     modes: Modes
+
+    def as_written(self) -> Call:
+        """`x.sum(0)` binds to the overload that takes a dtype. The twin is given the dimension that was written."""
+        if not self.site.zero_is_dtype:
+            return self
+        dimension = Parameter("dim", "Int64", optional=False, omitted=False, default=None, by_ref=False)
+        site = replace(self.site, parameters=(*self.site.parameters[:-1], dimension))
+        return replace(self, site=site, arguments=[*self.arguments[:-1], 0])
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -12,7 +12,8 @@ internal readonly record struct Position(int Line, int Column) : IComparable<Pos
 
 /// <summary>A call as the user wrote it. Only the source knows which optional arguments were left out.</summary>
 /// <param name="Saved">The arguments that are entries of a state dict, counting the receiver if there is one.</param>
-internal sealed record SourceCall(string Name, int ParameterCount, Position Start, Position End, Position Shown, int[] Omitted, int[] Saved);
+/// <param name="ZeroIsDtype">Whether it is like <c>x.sum(0)</c>, where C# takes the literal for ScalarType.Byte.</param>
+internal sealed record SourceCall(string Name, int ParameterCount, Position Start, Position End, Position Shown, int[] Omitted, int[] Saved, bool ZeroIsDtype);
 
 /// <summary>Lists a file's calls in the order in which the compiler emits them.</summary>
 internal static class SourceCalls
@@ -98,8 +99,14 @@ internal static class SourceCalls
         };
         given = call is IInvocationOperation { Instance: { } receiver } ? given.Prepend(receiver) : given;
         var saved = given.Index().Where(each => SavedEntries.IsEntry(each.Item)).Select(each => each.Index);
-        return new(method.Name, method.Parameters.Length, start, end, named.Line == start.Line ? start : named, [.. omitted], [.. saved]);
+        var shown = named.Line == start.Line ? start : named;
+        return new(method.Name, method.Parameters.Length, start, end, shown, [.. omitted], [.. saved], TakesZeroAsDtype(arguments));
     }
+
+    private static bool TakesZeroAsDtype(IEnumerable<IArgumentOperation> arguments) =>
+        arguments.Where(argument => argument.Parameter?.Type.Name != "Tensor").ToList() is
+        [{ Syntax: ArgumentSyntax { NameColon: null, Expression: LiteralExpressionSyntax { Token.Value: 0 } }, Parameter.Type: var type }]
+        && type.ToString()!.Contains("ScalarType");
 
     private static Position ToPosition(Microsoft.CodeAnalysis.Text.LinePosition position) =>
         new(position.Line + 1, position.Character + 1);

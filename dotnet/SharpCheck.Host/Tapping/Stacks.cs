@@ -19,7 +19,13 @@ internal static partial class Stacks
     }
 
     public static List<(string Method, int? Line)> Capture() =>
-        [.. WovenFrames().Select(frame => (Name(frame.GetMethod()!), frame.GetFileLineNumber() is > 0 and var line ? line : (int?)null))];
+    [
+        .. from frame in WovenFrames()
+           let line = frame.GetFileLineNumber()
+           // In the program itself, a frame with no line is a stub that the compiler has made.
+           where line > 0 || frame.GetMethod()!.Module.Assembly != Assembly.GetEntryAssembly()
+           select (Name(frame.GetMethod()!), line > 0 ? line : (int?)null),
+    ];
 
     public static void AnchorAtCaller()
     {

@@ -21,5 +21,7 @@ internal sealed record CallSite(
 {
     public int[] Saved { get; init; } = [];
 
+    public bool ZeroIsDtype { get; init; }
+
     public bool HasReceiver() => Kind is SiteKind.Virtual or SiteKind.Direct;
 }

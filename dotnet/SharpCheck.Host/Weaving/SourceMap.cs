@@ -4,8 +4,8 @@ using SharpCheck.Host.Compiling;
 
 namespace SharpCheck.Host.Weaving;
 
-/// <summary>Where a call instruction was written, and which arguments it left out (null if unknown).</summary>
-internal sealed record Origin(Position Position, int[]? Omitted, int[] Saved);
+/// <summary>Where a call instruction was written, and how, if that is known.</summary>
+internal sealed record Origin(Position Position, SourceCall? Source);
 
 /// <summary>
 /// Pairs call instructions with calls in the source. Symbols only locate statements, so within a statement the
@@ -53,8 +53,8 @@ internal sealed class SourceMap
             foreach (var (index, call) in group.Index())
             {
                 origins[call.Instruction] = paired
-                    ? new(candidates[index].Shown, candidates[index].Omitted, candidates[index].Saved)
-                    : new(call.Statement?.Start ?? default, null, []);
+                    ? new(candidates[index].Shown, candidates[index])
+                    : new(call.Statement?.Start ?? default, null);
             }
         }
         return origins;

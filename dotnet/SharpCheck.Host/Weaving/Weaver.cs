@@ -155,7 +155,7 @@ internal sealed class Weaver
             return;
         }
         // A method group, as in `xs.Select(model.call)`. A delegate can bind its target to a static method's first argument.
-        var thunk = BuildThunk(method, target, isVirtual ? OpCodes.Callvirt : OpCodes.Call, null, origin with { Omitted = [] });
+        var thunk = BuildThunk(method, target, isVirtual ? OpCodes.Callvirt : OpCodes.Call, null, origin);
         callbacks.Add(thunk);
         if (isVirtual)
         {
@@ -175,7 +175,7 @@ internal sealed class Weaver
             parameter.Name,
             Signatures.ShortName(Signatures.Close(target.Parameters[parameter.Index].ParameterType, target)),
             parameter.IsOptional,
-            parameter.IsOptional ? origin.Omitted?.Contains(parameter.Index) : false,
+            parameter.IsOptional ? origin.Source?.Omitted.Contains(parameter.Index) : false,
             DefaultOf(parameter),
             parameter.ParameterType.IsByReference));
         var site = new CallSite(
@@ -186,7 +186,7 @@ internal sealed class Weaver
             kind,
             [.. parameters],
             Signatures.ShortName(Signatures.Close(target.ReturnType, target)))
-        { Saved = origin.Saved };
+        { Saved = origin.Source?.Saved ?? [], ZeroIsDtype = origin.Source?.ZeroIsDtype ?? false };
         sites.Add(site);
         return thunks.Build(caller, target, opcode, constrained, sites.Count - 1, site);
     }

@@ -27,6 +27,7 @@ from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import Twins, tensors_in
 
 _ESSENTIAL = (Effect.BACKWARD, Effect.STEP, Effect.MOVE)
+_TYPED_READS = ("item", "data")
 
 
 class CallCheck:
@@ -41,6 +42,7 @@ class CallCheck:
         self._twin_call: TwinCall | None = None
         self._obstacle: Unmapped | None = None
         self._callbacks = 0
+        self._called_back: object = None
         self._has_parted = False
         self._program_threw = False
 
@@ -60,7 +62,8 @@ class CallCheck:
     @property
     def module_path(self) -> str | None:
         """Of the innermost module that this call is on, or is made from a callback of."""
-        own = next((notes_of(each).name for each in self._owners() if isinstance(each, torch.nn.Module)), None)
+        owners = (self._called_back, *self._owners())
+        own = next((notes_of(each).name for each in owners if isinstance(each, torch.nn.Module)), None)
         return own or (self._parent.module_path if self._parent else None)
 
     def _prepare(self, call: events.Call) -> None:
@@ -81,7 +84,7 @@ class CallCheck:
             receiver = call.arguments[0] if call.site.has_receiver else None
             is_object = isinstance(receiver, events.ModuleView | events.OptimizerView | events.ObjectView)
             aftermath.rule = TABLE.find(call.site, receiver, self._comparison.inputs[0] if is_object else None)
-        with saved_entries.detached(call, self._twins) as as_in_pytorch:
+        with saved_entries.detached(call.as_written(), self._twins) as as_in_pytorch:
             invocation = self._invocation = Invocation(as_in_pytorch, self._twins, ambient)
         self._comparison.inputs = invocation.inputs
         ambient.watch(invocation.devices())
@@ -118,6 +121,7 @@ class CallCheck:
             self._lose_step(twin_call, self._going_to(event.callback))
         self._callbacks += 1
 
+        self._called_back = self._twins.objects.get(event.receiver or 0)
         self._flush()
         comparison.adopting |= not paired
         comparison.compared.clear()
@@ -129,6 +133,7 @@ class CallCheck:
 
     def exit(self, event: events.Exit) -> None:
         twin_call = self._twin_call
+        self._called_back = None
         self._program_threw |= event.error is not None
         if twin_call is None or not isinstance(twin_call.state, Paused):
             return
@@ -166,6 +171,12 @@ class CallCheck:
             provenance.place_results(comparison, event.result)
             provenance.check_sharing(comparison, event)
         self._flush(throw.devices if throw else ())
+        if throw and throw.cause:
+            self._log.add_note(
+                Code.GRAD_DEVICE,
+                throw.cause,
+                f"The next {self.site.title}, at line {self.site.line}, throws because of this.",
+            )
         if obstacle or self._has_parted or event.error:
             aftermath.adopt(event)
         if aftermath.spoiled.found and not obstacle:
@@ -203,6 +214,8 @@ class CallCheck:
         state = twin_call.state
         if event.error is not None and devices.is_unsupported(event.error.message):
             raise Unmapped(event.error.message.splitlines()[0])
+        if event.error is not None and self.site.name in _TYPED_READS and event.error.type == "ArgumentException":
+            raise Unmapped("it reads the tensor as a C# type, which PyTorch's counterpart does not name")
         if event.reread:
             raise Unmapped("TorchSharp reads its lazy argument twice, and gets other items")
         if isinstance(state, Raised) and (isinstance(state.error, Unmapped) or self._aftermath.spoiled.found):

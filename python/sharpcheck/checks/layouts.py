@@ -90,6 +90,8 @@ def _report(
             return
         code = Code.ZEROS_FOR_NONE if is_harmless else Code.GRAD_VALUE
     elif violation.of_grad and violation.aspect is Aspect.DEVICE:
+        if notes.stranded_at is not None:
+            return
         code = Code.GRAD_DEVICE
     else:
         code = _CODES[violation.aspect]

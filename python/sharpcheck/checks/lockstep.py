@@ -36,12 +36,13 @@ class Lockstep:
         match event:
             case events.Call():
                 self.last_site = event.site
+                # A step lasts until the next begins, so what follows the optimizer's call still belongs to it.
+                if event.site.name == "backward" or (
+                    self._steps and event.site.name in ("call", "forward", "zero_grad")
+                ):
+                    self._log.step = max(self._steps.values(), default=0) + 1
                 parent = None if event.parent is None else self._open.get(event.parent)
-                check = self._open[event.id] = CallCheck(
-                    event, parent, self._twins, self._ambient, self._streams, self._log
-                )
-                if check.effect is Effect.BACKWARD:
-                    self._log.step = self._log.step or 1
+                self._open[event.id] = CallCheck(event, parent, self._twins, self._ambient, self._streams, self._log)
             case events.Enter():
                 self._open[event.call].enter(event)
             case events.Exit():
@@ -63,4 +64,3 @@ class Lockstep:
         if check.effect is Effect.STEP:
             # Two optimizers that take turns, as in a GAN, make one step between them.
             self._steps[event.arguments[0].id] += 1
-            self._log.step = max(self._steps.values()) + 1

@@ -53,6 +53,10 @@ class Log:
             self._findings[key] = replace(self._findings[key], stack=tuple(stack))
         self._changed()
 
+    def add_note(self, code: Code, site: Site, note: str) -> None:
+        if (finding := self._findings.get((code, site.line))) and note not in finding.notes:
+            self._findings[code, site.line] = replace(finding, notes=(*finding.notes, note))
+
     def count_compared(self) -> None:
         self.seen += 1
         self.compared += 1

@@ -63,7 +63,7 @@ def cause_among(inputs: list[Any]) -> events.Site | None:
 
 def explain_devices(call: Invocation, leaves: list[torch.Tensor]) -> list[str]:
     """For a call that was given tensors on several devices: where each is, and the line that put it there."""
-    named = [("this", call.receiver)]
+    named = [("the tensor that it is called on", call.receiver)]
     named += [(argument.name, argument.value) for argument in call.given]
     placed = []
     for name, value in named:
@@ -71,12 +71,14 @@ def explain_devices(call: Invocation, leaves: list[torch.Tensor]) -> list[str]:
         for index, tensor in enumerate(found):
             label = notes_of(tensor).name or (name if len(found) == 1 else f"{name}[{index}]")
             placed.append((label, tensor.device, notes_of(tensor).placed_at))
-    for leaf in (*leaves, *tensors_in(call.receiver)):
+    stranded = []
+    for leaf in sorted((*leaves, *tensors_in(call.receiver)), key=lambda each: notes_of(each).name):
         if leaf.is_leaf and leaf.grad is not None and leaf.grad.device != leaf.device:
             notes = notes_of(leaf)
             label = notes.name or "a leaf"
-            placed.append((label, leaf.device, notes.placed_at))
-            placed.append((f"{label}.grad", leaf.grad.device, notes.grad_made and notes.grad_made[0]))
+            stranded.append((label, leaf.device, notes.placed_at))
+            stranded.append((f"{label}.grad", leaf.grad.device, notes.grad_made and notes.grad_made[0]))
+    placed = stranded or placed
     if len({device for _, device, _ in placed}) < 2:
         return []
 

@@ -120,8 +120,13 @@ def check_grad(
             Code.ZEROS_FOR_NONE if is_zero else Code.GRAD_VALUE, subject, *texts, twin=twin, values=both
         )
 
+    was_stranded = notes.stranded_at is not None
+    is_stranded = csharp is not None and csharp.data.device != view.data.device
+    notes.stranded_at = (notes.stranded_at or comparison.site) if is_stranded else None
     if mismatch is None:
         notes.grad_cause = None
+    elif was_stranded and mismatch.code is Code.GRAD_DEVICE:
+        adopt_grad(comparison, view, twin)
     elif mismatch.code is Code.ZEROS_FOR_NONE and not comparison.adopting:
         comparison.add(mismatch)
         notes.grad_cause = comparison.site

@@ -8,7 +8,9 @@ from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay.coroutine import Raised
 from sharpcheck.replay.errors import Unmapped, UsesDisposed
+from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twin_call import TwinCall
+from sharpcheck.replay.twins import tensors_in
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Throw:
     site: events.Site
     in_pytorch: str
     devices: tuple[str, ...] = ()
+    cause: events.Site | None = None
+    """The call that left a grad behind, if that is why."""
 
 
 def unjudged(site: events.Site, obstacle: Unmapped) -> Throw:
@@ -33,6 +37,12 @@ def judge_csharp_throw(comparison: Comparison, call: TwinCall, error: events.Thr
         return Throw(comparison.site, "PyTorch does not throw here.", devices)
     if isinstance(call.state.error, Unmapped):
         return Throw(comparison.site, "The two sides had already parted in this call.", devices)
+    involved = (*comparison.upstream.leaves.values(), *tensors_in(comparison.inputs))
+    if devices and (cause := next((site for each in involved if (site := notes_of(each).stranded_at)), None)):
+        # The twin throws only because it has taken over the C# state.
+        return Throw(
+            comparison.site, f"PyTorch would not throw: it had moved the grads at line {cause.line}.", devices, cause
+        )
     return Throw(comparison.site, f"PyTorch throws too: {_describe_own(call.state.error)}", devices)
 
 

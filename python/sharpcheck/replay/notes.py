@@ -20,6 +20,8 @@ class Notes:
     """The call that put it on its device."""
     grad_made: tuple[Site, int] | None = None
     """The backward that last gave it a grad, and the step."""
+    stranded_at: Site | None = None
+    """The call that left its grad on another device, while the grad is still there."""
     current_id: int | None = None
     """For a parameter or a buffer, the C# tensor that now fills its place. TorchSharp replaces them in a move."""
     replaced_at: Site | None = None

@@ -19,6 +19,8 @@ from sharpcheck.report.model import Calls, Devices, Problem, ProgramReport, Verd
 from sharpcheck.worker import verdict
 from sharpcheck.worker.exchange import Exchange, Job
 
+_FIRST_GPU_SEED = 0x5EED_0000
+
 
 class Execution:
     def __init__(self, job: Job, exchange: Exchange) -> None:
@@ -31,6 +33,10 @@ class Execution:
 
     def run(self) -> NoReturn:
         job = self._job
+        if job.devices != "real":
+            # TorchSharp's manual_seed leaves the GPUs unseeded. From fixed seeds, a program runs the same every time.
+            for index, generator in enumerate(torch.cuda.default_generators):
+                generator.manual_seed(_FIRST_GPU_SEED + index)
         runtime = Runtime()
         build = runtime.load(files.find_torchsharp(Path(job.torchsharp) if job.torchsharp else None), job.references)
         self._report = replace(

@@ -1,0 +1,258 @@
+"""The rules of comparing, each on the smallest program that needs it."""
+
+import numpy
+import pytest
+
+from sharpcheck import Code, UsageError, Verdict
+
+
+def found(report):
+    assert report.verdict in (Verdict.AGREES, Verdict.DIFFERS, Verdict.UNCHECKED), str(report)
+    return [(finding.code, finding.line, finding.cause_line) for finding in report.findings]
+
+
+def test_only_an_omitted_argument_takes_pytorchs_default(compare):
+    report = compare("""
+        var (a, b) = (randn(4, 5).log_softmax(1), randn(4, 5).softmax(1));
+        F.kl_div(a, b, log_target: true, reduction: Reduction.Sum);
+        var pair = (F.kl_div(a, b, log_target: true, reduction: Reduction.Sum),
+                    F.kl_div(a, b, reduction: Reduction.Sum));
+        var chosen = a.numel() > 0 ? F.kl_div(a, b, true, Reduction.Sum)
+                                   : F.kl_div(a, b, reduction: Reduction.Sum);
+    """)
+
+    assert found(report) == [(Code.RESULT_VALUE, 5, None)]
+
+
+def test_one_cause_gives_one_finding_with_its_values_stack_and_module(compare):
+    report = compare("""
+        var model = Sequential(("block", new Block()));
+        for (var i = 0; i < 3; i++) model.call(ones(100)).sum().exp();
+        class Block() : Module<Tensor, Tensor>("block") {
+            public override Tensor forward(Tensor x) => Noise() * x;
+            static Tensor Noise() => init.trunc_normal_(zeros(100), std: 0.02);
+        }
+    """)
+    [finding] = report.findings
+    csharp, pytorch = finding.arrays()
+
+    assert (finding.line, finding.occurrences, finding.module) == (6, 3, "block")
+    assert [(frame.method, frame.line) for frame in finding.stack] == [
+        ("Block.Noise", 6),
+        ("Block.forward", 5),
+        ("the top level", 3),
+    ]
+    assert numpy.unique(csharp).size == 1
+    assert pytorch.shape == (100,) and 0.015 < pytorch.std() < 0.025
+
+
+def test_another_stream_is_a_warning_and_a_wrong_distribution_an_error(compare):
+    report = compare("""
+        Embedding(50, 8, device: device("cuda:1"));
+        init.xavier_normal_(zeros(20, 20));
+    """)
+
+    assert found(report) == [(Code.RANDOM_STREAM, 2, None), (Code.STATE_VALUE, 3, None)]
+
+
+def test_a_seed_that_misses_the_gpus_matters_only_once_they_draw(compare):
+    report = compare("""
+        manual_seed(1);
+        cuda.manual_seed_all(1);
+        randn(2, device: device("cuda:0"));
+        manual_seed(2);
+        randn(2).to(device("cuda:0"));
+        randn(2, device: device("cuda:0"));
+    """)
+
+    assert found(report) == [(Code.RANDOM_STREAM, 7, 5)]
+
+
+def test_a_step_that_is_not_replayed_is_not_a_pass_and_raises_no_alarm(compare):
+    report = compare("""
+        var layer = Linear(2, 1);
+        var scripted = jit.compile("def twice(x: Tensor) -> Tensor:\\n    return x * 2\\n");
+        var optimizer = optim.SGD(layer.parameters(), 0.1);
+        ((Tensor)scripted.invoke("twice", layer.call(ones(2)))).sum().backward();
+        optimizer.step();
+        layer.call(ones(2));
+    """)
+
+    assert (found(report), report.exit_code) == ([], 5)
+    assert [(each.call, each.line) for each in report.unchecked if each.essential] == [("backward()", 5)]
+
+
+def test_callbacks_run_once_on_gpus_and_in_every_optimizer(compare):
+    report = compare("""
+        var gpu = device("cuda:1");
+        var model = Sequential(Linear(3, 4), Tanh(), Linear(4, 1)).to(gpu);
+        var (x, hooks, closures) = (randn(6, 3).to(gpu), 0, 0);
+        model.register_forward_hook(_ => hooks++);
+        Tensor Loss() {
+            closures++;
+            model.zero_grad();
+            var parts = Split.apply(model.call(x));
+            var loss = (parts[0] * parts[1] - 1).square().mean();
+            loss.backward();
+            return loss;
+        }
+        var lbfgs = optim.LBFGS(model.parameters().Where(p => p.requires_grad), 0.5, max_iter: 8, tolerange_grad: 1e-7);
+        for (var i = 0; i < 3; i++) lbfgs.step(Loss);
+        optim.SGD(model.parameters(), 0.1, momentum: 0.9).step(Loss);
+        optim.AdamW(model.parameters(), weight_decay: 0.1).step(Loss);
+        Console.Write($"{closures > 10} {hooks == closures} {Split.Backwards == closures}");
+        class Split : autograd.MultiTensorFunction<Split> {
+            public static int Backwards;
+            public override string Name => "Split";
+            public override List<Tensor> forward(autograd.AutogradContext ctx, params object[] vars) =>
+                [(Tensor)vars[0] * 2, (Tensor)vars[0] + 1];
+            public override List<Tensor> backward(autograd.AutogradContext ctx, List<Tensor> grads) {
+                Backwards++;
+                return [grads[0] * 2 + grads[1]];
+            }
+        }
+    """)
+
+    assert (found(report), report.unchecked, report.output) == ([], (), "True True True")
+
+
+def test_threads_that_draw_and_call_back_at_once_agree(compare):
+    report = compare("""
+        Parallel.For(0, 4, new ParallelOptions { MaxDegreeOfParallelism = 4 }, index => {
+            var gpu = device(DeviceType.CUDA, index);
+            var model = Sequential(Linear(3, 3), new Wide(), Dropout(0.5)).to(gpu);
+            var optimizer = optim.SGD(model.parameters(), 0.01);
+            for (var step = 0; step < 10; step++) {
+                model.zero_grad();
+                using (no_grad()) model.call(randn(4, 3).to(gpu));
+                model.call(randn(4, 3, device: gpu)).sum().backward();
+                optimizer.step();
+            }
+        });
+        class Wide() : Module<Tensor, Tensor>("wide") {
+            public override Tensor forward(Tensor x) => x + Task.Run(() => rand(3).to(x.device)).Result;
+        }
+    """)
+
+    assert (found(report), report.unchecked) == ([], ())
+
+
+def test_fields_that_pytorch_would_have_registered(compare):
+    report = compare("""
+        var model = new Net();
+        model.eval();
+        model.to(ScalarType.Float64);
+        class Net() : Module<Tensor, Tensor>("net") {
+            readonly Linear head = Linear(2, 2);
+            public override Tensor forward(Tensor x) => head.call(x);
+        }
+    """)
+
+    assert found(report) == [(Code.REGISTRATION, 2, None), (Code.TRAINING_MODE, 3, None), (Code.DTYPE, 4, 2)]
+
+
+def test_the_programs_own_overrides_and_option_fields_raise_no_alarm(compare):
+    report = compare("""
+        var model = Sequential(new Frozen());
+        model.eval();
+        model.train();
+        var optimizer = optim.SGD(model.parameters(), 0.1, momentum: 0.5);
+        var group = (SGD.ParamGroup)optimizer.ParamGroups.First();
+        for (var step = 1; step < 4; step++) {
+            (group.LearningRate, group.Options.momentum) = (0.1 / step, 0.2 * step);
+            model.zero_grad();
+            model.call(randn(4, 2)).square().sum().backward();
+            optimizer.step();
+        }
+        class Frozen : Module<Tensor, Tensor> {
+            readonly BatchNorm1d _norm = BatchNorm1d(2);
+            Linear Type { get; } = Linear(2, 2);
+            public Frozen() : base("frozen") { register_module("norm", _norm); register_module("type", Type); }
+            public override Tensor forward(Tensor x) => Type.call(_norm.call(x));
+            public override void train(bool on = true) { base.train(on); _norm.eval(); }
+        }
+    """)
+
+    assert (found(report), report.unchecked) == ([], ())
+
+
+def test_a_state_dicts_live_entry_is_an_error_only_when_a_grad_flows_through_it(compare):
+    report = compare("""
+        var model = Linear(3, 1);
+        var best = model.state_dict().ToDictionary(entry => entry.Key, entry => entry.Value.clone());
+        model.load_state_dict(best);
+        model.call(ones(3)).backward();
+        var saved = model.state_dict();
+        var anchor = saved["weight"] * 2;
+        (model.weight * anchor).sum().backward();
+    """)
+
+    assert found(report) == [(Code.STATE_DICT_GRAD, 3, None), (Code.STATE_DICT_GRAD, 7, None), (Code.GRAD_VALUE, 8, 7)]
+
+
+def test_batches_are_compared_however_they_are_pulled(compare):
+    report = compare(
+        """using static TorchSharp.torch.utils.data;
+        var rows = TensorDataset(randn(6, 3).to(device("cuda:1")));
+        foreach (var batch in DataLoader(rows, 4, shuffle: true, device: device("cuda:2"))) batch[0].sum();
+        new DataLoader<IList<Tensor>, Tensor>(rows, 4, (some, _) => cat(some.Select(row => row[0]).ToList())).ToList();
+        DataLoader(rows, 4).Sum(batch => batch[0].numel());
+    """
+    )
+
+    assert (found(report), report.unchecked) == ([(Code.RESULT_DEVICE, 5, None)], ())
+
+
+def test_what_is_saved_and_loaded_is_compared(compare, tmp_path):
+    report = compare(
+        """
+        var (model, other) = (Linear(2, 2).to(device("cuda:0")), Linear(2, 2));
+        model.save(args[0]);
+        other.load(args[0], skip: ["bias"]);
+        other.weight.save(args[0]);
+        Tensor.load(args[0]).sum();
+        ones(3).Save(args[0]);
+        zeros(3).Load(new BinaryReader(new MemoryStream(File.ReadAllBytes(args[0]))));
+        var drifting = new Drifting();
+        drifting.call(ones(2));
+        drifting.save(args[0]);
+        class Drifting : Module<Tensor, Tensor> {
+            Tensor total = zeros(2);
+            public Drifting() : base("drifting") => register_buffer("total", total);
+            public override Tensor forward(Tensor x) => total = total + x;
+        }
+        """,
+        arguments=[str(tmp_path / "checkpoint")],
+    )
+
+    assert (found(report), report.unchecked) == ([(Code.REGISTRATION, 10, None), (Code.STATE_VALUE, 11, 10)], ())
+
+
+def test_a_library_is_traced_and_reported_at_the_programs_line(compare):
+    report = compare("""
+        var model = torchvision.models.resnet18(num_classes: 3);
+        model.call(randn(2, 3, 32, 32)).sum().backward();
+        try { torchvision.ops.stochastic_depth(ones(2, 2), 0.5, torchvision.StochasticDepth.Mode.Row, true); }
+        finally { model.call(randn(2, 5, 32, 32)); }
+    """)
+
+    assert (report.errors, report.unchecked, report.problems[0].line) == ((), (), 5), str(report)
+    assert report.calls.compared > 300
+    assert report.problems[0].notes[0].startswith("PyTorch throws too")
+
+
+def test_arrays_that_were_not_kept_say_so(compare):
+    [finding] = compare("init.trunc_normal_(zeros(100), std: 0.02);", keep_values=False).findings
+
+    with pytest.raises(UsageError, match="keep_values"):
+        finding.arrays()
+
+
+def test_a_literal_zero_that_csharp_takes_for_a_dtype_is_replayed_as_written(compare):
+    report = compare("""
+        ones(2, 3).sum(0L);
+        ones(2, 3).sum(ScalarType.Byte);
+        ones(2, 3).sum(0);
+    """)
+
+    assert found(report) == [(Code.SHAPE, 4, None)]

@@ -1,0 +1,72 @@
+"""`--torchsharp`, on copies of the released DLL that are changed with Cecil."""
+
+from pathlib import Path
+
+import pytest
+
+import sharpcheck
+from sharpcheck import Code, UsageError, Verdict
+from sharpcheck.bridge.files import HOST
+
+TESTS = Path(__file__).parents[1]
+HOP = TESTS / "cases/hop.cs"
+
+
+def patched(folder, change):
+    report = sharpcheck.run(
+        TESTS / "programs/patch_torchsharp.cs",
+        arguments=[str(HOST / "TorchSharp.dll"), str(folder / "TorchSharp.dll"), change],
+        references=[HOST / "Mono.Cecil.dll", HOST / "Mono.Cecil.Rocks.dll"],
+        timeout=300,
+    )
+    assert report.verdict is Verdict.RAN, str(report)
+    return folder
+
+
+def test_the_hop_agrees_on_the_released_build():
+    report = sharpcheck.compare(HOP, timeout=300)
+
+    assert (report.verdict, report.findings, report.calls.compared) == (Verdict.AGREES, (), report.calls.seen)
+
+
+def test_grads_left_on_the_old_gpu_are_found_at_the_move(tmp_path):
+    build = patched(tmp_path, "leave-grads")
+    # A user's build brings its own libtorch, which must never be loaded.
+    (build / "libtorch_cpu.so").write_text("not a library")
+
+    alone = sharpcheck.run(HOP, torchsharp=build, timeout=300)
+    assert (alone.verdict, alone.problems[0].line) == (Verdict.FAILED, 13)
+    assert "Expected all tensors to be on the same device" in alone.message
+
+    report = sharpcheck.compare(HOP, torchsharp=build / "TorchSharp.dll", timeout=300)
+    first = report.errors[0]
+    assert (report.exit_code, report.versions["torchsharp"]) == (1, "0.101.4")
+    assert (first.code, first.line, first.column) == (Code.GRAD_DEVICE, 15, 5)
+    assert first.message == "2 grads stayed on cuda:0 when their parameters moved to cpu"
+    assert [(item.subject, item.torchsharp, item.pytorch) for item in first.items] == [
+        ("0.weight.grad", "cuda:0", "cpu"),
+        ("0.bias.grad", "cuda:0", "cpu"),
+    ]
+    assert "Made by backward() at line 13, in step 1." in first.notes
+
+
+def test_a_build_for_another_libtorch_is_refused_with_both_versions(tmp_path):
+    report = sharpcheck.compare(HOP, torchsharp=patched(tmp_path, "other-libtorch"), timeout=300)
+
+    assert report.verdict is Verdict.REFUSED
+    assert all(words in report.message for words in ("libtorch 2.7.1", "2.10.0", "torch==2.7.1"))
+
+
+def test_a_native_library_beside_the_build_is_the_one_that_is_used(tmp_path):
+    (tmp_path / "TorchSharp.dll").symlink_to(HOST / "TorchSharp.dll")
+    (tmp_path / "libLibTorchSharp.so").write_text("not a library")
+    report = sharpcheck.compare(HOP, torchsharp=tmp_path, timeout=300)
+
+    assert report.verdict is Verdict.BROKEN
+    assert f"{tmp_path}/libLibTorchSharp.so could not be loaded" in report.message
+
+
+def test_what_is_not_torchsharp_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="the folder that holds one"):
+        sharpcheck.compare(HOP, torchsharp=tmp_path)
+    assert "is not a build of TorchSharp" in sharpcheck.compare(HOP, torchsharp=HOST / "Mono.Cecil.dll").message

@@ -1,0 +1,35 @@
+// Writes a changed copy of TorchSharp.dll. Arguments: the original, the copy, and the change.
+using Mono.Cecil;
+using Mono.Cecil.Cil;
+
+var resolver = new DefaultAssemblyResolver();
+resolver.AddSearchDirectory(Path.GetDirectoryName(args[0]));
+using var assembly = AssemblyDefinition.ReadAssembly(args[0], new ReaderParameters { AssemblyResolver = resolver });
+var torch = assembly.MainModule.GetType("TorchSharp.torch");
+var module = assembly.MainModule.GetType("TorchSharp.torch/nn/Module");
+
+if (args[2] == "other-libtorch")
+{
+    torch.Fields.Single(field => field.Name == "libtorchPackageVersion").Constant = "2.7.1.0";
+}
+else
+{
+    // A contributor's build need not have the released version number.
+    assembly.Name.Version = new Version(0, 101, 4, 0);
+
+    // ReplaceParameter calls Tensor.to twice: for the parameter, then for its grad. The second becomes alias().
+    var replace = module.Methods.Single(method => method.Name == "ReplaceParameter").Body;
+    Mono.Cecil.Rocks.MethodBodyRocks.SimplifyMacros(replace);
+    var move = replace.Instructions.Last(instruction => instruction.Operand is MethodReference { Name: "to" });
+    var to = (MethodReference)move.Operand;
+    foreach (var _ in to.Parameters)
+    {
+        replace.GetILProcessor().InsertBefore(move, Instruction.Create(OpCodes.Pop));
+    }
+    move.Operand = to.DeclaringType.Resolve().Methods.Single(method => method.Name == "alias");
+
+    var zeroGrad = module.Methods.Single(method => method.Name == "zero_grad");
+    zeroGrad.Body = new MethodBody(zeroGrad);
+    zeroGrad.Body.GetILProcessor().Emit(OpCodes.Ret);
+}
+assembly.Write(args[1]);
