@@ -76,7 +76,7 @@ class Baseline:
         except DamagedError as error:
             raise UsageError(
                 f"the baseline {self.name} cannot be used: {error}. The file was left as it is. "
-                "Mend it, or delete it and write a new one with --update-baseline."
+                "If it is the right file, mend it, or delete it and write a new one with --update-baseline."
             ) from error
 
 

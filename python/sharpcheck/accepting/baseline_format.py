@@ -88,6 +88,8 @@ def _mark(entry: object, where: str) -> Mark:
     fields: dict[str, Any] = {name: value for name, value in entry.items() if value is not None}
     if missing := [name for name in _REQUIRED if name not in fields]:
         raise DamagedError(f'{where} has no "{missing[0]}"')
+    if isinstance(repeat := fields.get("repeat"), float) and repeat.is_integer():
+        fields["repeat"] = int(repeat)
     for name, value in fields.items():
         parts = value if isinstance(value, list) else []
         if type(value) is not _TYPES[name] or not all(isinstance(part, str) for part in parts):
