@@ -12,6 +12,10 @@ from sharpcheck.findings import Arrays, Code, Finding, Frame, Item, Severity, Un
 from sharpcheck.replay.notes import notes_of
 
 
+type Key = tuple[Code, int, str, object]
+"""A code, a line, the member that is called there, and the line of the cause."""
+
+
 @dataclass(frozen=True)
 class Place:
     site: Site
@@ -23,9 +27,9 @@ class Log:
     def __init__(self, file: str, keep_values: bool, changed: Callable[[], None]) -> None:
         """`changed` is called for each new entry, so that it can be saved before the program crashes."""
         self._file, self._keep_values, self._changed = file, keep_values, changed
-        self._findings: dict[tuple[Code, int], Finding] = {}
+        self._findings: dict[Key, Finding] = {}
         self._unchecked: dict[tuple[Site, str], Unchecked] = {}
-        self._without_stack: list[tuple[Code, int]] = []
+        self._without_stack: list[Key] = []
         self.seen = 0
         self.compared = 0
         self.step: int | None = None
@@ -54,8 +58,9 @@ class Log:
         self._changed()
 
     def add_note(self, code: Code, site: Site, note: str) -> None:
-        if (finding := self._findings.get((code, site.line))) and note not in finding.notes:
-            self._findings[code, site.line] = replace(finding, notes=(*finding.notes, note))
+        for key, finding in self._findings.items():
+            if key[:3] == (code, site.line, site.member) and note not in finding.notes:
+                self._findings[key] = replace(finding, notes=(*finding.notes, note))
 
     def count_compared(self) -> None:
         self.seen += 1
@@ -90,7 +95,8 @@ class Log:
         site = place.site
         first = mismatches[0]
         # Once the streams have parted, every later draw would say so again.
-        key = (first.code, 0 if first.code is Code.RANDOM_STREAM else site.line)
+        is_once = first.code is Code.RANDOM_STREAM
+        key = (first.code, 0, "", None) if is_once else (first.code, site.line, site.member, cause and cause.line)
         if (known := self._findings.get(key)) is not None:
             self._findings[key] = replace(known, occurrences=known.occurrences + 1)
             return
