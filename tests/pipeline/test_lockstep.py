@@ -256,3 +256,19 @@ def test_a_literal_zero_that_csharp_takes_for_a_dtype_is_replayed_as_written(com
     """)
 
     assert found(report) == [(Code.SHAPE, 4, None)]
+
+
+def test_a_custom_modules_parts_can_be_listed_in_every_way(compare):
+    report = compare("""
+        var model = new Net().to(CUDA);
+        Console.Write($"{model.named_children().Count()} {model.children().Count()} {model.parameters().Count()}");
+        model.named_buffers().ToList().ForEach(each => model.get_buffer(each.name).sum());
+        class Net : Module<Tensor, Tensor> {
+            readonly ModuleList<BatchNorm1d> norms = new(BatchNorm1d(2), BatchNorm1d(2));
+            readonly ParameterList gains = ParameterList(Parameter(ones(2)));
+            public Net() : base("net") => RegisterComponents();
+            public override Tensor forward(Tensor x) => x;
+        }
+    """)
+
+    assert (found(report), report.unchecked, report.output) == ([], (), "2 2 5")

@@ -29,7 +29,7 @@ internal sealed class EventSender(Func<string, bool> listener)
         // TorchSharp's own iterators over a module or a scheduler are safe to read. Others may run the program's code.
         var isListing = result is IEnumerable and not (ICollection or string or torch.nn.Module)
             && call.Receiver is torch.nn.Module or torch.optim.lr_scheduler.LRScheduler;
-        values.Write("result", isListing ? new Listing(result!, ((IEnumerable)result!).Cast<object>().ToList()) : result);
+        values.Write("result", isListing ? new Listing(result!, Items((IEnumerable)result!)) : result);
         WriteError(values, error);
         values.Write("arguments", call.Arguments);
         values.Json.WriteBoolean("reread", call.Arguments.OfType<IPrefetched>().Any(sequence => sequence.Changed));
@@ -50,6 +50,10 @@ internal sealed class EventSender(Func<string, bool> listener)
         values.Write("result", result);
         WriteError(values, error);
     });
+
+    /// <summary>The registry that <c>named_children</c> returns throws if it is read as a plain IEnumerable.</summary>
+    private static IList Items(IEnumerable sequence) =>
+        sequence is IEnumerable<(string, torch.nn.Module)> named ? named.Select(pair => pair).ToList() : sequence.Cast<object>().ToList();
 
     private static void WriteError(ValueWriter values, Exception? error) =>
         values.Write("error", error is null ? null : (ObjectIds.Of(error), error.GetType().Name, error.Message));

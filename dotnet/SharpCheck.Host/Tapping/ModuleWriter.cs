@@ -21,6 +21,10 @@ internal static class ModuleWriter
         var buffers = Registry<(Tensor Tensor, bool Persistent)>(module, "_internal_buffers").ToList();
         var isDisposed = ((SafeHandle)Fields.Read(module, "handle")!).IsInvalid;
         var items = Items(module);
+        // These two list their contents, and never read their registry.
+        var parameters = module is ParameterList or ParameterDict
+            ? items!.Select(item => (item.Name, (Parameter)item.Value))
+            : Registry<Parameter>(module, "_internal_params");
         values.Tagged(
             "module",
             ("id", ObjectIds.Of(module)),
@@ -29,7 +33,7 @@ internal static class ModuleWriter
             ("complete", items is null ? Constructed.TryGetValue(module, out _) : Fields.Read(module, "_registered")),
             ("overrides", Callbacks.Overrides(type).Select(method => method.Name).ToList()),
             ("training", isDisposed ? null : module.training),
-            ("parameters", Named(Registry<Parameter>(module, "_internal_params"))),
+            ("parameters", Named(parameters)),
             ("buffers", Named(buffers.Select(entry => (entry.Name, entry.Value.Tensor)))),
             ("transient", buffers.Where(entry => !entry.Value.Persistent).Select(entry => entry.Name).ToList()),
             ("children", Named(Children(module).Where(child => !values.IsOpen(child.Value)))),
@@ -43,9 +47,12 @@ internal static class ModuleWriter
         (IEnumerable<(string, T)>)Fields.Read(module, field)!;
 
     private static IEnumerable<(string Name, Module Value)> Children(Module module) =>
-        module is Sequential
+        IsSequential(module.GetType())
             ? ((List<string>)Fields.Read(module, "_names")!).Zip(((IList)Fields.Read(module, "_modules")!).Cast<Module>())
             : Registry<Module>(module, "_internal_submodules");
+
+    private static bool IsSequential(Type? type) =>
+        type is not null && (type.FullName?.StartsWith("TorchSharp.Modules.Sequential", StringComparison.Ordinal) == true || IsSequential(type.BaseType));
 
     /// <summary>The contents of a list or dictionary container, which TorchSharp registers only once.</summary>
     private static IEnumerable<(string Name, object Value)>? Items(Module module)
@@ -61,14 +68,12 @@ internal static class ModuleWriter
     private static IEnumerable<(string Name, object Value)> OwnFields(Module module) =>
         from field in Fields.Of(module.GetType())
         where field.DeclaringType!.Assembly != typeof(Module).Assembly
-        let value = field.GetValue(module)
-        where value is Module or Tensor { IsInvalid: false }
-        select (field.GetCustomAttribute<TorchSharp.Utils.ComponentNameAttribute>()?.Name ?? field.Name, value);
+        select (field.GetCustomAttribute<TorchSharp.Utils.ComponentNameAttribute>()?.Name ?? field.Name, field.GetValue(module));
 
-    /// <summary>Leaves out the children, so that each subtree is written once.</summary>
+    /// <summary>Keeps modules and live tensors, and leaves out the children, so that each subtree is written once.</summary>
     private static IEnumerable<(string Name, object Value)> Unregistered(Module module, IEnumerable<(string Name, object Value)> fields)
     {
         var children = Children(module).Select(child => child.Value).ToHashSet<object>(ReferenceEqualityComparer.Instance);
-        return fields.Where(field => !children.Contains(field.Value));
+        return fields.Where(field => field.Value is Module or Tensor { IsInvalid: false } && !children.Contains(field.Value));
     }
 }

@@ -229,7 +229,7 @@ class CallCheck:
         if not comparison.errors:
             return
         held = [module for each in self._owners() if isinstance(each, torch.nn.Module) for module in each.modules()]
-        if any(notes_of(module).flawed for module in held) and comparison.errors[0].code is Code.RESULT_VALUE:
+        if any(notes_of(module).flawed for module in held) and comparison.errors[0].subject.startswith("result"):
             for view in events.views_in(event.result):
                 if isinstance(view, events.TensorView):
                     graph.spoil(self._twins.tensor(view), graph.Spoiled(unknown=True))
