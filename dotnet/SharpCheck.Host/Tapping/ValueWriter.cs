@@ -81,6 +81,7 @@ internal sealed class ValueWriter : IDisposable
                 break;
             case bool flag: Json.WriteBooleanValue(flag); break;
             case string text: Json.WriteStringValue(text); break;
+            case char letter: Json.WriteStringValue(letter.ToString()); break;
             case long or int or short or sbyte or byte or uint or ushort: Json.WriteNumberValue(Convert.ToInt64(value)); break;
             case ulong large: Json.WriteNumberValue(large); break;
             case double real: WriteReal(real); break;
@@ -96,6 +97,11 @@ internal sealed class ValueWriter : IDisposable
             case System.Range range: WriteIndex(range); break;
             case Delegate callback: Tagged("callback", ("key", Callbacks.Hand(callback))); break;
             case ValueType when value.GetType().Name == "BFloat16": WriteReal(float.Parse(value.ToString()!, CultureInfo.CurrentCulture)); break;
+            case ValueType when value.GetType().Name == "Memory`1": Write(value.GetType().GetMethod("ToArray")!.Invoke(value, null)); break;
+            case nn.utils.rnn.PackedSequence packed:
+                // The program reads these fields with no call, so they are what has twins.
+                WriteItems(new[] { packed.data, packed.batch_sizes, packed.sorted_indices, packed.unsorted_indices }.Select(part => part is { IsInvalid: false } ? part : null));
+                break;
             case ITuple tuple: Tagged("tuple", ("items", Enumerable.Range(0, tuple.Length).Select(at => tuple[at]).ToList())); break;
             case Array array when IsNumeric(array.GetType().GetElementType()!): WriteNumbers(array); break;
             case IPrefetched sequence: Write(new Listing(sequence.Source, sequence.Items)); break;

@@ -42,7 +42,9 @@ def _paired(comparison: Comparison, value: events.Value) -> list[tuple[events.Te
 
 
 def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, source: torch.Tensor) -> None:
-    pytorch = torch._C._is_alias_of(twin, source)  # type: ignore[attr-defined]
+    # It answers False for any tensor that has names.
+    unnamed = [each.rename(None) if each.has_names() else each for each in (twin, source)]
+    pytorch = torch._C._is_alias_of(*unnamed)  # type: ignore[attr-defined]
     if csharp != pytorch:
         texts = ["a view of its input" if shares else "a copy" for shares in (csharp, pytorch)]
         comparison.add(Mismatch(Code.SHARING, "result", *texts))

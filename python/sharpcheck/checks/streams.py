@@ -39,7 +39,9 @@ class Streams:
         is_own = isinstance(twin, torch.Generator) and not self._ambient.is_default(twin)
         if is_own and isinstance(twin, torch.Generator) and not torch.equal(state, twin.get_state()):
             comparison.add(_parted(twin))
-            twin.set_state(state.clone())
+            # TorchSharp makes a CPU generator whatever device it is asked for, and a GPU's cannot take that state.
+            if state.shape == twin.get_state().shape:
+                twin.set_state(state.clone())
 
     def _note_seeding(
         self, site: Site, generator: torch.Generator, pytorch: torch.Tensor, same: bool, moved: bool

@@ -6,6 +6,7 @@ close: a last bit can flip an argmax, and Adam makes much of noise.
 
 import enum
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
@@ -51,6 +52,9 @@ def difference(
         code, csharp, pytorch = Code.SHAPE, str(data.layout), str(twin.layout)
     elif view.requires_grad != twin.requires_grad and not (view.requires_grad and saved_entries.is_tagged(twin)):
         code, csharp, pytorch = Code.AUTOGRAD, *(f"requires_grad={each.requires_grad}" for each in (view, twin))
+    elif data.has_names() or twin.has_names():
+        # Few operators take named tensors. Without names they are views of the same memory.
+        return difference(subject, role, replace(view, data=data.rename(None)), twin.rename(None), tolerance)
     elif values.same_bits(data, twin):
         return None
     elif (gap := values.gap(data, twin, tolerance())) is None:

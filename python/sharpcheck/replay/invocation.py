@@ -109,6 +109,13 @@ class Invocation:
             replace(argument, name=names.get(argument.name, argument.name)) for argument in self.arguments
         ]
 
+    def convert(self, name: str, spell: Callable[[Any], Any]) -> None:
+        """Change an argument's value, if there is such an argument."""
+        self.arguments = [
+            replace(argument, value=spell(argument.value)) if argument.name == name else argument
+            for argument in self.arguments
+        ]
+
     def gather(self, name: str, *parts: str) -> None:
         """Make one tuple of arguments that C# takes one by one, such as `rows, columns`."""
         found = [argument for argument in self.arguments if argument.name in parts]
@@ -160,8 +167,11 @@ class Invocation:
 
     def _argument(self, parameter: events.Parameter, raw: events.Value) -> Argument:
         value = self.twins.translate(raw)
+        if parameter.type == "PackedSequence" and value is not None:
+            value = torch.nn.utils.rnn.PackedSequence(*value)
         could_be_default = parameter.default is None or value == parameter.default
         written = not (parameter.omitted and could_be_default)
+        written &= not (parameter.name in spelling.ABSENT_IF_MINUS_ONE and parameter.default == -1 and value == -1)
         certain = parameter.omitted is not None or not could_be_default
         return Argument(
             parameter.name, value, parameter.type, parameter.optional, written, parameter.default, raw, certain

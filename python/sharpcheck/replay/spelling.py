@@ -44,6 +44,7 @@ _SYNONYMS: dict[str, tuple[str, ...]] = {
     "low": ("a",),
     "nan_equal": ("equal_nan",),
     "non_linearity": ("nonlinearity",),
+    "out_tensor": ("out",),
     "padding_index": ("padding_idx",),
     "pos_weights": ("pos_weight",),
     "strides": ("stride",),
@@ -51,6 +52,11 @@ _SYNONYMS: dict[str, tuple[str, ...]] = {
     "type": ("dtype",),
     "variance": ("var",),
 }
+
+# C# says "not given" with -1 for these, where PyTorch has None.
+ABSENT_IF_MINUS_ONE = frozenset(
+    ("n", "N", "hop_length", "win_length", "length", "total_steps", "epochs", "steps_per_epoch", "step_size_down")
+)
 
 
 def choice(member: Choice) -> Any:
