@@ -10,3 +10,7 @@ class Unmapped(SharpcheckError):
 class UsesDisposed(Unmapped):
     def __init__(self) -> None:
         super().__init__("it is given a tensor that has been disposed")
+
+
+class NoCounterpart(Unmapped):
+    """PyTorch has no way to say this call."""

@@ -12,6 +12,7 @@ from sharpcheck.replay.coroutine import call_program
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping.convention import member, nothing
 from sharpcheck.replay.mapping.table import Effect, Outcome, Table, always
+from sharpcheck.replay.twins import tensors_in
 
 rows = Table()
 
@@ -24,6 +25,21 @@ def _backward(call: Invocation) -> Any:
     # Each device has one autograd thread. If the twin paused on it, the C# backward would wait for ever.
     with torch.autograd.set_multithreading_enabled(False):
         return call.call(function, call.receiver if call.site.has_receiver else call.shift())
+
+
+@rows.row("torch.autograd.functional", "jacobian", calls_back=always)
+def _jacobian(call: Invocation) -> Any:
+    function, inputs = call.values
+    takes_many = isinstance(inputs, list)
+
+    def adapted(*tensors: torch.Tensor) -> Any:
+        outputs = function(list(tensors)) if takes_many else function(*tensors)
+        return tuple(outputs) if isinstance(outputs, list) else outputs
+
+    with torch.autograd.set_multithreading_enabled(False):
+        found = torch.autograd.functional.jacobian(adapted, tuple(inputs) if takes_many else inputs)
+    # C# lists the blocks row by row.
+    return found if isinstance(found, torch.Tensor) else tensors_in(found)
 
 
 class _SingleOutput(torch.autograd.Function):

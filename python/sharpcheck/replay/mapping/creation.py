@@ -27,6 +27,7 @@ _NUMBER_TYPES = {
     "Single": torch.float32,
     "Double": torch.float64,
     "ValueTuple<Single,Single>": torch.complex64,
+    "ValueTuple<Double,Double>": torch.complex128,
     "Complex": torch.complex128,
 }
 
@@ -39,27 +40,70 @@ def _take_size(call: Invocation) -> list[int] | None:
 
 def _sized(call: Invocation) -> Any:
     name, size = call.site.name, _take_size(call)
-    function = (
-        lookup(name if name.startswith("new_") else f"new_{name}", call.receiver)
-        if call.site.has_receiver
-        else lookup(name, torch)
-    )
     call.rename(value="fill_value")
-    return call.call(function, size)
+    if name.startswith("new_"):
+        return call.call(lookup(name, call.receiver), size)
+    # As methods, which PyTorch lacks, these fill the tensor that they are called on.
+    return call.call(lookup(name, torch), size, **({"out": call.receiver} if call.site.has_receiver else {}))
 
 
 rows.add("torch", "zeros ones full rand randn", _sized)
 rows.add("torch.Tensor", "zeros ones full new_zeros new_ones new_full", _sized)
-rows.add("torch torch.Tensor", "empty", _sized, outcome=Outcome.UNINITIALISED)
+rows.add("torch", "empty", _sized, outcome=Outcome.UNINITIALISED)
+# It leaves garbage in the tensor that it is called on, so the twin takes whatever that holds.
+rows.add("torch.Tensor", "empty", _sized, outcome=Outcome.SHARES_MEMORY)
 rows.add("torch.Tensor", "new_empty", _sized, outcome=Outcome.UNINITIALISED)
-rows.add("torch torch.Tensor", "empty_like", same_as(torch.empty_like), outcome=Outcome.UNINITIALISED)
-rows.add("torch", "empty_strided", same_as(torch.empty_strided), outcome=Outcome.UNINITIALISED)
+
+
+@rows.row("torch", "sparse sparse_coo_tensor")
+def _sparse(call: Invocation) -> Any:
+    if "names" in call:
+        raise Unmapped("PyTorch's sparse tensors have no names")
+    return call.call(torch.sparse_coo_tensor)
 
 
 @rows.row("torch", "eye")
 def _eye(call: Invocation) -> Any:
     height, width = call.shift(), call.take("columns")
-    return call.call(torch.eye, height, *([] if width in (None, -1) else [width]))
+    names = call.take("names")
+    return _named(call.call(torch.eye, height, *([] if width in (None, -1) else [width])), names)
+
+
+def _named(tensor: torch.Tensor, names: list[str] | None) -> Any:
+    """For the factories that take no names in PyTorch."""
+    return tensor.refine_names(*names) if names else tensor
+
+
+rows.add("torch.Tensor", "eye", lambda call: torch.eye(*call.values, out=call.receiver))
+
+
+def _then_named(call: Invocation) -> Any:
+    names = call.take("names")
+    return _named(same_as(lookup(call.site.name, torch))(call), names)
+
+
+rows.add("torch", "randint normal zeros_like ones_like full_like", _then_named)
+rows.add("torch torch.Tensor", "empty_like", _then_named, outcome=Outcome.UNINITIALISED)
+rows.add("torch", "empty_strided", _then_named, outcome=Outcome.UNINITIALISED)
+
+# One number, drawn as an element of a tensor of its type would be.
+rows.add("torch", "randint_bool", lambda call: bool(call.call(torch.randint, 2, (), device="cpu")))
+rows.add("torch", "randint_int randint_long", lambda call: call.call(torch.randint, size=(), device="cpu").item())
+rows.add("torch", "rand_float", lambda call: call.call(torch.rand, (), device="cpu", dtype=torch.float64).item())
+rows.add("torch", "randn_float", lambda call: call.call(torch.randn, (), device="cpu", dtype=torch.float64).item())
+
+# In C# these only convert a tensor, which PyTorch's constructors of these names refuse to do.
+rows.add(
+    "torch",
+    "BoolTensor ByteTensor ShortTensor IntTensor LongTensor FloatTensor DoubleTensor",
+    lambda call: call.values[0].to(getattr(torch, call.site.name).dtype),
+)
+
+
+@rows.row("torch", "frombuffer", outcome=Outcome.SHARES_MEMORY)
+def _from_buffer(call: Invocation) -> Any:
+    buffer, device = bytearray(_data(call).view(torch.uint8).numpy()), call.take("device")
+    return call.call(torch.frombuffer, buffer).to(device)
 
 
 def _data(call: Invocation) -> torch.Tensor:
@@ -86,11 +130,12 @@ def _from_data(call: Invocation) -> Any:
         return call.call(torch.as_tensor)
     data, size = _data(call), _take_size(call)
     call.drop("doCopy")
+    names = call.take("names")
     if size is not None:
         # TorchSharp takes as many elements as the shape needs.
         data = data.flatten()[: torch.Size(size).numel()].reshape(size)
     device = call.take("device") or call.ambient.default_device
-    return call.call(torch.asarray, data, copy=True, device=device)
+    return _named(call.call(torch.asarray, data, copy=True, device=device), names)
 
 
 rows.add("torch", "tensor", _from_data)

@@ -34,3 +34,10 @@ def _put(call: Invocation) -> Any:
 
 rows.add("torch.Tensor", "slice", lambda call: torch.ops.aten.slice(call.receiver, *call.values))
 rows.add("torch.Tensor", "nonzero_as_list", lambda call: call.receiver.nonzero(as_tuple=True))
+
+
+@rows.row("torch torch.Tensor", "hsplit vsplit dsplit")
+def _split(call: Invocation) -> Any:
+    *tensor, sections = call.values
+    sections = sections.tolist() if isinstance(sections, torch.Tensor) else sections
+    return getattr(torch, call.site.name)(*(tensor or [call.receiver]), sections)

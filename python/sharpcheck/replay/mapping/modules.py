@@ -13,7 +13,6 @@ from sharpcheck.replay.registration import ProgramModule
 
 rows = Table()
 
-rows.add("Module", "*", member)
 rows.add("torch.nn.Module Loss WeightedLoss Modules.ParameterLessModule", ".ctor", lambda call: ProgramModule())
 rows.add("Module", "RegisterComponents", nothing)
 
@@ -40,10 +39,13 @@ def _forward(call: Invocation) -> Any:
     if "forward" in vars(twin) or len(call.arguments) == 1:
         return function(*call.values)
     values = call.values
+    while not call.arguments[len(values) - 1].written:
+        values.pop()
     if isinstance(twin, nn.MultiheadAttention):
         # The C# overload is positional in an order of its own.
         names = ("key_padding_mask", "need_weights", "attn_mask")
-        return function(*values[:3], **dict(zip(names, values[3:], strict=False)))
+        named = zip(names, call.arguments[3:], strict=False)
+        return function(*values[:3], **{name: argument.value for name, argument in named if argument.written})
     return function(*values)
 
 
@@ -71,10 +73,16 @@ def _move(call: Invocation) -> Any:
         raise ValueError(str(error)) from error
 
 
-rows.add("ModuleExtensionMethods", "*", _move, effect=Effect.MOVE)
+rows.add(
+    "ModuleExtensionMethods",
+    "to cpu cuda bool byte char short int long half bfloat16 float double cfloat cdouble",
+    _move,
+    effect=Effect.MOVE,
+)
 rows.add("Module", "_to", _move, effect=Effect.MOVE)
 rows.add("Module", "zero_grad", member, effect=Effect.ZERO_GRAD)
-rows.add("Module", "train eval", member, outcome=Outcome.UNRELATED)
+rows.add("Module", "eval", member, outcome=Outcome.UNRELATED)
+rows.add("Module", "train", lambda call: call.receiver.train(*call.values), outcome=Outcome.UNRELATED)
 
 
 @rows.row("Module", "Dispose", effect=Effect.HOUSEKEEPING)

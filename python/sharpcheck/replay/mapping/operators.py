@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from sharpcheck.replay.mapping.convention import positional
-from sharpcheck.replay.mapping.table import Table
+from sharpcheck.replay.mapping.table import Table, always
 
 rows = Table()
 
@@ -59,3 +59,13 @@ rows.add(
     " ".join(f"ReadCpu{name}" for name in (*_CONVERSIONS, "Bool", "Float16", "Value")),
     lambda call: call.receiver.flatten()[call.values[0]].item(),
 )
+rows.add("TensorExtensionMethods", "ToComplexFloat32 ToComplex32", lambda call: _as_pair(call.values[0]))
+
+
+def _as_pair(tensor: torch.Tensor) -> list[float]:
+    """.NET has no complex type of single precision."""
+    number = complex(tensor.to(torch.complex64).item())
+    return [number.real, number.imag]
+
+
+rows.add("torch.Tensor", "op_MinusMinusGreater", lambda call: call["m"](call["t"]), calls_back=always)

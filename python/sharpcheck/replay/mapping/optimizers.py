@@ -8,7 +8,7 @@ import torch
 from sharpcheck.replay import options
 from sharpcheck.replay.errors import Unmapped
 from sharpcheck.replay.invocation import Invocation
-from sharpcheck.replay.mapping.convention import lookup, member, nothing
+from sharpcheck.replay.mapping.convention import lookup, made_by, member, nothing
 from sharpcheck.replay.mapping.table import Effect, Outcome, Table
 from sharpcheck.replay.notes import notes_of
 
@@ -40,21 +40,23 @@ def _pair_options(call: Invocation) -> None:
         call.gather(pair, *halves)
 
 
-def _make(call: Invocation, name: str) -> Any:
-    kind = lookup("RMSprop" if name == "RMSProp" else name, torch.optim)
+def class_named(name: str) -> Any:
+    return lookup("RMSprop" if name == "RMSProp" else name, torch.optim)
+
+
+def _make(call: Invocation) -> Any:
+    kind = class_named(made_by(call.site))
     _pair_options(call)
     # On a GPU the default is `foreach`, where Nesterov SGD overwrites the grads. The algorithm is the plain loop's.
     plain = {"foreach": False} if "foreach" in inspect.signature(kind).parameters else {}
     return call.call(kind, _parameters(call.shift()), **plain)
 
 
-rows.add("torch.optim", " ".join(_NAMES), lambda call: _make(call, call.site.name))
-rows.add(
-    " ".join(f"Modules.{name}" for name in _NAMES), ".ctor", lambda call: _make(call, call.site.type.rpartition(".")[2])
-)
+rows.add("torch.optim", " ".join(_NAMES), _make)
+rows.add(" ".join(f"Modules.{name}" for name in _NAMES), ".ctor", _make)
 
 
-@rows.row(_GROUPS, ".ctor")
+@rows.row(f"{_GROUPS} Modules.ParamGroup", ".ctor")
 def _group(call: Invocation) -> options.Group:
     group = {"params": _parameters(call.shift())} if call.arguments else {}
     if "options" in call:
@@ -75,18 +77,19 @@ def _from_options(fields: dict[str, Any]) -> options.Group:
 
 
 # An Options object is read when it is handed to a group.
-rows.add(" ".join(f"Modules.{name}.Options" for name in _NAMES), ".ctor", lambda call: {})
+rows.add(" ".join(f"Modules.{name}.Options" for name in _NAMES) + " Modules.OptimizerOptions", ".ctor", lambda call: {})
 rows.add("ParamGroup", "set_Options", lambda call: call.receiver.update(_from_options(call.arguments[0].raw.state)))
 rows.add("ParamGroup", "set_Parameters", lambda call: call.receiver.update(params=call.values[0]))
 rows.add("ParamGroup", "get_Options", lambda call: call.receiver)
 rows.add("ParamGroup", "get_Parameters", nothing, effect=Effect.HOUSEKEEPING)
 
 
-@rows.row("ParamGroup Optimizer", "*")
+@rows.row(
+    "ParamGroup Optimizer",
+    " ".join(f"get_{name} set_{name}" for name in ("LearningRate", "InitialLearningRate", "Momentum", "Betas")),
+)
 def _option(call: Invocation) -> Any:
     verb, _, name = call.site.name.partition("_")
-    if verb not in ("get", "set") or options.key_of(name) == name:
-        raise Unmapped("it has no mapping to PyTorch")
     twin = call.receiver
     if isinstance(twin, torch.optim.Optimizer):
         # Only LBFGS has a rate of its own, and one group. The other properties are the defaults for new groups.

@@ -20,16 +20,16 @@ def _generator(call: Invocation) -> torch.Generator:
     return torch.Generator(call["device"] or "cpu").manual_seed(call["seed"])
 
 
-@rows.row("torch", "set_default_dtype")
+@rows.row("torch", "set_default_dtype set_default_tensor_type")
 def _set_default_dtype(call: Invocation) -> None:
-    before = torch.get_default_dtype()
+    before, dtype = torch.get_default_dtype(), call["t"].dtype if "t" in call else call["dtype"]
     try:
-        torch.set_default_dtype(call["dtype"])
+        torch.set_default_dtype(dtype)
     except TypeError as error:
         # This is how PyTorch refuses an integer dtype.
         raise ValueError(str(error)) from error
     torch.set_default_dtype(before)
-    call.ambient.default_dtype = call["dtype"]
+    call.ambient.default_dtype = dtype
 
 
 @rows.row("torch", "set_default_device")
@@ -50,3 +50,7 @@ rows.add(
 )
 rows.add("torch.Generator", "Dispose", nothing, effect=Effect.HOUSEKEEPING)
 rows.add("torch.Tensor", "GetHashCode get_Handle", nothing, effect=Effect.HOUSEKEEPING)
+rows.add("torch.autograd", "detect_anomaly set_detect_anomaly", nothing, effect=Effect.HOUSEKEEPING)
+rows.add("AnomalyMode", ".ctor Dispose get_IsEnabled get_ShouldCheckNaN", nothing, effect=Effect.HOUSEKEEPING)
+rows.add("torch torch.random", "seed", nothing, effect=Effect.HOUSEKEEPING)
+rows.add("torch.nn.utils.rnn.PackedSequence", "Dispose", nothing, effect=Effect.HOUSEKEEPING)

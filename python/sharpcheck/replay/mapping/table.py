@@ -118,6 +118,9 @@ class Table:
                     return self._rules[owner, name]
         raise Unmapped("it has no mapping to PyTorch")
 
+    def is_catch_all(self, rule: Rule) -> bool:
+        return any(name == "*" and known is rule for (_, name), known in self._rules.items())
+
     def _put(self, key: tuple[str, str], rule: Rule) -> None:
         assert key not in self._rules, f"two rows for {key}"
         self._rules[key] = rule
