@@ -109,6 +109,14 @@ class Runtime:
         self._torchsharp = torchsharp
         return build
 
+    def describe_api(self, torchsharp: files.TorchSharpFiles) -> str:
+        """The build's public members, as JSON."""
+        from System import Array, Object
+
+        self.inspect(torchsharp)
+        describer = self._api.Assembly.GetType("SharpCheck.Host.Describing.ApiDescriber")
+        return str(describer.GetMethod("Describe").Invoke(None, Array[Object]([str(torchsharp.assembly)])))
+
     def device_count(self) -> int:
         return int(self._invoke("DeviceCount"))
 

@@ -5,14 +5,20 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from sharpcheck.cli import doctor, explain, programs
+from sharpcheck.cli import coverage, doctor, explain, programs
 from sharpcheck.cli.arguments import parse
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.report.model import Verdict
 from sharpcheck.report.text import printable
 
 _INTERRUPTED = 130
-_COMMANDS = {"compare": programs.main, "run": programs.main, "explain": explain.main, "doctor": doctor.main}
+_COMMANDS = {
+    "compare": programs.main,
+    "run": programs.main,
+    "explain": explain.main,
+    "coverage": coverage.main,
+    "doctor": doctor.main,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

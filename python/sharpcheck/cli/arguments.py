@@ -52,6 +52,15 @@ def _parser() -> argparse.ArgumentParser:
             _add_gate_options(command)
     explain = commands.add_parser("explain", help="tell what a code or a known difference means", allow_abbrev=False)
     explain.add_argument("name", nargs="?", metavar="NAME", help="such as SC2001; without it, all are listed")
+    coverage = commands.add_parser("coverage", help="show which TorchSharp members are mapped", allow_abbrev=False)
+    coverage.add_argument("--format", choices=("text", "json"), default="text", help="JSON lists every member")
+    coverage.add_argument(
+        "--list",
+        choices=("not-mapped", "no-counterpart", "mapped", "all", "none"),
+        default="not-mapped",
+        help="the members that the text lists before its totals",
+    )
+    _add_build_option(coverage)
     _add_machine_options(commands.add_parser("doctor", help="check the installation", allow_abbrev=False))
     return parser
 
@@ -70,6 +79,10 @@ def _add_machine_options(command: argparse.ArgumentParser) -> None:
         metavar="N|real",
         help=f"N virtual GPUs ({DEFAULT_DEVICES} by default), or the machine's real ones",
     )
+    _add_build_option(command)
+
+
+def _add_build_option(command: argparse.ArgumentParser) -> None:
     command.add_argument("--torchsharp", metavar="PATH", help="use this TorchSharp.dll, or the one in this folder")
 
 

@@ -1,0 +1,91 @@
+using System.Text.Json;
+using Mono.Cecil;
+using SharpCheck.Host.Weaving;
+
+namespace SharpCheck.Host.Describing;
+
+internal sealed record ApiParameter(string Name, string Type, string Csharp, bool Optional, object? Default, bool ByRef);
+
+internal sealed record ApiMember(
+    string Type,
+    string Name,
+    bool IsStatic,
+    bool IsTapped,
+    bool IsAccessor,
+    bool IsRetired,
+    string[] TypeParameters,
+    string[] Ancestors,
+    ApiParameter[] Parameters,
+    string Returns);
+
+/// <summary>Lists a TorchSharp build's public members from its metadata, without running any of its code.</summary>
+public static class ApiDescriber
+{
+    private static readonly JsonSerializerOptions Style = new() { PropertyNamingPolicy = JsonNamingPolicy.SnakeCaseLower };
+
+    public static string Describe(string torchSharpPath)
+    {
+        using var resolver = new BuildResolver(torchSharpPath);
+        var module = resolver.TorchSharp.MainModule;
+        // The rules of tapping are about references, as a program has them.
+        using var program = ModuleDefinition.CreateModule("Program", new ModuleParameters { Kind = ModuleKind.Dll, AssemblyResolver = resolver });
+        var types = module.GetTypes().Where(IsPublic).ToList();
+        var members = types
+            .Where(type => Signatures.DottedName(type).StartsWith("TorchSharp.", StringComparison.Ordinal))
+            .Where(type => type.BaseType?.Name != "MulticastDelegate")
+            .SelectMany(type => type.Methods)
+            .Where(method => method.IsPublic)
+            .Select(method => DescribeMember(method, TapRules.IsTapped(program.ImportReference(method))));
+        var enums = types.Where(type => type.IsEnum).ToDictionary(
+            CSharpName,
+            type => type.Fields.Where(field => field.HasConstant).Select(field => new[] { field.Name, field.Constant }));
+        return JsonSerializer.Serialize(new { Version = module.Assembly.Name.Version.ToString(3), Members = members, Enums = enums }, Style);
+    }
+
+    private static bool IsPublic(TypeDefinition type) => type.IsPublic || (type.IsNestedPublic && IsPublic(type.DeclaringType));
+
+    private static ApiMember DescribeMember(MethodDefinition method, bool isTapped) => new(
+        Signatures.DottedName(method.DeclaringType),
+        method.Name,
+        method.IsStatic,
+        isTapped,
+        method.IsGetter || method.IsSetter,
+        method.CustomAttributes.Any(mark => mark is { AttributeType.Name: "ObsoleteAttribute", ConstructorArguments: [_, { Value: true }] }),
+        [.. method.DeclaringType.GenericParameters.Concat(method.GenericParameters).Select(parameter => parameter.Name)],
+        [.. Ancestors(method.DeclaringType).Select(Signatures.DottedName)],
+        [.. method.Parameters.Select(DescribeParameter)],
+        Signatures.ShortName(method.ReturnType));
+
+    private static ApiParameter DescribeParameter(ParameterDefinition parameter) => new(
+        parameter.Name,
+        Signatures.ShortName(parameter.ParameterType),
+        CSharpName(parameter.ParameterType),
+        parameter.IsOptional,
+        parameter.Constant is double.NaN or double.PositiveInfinity or double.NegativeInfinity ? null : parameter.Constant,
+        parameter.ParameterType.IsByReference);
+
+    private static IEnumerable<TypeDefinition> Ancestors(TypeDefinition type) =>
+        type.BaseType?.Scope == type.Module && type.BaseType.Resolve() is { } parent ? [parent, .. Ancestors(parent)] : [];
+
+    /// <summary>The type as source code would name it.</summary>
+    private static string CSharpName(TypeReference type) => type switch
+    {
+        GenericParameter => type.Name,
+        ByReferenceType reference => CSharpName(reference.ElementType),
+        ArrayType array => $"{CSharpName(array.ElementType)}[{new string(',', array.Rank - 1)}]",
+        GenericInstanceType instance => $"{Signatures.DottedName(type)}<{string.Join(",", instance.GenericArguments.Select(CSharpName))}>",
+        _ => Signatures.DottedName(type),
+    };
+
+    private sealed class BuildResolver : DefaultAssemblyResolver
+    {
+        public BuildResolver(string torchSharpPath)
+        {
+            AddSearchDirectory(Path.GetDirectoryName(typeof(object).Assembly.Location));
+            TorchSharp = AssemblyDefinition.ReadAssembly(torchSharpPath, new ReaderParameters { AssemblyResolver = this });
+            RegisterAssembly(TorchSharp);
+        }
+
+        public AssemblyDefinition TorchSharp { get; }
+    }
+}

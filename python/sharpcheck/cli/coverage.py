@@ -1,0 +1,20 @@
+"""`sharpcheck coverage`: lists TorchSharp's public members by whether they are mapped."""
+
+import argparse
+from pathlib import Path
+
+
+def main(options: argparse.Namespace) -> int:
+    # These import torch, which the other commands leave to their workers.
+    from sharpcheck.coverage import report
+    from sharpcheck.coverage.classification import Status, classify
+    from sharpcheck.coverage.members import read_api
+
+    api = read_api(Path(options.torchsharp) if options.torchsharp else None)
+    members = classify(api)
+    if options.format == "json":
+        print(report.as_json(api.version, members))
+    else:
+        listed = [status for status in Status if options.list in ("all", status.replace(" ", "-"))]
+        print(report.as_text(api.version, members, listed))
+    return 0

@@ -1,0 +1,1 @@
+"""How much of TorchSharp's API the mapping covers."""
