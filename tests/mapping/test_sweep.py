@@ -7,7 +7,7 @@ from mapping.sweep.running import Fate
 
 
 def test_a_slice_of_the_mapped_overloads_agrees_or_differs_as_the_catalogue_says(api):
-    done = sweep(api, seed=1, sample=200)
+    done = sweep(api, seed=1, sample=400)
     assert [f"{each.case} {each.fate}: {each.detail}" for each in done.faults] == []
     assert len(done.reached) >= 0.8 * len(done.members)
 

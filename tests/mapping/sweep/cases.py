@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from string import Template
 
 from mapping.sweep import values
 from mapping.sweep.recipes import rank_of, recipe_for, recipe_of, subject_of
@@ -199,7 +200,8 @@ def _filled(code, member, recipe):
     subject = subject_of(member)
     outer = member.owner.removesuffix(f".{subject}").rpartition(".")[2]
     rank = rank_of(recipe.get("stands_for", subject))
-    return code.replace("$rank", str(rank)).replace("$subject", subject).replace("$outer", outer)
+    arity = len(member.type_parameters) - 1
+    return Template(code).substitute(rank=rank, subject=subject, outer=outer, arity=arity)
 
 
 def _number(named, parameter, kind, is_varied):
@@ -240,9 +242,10 @@ def _expression(member, given, recipe):
         keys, owner = names[: -1 if verb == "set" else None], member.type if member.is_static else "x"
         place = f"x[{', '.join(keys)}]" if rest in _INDEXERS else f"{owner}.@{rest}"
         return place if verb == "get" else f"{place} = {names[-1]}"
+    by_ref = f"{recipe.get('by_ref', 'out')} "
     # An override may have renamed its parameters, so names are used only past an omitted one.
     arguments = [
-        f"{'' if member.parameters[at] is each else f'@{each.name}: '}{'out ' if each.by_ref else ''}a_{each.name}"
+        f"{'' if member.parameters[at] is each else f'@{each.name}: '}{by_ref if each.by_ref else ''}a_{each.name}"
         for at, each in enumerate(given)
     ]
     return f"{_callee(member, recipe)}({', '.join(arguments)})"

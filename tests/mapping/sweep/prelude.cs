@@ -26,3 +26,39 @@ static class Samples
         return root.mm(root.T) + eye(4);
     }
 }
+
+class Chain1(params Module[] layers) : Sequential<Tensor, Tensor>(layers)
+{
+    public override Tensor forward(Tensor a) => ((Linear)this[0]).call(a);
+    protected override Sequential<Tensor, Tensor> Slice(int start, int end) => new Chain1([.. children().Take(start..end)]);
+}
+
+class Chain2(params Module[] layers) : Sequential<Tensor, Tensor, Tensor>(layers)
+{
+    public override Tensor forward(Tensor a, Tensor b) => ((Linear)this[0]).call(a + b);
+    protected override Sequential<Tensor, Tensor, Tensor> Slice(int start, int end) => new Chain2([.. children().Take(start..end)]);
+}
+
+class Chain3(params Module[] layers) : Sequential<Tensor, Tensor, Tensor, Tensor>(layers)
+{
+    public override Tensor forward(Tensor a, Tensor b, Tensor c) => ((Linear)this[0]).call(a + b + c);
+    protected override Sequential<Tensor, Tensor, Tensor, Tensor> Slice(int start, int end) => new Chain3([.. children().Take(start..end)]);
+}
+
+class Chain4(params Module[] layers) : Sequential<Tensor, Tensor, Tensor, Tensor, Tensor>(layers)
+{
+    public override Tensor forward(Tensor a, Tensor b, Tensor c, Tensor d) => ((Linear)this[0]).call(a + b + c + d);
+    protected override Sequential<Tensor, Tensor, Tensor, Tensor, Tensor> Slice(int start, int end) => new Chain4([.. children().Take(start..end)]);
+}
+
+class Chain5(params Module[] layers) : Sequential<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor>(layers)
+{
+    public override Tensor forward(Tensor a, Tensor b, Tensor c, Tensor d, Tensor e) => ((Linear)this[0]).call(a + b + c + d + e);
+    protected override Sequential<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor> Slice(int start, int end) => new Chain5([.. children().Take(start..end)]);
+}
+
+class Chain6(params Module[] layers) : Sequential<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor>(layers)
+{
+    public override Tensor forward(Tensor a, Tensor b, Tensor c, Tensor d, Tensor e, Tensor f) => ((Linear)this[0]).call(a + b + c + d + e + f);
+    protected override Sequential<Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor> Slice(int start, int end) => new Chain6([.. children().Take(start..end)]);
+}

@@ -1,4 +1,4 @@
-"""What makes a member's arguments valid. recipes.toml has the data, and explains its keys."""
+"""What makes a member's arguments valid. The data is in arguments/, whose first file explains the keys."""
 
 import re
 import tomllib
@@ -9,8 +9,9 @@ from pathlib import Path
 
 @cache
 def _rows():
-    table = tomllib.loads(Path(__file__).with_name("recipes.toml").read_text())
-    return [(re.compile("|".join(map(translate, patterns.split()))), row) for patterns, row in table.items()]
+    paths = sorted(Path(__file__).with_name("arguments").glob("*.toml"))
+    rows = [row for path in paths for row in tomllib.loads(path.read_text()).items()]
+    return [(re.compile("|".join(map(translate, patterns.split()))), row) for patterns, row in rows]
 
 
 @cache

@@ -16,10 +16,11 @@ _HEAD = (
     "using System.Numerics; using TorchSharp; using TorchSharp.Modules; using static TorchSharp.torch; "
     "using static Samples; using F = TorchSharp.torch.nn.functional; using Module = TorchSharp.torch.nn.Module; "
     "using D = TorchSharp.torch.distributions; using Schedule = TorchSharp.torch.optim.lr_scheduler; "
-    "static class Sweep { static string stage;"
+    "static class Sweep { static string stage; public static string Folder;"
 )
 _MAIN = """
-    static void Main() {
+    static void Main(string[] arguments) {
+        Folder = arguments[0];
         for (var number = 0; number < $count; number++) {
             Console.WriteLine($"@{number} began");
             manual_seed($seed);
@@ -134,7 +135,7 @@ def _compare(cases, seed):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "sweep.cs"
         path.write_text(program(cases, seed))
-        return sharpcheck.compare(path, devices=1, timeout=_PATIENCE_SECONDS, keep_values=False)
+        return sharpcheck.compare(path, arguments=[folder], devices=1, timeout=_PATIENCE_SECONDS, keep_values=False)
 
 
 def _read_output(report, batch):

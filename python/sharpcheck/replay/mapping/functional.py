@@ -20,7 +20,7 @@ _FUNCTIONAL = "torch.nn.functional"
 IN_PLACE: dict[str, Callable[..., Any]] = {
     "sigmoid": torch.sigmoid_,
     "tanh": torch.tanh_,
-    "gelu": torch.ops.aten.gelu_,
+    "gelu": torch._C._nn.gelu_,  # type: ignore[attr-defined]
 }
 
 
