@@ -201,7 +201,7 @@ class Return:
     arguments: list[Value]
     content: bytes | None  # what it has saved or loaded
     reread: bool  # TorchSharp enumerated a lazy argument again, and got other items
-    leaves: list[TensorView]  # after a backward, every tensor that can have a grad
+    leaves: list[TensorView]  # every tensor that can have a grad, after a call that may reach any of them
     modes: Modes
 
 

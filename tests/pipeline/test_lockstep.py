@@ -272,3 +272,38 @@ def test_a_custom_modules_parts_can_be_listed_in_every_way(compare):
     """)
 
     assert (found(report), report.unchecked, report.output) == ([], (), "2 2 5")
+
+
+def test_the_programs_own_optimizers_are_replayed_call_by_call(compare):
+    report = compare("""
+        var model = Linear(3, 1);
+        foreach (var optimizer in new OptimizerHelper[] { new Sign(model.parameters()), new Logged([model.weight]) })
+            for (var step = 0; step < 3; step++) {
+                optimizer.zero_grad();
+                model.call(randn(4, 3)).square().sum().backward();
+                optimizer.step();
+            }
+        class Sign : OptimizerHelper {
+            public Sign(IEnumerable<Parameter> held) => _parameter_groups = [new ParamGroup { Parameters = held }];
+            public override Tensor step(Func<Tensor> closure = null) =>
+                _step<ParamGroup>(group => { foreach (var p in group.Parameters) p.sub_(p.grad.sign() / 9); });
+        }
+        class Logged(IEnumerable<Parameter> held) : Adam(held) {
+            public override Tensor step(Func<Tensor> closure = null) { Console.Write("."); return base.step(); }
+        }
+    """)
+
+    assert (found(report), report.verdict, report.output) == ([(Code.ZEROS_FOR_NONE, 5, None)], Verdict.AGREES, "...")
+
+
+@pytest.mark.parametrize(("layer", "hidden"), [("Linear", ""), ("RNNCell", ", null")])
+def test_a_move_that_orphans_an_optimizer_is_the_cause_of_its_exception(compare, layer, hidden):
+    report = compare(f"""
+        var model = {layer}(2, 2);
+        var optimizer = optim.Adam(model.parameters());
+        model.to(CUDA);
+        model.call(ones(1, 2, device: CUDA){hidden}).sum().backward();
+        optimizer.step();
+    """)
+
+    assert found(report) == [(Code.OPTIMIZER_PARAMETERS, 4, None), (Code.ONLY_TORCHSHARP_THROWS, 6, 4)]

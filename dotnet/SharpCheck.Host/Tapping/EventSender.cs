@@ -33,7 +33,9 @@ internal sealed class EventSender(Func<string, bool> listener)
         WriteError(values, error);
         values.Write("arguments", call.Arguments);
         values.Json.WriteBoolean("reread", call.Arguments.OfType<IPrefetched>().Any(sequence => sequence.Changed));
-        values.Json.WriteBoolean("leaves", call.RunsAutograd);
+        // Nothing tells which parameters the program's own optimizer holds, and its base class can change their grads.
+        var isOwnOptimizer = call.Receiver is torch.optim.Optimizer optimizer && !OptimizerWriter.IsKnown(optimizer);
+        values.Json.WriteBoolean("leaves", call.RunsAutograd || isOwnOptimizer);
     });
 
     public void Enter(CallFrame call, string key, object? receiver, object?[] arguments) => Send("enter", call, values =>
@@ -42,7 +44,7 @@ internal sealed class EventSender(Func<string, bool> listener)
         values.Write("receiver", receiver is null ? null : ObjectIds.Of(receiver));
         values.Write("arguments", arguments);
         // An optimizer changes its parameters between one call of its closure and the next.
-        values.Write("optimizer", call.Receiver as torch.optim.Optimizer);
+        values.Write("optimizer", call.Receiver is torch.optim.Optimizer optimizer && OptimizerWriter.IsKnown(optimizer) ? optimizer : null);
     });
 
     public void Exit(CallFrame call, object? result, Exception? error) => Send("exit", call, values =>

@@ -17,6 +17,17 @@ internal static class OptimizerWriter
         Given.TryAdd(optimizer, [.. items.Cast<object>().Select(item => item is ITuple named ? named[1] : item).OfType<Parameter>()]);
     }
 
+    /// <summary>Whether it is one of TorchSharp's algorithms, or derives from one. Otherwise it is the program's own.</summary>
+    public static bool IsKnown(Optimizer optimizer)
+    {
+        var type = optimizer.GetType();
+        while (type.Assembly != typeof(Optimizer).Assembly)
+        {
+            type = type.BaseType!;
+        }
+        return !type.IsAbstract;
+    }
+
     public static void Write(ValueWriter values, Optimizer optimizer)
     {
         var groups = optimizer.ParamGroups.Cast<ParamGroup>().Select(group =>

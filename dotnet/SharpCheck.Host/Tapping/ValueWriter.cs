@@ -126,7 +126,7 @@ internal sealed class ValueWriter : IDisposable
         switch (value)
         {
             case nn.Module module: ModuleWriter.Write(this, module); break;
-            case optim.Optimizer optimizer when !isOwn: OptimizerWriter.Write(this, optimizer); break;
+            case optim.Optimizer optimizer when OptimizerWriter.IsKnown(optimizer): OptimizerWriter.Write(this, optimizer); break;
             case IDictionary map when !isOwn:
                 Tagged("map", ("keys", map.Keys.Cast<object>().ToList()), ("values", map.Values.Cast<object?>().ToList()));
                 break;

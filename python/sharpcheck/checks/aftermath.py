@@ -71,6 +71,9 @@ class Aftermath:
         comparison, site, twins = self.comparison, self.comparison.site, self.comparison.twins
         if self.rule.effect is Effect.BACKWARD:
             grads.check_grads(comparison, event.leaves, self.spoiled, self.step)
+        else:
+            for leaf, twin in grads.paired(comparison, event.leaves):
+                tensors.check_state(comparison, notes_of(twin).name or "a parameter", leaf, twin)
         self._check_objects(event.arguments)
         names = (["this"] if site.has_receiver else []) + [parameter.name for parameter in site.parameters]
         for name, argument in zip(names, event.arguments, strict=True):

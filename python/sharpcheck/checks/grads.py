@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import torch
+
 from sharpcheck import events
 from sharpcheck.checks import tensors, values
 from sharpcheck.checks.comparison import Comparison
@@ -9,12 +11,17 @@ from sharpcheck.replay import graph
 from sharpcheck.replay.notes import notes_of
 
 
-def check_grads(comparison: Comparison, leaves: list[events.TensorView], spoiled: graph.Spoiled, step: int) -> None:
-    pairs = [
+def paired(comparison: Comparison, leaves: list[events.TensorView]) -> list[tuple[events.TensorView, torch.Tensor]]:
+    """A parameter that a move has replaced can live on in an old graph, and no longer stands for its twin."""
+    return [
         (view, twin)
         for view in leaves
         if (twin := comparison.twins.tensors.get(view.id)) is not None and not tensors.is_superseded(view, twin)
     ]
+
+
+def check_grads(comparison: Comparison, leaves: list[events.TensorView], spoiled: graph.Spoiled, step: int) -> None:
+    pairs = paired(comparison, leaves)
 
     @cache
     def tolerance() -> values.Tolerance:

@@ -30,7 +30,8 @@ class Expectation:
 
     def __init__(self, call: Invocation, effect: Effect) -> None:
         self._twin = call.receiver if call.site.has_receiver else call["module"]
-        if effect is Effect.MOVE:
+        self._is_move = effect is Effect.MOVE
+        if self._is_move:
             self._layout = reference.after_move(self._twins_layout(), *move_target(call))
         else:
             set_to_none = call.get("set_to_none", True)
@@ -40,6 +41,9 @@ class Expectation:
         if broken := reference.violations(self._layout, self._twins_layout()):
             raise SharpcheckError(f"PyTorch itself departs from sharpcheck.reference: {broken[0]}")
         pairs = self._pairs(comparison, view)
+        for _, twin in pairs.values() if self._is_move else ():
+            # Even where the tensor stays, TorchSharp may dispose the Parameter object that an optimizer holds.
+            notes_of(twin).replaced_at = comparison.site
         expected = reference.Layout(tuple(slot for slot in self._layout.slots if slot.name in pairs))
         actual = reference.Layout(tuple(_slot(slot, pairs[slot.name][0]) for slot in expected.slots))
         for violation in reference.violations(expected, actual, same_objects=False):

@@ -11,7 +11,6 @@ from sharpcheck.events import Site
 from sharpcheck.findings import Arrays, Code, Finding, Frame, Item, Severity, Unchecked
 from sharpcheck.replay.notes import notes_of
 
-
 type Key = tuple[Code, int, str, object]
 """A code, a line, the member that is called there, and the line of the cause."""
 

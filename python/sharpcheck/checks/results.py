@@ -132,10 +132,17 @@ def _check_listing(comparison: Comparison, csharp: list[events.Value], twin: lis
     if sorted(map(id, found)) != sorted(map(id, expected)):
         mismatch = Mismatch(Code.REGISTRATION, comparison.site.title, f"lists {len(found)}", f"lists {len(expected)}")
         mismatch.twin = comparison.inputs[0]
-        comparison.warn(mismatch, comparison.site.name)
+        if not _lacks_a_registration(mismatch.twin):
+            comparison.warn(mismatch, comparison.site.name)
         for part in {id(part): part for part in expected}.values():
             if sum(each is part for each in found) != 1:
                 notes_of(part).cause = notes_of(part).cause or comparison.site
+
+
+def _lacks_a_registration(owner: object) -> bool:
+    """Then a listing is bound to differ, for a reason that has been reported."""
+    tree = owner.modules() if isinstance(owner, torch.nn.Module) else ()
+    return any(key.startswith("registers") for module in tree for key in notes_of(module).standing)
 
 
 def check_saved(comparison: Comparison, saved: Saved) -> None:
