@@ -61,6 +61,14 @@ public class WeaverTests
     }
 
     [Fact]
+    public void The_symbols_of_a_console_project_are_defined()
+    {
+        var sites = Weave("\n#if NET6_0_OR_GREATER && NETCOREAPP3_1_OR_GREATER && DEBUG\nx.abs();\n#endif").Sites;
+
+        Assert.Contains(sites, site => site.Name == "abs");
+    }
+
+    [Fact]
     public void Every_method_of_a_woven_library_is_valid()
     {
         var library = Assert.Single(Weave("torchvision.models.alexnet();").Libraries);

@@ -26,7 +26,7 @@ internal static class ProgramCompiler
         """;
 
     private static readonly CSharpParseOptions Language =
-        new(LanguageVersion.Latest, preprocessorSymbols: ["DEBUG", "TRACE", "NET", "NETCOREAPP", "NET8_0_OR_GREATER"]);
+        new(LanguageVersion.Latest, preprocessorSymbols: Symbols());
 
     public static CompiledProgram Compile(string source, string path, IEnumerable<string> references)
     {
@@ -46,6 +46,13 @@ internal static class ProgramCompiler
         }
         return usual;
     }
+
+    private static IEnumerable<string> Symbols() =>
+    [
+        "DEBUG", "TRACE", "NET", "NETCOREAPP", $"NET{Environment.Version.Major}_0",
+        .. new[] { "1_0", "1_1", "2_0", "2_1", "2_2", "3_0", "3_1" }.Select(version => $"NETCOREAPP{version}_OR_GREATER"),
+        .. Enumerable.Range(5, Environment.Version.Major - 4).Select(major => $"NET{major}_0_OR_GREATER"),
+    ];
 
     private static CompiledProgram Emit(CSharpCompilation compilation, SyntaxTree program)
     {

@@ -121,6 +121,10 @@ def _noise_in(twin: torch.Tensor, call: TwinCall) -> float:
     """A float64 rerun shows how much of a result is rounding. It can referee a deterministic forward call alone."""
     if call.draws or not isinstance(call.state, Finished) or not values.rounding_of(twin.dtype):
         return 0.0
+    is_wide = twin.dtype.to_real() is torch.float64
+    if is_wide and any(each.dtype.to_real() is torch.float32 for each in tensors_in(call.invocation.inputs)):
+        # Either side may work on a float32 input in float32, before it meets the float64 ones.
+        return values.rounding_of(torch.float32) * values.largest(twin)
     rerun = attempt(call.rerun_in_float64)
     exact = tensors_in(rerun.result) if isinstance(rerun, Finished) else []
     for made, precise in zip(tensors_in(call.state.result), exact, strict=False):

@@ -43,6 +43,13 @@ def prepare_optimizer(comparison: Comparison, view: events.OptimizerView) -> Non
             comparison.warn(mismatch, f"holds {id(parameter)}")
 
 
+def move_since_last_call(twin: torch.optim.Optimizer) -> events.Site | None:
+    """TorchSharp finds a parameter's state by its wrapper, which a move can change while the tensor stays."""
+    known = notes_of(twin).last_seen.get("moves", {})
+    moves = ((notes_of(each).replaced_at, known.get(id(each))) for each in tensors_in(twin))
+    return next((now for now, then in moves if now is not then), None)
+
+
 def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: Effect, before: Weights | None) -> None:
     twin = comparison.twins.objects.get(view.id)
     if twin is None:
@@ -52,6 +59,7 @@ def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: 
         return
     check_parameters(comparison, view, before)
     _check_options(comparison, view, twin, effect)
+    notes_of(twin).last_seen["moves"] = {id(each): notes_of(each).replaced_at for each in tensors_in(twin)}
     for name, _, parameter, state in _held(comparison, view):
         _check_state(comparison, name, state, twin, parameter)
 

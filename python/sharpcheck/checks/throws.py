@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from sharpcheck import events
-from sharpcheck.checks import provenance
+from sharpcheck.checks import optimizers, provenance
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay.coroutine import Raised
@@ -33,7 +35,10 @@ def unjudged(site: events.Site, obstacle: Unmapped) -> Throw:
 def judge_csharp_throw(comparison: Comparison, call: TwinCall, error: events.Thrown) -> Throw:
     devices = tuple(provenance.explain_devices(call.invocation, list(comparison.upstream.leaves.values())))
     if not isinstance(call.state, Raised):
-        comparison.add(Mismatch(Code.ONLY_TORCHSHARP_THROWS, "exception", _describe(error.type, error.message), "none"))
+        mismatch = Mismatch(Code.ONLY_TORCHSHARP_THROWS, "exception", _describe(error.type, error.message), "none")
+        if isinstance(call.invocation.receiver, torch.optim.Optimizer):
+            mismatch.cause = optimizers.move_since_last_call(call.invocation.receiver)
+        comparison.add(mismatch)
         return Throw(comparison.site, "PyTorch does not throw here.", devices)
     if isinstance(call.state.error, Unmapped):
         return Throw(comparison.site, "The two sides had already parted in this call.", devices)

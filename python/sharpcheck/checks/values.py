@@ -112,7 +112,9 @@ def _describe(
     worst = int(ranking.argmax())
     index = [int(part) for part in torch.unravel_index(torch.tensor(worst), wrong.shape)] if wrong.dim() else []
     where = f"{count} of {wrong.numel()} elements, the worst at {index}: " if wrong.numel() > 1 else ""
-    return Gap(show_number(one.flatten()[worst].item()), show_number(other.flatten()[worst].item()), where + rule)
+    numbers = [side.flatten()[worst].item() for side in (one, other)]
+    show = show_number if show_number(numbers[0]) != show_number(numbers[1]) else repr
+    return Gap(show(numbers[0]), show(numbers[1]), where + rule)
 
 
 def _dense(tensor: torch.Tensor) -> torch.Tensor:

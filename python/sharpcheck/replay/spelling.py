@@ -14,6 +14,23 @@ _DTYPES = {
     "ComplexFloat64": "complex128",
 }
 
+# A C# number carries its type, so `tensor(1.5)` is float64. That is the language's doing.
+NUMBER_TYPES = {
+    "Boolean": torch.bool,
+    "Byte": torch.uint8,
+    "SByte": torch.int8,
+    "Int16": torch.int16,
+    "Int32": torch.int32,
+    "Int64": torch.int64,
+    "Half": torch.float16,
+    "BFloat16": torch.bfloat16,
+    "Single": torch.float32,
+    "Double": torch.float64,
+    "ValueTuple<Single,Single>": torch.complex64,
+    "ValueTuple<Double,Double>": torch.complex128,
+    "Complex": torch.complex128,
+}
+
 # Members that are not simply their name in lower case.
 _CHOICES: dict[tuple[str, str], Any] = {
     ("RoundingMode", "None"): None,

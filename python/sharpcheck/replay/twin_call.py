@@ -88,6 +88,10 @@ def _widened(value: Any) -> Any:
             torch.promote_types(value.dtype, torch.float64) if value.is_floating_point() or value.is_complex() else None
         )
         return value.detach().to(dtype=wide, copy=True)
+    if isinstance(value, torch.distributions.Distribution):
+        wider = copy.copy(value)
+        vars(wider).update({name: _widened(each) for name, each in vars(value).items()})
+        return wider
     if isinstance(value, torch.nn.Module):
         return copy.deepcopy(value).double()
     return type(value)(map(_widened, value)) if type(value) in (list, tuple) else value

@@ -1,6 +1,5 @@
 """Sequential, and the lists and dictionaries of modules and parameters."""
 
-from collections import OrderedDict
 from typing import Any
 
 from torch import nn
@@ -17,7 +16,12 @@ _OWNERS = " ".join(f"Modules.{name}" for name in _COLLECTIONS)
 
 def _sequential(call: Invocation) -> nn.Sequential:
     parts = call.values[0] if call.arguments else []
-    return nn.Sequential(OrderedDict(parts)) if parts and isinstance(parts[0], tuple) else nn.Sequential(*parts)
+    if not (parts and isinstance(parts[0], tuple)):
+        return nn.Sequential(*parts)
+    # Written directly, since a C# name may be one that nn.Module uses itself, such as `double`.
+    twin = nn.Sequential()
+    twin._modules.update(parts)
+    return twin
 
 
 rows.add("torch.nn", "Sequential", _sequential)
@@ -28,7 +32,7 @@ rows.add("Modules.Sequential", ".ctor", _sequential)
 def _append(call: Invocation) -> Any:
     if "name" not in call:
         return call.receiver.append(call["module"])
-    call.receiver.add_module(call["name"], call["module"])
+    call.receiver._modules[call["name"]] = call["module"]
     return call.receiver
 
 

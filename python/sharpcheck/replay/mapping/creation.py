@@ -9,27 +9,11 @@ from sharpcheck.replay.errors import Unmapped
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping.convention import lookup, same_as
 from sharpcheck.replay.mapping.table import Outcome, Table
+from sharpcheck.replay.spelling import NUMBER_TYPES
 
 rows = Table()
 
 _SIZES = ("size", "sizes", "rows", "columns", "dim0", "dim1", "dim2", "dim3", "dimensions")
-
-# A C# number carries its type, so `tensor(1.5)` is float64. That is the language's doing.
-_NUMBER_TYPES = {
-    "Boolean": torch.bool,
-    "Byte": torch.uint8,
-    "SByte": torch.int8,
-    "Int16": torch.int16,
-    "Int32": torch.int32,
-    "Int64": torch.int64,
-    "Half": torch.float16,
-    "BFloat16": torch.bfloat16,
-    "Single": torch.float32,
-    "Double": torch.float64,
-    "ValueTuple<Single,Single>": torch.complex64,
-    "ValueTuple<Double,Double>": torch.complex128,
-    "Complex": torch.complex128,
-}
 
 
 def _take_size(call: Invocation) -> list[int] | None:
@@ -103,7 +87,10 @@ rows.add(
 @rows.row("torch", "frombuffer", outcome=Outcome.SHARES_MEMORY)
 def _from_buffer(call: Invocation) -> Any:
     buffer, device = bytearray(_data(call).view(torch.uint8).numpy()), call.take("device")
-    return call.call(torch.frombuffer, buffer).to(device)
+    # The same bytes, at an aligned address: a misaligned tensor crashes the kernels that compare it.
+    offset = call.take("offset") or 0
+    padding = -offset % 16
+    return call.call(torch.frombuffer, bytearray(padding) + buffer, offset=offset + padding).to(device)
 
 
 def _data(call: Invocation) -> torch.Tensor:
@@ -118,11 +105,11 @@ def _data(call: Invocation) -> torch.Tensor:
         return torch.tensor(complex(value, call.take("imaginary")), dtype=dtype, device="cpu")
     if element == "Scalar":
         return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
-    if element not in _NUMBER_TYPES:
+    if element not in NUMBER_TYPES:
         raise Unmapped(f"its data is a {argument.type}, which is not read")
     if element.startswith("ValueTuple"):
         value = complex(*value) if isinstance(value, tuple) else [complex(*pair) for pair in value]
-    return torch.tensor(value, dtype=_NUMBER_TYPES[element], device="cpu")
+    return torch.tensor(value, dtype=NUMBER_TYPES[element], device="cpu")
 
 
 def _from_data(call: Invocation) -> Any:

@@ -8,6 +8,7 @@ import torch
 
 from sharpcheck.replay.mapping.convention import positional
 from sharpcheck.replay.mapping.table import Table, always
+from sharpcheck.replay.spelling import NUMBER_TYPES
 
 rows = Table()
 
@@ -33,20 +34,8 @@ for _name, _operator in _OPERATORS.items():
     rows.add("torch.Tensor", _name, positional(_operator))
 
 # Reading a tensor as a C# number converts it to that number's type.
-_CONVERSIONS = {
-    "Boolean": torch.bool,
-    "Byte": torch.uint8,
-    "SByte": torch.int8,
-    "Int16": torch.int16,
-    "Int32": torch.int32,
-    "Int64": torch.int64,
-    "Half": torch.float16,
-    "BFloat16": torch.bfloat16,
-    "Single": torch.float32,
-    "Double": torch.float64,
-    "ComplexFloat64": torch.complex128,
-    "Complex64": torch.complex128,
-}
+_CONVERSIONS = {name: dtype for name, dtype in NUMBER_TYPES.items() if not dtype.is_complex}
+_CONVERSIONS |= {"ComplexFloat64": torch.complex128, "Complex64": torch.complex128}
 rows.add(
     "TensorExtensionMethods",
     " ".join(f"To{name}" for name in _CONVERSIONS),
