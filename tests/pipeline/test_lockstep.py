@@ -317,3 +317,14 @@ def test_float32_rounding_inside_a_float64_result_is_refereed(compare):
     """)
 
     assert found(report) == [(Code.RESULT_VALUE, 4, None)]
+
+
+def test_a_long_run_raises_no_alarm_when_a_scalar_of_the_state_underflows(compare):
+    report = compare("""
+        var weight = Parameter(ones(2));
+        var optimizer = optim.NAdam([weight]);
+        weight.square().sum().backward();
+        for (var step = 0; step < 200; step++) optimizer.step();
+    """)
+
+    assert found(report) == []

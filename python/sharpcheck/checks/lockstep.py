@@ -1,7 +1,5 @@
 """Takes a program's events in order, and checks each call against its twin."""
 
-from collections import Counter
-
 from sharpcheck import events
 from sharpcheck.checks.call_check import CallCheck
 from sharpcheck.checks.log import Log
@@ -22,7 +20,7 @@ class Lockstep:
         self._streams = Streams(self._ambient)
         self._open: dict[int, CallCheck] = {}
         self._throws: dict[int, Throw] = {}
-        self._steps: Counter[int] = Counter()
+        self._steps = 0
         self.last_site: events.Site | None = None
 
     @property
@@ -40,7 +38,7 @@ class Lockstep:
                 if event.site.name == "backward" or (
                     self._steps and event.site.name in ("call", "forward", "zero_grad")
                 ):
-                    self._log.step = max(self._steps.values(), default=0) + 1
+                    self._log.step = self._steps + 1
                 parent = None if event.parent is None else self._open.get(event.parent)
                 self._open[event.id] = CallCheck(event, parent, self._twins, self._ambient, self._streams, self._log)
             case events.Enter():
@@ -62,5 +60,4 @@ class Lockstep:
         if throw is not None and event.error is not None:
             self._throws.setdefault(event.error.id, throw)
         if check.effect is Effect.STEP:
-            # Two optimizers that take turns, as in a GAN, make one step between them.
-            self._steps[event.arguments[0].id] += 1
+            self._steps += 1

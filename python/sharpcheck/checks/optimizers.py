@@ -141,7 +141,9 @@ def _check_state(
             # The program can read it as a field. If it differs, that has been said here.
             comparison.twins.tensors[value.id] = copy_of(value) if mismatch else expected
         elif isinstance(value, int | float):
-            if not values.same_number(value, float(expected), _SCALAR_ROUNDING):
+            # NAdam's running product ends up among float32's subnormals, where few digits are left.
+            is_negligible = abs(value - float(expected)) < torch.finfo(torch.float32).tiny
+            if not (is_negligible or values.same_number(value, float(expected), _SCALAR_ROUNDING)):
                 mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, *map(values.show_number, (value, float(expected))))
         elif isinstance(value, events.Disposed):
             mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, "disposed", "a tensor")
