@@ -328,3 +328,25 @@ def test_a_long_run_raises_no_alarm_when_a_scalar_of_the_state_underflows(compar
     """)
 
     assert found(report) == []
+
+
+def test_a_complex_tensor_over_a_csharp_array_is_compared_wherever_the_array_lies(compare):
+    report = compare("""
+        for (var length = 3; length < 40; length++) {
+            _ = new byte[length];
+            var numbers = Enumerable.Range(1, length).Select(n => new System.Numerics.Complex(n, 1)).ToArray();
+            frombuffer(numbers, ScalarType.ComplexFloat64, count: 1, offset: 2);
+        }
+    """)
+
+    assert (found(report), report.calls.compared) == ([(Code.RESULT_VALUE, 5, None)], 37)
+
+
+def test_a_listing_that_differs_is_not_blamed_for_an_unrelated_error(compare):
+    report = compare("""
+        var model = GRU(4, 5);
+        model.modules().ToList();
+        model.call(randn(6, 4));
+    """)
+
+    assert found(report) == [(Code.REGISTRATION, 3, None), (Code.ONLY_TORCHSHARP_THROWS, 4, None)]

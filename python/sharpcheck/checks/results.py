@@ -131,11 +131,11 @@ def _check_listing(comparison: Comparison, csharp: list[events.Value], twin: lis
     ]
     if sorted(map(id, found)) != sorted(map(id, expected)):
         mismatch = Mismatch(Code.REGISTRATION, comparison.site.title, f"lists {len(found)}", f"lists {len(expected)}")
-        mismatch.twin = comparison.inputs[0]
-        if not _lacks_a_registration(mismatch.twin):
-            comparison.warn(mismatch, comparison.site.name)
-        for part in {id(part): part for part in expected}.values():
-            if sum(each is part for each in found) != 1:
+        if not _lacks_a_registration(comparison.inputs[0]):
+            comparison.add(mismatch)
+        # What follows from it is that an optimizer misses a tensor, or has it twice.
+        for part in expected:
+            if isinstance(part, torch.Tensor) and sum(each is part for each in found) != 1:
                 notes_of(part).cause = notes_of(part).cause or comparison.site
 
 
