@@ -336,10 +336,11 @@ def test_a_complex_tensor_over_a_csharp_array_is_compared_wherever_the_array_lie
             _ = new byte[length];
             var numbers = Enumerable.Range(1, length).Select(n => new System.Numerics.Complex(n, 1)).ToArray();
             frombuffer(numbers, ScalarType.ComplexFloat64, count: 1, offset: 2);
+            tensor(numbers, names: ["N"]);
         }
     """)
 
-    assert (found(report), report.calls.compared) == ([(Code.RESULT_VALUE, 5, None)], 37)
+    assert (found(report), report.calls.compared) == ([(Code.RESULT_VALUE, 5, None)], 74)
 
 
 def test_a_listing_that_differs_is_not_blamed_for_an_unrelated_error(compare):

@@ -130,7 +130,8 @@ def _view(described: Any, is_parameter: bool = False) -> Any:
     identity, storage, data, requires_grad, is_leaf, grad = described
     if data.dtype is torch.complex128 and data.layout is torch.strided and data.data_ptr() % data.element_size():
         # A tensor over a C# array is aligned to 8 bytes only, and would crash the kernels that compare it.
-        data = torch.complex(data.real, data.imag)
+        plain = data.rename(None)
+        data = torch.complex(plain.real, plain.imag).refine_names(*data.names)
     return events.TensorView(identity, storage, data, requires_grad, is_leaf, _view(grad), is_parameter)
 
 
