@@ -23,10 +23,6 @@ class Lockstep:
         self._steps = 0
         self.last_site: events.Site | None = None
 
-    @property
-    def live_twins(self) -> int:
-        return len(self._twins.tensors)
-
     def throw_of(self, exception: int) -> Throw | None:
         return self._throws.get(exception)
 

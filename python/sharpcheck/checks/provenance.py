@@ -29,8 +29,10 @@ def check_sharing(comparison: Comparison, event: events.Return) -> None:
             (view, twin) for view, twin in _paired(comparison, value) if view.storage not in exposed and twin.numel()
         ]
 
-    for view, twin in comparable(event.result):
-        for source_view, source in comparable(event.arguments):
+    results = comparable(event.result)
+    sources = comparable(event.arguments) if results else []
+    for view, twin in results:
+        for source_view, source in sources:
             if twin.layout == source.layout == torch.strided:
                 _check_sharing(comparison, view.storage == source_view.storage, twin, source)
 

@@ -36,8 +36,9 @@ class Streams:
 
     def check_own(self, comparison: Comparison, state: torch.Tensor, twin: object) -> None:
         """For a generator that the program has made."""
-        is_own = isinstance(twin, torch.Generator) and not self._ambient.is_default(twin)
-        if is_own and isinstance(twin, torch.Generator) and not torch.equal(state, twin.get_state()):
+        if not isinstance(twin, torch.Generator) or self._ambient.is_default(twin):
+            return
+        if not torch.equal(state, twin.get_state()):
             comparison.add(_parted(twin))
             # TorchSharp makes a CPU generator whatever device it is asked for, and a GPU's cannot take that state.
             if state.shape == twin.get_state().shape:

@@ -56,11 +56,15 @@ def judge_pytorch_throw(comparison: Comparison, error: Exception) -> None:
         comparison.add(Mismatch(Code.ONLY_PYTORCH_THROWS, "exception", "none", _describe_own(error)))
 
 
+def without_native_stack(message: str) -> str:
+    """libtorch appends its own stack trace to a message."""
+    return message.partition("\nException raised from")[0].strip()
+
+
 def _describe_own(error: Exception) -> str:
     return _describe(type(error).__name__, str(error))
 
 
 def _describe(kind: str, message: str) -> str:
-    # libtorch appends its own stack trace.
-    lines = message.partition("\nException raised from")[0].strip().splitlines()
+    lines = without_native_stack(message).splitlines()
     return f"{kind}: {' '.join(line.strip() for line in lines[:3])}"

@@ -9,7 +9,6 @@ from sharpcheck import events
 from sharpcheck.replay import graph, spelling
 from sharpcheck.replay.coroutine import call_program
 from sharpcheck.replay.errors import Unmapped, UsesDisposed
-from sharpcheck.replay.notes import notes_of
 
 
 @dataclass(frozen=True)
@@ -141,10 +140,6 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     elif isinstance(value, torch.distributions.Distribution):
         value = list(vars(value).values())
     return [tensor for item in value for tensor in tensors_in(item)] if isinstance(value, list | tuple) else []
-
-
-def name_of(twin: object, fallback: str) -> str:
-    return notes_of(twin).name or fallback
 
 
 def _identities(listing: events.Listing) -> list[int]:

@@ -15,6 +15,7 @@ from sharpcheck.bridge.decoding import EventDecoder
 from sharpcheck.bridge.runtime import Ending, Runtime, Uncaught
 from sharpcheck.checks.lockstep import Lockstep
 from sharpcheck.checks.log import Log
+from sharpcheck.checks.throws import without_native_stack
 from sharpcheck.report.model import Calls, Devices, Problem, ProgramReport, Verdict
 from sharpcheck.worker import verdict
 from sharpcheck.worker.exchange import Exchange, Job
@@ -78,9 +79,7 @@ class Execution:
             self._leave(verdict.concluded(self._so_far(), oracle=self._job.oracle, problem=problem))
 
     def _describe(self, exception: Uncaught) -> Problem:
-        # libtorch appends its own stack trace.
-        message = exception.message.partition("\nException raised from")[0].strip()
-        message = f"the program threw {exception.type}: {message}"
+        message = f"the program threw {exception.type}: {without_native_stack(exception.message)}"
         if devices.is_unsupported(message):
             return Problem(message, exception.line, exception.column, notes=("Run it with --devices real.",))
         if throw := self._lockstep.throw_of(exception.id):
