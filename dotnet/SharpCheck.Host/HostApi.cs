@@ -32,7 +32,7 @@ public static class HostApi
     /// <summary>Compiles and weaves the program for <see cref="Run"/>. Returns its errors and its call sites.</summary>
     public static string Prepare(string source, string path, string torchSharpPath, string[] references, bool tapped)
     {
-        var compiled = ProgramCompiler.Compile(source, path, [torchSharpPath, .. references]);
+        var compiled = ProgramCompiler.Compile(source, path, [torchSharpPath, Path.Combine(Path.GetDirectoryName(typeof(HostApi).Assembly.Location)!, "SharpCheck.dll"), .. references]);
         prepared = compiled.Image is null ? null : Weaver.Weave(compiled, torchSharpPath, references, tapped);
         return JsonSerializer.Serialize(new { compiled.Errors, Sites = prepared?.Sites ?? [] }, Style);
     }

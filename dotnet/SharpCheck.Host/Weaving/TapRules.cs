@@ -29,6 +29,10 @@ internal static class TapRules
         {
             return true;
         }
+        if (type.FullName is "SharpCheck.Expect")
+        {
+            return true;
+        }
         return IsTorchSharp(type)
             && !type.IsValueType
             && !PlumbingTypes.Contains(type.Name)
