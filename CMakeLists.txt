@@ -4,8 +4,10 @@ project(sharpcheck LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/sharpcheck/_built)
-add_compile_options(-O1 -Wall -Wextra -Werror)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/sharpcheck/_built CACHE PATH "Where the libraries go")
+set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+set(CMAKE_SKIP_RPATH ON)
+add_compile_options(-O1 -Wall -Wextra)
 
 # Located without importing torch, which takes seconds.
 find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -13,10 +15,22 @@ execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
   OUTPUT_VARIABLE TORCH_PACKAGE OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
+# PyPI's torch has these in the package, and conda's has them in the environment.
+find_path(C10_HEADERS c10/macros/Macros.h PATHS ${TORCH_PACKAGE}/include ${TORCH_PACKAGE}/../../../../include
+  NO_DEFAULT_PATH NO_CACHE REQUIRED)
+
 add_library(libtorch INTERFACE)
-target_include_directories(libtorch SYSTEM INTERFACE ${TORCH_PACKAGE}/include)
+target_include_directories(libtorch SYSTEM INTERFACE ${TORCH_PACKAGE}/include ${C10_HEADERS})
 target_link_directories(libtorch INTERFACE ${TORCH_PACKAGE}/lib)
 target_link_libraries(libtorch INTERFACE torch_cpu c10)
 
+# Error messages name their source file, and must not name this machine's folders.
+add_compile_options(
+  -ffile-prefix-map=${PROJECT_SOURCE_DIR}/python/=
+  -ffile-prefix-map=${TORCH_PACKAGE}/include/=
+  -ffile-prefix-map=${C10_HEADERS}=)
+add_link_options(-s)
+
+add_subdirectory(python/sharpcheck/system/native)
 add_subdirectory(python/sharpcheck/devices/native)
 add_subdirectory(python/sharpcheck/bridge/native)

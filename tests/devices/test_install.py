@@ -65,7 +65,22 @@ def test_a_missing_library_says_how_to_build_it(tmp_path):
         except errors.InstallationError as error:
             print(error)
     """
-    assert "Run `pixi run build`" in run_python(source, cwd=tmp_path)
+    assert "`pixi run build`" in run_python(source, cwd=tmp_path)
+
+
+def test_another_torch_is_refused_before_it_is_loaded(tmp_path):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/__init__.py").write_text("raise SystemExit('imported')")
+    (tmp_path / "torch/version.py").write_text("__version__ = '2.9.0+cu128'")
+    source = """
+        from sharpcheck import devices, errors
+        try:
+            devices.install(2)
+        except errors.InstallationError as error:
+            print(error)
+    """
+    output = run_python(source, cwd=tmp_path)
+    assert "built for libtorch 2.10.0, and Python has 2.9.0+cu128. Run `pip install torch==2.10.0`" in output
 
 
 def test_zero_gpus():
@@ -88,6 +103,7 @@ def test_zero_gpus():
 def test_kernels_that_torch_has_for_cuda_are_overridden():
     """A CUDA build registers its kernels during `import torch`. This registers some at that same point."""
     output = run_python("""
+        import warnings
         from sharpcheck import devices
         from sharpcheck.devices._library import Library
         library = Library()
@@ -97,6 +113,7 @@ def test_kernels_that_torch_has_for_cuda_are_overridden():
         def needs_a_driver(*arguments, **options):
             raise SystemExit("a real kernel ran")
 
+        warnings.simplefilter("ignore")  # A CUDA build warns that it has these kernels already.
         aten = torch.library.Library("aten", "IMPL")
         for op in "_foreach_neg", "_thnn_fused_gru_cell", "_masked_scale":
             aten.impl(op, needs_a_driver, "CUDA")

@@ -1,12 +1,20 @@
-"""Loads the native library against the libtorch of the installed torch, without importing torch."""
+"""Loads the native library against the libtorch of the installed torch, before torch looks for GPUs."""
 
 import ctypes
+import importlib
 import importlib.util
+import re
+import runpy
+import sys
+from collections.abc import Callable
+from importlib.abc import MetaPathFinder
 from pathlib import Path
 
 from sharpcheck.errors import InstallationError
+from sharpcheck.installation import REINSTALL, torch_command
+from sharpcheck.system.libraries import file_name
 
-_PATH = Path(__file__).parent.parent / "_built" / "libsharpcheck_devices.so"
+_PATH = Path(__file__).parent.parent / "_built" / file_name("sharpcheck_devices")
 
 
 class Library:
@@ -14,17 +22,28 @@ class Library:
 
     def __init__(self) -> None:
         if not _PATH.exists():
-            raise InstallationError(f"The library for virtual GPUs is missing: {_PATH}. Run `pixi run build`.")
-        try:
-            _load_libtorch()
-            self._library = ctypes.CDLL(str(_PATH))
-        except OSError as error:
-            raise InstallationError(
-                f"The library for virtual GPUs does not load with the installed torch: {error}. Run `pixi run build`."
-            ) from error
+            raise InstallationError(f"The library for virtual GPUs is missing: {_PATH}. {REINSTALL}")
+        self._torch_folder = _find_torch()
 
     def announce(self, count: int) -> None:
-        self._call("announce", ctypes.c_int(count))
+        """Import torch, and tell libtorch of the GPUs on the way."""
+
+        def load() -> None:
+            try:
+                ctypes.CDLL(str(self._torch_folder / "lib" / file_name("torch_cpu")))
+                self._library = ctypes.CDLL(str(_PATH))
+            except OSError as error:
+                raise InstallationError(
+                    f"The library for virtual GPUs does not load with the installed torch: {error}. {REINSTALL}"
+                ) from error
+            self._call("announce", ctypes.c_int(count))
+
+        hook = _BeforeTorchExtension(load)
+        sys.meta_path.insert(0, hook)
+        try:
+            importlib.import_module("torch")
+        finally:
+            sys.meta_path.remove(hook)
 
     def take_over(self) -> None:
         self._call("take_over")
@@ -42,12 +61,29 @@ class Library:
             raise failure(f"The virtual GPUs failed in {name}: {error.decode()}")
 
 
-def _load_libtorch() -> None:
-    """Load it by path, so that the library binds to it and not to the copy that it was built against."""
+class _BeforeTorchExtension(MetaPathFinder):
+    """By then torch has loaded what its libtorch needs, such as MKL or NVIDIA's libraries, wherever pip put them."""
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "torch._C":
+            self._action()
+
+
+def _find_torch() -> Path:
+    """The folder of the torch package, if it is the version that the library was built for."""
+    mark = re.search(rb"built for libtorch ([0-9.]+)", _PATH.read_bytes())
+    wanted = mark[1].decode() if mark else "2.10.0"
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
-        raise InstallationError("PyTorch is not installed. Run `pixi install`.")
-    folder = Path(spec.origin).parent / "lib"
-    # As torch itself does: MKL and OpenMP need their symbols to be global.
-    ctypes.CDLL(str(folder / "libtorch_global_deps.so"), mode=ctypes.RTLD_GLOBAL)
-    ctypes.CDLL(str(folder / "libtorch_cpu.so"))
+        raise InstallationError(f"PyTorch is not installed. Run {torch_command(wanted)}.")
+    folder = Path(spec.origin).parent
+    found = runpy.run_path(str(folder / "version.py"))["__version__"]
+    if re.findall(r"\d+", found)[:2] != wanted.split(".")[:2]:
+        raise InstallationError(
+            f"sharpcheck's virtual GPUs and its TorchSharp are built for libtorch {wanted}, and Python has {found}. "
+            f"Run {torch_command(wanted)}."
+        )
+    return folder

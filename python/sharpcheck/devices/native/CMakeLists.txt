@@ -10,6 +10,7 @@ add_library(sharpcheck_devices SHARED
   registration.cpp
   runtime.cpp)
 target_link_libraries(sharpcheck_devices PRIVATE libtorch)
+make_portable(sharpcheck_devices)
 
 # Parsing libtorch's headers is most of the work, so do it once.
 set_target_properties(sharpcheck_devices PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

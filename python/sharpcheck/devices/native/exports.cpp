@@ -1,5 +1,6 @@
 // The entry points that Python calls through ctypes. Each returns null, or the message of what went wrong.
 #include <ATen/Context.h>
+#include <torch/headeronly/version.h>
 
 #include "generator.h"
 #include "memory.h"
@@ -27,6 +28,9 @@ const char* error_of(Action action) {
 }
 
 }  // namespace
+
+// Python reads this from the file, since loading it with another libtorch may crash.
+SHARPCHECK_EXPORT const char sharpcheck_devices_built_for[] = "built for libtorch " TORCH_VERSION;
 
 // Before `import torch`, which asks libtorch about CUDA.
 SHARPCHECK_EXPORT const char* sharpcheck_devices_announce(int count) {

@@ -121,8 +121,11 @@ c10::Device gpu(c10::DeviceIndex index) {
 
 void register_hooks(c10::DeviceIndex count) {
   gpu_count = count;
-  at::CUDAHooksRegistry()->Register(
-      "CUDAHooks", [](at::CUDAHooksArgs) { return std::make_unique<Hooks>(); }, c10::REGISTRY_PREFERRED);
+  // libtorch keeps the first hooks that it makes, just below. So a CUDA build that comes later may take the entry over,
+  // where it would complain on standard error if ours outranked it.
+  auto* registry = at::CUDAHooksRegistry();
+  registry->Register("CUDAHooks", [](at::CUDAHooksArgs) { return std::make_unique<Hooks>(); },
+                     registry->Has("CUDAHooks") ? c10::REGISTRY_PREFERRED : c10::REGISTRY_FALLBACK);
   TORCH_CHECK(dynamic_cast<const Hooks*>(&at::detail::getCUDAHooks()), "libtorch has already looked for GPUs");
 }
 

@@ -1,0 +1,24 @@
+"""What to tell a user whose installation is incomplete, or does not fit together."""
+
+REINSTALL = "Install sharpcheck's wheel again with pip, or in its checkout run `pixi run build`."
+
+# The last release of TorchSharp for each libtorch that sharpcheck is tested with.
+_TORCHSHARP_FOR = {"2.10.0": "0.107.0"}
+
+
+def torch_command(version: str) -> str:
+    return f"`pip install torch=={version}`"
+
+
+def libtorch_mismatch(torchsharp: str, its_libtorch: str, pythons_libtorch: str) -> str:
+    matching = _TORCHSHARP_FOR.get(pythons_libtorch)
+    other_way = (
+        f"move to the TorchSharp that is built for it, with `dotnet add package TorchSharp --version {matching}`"
+        if matching
+        else "use a TorchSharp that is built for it"
+    )
+    rebuild = "" if its_libtorch in _TORCHSHARP_FOR else ", and then install sharpcheck from source against that torch"
+    return (
+        f"TorchSharp {torchsharp} is built for libtorch {its_libtorch}, and Python has {pythons_libtorch}. They must "
+        f"share one libtorch. Keep Python's and {other_way}; or run {torch_command(its_libtorch)}{rebuild}."
+    )

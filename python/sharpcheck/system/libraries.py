@@ -1,0 +1,78 @@
+"""What native libraries are called, and how they are loaded."""
+
+import ctypes
+import os
+import struct
+from pathlib import Path
+
+RUNTIME_IDENTIFIER = "linux-x64"
+
+# With GCC 13, merely including <iostream> asks for this version, for one symbol that is never called.
+_IOSTREAM_MARK = b"_ZSt21ios_base_library_initv"
+_MARK_VERSION = b"GLIBCXX_3.4.32"
+
+_SECTION = struct.Struct("<4xI16xQQII16x")  # Type, offset, size, link and info of an Elf64_Shdr.
+_NEEDED_FILE = struct.Struct("<2xH4xII")  # Count, first version and next file of an Elf64_Verneed.
+_NEEDED_VERSION = struct.Struct("<4xHHII")  # Flags, index, name and next version of an Elf64_Vernaux.
+_DYNSYM, _VERNEED, _VERSYM = 11, 0x6FFFFFFE, 0x6FFFFFFF
+_SYMBOL_BYTES = 24
+_WEAK = 2
+_CLOSE_ON_EXEC = 1
+
+
+def file_name(library: str) -> str:
+    return f"lib{library}.so"
+
+
+def load_torchsharp(path: Path) -> Path:
+    """Load TorchSharp's native library, and return the path by which .NET gets the same one.
+
+    The released library asks for a libstdc++ that Ubuntu 22.04 and Debian 12 lack, though it uses nothing new in it.
+    There, a copy in memory is loaded, in which that one demand is optional. Its code is the same.
+    """
+    try:
+        ctypes.CDLL(str(path))
+    except OSError as error:
+        if _MARK_VERSION.decode() not in str(error) or (image := _without_iostream_mark(path.read_bytes())) is None:
+            raise
+        # conda's Python has no os.memfd_create.
+        descriptor = ctypes.CDLL(None).memfd_create(os.fsencode(path.name), _CLOSE_ON_EXEC)
+        path = Path(f"/proc/self/fd/{descriptor}")
+        path.write_bytes(image)
+        ctypes.CDLL(str(path))
+    return path
+
+
+def _without_iostream_mark(original: bytes) -> bytearray | None:
+    """None if the library needs more from that version than the mark."""
+    (table,), (count,) = struct.unpack_from("<Q", original, 0x28), struct.unpack_from("<H", original, 0x3C)
+    sections = list(_SECTION.iter_unpack(original[table : table + count * _SECTION.size]))
+    by_type = {kind: rest for kind, *rest in sections}
+    if not {_DYNSYM, _VERNEED, _VERSYM} <= by_type.keys():
+        return None
+    file_at, _, strings, file_count = by_type[_VERNEED]
+
+    def text(offset: int) -> bytes:
+        start = sections[strings][1] + offset
+        return original[start : original.index(b"\0", start)]
+
+    def symbols_of(version: int) -> set[bytes]:
+        start, size, _, _ = by_type[_VERSYM]
+        return {
+            text(struct.unpack_from("<I", original, by_type[_DYNSYM][0] + number * _SYMBOL_BYTES)[0])
+            for number, (index,) in enumerate(struct.iter_unpack("<H", original[start : start + size]))
+            if index == version
+        }
+
+    for _ in range(file_count):
+        version_count, first, next_file = _NEEDED_FILE.unpack_from(original, file_at)
+        at = file_at + first
+        for _ in range(version_count):
+            flags, index, name, next_version = _NEEDED_VERSION.unpack_from(original, at)
+            if text(name) == _MARK_VERSION and symbols_of(index) == {_IOSTREAM_MARK}:
+                image = bytearray(original)
+                struct.pack_into("<H", image, at + 4, flags | _WEAK)
+                return image
+            at += next_version
+        file_at += next_file
+    return None

@@ -1,0 +1,25 @@
+"""Puts the wheel and the NuGet package in dist/, or in the folder given. Run `pixi run build-native` first."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1].absolute()
+
+# TorchSharp's native library needs the glibc and libstdc++ of Ubuntu 22.04. A test holds ours to the same.
+PLATFORM = "manylinux_2_35_x86_64"
+
+
+def package(folder: Path) -> None:
+    wheel = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--quiet"]
+    environment = os.environ | {"SHARPCHECK_BUILT_LIBRARIES": str(ROOT / "python/sharpcheck/_built")}
+    platform = f"--config-setting=--build-option=--plat-name={PLATFORM}"
+    subprocess.run([*wheel, platform, "--outdir", str(folder), str(ROOT)], env=environment, check=True)
+    nuget = ["dotnet", "pack", str(ROOT / "dotnet/SharpCheck"), "-v", "q", "--disable-build-servers"]
+    subprocess.run([*nuget, "--output", str(folder)], check=True)
+    print(*sorted(file for file in folder.iterdir() if file.suffix in (".whl", ".nupkg")), sep="\n")
+
+
+if __name__ == "__main__":
+    package(Path(sys.argv[1]).absolute() if sys.argv[1:] else ROOT / "dist")
