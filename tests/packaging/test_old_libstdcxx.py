@@ -25,7 +25,7 @@ ctypes.CDLL(loaded).greet()
 def load(folder, body):
     """Compiles a library with the environment's new GCC, and loads it with the system's libstdc++."""
     (folder / "a.cpp").write_text(f'#include <iostream>\nextern "C" void greet() {{ {body} }}')
-    subprocess.run(["c++", "-std=c++23", "-shared", "-fPIC", "a.cpp", "-o", "a.so"], cwd=folder, check=True)
+    subprocess.run(["c++", "-shared", "-fPIC", "a.cpp", "-o", "a.so"], cwd=folder, check=True)
     command = [sys.executable, "-c", LOAD, libraries.__file__, str(folder / "a.so")]
     return subprocess.run(command, env=os.environ | {"LD_PRELOAD": str(SYSTEMS)}, capture_output=True, text=True)
 
@@ -36,5 +36,6 @@ def test_a_library_that_only_includes_iostream_loads(tmp_path):
 
 
 def test_a_library_that_needs_more_is_not_loaded(tmp_path):
-    done = load(tmp_path, 'std::string text = "a"; text.replace(0, 1, text.c_str());')
-    assert done.stdout == "" and "GLIBCXX_3.4.3" in done.stderr
+    added_with_the_mark = "_ZNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE11_S_allocateERS3_m"
+    done = load(tmp_path, f'asm("call {added_with_the_mark}@PLT");')
+    assert done.stdout == "" and "`GLIBCXX_3.4.32' not found" in done.stderr
