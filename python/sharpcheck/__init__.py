@@ -15,6 +15,7 @@ from sharpcheck.report.model import (
     NoticeKind,
     Problem,
     ProgramReport,
+    Repair,
     Verdict,
 )
 
@@ -35,6 +36,7 @@ __all__ = [
     "NoticeKind",
     "Problem",
     "ProgramReport",
+    "Repair",
     "Severity",
     "SharpcheckError",
     "Unchecked",

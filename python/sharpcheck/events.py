@@ -41,6 +41,7 @@ class Site:
     """The source has a literal 0 as the last argument, and the compiler has taken it for a dtype."""
     receiver_type: str = ""
     """The class of the module, optimizer or other object that it is called on, where that says more than `type`."""
+    file: str = ""
 
     @property
     def has_receiver(self) -> bool:
@@ -49,6 +50,10 @@ class Site:
     @property
     def member(self) -> str:
         return f"{self.receiver_type or self.type.removeprefix('TorchSharp.')}.{self.name}".replace("..", ".")
+
+    def line_from(self, other: Site) -> str:
+        """This place, as a finding at the other one would name it."""
+        return f"line {self.line}" + ("" if self.file == other.file else f" of {self.file}")
 
     @property
     def title(self) -> str:
@@ -234,12 +239,30 @@ class Freed:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Stack:
-    """The methods and lines that led to the latest event. It is sent only after one that gave a new finding."""
+    """The methods, lines and files that led to the latest event. It is sent only after one that gave a new finding."""
 
-    frames: list[tuple[str, int | None]]
+    frames: list[tuple[str, int | None, str | None]]
 
 
 type Event = Call | Return | Enter | Exit | Freed | Stack
+
+
+@dataclass(frozen=True)
+class Uncaught:
+    id: int
+    type: str
+    message: str
+    file: str | None
+    line: int | None
+    column: int | None
+
+
+@dataclass(frozen=True)
+class Ending:
+    exit_code: int
+    exception: Uncaught | None
+    stopped_after: int | None = None
+    """The steps after which it was stopped on purpose."""
 
 
 def views_in(value: Value) -> Iterator[TensorView | ModuleView | OptimizerView | ObjectView | Disposed]:

@@ -37,6 +37,15 @@ class Code(enum.StrEnum):
     CALLBACKS = "SC1013"
     SCHEDULE = "SC1014"
 
+    REPLICAS_START_UNEQUAL = "SC1020"
+    REPLICAS_SHARE = "SC1021"
+    REPLICA_DEVICE = "SC1022"
+    FOREIGN_WEIGHTS = "SC1023"
+    REPLICAS_PART = "SC1024"
+    PARALLEL_UPDATE = "SC1025"
+    SHARD_UPDATE = "SC1026"
+    RANKS_PART = "SC1030"
+
     ZEROS_FOR_NONE = "SC2001"
     DEFAULT_ARGUMENT = "SC2002"
     REGISTRATION = "SC2003"
@@ -46,6 +55,7 @@ class Code(enum.StrEnum):
     OPTIMIZER_STATE = "SC2007"
     STATE_DICT_GRAD = "SC2008"
     RANDOM_STREAM = "SC2009"
+    UNLIKE_GRADS_COMBINED = "SC2020"
 
     @property
     def severity(self) -> Severity:
@@ -75,6 +85,7 @@ class Frame:
     method: str
     line: int | None
     """None in a library, which has no source."""
+    file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +123,9 @@ class Finding:
     """The program's call stack, the innermost frame first."""
     known: tuple[KnownDifference, ...] = ()
     """The catalogue's entries that match it. They are added after the run."""
+    cause_file: str | None = None
+    ranks: tuple[int, ...] = ()
+    """In a job of several processes, those that found it."""
 
     @property
     def severity(self) -> Severity:
@@ -149,3 +163,4 @@ class Unchecked:
     essential: bool
     """Whether it is a backward, a step or a move, without which a run cannot be said to agree."""
     count: int = 1
+    file: str = ""

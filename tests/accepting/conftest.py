@@ -39,7 +39,7 @@ def judge(tmp_path):
             Verdict.DIFFERS,
             findings=tuple(each for each in found if isinstance(each, Finding)),
             unchecked=tuple(each for each in found if isinstance(each, Unchecked)),
-            source=source,
+            sources={str(path): source},
             **{"calls": Calls(9, 9)} | fields,
         )
         recorded = baseline and Baseline(str(baseline), updating=update)

@@ -34,7 +34,7 @@ internal static class ProgramCompiler
         var bare = CSharpCompilation.Create(
             "Program",
             [program],
-            FrameworkAssemblies().Concat(references).Select(file => MetadataReference.CreateFromFile(file)),
+            FrameworkAssemblies().Concat(references).Select(References.Of),
             new CSharpCompilationOptions(OutputKind.ConsoleApplication, allowUnsafe: true));
         var usings = CSharpSyntaxTree.ParseText(ImplicitUsings, Language, "ImplicitUsings.cs", Encoding.UTF8);
 

@@ -13,7 +13,7 @@ internal readonly record struct Position(int Line, int Column) : IComparable<Pos
 /// <summary>A call as the user wrote it. Only the source knows which optional arguments were left out.</summary>
 /// <param name="Saved">The arguments that are entries of a state dict, counting the receiver if there is one.</param>
 /// <param name="ZeroIsDtype">Whether it is like <c>x.sum(0)</c>, where C# takes the literal for ScalarType.Byte.</param>
-internal sealed record SourceCall(string Name, int ParameterCount, Position Start, Position End, Position Shown, int[] Omitted, int[] Saved, bool ZeroIsDtype);
+internal sealed record SourceCall(string Name, int ParameterCount, string File, Position Start, Position End, Position Shown, int[] Omitted, int[] Saved, bool ZeroIsDtype);
 
 /// <summary>Lists a file's calls in the order in which the compiler emits them.</summary>
 internal static class SourceCalls
@@ -100,7 +100,7 @@ internal static class SourceCalls
         given = call is IInvocationOperation { Instance: { } receiver } ? given.Prepend(receiver) : given;
         var saved = given.Index().Where(each => SavedEntries.IsEntry(each.Item)).Select(each => each.Index);
         var shown = named.Line == start.Line ? start : named;
-        return new(method.Name, method.Parameters.Length, start, end, shown, [.. omitted], [.. saved], TakesZeroAsDtype(arguments));
+        return new(method.Name, method.Parameters.Length, span.Path, start, end, shown, [.. omitted], [.. saved], TakesZeroAsDtype(arguments));
     }
 
     private static bool TakesZeroAsDtype(IEnumerable<IArgumentOperation> arguments) =>

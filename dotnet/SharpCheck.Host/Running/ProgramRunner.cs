@@ -6,7 +6,10 @@ using SharpCheck.Host.Weaving;
 
 namespace SharpCheck.Host.Running;
 
-internal sealed record Crash(long Id, string Type, string Message, int? Line, int? Column);
+internal sealed record Crash(long Id, string Type, string Message, string? File, int? Line, int? Column);
+
+/// <summary>What to run in place of Main: a class of the host with a static <c>Run(Assembly program, string request)</c>.</summary>
+internal sealed record Entry(string Runner, string Request);
 
 /// <summary>How a program ended: with an exit code, or with an exception that it did not catch.</summary>
 internal sealed record Ending(int ExitCode, Crash? Exception);
@@ -16,7 +19,7 @@ internal static class ProgramRunner
     private const int MainStackBytes = 16 << 20;
 
     /// <summary>Runs the program. <paramref name="ended"/> is called however it ends, and must leave the process.</summary>
-    public static void Run(WovenProgram woven, string[] arguments, Action<Ending> ended)
+    public static void Run(WovenProgram woven, string[] arguments, Entry? entry, Action<Ending> ended)
     {
         var context = AssemblyLoadContext.Default;
         foreach (var library in woven.Libraries)
@@ -30,7 +33,7 @@ internal static class ProgramRunner
         AppDomain.CurrentDomain.UnhandledException += (_, unhandled) => End(Describe((Exception)unhandled.ExceptionObject, program));
 
         // A thread that Python made would be a background thread, and so would every thread that the program starts.
-        var main = new Thread(() => End(Invoke(program, arguments)), MainStackBytes) { IsBackground = false };
+        var main = new Thread(() => End(Invoke(program, arguments, entry)), MainStackBytes) { IsBackground = false };
         main.Start();
         main.Join();
 
@@ -42,12 +45,13 @@ internal static class ProgramRunner
         }
     }
 
-    private static Ending Invoke(Assembly program, string[] arguments)
+    private static Ending Invoke(Assembly program, string[] arguments, Entry? entry)
     {
-        var entry = program.EntryPoint!;
+        var method = entry is null ? program.EntryPoint! : Type.GetType($"SharpCheck.Host.{entry.Runner}", throwOnError: true)!.GetMethod("Run")!;
+        object[] given = entry is not null ? [program, entry.Request] : method.GetParameters().Length == 0 ? [] : [arguments];
         try
         {
-            var result = entry.Invoke(null, BindingFlags.DoNotWrapExceptions, null, entry.GetParameters().Length == 0 ? [] : [arguments], null);
+            var result = method.Invoke(null, BindingFlags.DoNotWrapExceptions, null, given, null);
             ProgramThreads.WaitForAll();
             return new(result as int? ?? Environment.ExitCode, null);
         }
@@ -66,6 +70,6 @@ internal static class ProgramRunner
         }
         var frame = new StackTrace(error, fNeedFileInfo: true).GetFrames()
             .FirstOrDefault(frame => frame.GetFileLineNumber() > 0 && frame.GetMethod()?.Module.Assembly == program);
-        return new(1, new(ObjectIds.Of(error), error.GetType().Name, error.Message, frame?.GetFileLineNumber(), frame?.GetFileColumnNumber()));
+        return new(1, new(ObjectIds.Of(error), error.GetType().Name, error.Message, frame?.GetFileName(), frame?.GetFileLineNumber(), frame?.GetFileColumnNumber()));
     }
 }

@@ -10,7 +10,7 @@ internal sealed class EventSender(Func<string, bool> listener)
     {
         values.Json.WriteNumber("site", call.SiteId);
         call.Contents = Contents.Before(call.Site, call.Arguments);
-        values.Write("anchor", call.Site.Line == 0 ? Stacks.Anchor : null);
+        values.Write("anchor", call.Site.Line == 0 && Stacks.Anchor is var at ? (at.File, at.Line, at.Column) : null);
         values.Write("parent", parent?.Id);
         values.Write("arguments", call.Arguments);
     });

@@ -4,34 +4,36 @@ using System.Text.RegularExpressions;
 
 namespace SharpCheck.Host.Tapping;
 
+internal sealed record Place(string File, int Line, int Column);
+
 /// <summary>Finds where in the program a call comes from.</summary>
 internal static partial class Stacks
 {
     [ThreadStatic]
-    private static (int Line, int Column)? onThisThread;
-    private static (int Line, int Column) onAnyThread = (1, 1);
+    private static Place? onThisThread;
+    private static Place onAnyThread = new("", 1, 1);
 
     /// <summary>The latest place in the program that called out. A library's calls are reported there.</summary>
-    public static (int Line, int Column) Anchor
+    public static Place Anchor
     {
         get => onThisThread ?? onAnyThread;
         set => onThisThread = onAnyThread = value;
     }
 
-    public static List<(string Method, int? Line)> Capture() =>
+    public static List<(string Method, int? Line, string? File)> Capture() =>
     [
         .. from frame in WovenFrames()
            let line = frame.GetFileLineNumber()
            // In the program itself, a frame with no line is a stub that the compiler has made.
            where line > 0 || frame.GetMethod()!.Module.Assembly != Assembly.GetEntryAssembly()
-           select (Name(frame.GetMethod()!), line > 0 ? line : (int?)null),
+           select (Name(frame.GetMethod()!), line > 0 ? line : (int?)null, frame.GetFileName()),
     ];
 
     public static void AnchorAtCaller()
     {
         if (WovenFrames().FirstOrDefault(frame => frame.GetFileLineNumber() > 0) is { } caller)
         {
-            Anchor = (caller.GetFileLineNumber(), caller.GetFileColumnNumber());
+            Anchor = new(caller.GetFileName() ?? "", caller.GetFileLineNumber(), caller.GetFileColumnNumber());
         }
     }
 

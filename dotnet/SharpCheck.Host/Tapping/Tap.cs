@@ -35,7 +35,7 @@ public static class Tap
         var site = sites[siteId];
         if (site.Line > 0)
         {
-            Anchor(site.Line, site.Column);
+            Anchor(site.File, site.Line, site.Column);
         }
         if (!ReachesTorchSharp(site, arguments))
         {
@@ -81,7 +81,7 @@ public static class Tap
     }
 
     /// <summary>The program is about to call a library from this place.</summary>
-    public static void Anchor(int line, int column) => Stacks.Anchor = (line, column);
+    public static void Anchor(string file, int line, int column) => Stacks.Anchor = new(file, line, column);
 
     public static void Constructed(object module, int siteId)
     {

@@ -19,6 +19,8 @@ internal enum SiteKind
 internal sealed record CallSite(
     int Line, int Column, string Type, string Name, SiteKind Kind, IReadOnlyList<SiteParameter> Parameters, string Returns)
 {
+    public string File { get; init; } = "";
+
     public int[] Saved { get; init; } = [];
 
     public bool ZeroIsDtype { get; init; }

@@ -5,7 +5,7 @@ using SharpCheck.Host.Compiling;
 namespace SharpCheck.Host.Weaving;
 
 /// <summary>Where a call instruction was written, and how, if that is known.</summary>
-internal sealed record Origin(Position Position, SourceCall? Source);
+internal sealed record Origin(string File, Position Position, SourceCall? Source);
 
 /// <summary>
 /// Pairs call instructions with calls in the source. Symbols only locate statements, so within a statement the
@@ -53,19 +53,19 @@ internal sealed class SourceMap
             foreach (var (index, call) in group.Index())
             {
                 origins[call.Instruction] = paired
-                    ? new(candidates[index].Shown, candidates[index])
-                    : new(call.Statement?.Start ?? default, null);
+                    ? new(candidates[index].File, candidates[index].Shown, candidates[index])
+                    : new(call.Statement?.File ?? "", call.Statement?.Start ?? default, null);
             }
         }
         return origins;
     }
 
     private static Statement? Innermost(List<Statement> statements, SourceCall call) =>
-        statements.FindLast(statement => statement.Start.CompareTo(call.Start) <= 0 && statement.End.CompareTo(call.End) >= 0);
+        statements.FindLast(statement => statement.File == call.File && statement.Start.CompareTo(call.Start) <= 0 && statement.End.CompareTo(call.End) >= 0);
 
-    private sealed record Statement(Position Start, Position End)
+    private sealed record Statement(string File, Position Start, Position End)
     {
         public static Statement At(SequencePoint point) =>
-            new(new(point.StartLine, point.StartColumn), new(point.EndLine, point.EndColumn));
+            new(point.Document.Url, new(point.StartLine, point.StartColumn), new(point.EndLine, point.EndColumn));
     }
 }

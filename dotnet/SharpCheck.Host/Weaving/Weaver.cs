@@ -7,8 +7,6 @@ using SharpCheck.Host.Tapping;
 
 namespace SharpCheck.Host.Weaving;
 
-internal sealed record WovenProgram(Image Image, IReadOnlyList<byte[]> Libraries, IReadOnlyList<CallSite> Sites);
-
 /// <summary>Rewrites a module's IL so that it reports its calls into TorchSharp, and TorchSharp's calls into it.</summary>
 internal sealed class Weaver
 {
@@ -89,19 +87,20 @@ internal sealed class Weaver
                 }
                 if (code is Code.Newobj && TapRules.IsOwnModule(target.DeclaringType))
                 {
-                    ReportConstruction(method, instruction, target.DeclaringType, origin.Position);
+                    ReportConstruction(method, instruction, target.DeclaringType, origin);
                 }
                 if (wovenLibraries.Contains(target.DeclaringType.Scope.Name) && instruction.Previous?.OpCode.OpCodeType != OpCodeType.Prefix)
                 {
-                    AnchorBefore(method, instruction, origin.Position);
+                    AnchorBefore(method, instruction, origin);
                 }
             }
         }
     }
 
-    private void ReportConstruction(MethodDefinition method, Instruction creation, TypeReference type, Position at)
+    private void ReportConstruction(MethodDefinition method, Instruction creation, TypeReference type, Origin origin)
     {
-        sites.Add(new(at.Line, at.Column, Signatures.DottedName(type), ".ctor", SiteKind.Constructed, [], type.Name));
+        var at = origin.Position;
+        sites.Add(new(at.Line, at.Column, Signatures.DottedName(type), ".ctor", SiteKind.Constructed, [], type.Name) { File = origin.File });
         InsertAfter(
             method,
             creation,
@@ -110,16 +109,17 @@ internal sealed class Weaver
             Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Constructed))));
     }
 
-    private void AnchorBefore(MethodDefinition method, Instruction call, Position at)
+    private void AnchorBefore(MethodDefinition method, Instruction call, Origin origin)
     {
         // The first instruction is changed in place, because branches point at it.
         InsertAfter(
             method,
             call,
-            Instruction.Create(OpCodes.Ldc_I4, at.Column),
+            Instruction.Create(OpCodes.Ldc_I4, origin.Position.Line),
+            Instruction.Create(OpCodes.Ldc_I4, origin.Position.Column),
             Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Anchor))),
             Instruction.Create(call.OpCode, (MethodReference)call.Operand));
-        (call.OpCode, call.Operand) = (OpCodes.Ldc_I4, at.Line);
+        (call.OpCode, call.Operand) = (OpCodes.Ldstr, origin.File);
     }
 
     private void WeaveCall(MethodDefinition method, Instruction call, Origin origin)
@@ -186,7 +186,7 @@ internal sealed class Weaver
             kind,
             [.. parameters],
             Signatures.ShortName(Signatures.Close(target.ReturnType, target)))
-        { Saved = origin.Source?.Saved ?? [], ZeroIsDtype = origin.Source?.ZeroIsDtype ?? false };
+        { File = origin.File, Saved = origin.Source?.Saved ?? [], ZeroIsDtype = origin.Source?.ZeroIsDtype ?? false };
         sites.Add(site);
         return thunks.Build(caller, target, opcode, constrained, sites.Count - 1, site);
     }

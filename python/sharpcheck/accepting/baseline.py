@@ -1,18 +1,16 @@
 """A baseline file: the findings that a team has accepted, for each of its programs."""
 
-import fcntl
 import os
-import secrets
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from sharpcheck import atomic
 from sharpcheck.accepting import baseline_format
 from sharpcheck.accepting.baseline_format import DamagedError, NewerError, Programs
 from sharpcheck.accepting.marks import Mark, pair
 from sharpcheck.errors import UsageError
+from sharpcheck.system import processes
 
 
 class Baseline:
@@ -35,7 +33,7 @@ class Baseline:
     def update(self, program: str, current: Sequence[Mark], *, keep_unmatched: bool) -> tuple[int, int]:
         """Records the marks of one program. Returns how many entries were added, and how many removed."""
         try:
-            with _locked(self._path.parent):
+            with processes.locked(self._path.parent):
                 # Another run may have recorded its own program since this one began.
                 self._programs = self._read()
                 recorded = self.marks_of(program)
@@ -48,7 +46,7 @@ class Baseline:
                 marks += unmatched if keep_unmatched else []
                 if marks != recorded or not self._path.exists():
                     self._programs[self._key(program)] = marks
-                    _write_atomically(self._path, baseline_format.encode(self._programs))
+                    atomic.write(self._path, baseline_format.encode(self._programs))
         except OSError as error:
             raise UsageError(
                 f"the baseline {self.name} cannot be written: {error.strerror}. It is as it was."
@@ -84,28 +82,3 @@ def _with_reason(mark: Mark, unmatched: Sequence[Mark]) -> Mark:
     """What someone wrote about a finding still holds when the finding gains a subject."""
     earlier = (old for old in unmatched if old.covers(replace(mark, subjects=())))
     return replace(mark, reason=next((old.reason for old in earlier), None))
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """The file itself cannot be locked, since it is replaced."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _write_atomically(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".baseline-{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -51,10 +51,18 @@ def load_tensor_views() -> Any:
     return importlib.import_module("sharpcheck._built.tensor_views")
 
 
+def read_sites(folder: Path) -> list[events.Site]:
+    """Of the woven program in this folder."""
+    return [
+        events.Site(**site | {"parameters": tuple(events.Parameter(**each) for each in site["parameters"])})
+        for site in json.loads((folder / "sites.json").read_bytes())
+    ]
+
+
 class EventDecoder:
     def __init__(self, sites: Sequence[events.Site]) -> None:
         self._sites = sites
-        self._variants: dict[tuple[events.Site, str, int, int], events.Site] = {}
+        self._variants: dict[tuple[events.Site, str, str, int, int], events.Site] = {}
         self._native = load_tensor_views()
         self._events_since_sweep = 0
         self._json = json.JSONDecoder(object_hook=self._value)
@@ -113,10 +121,10 @@ class EventDecoder:
         site, arguments = self._sites[fields["site"]], fields["arguments"]
         has_owner = site.has_receiver or site.type.endswith(".ModuleExtensionMethods")
         receiver_type = getattr(arguments[0], "type", "") if has_owner else ""
-        line, column = fields["anchor"] or (site.line, site.column)
-        key = (site, receiver_type, line, column)
+        file, line, column = fields["anchor"] or (site.file, site.line, site.column)
+        key = (site, receiver_type, file, line, column)
         if key not in self._variants:
-            self._variants[key] = replace(site, line=line, column=column, receiver_type=receiver_type)
+            self._variants[key] = replace(site, file=file, line=line, column=column, receiver_type=receiver_type)
         return self._variants[key]
 
     def _value(self, fields: Fields) -> events.Value:

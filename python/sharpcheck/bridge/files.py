@@ -1,5 +1,7 @@
 """Finds the built host, and the TorchSharp to run on."""
 
+import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,22 @@ _NATIVE = "libLibTorchSharp.so"
 class TorchSharpFiles:
     assembly: Path
     native: Path
+
+
+@dataclass(frozen=True)
+class TorchSharpBuild:
+    version: str
+    libtorch: str
+
+
+def find_dotnet() -> Path:
+    """The same one that pythonnet will host."""
+    root = os.environ.get("DOTNET_ROOT")
+    found = shutil.which("dotnet", path=root or None)
+    if found is None:
+        place = f"in DOTNET_ROOT ({root})" if root else "on PATH"
+        raise InstallationError(f"there is no dotnet {place}. Install .NET 10, and point DOTNET_ROOT at it.")
+    return Path(found)
 
 
 def built_file(path: Path) -> Path:

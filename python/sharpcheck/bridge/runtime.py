@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,36 +9,7 @@ import torch
 
 from sharpcheck.bridge import files
 from sharpcheck.errors import InstallationError, UsageError
-from sharpcheck.events import Parameter, Site
-
-
-@dataclass(frozen=True)
-class TorchSharpBuild:
-    version: str
-    libtorch: str
-
-
-@dataclass(frozen=True)
-class CompilerError:
-    code: str
-    line: int
-    column: int
-    message: str
-
-
-@dataclass(frozen=True)
-class Uncaught:
-    id: int
-    type: str
-    message: str
-    line: int | None
-    column: int | None
-
-
-@dataclass(frozen=True)
-class Ending:
-    exit_code: int
-    exception: Uncaught | None
+from sharpcheck.events import Ending, Uncaught
 
 
 def libtorch_version() -> str:
@@ -66,23 +36,20 @@ class Runtime:
         from System.Reflection import Assembly
 
         self._api = Assembly.LoadFrom(str(host)).GetType("SharpCheck.Host.HostApi")
-        self._torchsharp: files.TorchSharpFiles | None = None
-        self._references: list[str] = []
 
     @property
     def version(self) -> str:
         return str(self._invoke("RuntimeVersion"))
 
-    def inspect(self, torchsharp: files.TorchSharpFiles) -> TorchSharpBuild:
+    def inspect(self, torchsharp: files.TorchSharpFiles) -> files.TorchSharpBuild:
         found = json.loads(self._invoke("InspectTorchSharp", str(torchsharp.assembly)))
         if found is None:
             raise UsageError(
                 f"--torchsharp: {torchsharp.assembly} is not a build of TorchSharp. Give a TorchSharp.dll."
             )
-        return TorchSharpBuild(found["version"], ".".join(found["libtorch"].split(".")[:3]))
+        return files.TorchSharpBuild(**found)
 
-    def load(self, torchsharp: files.TorchSharpFiles, references: Sequence[str] = ()) -> TorchSharpBuild:
-        build = self.inspect(torchsharp)
+    def load(self, torchsharp: files.TorchSharpFiles, build: files.TorchSharpBuild, references: Sequence[str]) -> None:
         if build.libtorch != libtorch_version():
             # The user chose a build of their own, or else the installation does not fit together.
             error = InstallationError if torchsharp.assembly.parent == files.HOST else UsageError
@@ -91,13 +58,8 @@ class Runtime:
                 f"{libtorch_version()}. They share one libtorch, so install torch=={build.libtorch}, or use a "
                 f"TorchSharp that is built for {libtorch_version()}."
             )
-        given = {Path(reference).name for reference in references}
-        self._references = [
-            *references,
-            *(str(path) for path in files.companions(torchsharp) if path.name not in given),
-        ]
         try:
-            self._invoke("LoadTorchSharp", str(torchsharp.assembly), str(torchsharp.native), self._references)
+            self._invoke("LoadTorchSharp", str(torchsharp.assembly), str(torchsharp.native), list(references))
         except Exception as error:
             reason = str(getattr(error, "InnerException", None) or error).partition("\n   at ")[0]
             advice = (
@@ -106,8 +68,6 @@ class Runtime:
                 else f"It must be built for Linux x64 and libtorch {libtorch_version()}."
             )
             raise InstallationError(f"{torchsharp.native} could not be loaded. {advice}\n{reason}") from error
-        self._torchsharp = torchsharp
-        return build
 
     def describe_api(self, torchsharp: files.TorchSharpFiles) -> str:
         """The build's public members, as JSON."""
@@ -120,28 +80,23 @@ class Runtime:
     def device_count(self) -> int:
         return int(self._invoke("DeviceCount"))
 
-    def prepare(self, source: str, path: str, *, tapped: bool) -> tuple[list[CompilerError], list[Site]]:
-        assert self._torchsharp is not None, "load TorchSharp first"
-        from System import Boolean
-
-        answer = json.loads(
-            self._invoke("Prepare", source, path, str(self._torchsharp.assembly), self._references, Boolean(tapped))
-        )
-        sites = [
-            Site(**site | {"parameters": tuple(Parameter(**parameter) for parameter in site["parameters"])})
-            for site in answer["sites"]
-        ]
-        return [CompilerError(**error) for error in answer["errors"]], sites
-
-    def run(self, arguments: Sequence[str], listener: Callable[[str], bool], ended: Callable[[Ending], None]) -> None:
-        """Run the prepared program. `ended` must leave the process: unloading .NET can deadlock with the GIL."""
+    def run(
+        self,
+        folder: Path,
+        arguments: Sequence[str],
+        entry: tuple[str, str] | None,
+        listener: Callable[[str], bool],
+        ended: Callable[[Ending], None],
+    ) -> None:
+        """Run a woven program. `ended` must leave the process: unloading .NET can deadlock with the GIL."""
         from System import Action, Boolean, Func, String
 
         def decode_ending(text: str) -> None:
             fields = json.loads(text)
             ended(Ending(fields["exit_code"], fields["exception"] and Uncaught(**fields["exception"])))
 
-        self._invoke("Run", list(arguments), Func[String, Boolean](listener), Action[String](decode_ending))
+        callbacks = (Func[String, Boolean](listener), Action[String](decode_ending))
+        self._invoke("Run", str(folder), list(arguments), *(entry or (None, None)), *callbacks)
 
     def _invoke(self, name: str, *arguments: object) -> Any:
         from System import Array, Object, String

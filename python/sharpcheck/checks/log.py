@@ -11,8 +11,8 @@ from sharpcheck.events import Site
 from sharpcheck.findings import Arrays, Code, Finding, Frame, Item, Severity, Unchecked
 from sharpcheck.replay.notes import notes_of
 
-type Key = tuple[Code, int, str, object]
-"""A code, a line, the member that is called there, and the line of the cause."""
+type Key = tuple[Code, tuple[str, int], str, object]
+"""A code, a file and line, the member that is called there, and the line of the cause."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Log:
     def wants_stack(self) -> bool:
         return bool(self._without_stack)
 
-    def add_stack(self, frames: list[tuple[str, int | None]]) -> None:
+    def add_stack(self, frames: list[tuple[str, int | None, str | None]]) -> None:
         """For the findings of the latest event."""
         while self._without_stack:
             key = self._without_stack.pop()
@@ -58,7 +58,7 @@ class Log:
 
     def add_note(self, code: Code, site: Site, note: str) -> None:
         for key, finding in self._findings.items():
-            if key[:3] == (code, site.line, site.member) and note not in finding.notes:
+            if key[:3] == (code, (site.file, site.line), site.member) and note not in finding.notes:
                 self._findings[key] = replace(finding, notes=(*finding.notes, note))
 
     def count_compared(self) -> None:
@@ -71,7 +71,9 @@ class Log:
         if known is not None:
             self._unchecked[site, reason] = replace(known, count=known.count + 1)
             return
-        self._unchecked[site, reason] = Unchecked(site.line, site.column, site.title, reason, essential)
+        self._unchecked[site, reason] = Unchecked(
+            site.line, site.column, site.title, reason, essential, file=site.file or self._file
+        )
         self._changed()
 
     def record(self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str] = ()) -> None:
@@ -90,26 +92,40 @@ class Log:
             cause = next((each.cause for each in errors if each.cause), cause)
             self._add(place, errors, cause if cause is not place.site else None, notes)
 
-    def _add(self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str]) -> None:
+    def report(
+        self,
+        place: Place,
+        message: str,
+        mismatches: list[Mismatch],
+        cause: Site | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        """One finding in the caller's own words. Its first mismatch has `at` set if the place is an earlier call."""
+        self._add(place, mismatches, cause, notes, message)
+
+    def _add(
+        self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str], message: str = ""
+    ) -> None:
         site = place.site
         first = mismatches[0]
         # Once the streams have parted, every later draw would say so again.
         is_once = first.code is Code.RANDOM_STREAM
-        key = (first.code, 0, "", None) if is_once else (first.code, site.line, site.member, cause and cause.line)
+        key: Key = (first.code, (site.file, site.line), site.member, cause and cause.line)
+        key = (first.code, ("", 0), "", None) if is_once else key
         if (known := self._findings.get(key)) is not None:
             self._findings[key] = replace(known, occurrences=known.occurrences + 1)
             return
         notes = list(notes)
         if first.code is Code.GRAD_DEVICE and (made := notes_of(first.twin).grad_made):
-            notes.append(f"Made by {made[0].title} at line {made[0].line}, in step {made[1]}.")
+            notes.append(f"Made by {made[0].title} at {made[0].line_from(site)}, in step {made[1]}.")
         if cause is not None:
-            notes.append(f"This follows from {cause.title} at line {cause.line}.")
+            notes.append(f"This follows from {cause.title} at {cause.line_from(site)}.")
         self._findings[key] = Finding(
             first.code,
-            self._file,
+            site.file or self._file,
             site.line,
             site.column,
-            wording.message(site, mismatches, place.is_move),
+            message or wording.message(site, mismatches, place.is_move),
             tuple(
                 Item(each.subject, each.torchsharp, each.pytorch, each.rule, self._arrays(each)) for each in mismatches
             ),
@@ -119,6 +135,7 @@ class Log:
             call=site.member,
             cause_call=cause.member if cause else None,
             module=place.module,
+            cause_file=(cause.file or self._file) if cause else None,
         )
         if first.at is None:
             self._without_stack.append(key)

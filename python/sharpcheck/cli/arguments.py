@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Sequence
 
 import sharpcheck
-from sharpcheck.api import DEFAULT_DEVICES
+from sharpcheck.cli.printing import FORMATS
+from sharpcheck.options import DEFAULT_DEVICES
 
 _EXIT_CODES = """exit codes:
   0  agrees     no error
@@ -42,14 +43,15 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         command.add_argument("programs", nargs="+", metavar="PROGRAM", help="a C# file")
-        command.add_argument("--format", choices=("text", "json"), default="text", help="the report's form")
+        add_report_options(command)
         command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for each program")
         command.add_argument(
             "--reference", action="append", default=[], metavar="DLL", help="another assembly that the programs use"
         )
         _add_machine_options(command)
         if name == "compare":
-            _add_gate_options(command)
+            command.add_argument("--steps", type=int, metavar="N", help="stop each program after N optimizer steps")
+            add_gate_options(command)
     explain = commands.add_parser("explain", help="tell what a code or a known difference means", allow_abbrev=False)
     explain.add_argument("name", nargs="?", metavar="NAME", help="such as SC2001; without it, all are listed")
     coverage = commands.add_parser("coverage", help="show which TorchSharp members are mapped", allow_abbrev=False)
@@ -65,7 +67,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_gate_options(command: argparse.ArgumentParser) -> None:
+def add_report_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--format", choices=FORMATS, default="text", help="the report's form")
+    command.add_argument("--output", metavar="FILE", help="write the report there, and show it as text as well")
+
+
+def add_gate_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--strict", action="store_true", help="fail on warnings (1) and on unchecked calls (5)")
     command.add_argument("--baseline", metavar="FILE", help="accept the findings that this file records")
     command.add_argument("--update-baseline", action="store_true", help="record this run's findings in the baseline")

@@ -6,14 +6,14 @@ import subprocess
 
 from sharpcheck.report.model import Verdict
 from sharpcheck.report.text import printable
-from sharpcheck.worker import system
+from sharpcheck.system import processes
 
 _PATIENCE_SECONDS = 120
 
 
 def main(options: argparse.Namespace) -> int:
     # In a child, so that a library which crashes as it loads still leaves the lines before it.
-    process = system.start(
+    process = processes.start(
         "sharpcheck.worker.probe", str(options.devices), options.torchsharp or "", stdout=subprocess.PIPE
     )
     try:
@@ -21,11 +21,11 @@ def main(options: argparse.Namespace) -> int:
     except subprocess.TimeoutExpired as expired:
         output = expired.output or b""
     finally:
-        system.stop(process)
+        processes.stop(process)
     rows = [json.loads(line) for line in output.decode(errors="replace").splitlines() if line.startswith('["')]
     if process.returncode:
         advice = "Run `pixi clean` and `pixi run build` to make the environment and the libraries anew."
-        rows.append(["Checks", False, f"stopped with {system.describe_exit(process.returncode)}. {advice}"])
+        rows.append(["Checks", False, f"stopped with {processes.describe_exit(process.returncode)}. {advice}"])
     for name, is_fine, text in rows:
         print(f"{'ok   ' if is_fine else 'WRONG'}  {name:<14} {printable(text)}")
     wrong = sum(not is_fine for _, is_fine, _ in rows)

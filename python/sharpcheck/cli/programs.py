@@ -1,43 +1,25 @@
 """`sharpcheck compare` and `sharpcheck run`."""
 
 import argparse
-import sys
-from collections.abc import Callable
-from functools import partial
 
-from sharpcheck import api
-from sharpcheck.report import json_form
-from sharpcheck.report.model import ProgramReport, exit_code_of
+from sharpcheck.cli.printing import Printer
+from sharpcheck.options import Options
+from sharpcheck.running import reports_of
 
-
-def main(options: argparse.Namespace) -> int:
-    as_json, has_oracle = options.format == "json", options.command == "compare"
-    execute = _comparer(options) if has_oracle else api.run
-    reports = []
-    for program in options.programs:
-        report = execute(
-            program,
-            arguments=options.arguments,
-            devices=options.devices,
-            torchsharp=options.torchsharp,
-            references=options.reference,
-            timeout=options.timeout,
-            output="stderr" if as_json else "stdout",
-        )
-        reports.append(report)
-        if not as_json:
-            # Under `run`, standard output is the program's alone.
-            print(report, file=sys.stdout if has_oracle else sys.stderr, flush=True)
-    if as_json:
-        print(json_form.render(reports))
-    return exit_code_of(reports)
+_COMPARE_ONLY = ("steps", "strict", "baseline", "update_baseline")
 
 
-def _comparer(options: argparse.Namespace) -> Callable[..., ProgramReport]:
-    return partial(
-        api.compare,
-        keep_values=False,
-        strict=options.strict,
-        baseline=options.baseline,
-        update_baseline=options.update_baseline,
+def main(given: argparse.Namespace) -> int:
+    has_oracle = given.command == "compare"
+    printer = Printer(given.format, given.output, beside_program=has_oracle)
+    options = Options(
+        oracle=has_oracle,
+        arguments=given.arguments,
+        devices=given.devices,
+        torchsharp=given.torchsharp,
+        references=given.reference,
+        timeout=given.timeout,
+        output=printer.program_output,
+        **{name: getattr(given, name) for name in _COMPARE_ONLY if has_oracle},
     )
+    return printer.show(report for program in given.programs for report in reports_of(program, options))

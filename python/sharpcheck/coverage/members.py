@@ -12,7 +12,7 @@ from sharpcheck import events
 from sharpcheck.bridge import files
 from sharpcheck.bridge.runtime import Runtime
 from sharpcheck.errors import InstallationError, UsageError
-from sharpcheck.worker import system
+from sharpcheck.system import processes
 
 _PATIENCE_SECONDS = 300
 
@@ -77,16 +77,16 @@ class Api:
 def read_api(torchsharp: Path | None = None) -> Api:
     """.NET is started in a child, since a process can never unload it."""
     assembly = files.find_torchsharp(torchsharp).assembly
-    process = system.start("sharpcheck.coverage.members", str(assembly), stdout=subprocess.PIPE)
+    process = processes.start("sharpcheck.coverage.members", str(assembly), stdout=subprocess.PIPE)
     try:
         output, _ = process.communicate(timeout=_PATIENCE_SECONDS)
     except subprocess.TimeoutExpired as expired:
         raise InstallationError(f"{assembly} was not read within {_PATIENCE_SECONDS} seconds.") from expired
     finally:
-        system.stop(process)
+        processes.stop(process)
     if process.returncode:
         raise InstallationError(
-            f"reading {assembly} ended with {system.describe_exit(process.returncode)}. Run `sharpcheck doctor`."
+            f"reading {assembly} ended with {processes.describe_exit(process.returncode)}. Run `sharpcheck doctor`."
         )
     answer = json.loads(output)
     if "error" in answer:
@@ -109,6 +109,6 @@ def _describe(assembly: Path) -> str:
 
 
 if __name__ == "__main__":
-    system.tie_to_parent()
+    processes.tie_to_parent()
     print(_describe(Path(sys.argv[1])), flush=True)
     os._exit(0)

@@ -1,1 +1,1 @@
-"""Turns what the user gives into source text for the compiler."""
+"""Turns what the user gives into woven assemblies that a worker can run."""

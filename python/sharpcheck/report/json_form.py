@@ -14,6 +14,7 @@ from sharpcheck.report.model import (
     NoticeKind,
     Problem,
     ProgramReport,
+    Repair,
     Verdict,
 )
 
@@ -42,6 +43,9 @@ def to_json(report: ProgramReport) -> Json:
         "problems": [asdict(problem) for problem in report.problems],
         "devices": report.devices and asdict(report.devices),
         "versions": report.versions,
+        "repairs": [asdict(repair) for repair in report.repairs],
+        "test": report.test,
+        "stopped_after": report.stopped_after,
     }
 
 
@@ -61,6 +65,9 @@ def from_json(fields: Json) -> ProgramReport:
         ),
         accepted_unchecked=tuple(_accepted_unchecked_from_json(**each) for each in fields["accepted_unchecked"]),
         notices=tuple(Notice(**notice | {"kind": NoticeKind(notice["kind"])}) for notice in fields["notices"]),
+        repairs=tuple(Repair(**repair) for repair in fields["repairs"]),
+        test=fields["test"],
+        stopped_after=fields["stopped_after"],
     )
 
 
@@ -75,7 +82,7 @@ def _finding_to_json(finding: Finding) -> Json:
         "severity": finding.severity.value,
         **{
             name: getattr(finding, name)
-            for name in (*plain, "occurrences", "step", "notes", "call", "cause_call", "module")
+            for name in (*plain, "occurrences", "step", "notes", "call", "cause_call", "cause_file", "module", "ranks")
         },
         "stack": [asdict(frame) for frame in finding.stack],
         "known": [asdict(known) for known in finding.known],
@@ -94,5 +101,7 @@ def _finding_from_json(fields: Json) -> Finding:
         notes=tuple(fields["notes"]),
         stack=tuple(Frame(**frame) for frame in fields["stack"]),
         known=tuple(KnownDifference(**known) for known in fields["known"]),
+        cause_file=fields["cause_file"],
+        ranks=tuple(fields["ranks"]),
         **{name: fields[name] for name in plain},
     )

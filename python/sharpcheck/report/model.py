@@ -49,6 +49,17 @@ class Problem:
     column: int | None = None
     code: str | None = None
     notes: tuple[str, ...] = ()
+    file: str | None = None
+    """The source file that the line is in. None stands for the program itself."""
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A change that was made, in memory, so that the code compiles."""
+
+    message: str
+    line: int | None = None
+    column: int | None = None
 
 
 @dataclass(frozen=True)
@@ -100,12 +111,23 @@ class ProgramReport:
     versions: dict[str, str] = field(default_factory=dict)
     output: str | None = field(default=None, repr=False)
     """What the program wrote to its standard output, if that was captured."""
-    source: str = field(default="", repr=False)
+    sources: dict[str, str] = field(default_factory=dict, repr=False)
+    """The text of each source file, by the name that findings give it."""
     accepted: tuple[Accepted[Finding], ...] = ()
     """The findings that a comment or the baseline accepts. They are not in `findings`."""
     accepted_unchecked: tuple[Accepted[Unchecked], ...] = ()
     """Likewise for `unchecked`."""
     notices: tuple[Notice, ...] = ()
+    repairs: tuple[Repair, ...] = ()
+    test: str | None = None
+    """The test's name, where the program is a test suite."""
+    stopped_after: int | None = None
+    """The number of optimizer steps after which the program was stopped, as had been asked."""
+
+    @property
+    def source(self) -> str:
+        """The text of a program that is one file."""
+        return self.sources.get(self.program, "")
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -134,4 +156,4 @@ def exit_code_of(reports: list[ProgramReport]) -> int:
 def locate(program: str, problem: Problem) -> str:
     """The problem's first line, as MSBuild would print it."""
     place = "" if problem.line is None else f"({problem.line},{problem.column or 1})"
-    return f"{program}{place}: error{f' {problem.code}' if problem.code else ''}: {problem.message}"
+    return f"{problem.file or program}{place}: error{f' {problem.code}' if problem.code else ''}: {problem.message}"

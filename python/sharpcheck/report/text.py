@@ -36,24 +36,27 @@ def printable(text: str) -> str:
 
 
 def _lines(report: ProgramReport) -> Iterator[str]:
-    source = _CSHARP_LINE_BREAK.split(report.source)
+    for repair in report.repairs:
+        place = "" if repair.line is None else f"({repair.line},{repair.column or 1})"
+        yield f"{report.program}{place}: repaired: {repair.message}"
     explained: set[str] = set()
     for finding in report.findings:
-        yield from _finding(finding, source)
+        yield from _finding(finding, report.sources.get(finding.file, ""))
         yield from _known(finding, explained)
         yield ""
     # Where a finding is about the exception that ended the program, it has said all this.
-    thrown = {finding.line for finding in report.findings if finding.code is Code.ONLY_TORCHSHARP_THROWS}
+    thrown = {(each.file, each.line) for each in report.findings if each.code is Code.ONLY_TORCHSHARP_THROWS}
     for problem in report.problems:
-        if problem.line not in thrown:
+        file = problem.file or report.program
+        if (file, problem.line) not in thrown:
             first, *rest = locate(report.program, problem).split("\n")
             yield first
-            yield from _quote(source, problem.line)
+            yield from _quote(report.sources.get(file, ""), problem.line)
             yield from (f"   {note}" for note in (*rest, *problem.notes))
             yield ""
     for each in report.unchecked[:_MOST_UNCHECKED]:
         times = f" ({each.count} times)" if each.count > 1 else ""
-        yield f"{report.program}({each.line},{each.column}): unchecked: {each.call}: {each.reason}{times}"
+        yield f"{each.file or report.program}({each.line},{each.column}): unchecked: {each.call}: {each.reason}{times}"
     if len(report.unchecked) > _MOST_UNCHECKED:
         yield f"... and {len(report.unchecked) - _MOST_UNCHECKED} more unchecked places, listed by --format json"
     for notice in report.notices:
@@ -62,7 +65,7 @@ def _lines(report: ProgramReport) -> Iterator[str]:
     yield _summary(report)
 
 
-def _finding(finding: Finding, source: list[str]) -> Iterator[str]:
+def _finding(finding: Finding, source: str) -> Iterator[str]:
     yield f"{finding.file}({finding.line},{finding.column}): {finding.severity} {finding.code}: {finding.message}"
     yield from _quote(source, finding.line)
     if finding.code not in _WITHOUT_TABLE:
@@ -76,7 +79,8 @@ def _finding(finding: Finding, source: list[str]) -> Iterator[str]:
         yield f"   Seen {', '.join(context)}."
     if len(finding.stack) > 1:
         for frame in finding.stack[:_MOST_FRAMES]:
-            yield f"     at {frame.method}" + (f", line {frame.line}" if frame.line else "")
+            elsewhere = f" of {frame.file}" if frame.file not in (None, finding.file) else ""
+            yield f"     at {frame.method}" + (f", line {frame.line}{elsewhere}" if frame.line else "")
 
 
 def _known(finding: Finding, explained: set[str]) -> Iterator[str]:
@@ -101,8 +105,9 @@ def _table(finding: Finding) -> Iterator[str]:
         yield f"      ... and {finding.count - _MOST_ROWS} more"
 
 
-def _quote(source: list[str], line: int | None) -> Iterator[str]:
-    if line is not None and 0 < line <= len(source) and (text := source[line - 1].rstrip()):
+def _quote(source: str, line: int | None) -> Iterator[str]:
+    lines = _CSHARP_LINE_BREAK.split(source)
+    if line is not None and 0 < line <= len(lines) and (text := lines[line - 1].rstrip()):
         yield f"{line:5} | {text[:_WIDEST_SOURCE]}{'...' if len(text) > _WIDEST_SOURCE else ''}"
 
 
@@ -117,8 +122,10 @@ def _summary(report: ProgramReport) -> str:
         parts.append(f"{sum(each.found.count for each in report.accepted_unchecked)} accepted unchecked")
     if report.devices and report.verdict is not Verdict.REFUSED:
         parts.append(f"on {_count(report.devices.count, f'{report.devices.kind} GPU')}")
+    if report.stopped_after:
+        parts.append(f"stopped after {_count(report.stopped_after, 'step')}")
     reason = f" {report.message}" if report.message and not report.problems else ""
-    return f"{report.program}: {report.verdict}{f' ({", ".join(parts)})' if parts else ''}.{reason}"
+    return f"{report.test or report.program}: {report.verdict}{f' ({", ".join(parts)})' if parts else ''}.{reason}"
 
 
 def _count(number: int, noun: str) -> str:

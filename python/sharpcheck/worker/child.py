@@ -1,7 +1,7 @@
-"""The worker's entry point. The order matters: virtual devices, torch, .NET, and then TorchSharp."""
+"""A worker's life. The order matters: virtual devices, torch, .NET, and then TorchSharp."""
 
+import importlib
 import os
-import sys
 import traceback
 import warnings
 from pathlib import Path
@@ -9,23 +9,38 @@ from typing import NoReturn
 
 from sharpcheck import devices
 from sharpcheck.errors import InstallationError, UsageError
+from sharpcheck.options import DeviceChoice
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
-from sharpcheck.worker import system, verdict
+from sharpcheck.system import processes
+from sharpcheck.worker import verdict
 from sharpcheck.worker.exchange import Exchange
 
 
-def main() -> NoReturn:
-    system.tie_to_parent()
-    exchange = Exchange(Path(sys.argv[1]))
-    job = exchange.read_job()
+def preload(device_choice: DeviceChoice) -> Exception | None:
+    """All that can be done before a fork. It must start no thread. Each worker reports the failure, if there is one."""
     # PyTorch's advice about the twin's calls is of no use to the user.
     warnings.simplefilter("ignore")
     try:
-        if job.devices != "real":
-            devices.install(job.devices)
-        from sharpcheck.worker.execution import Execution
+        if device_choice != "real":
+            devices.install(device_choice)
+        importlib.import_module("sharpcheck.worker.execution")
+    except Exception as error:
+        return error
+    return None
 
-        Execution(job, exchange).run()
+
+def main(folder: Path, failure: Exception | None) -> NoReturn:
+    exchange = Exchange(folder)
+    job = exchange.read_job()
+    try:
+        if failure is not None:
+            raise failure
+        os.chdir(job.directory)
+        os.environ.clear()
+        os.environ.update(job.environment | processes.DOTNET_SETTINGS)
+        from sharpcheck.worker.execution import execute
+
+        execute(job, exchange)
     except UsageError as error:
         outcome, message = Verdict.REFUSED, str(error)
     except InstallationError as error:
@@ -37,10 +52,6 @@ def main() -> NoReturn:
             Verdict.BROKEN,
             f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc()}",
         )
-    report = verdict.with_problems(ProgramReport(job.program, outcome), outcome, [Problem(message.rstrip())])
+    report = verdict.with_problems(ProgramReport(job.built.program, outcome), outcome, [Problem(message.rstrip())])
     exchange.write_report(report, final=True)
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main()

@@ -4,33 +4,24 @@ from __future__ import annotations
 
 import json
 import mmap
+import pickle
 import struct
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from sharpcheck.findings import Finding
 from sharpcheck.report import json_form
 from sharpcheck.report.model import Calls, ProgramReport
+from sharpcheck.worker.job import Job
 
 _PROGRESS = struct.Struct("4q")
+_FILE = struct.Struct("1024s")
 _SIDES = ("torchsharp", "pytorch")
 
 
 @dataclass(frozen=True)
-class Job:
-    program: str
-    source: str
-    arguments: list[str]
-    oracle: bool
-    devices: int | Literal["real"]
-    torchsharp: str | None
-    references: list[str]
-    keep_values: bool
-
-
-@dataclass(frozen=True)
 class Progress:
+    file: str
     line: int
     column: int
     calls: Calls
@@ -40,23 +31,31 @@ class Exchange:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._progress: mmap.mmap | None = None
+        self._file = ""
 
     def write_job(self, job: Job) -> None:
-        (self._folder / "job.json").write_text(json.dumps(asdict(job)))
-        (self._folder / "progress").write_bytes(bytes(_PROGRESS.size))
+        # Only this process writes the file, in a folder that is closed to other users.
+        (self._folder / "job").write_bytes(pickle.dumps(job))
+        (self._folder / "progress").write_bytes(bytes(_PROGRESS.size + _FILE.size))
 
     def read_job(self) -> Job:
-        return Job(**json.loads((self._folder / "job.json").read_text()))
+        job: Job = pickle.loads((self._folder / "job").read_bytes())
+        return job
 
-    def write_progress(self, line: int, column: int, seen: int, compared: int) -> None:
+    def write_progress(self, source: str, line: int, column: int, seen: int, compared: int) -> None:
         if self._progress is None:
             with (self._folder / "progress").open("r+b") as file:
                 self._progress = mmap.mmap(file.fileno(), 0)
         _PROGRESS.pack_into(self._progress, 0, line, column, seen, compared)
+        if source != self._file:
+            self._file = source
+            _FILE.pack_into(self._progress, _PROGRESS.size, source.encode(errors="replace"))
 
     def read_progress(self) -> Progress:
-        line, column, seen, compared = _PROGRESS.unpack((self._folder / "progress").read_bytes())
-        return Progress(line, column, Calls(seen, compared))
+        saved = (self._folder / "progress").read_bytes()
+        line, column, seen, compared = _PROGRESS.unpack_from(saved)
+        file = saved[_PROGRESS.size :].rstrip(b"\0").decode(errors="replace")
+        return Progress(file, line, column, Calls(seen, compared))
 
     def write_report(self, report: ProgramReport, *, final: bool) -> None:
         for index, finding in enumerate(report.findings):

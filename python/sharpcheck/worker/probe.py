@@ -12,7 +12,7 @@ from pathlib import Path
 from sharpcheck import devices
 from sharpcheck.bridge import files
 from sharpcheck.errors import InstallationError, SharpcheckError
-from sharpcheck.worker import system
+from sharpcheck.system import processes
 
 
 def _show(name: str, text: str, is_fine: bool = True) -> None:
@@ -59,7 +59,7 @@ def _probe_dotnet(torchsharp: Path | None) -> None:
             build = runtime.inspect(found)
             _show("TorchSharp", f"{build.version} ({found.assembly})")
             with _checking("libtorch"):
-                runtime.load(found)
+                runtime.load(found, build, ())
                 _show("libtorch", f"{libtorch_version()} in Python, {build.libtorch} wanted by TorchSharp")
                 if (seen := runtime.device_count()) != torch.cuda.device_count():
                     raise InstallationError(
@@ -75,6 +75,6 @@ def _probe_dotnet(torchsharp: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    system.tie_to_parent()
+    processes.tie_to_parent()
     probe(sys.argv[1], Path(sys.argv[2]) if sys.argv[2] else None)
     os._exit(0)

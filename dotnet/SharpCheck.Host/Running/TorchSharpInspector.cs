@@ -1,0 +1,25 @@
+using Mono.Cecil;
+
+namespace SharpCheck.Host.Running;
+
+internal sealed record TorchSharpBuild(string Version, string Libtorch);
+
+internal static class TorchSharpInspector
+{
+    /// <summary>Reads the versions without running any of the build's code. Null if the file is not TorchSharp.</summary>
+    public static TorchSharpBuild? Serve(string path)
+    {
+        try
+        {
+            using var assembly = AssemblyDefinition.ReadAssembly(path);
+            var libtorch = assembly.MainModule.GetType("TorchSharp.torch")?.Fields.FirstOrDefault(field => field.Name == "libtorchPackageVersion");
+            return assembly.Name.Name == "TorchSharp" && libtorch?.Constant is string version
+                ? new(assembly.Name.Version.ToString(3), string.Join('.', version.Split('.').Take(3)))
+                : null;
+        }
+        catch (BadImageFormatException)
+        {
+            return null;
+        }
+    }
+}

@@ -1,0 +1,26 @@
+"""What follows a whole run, beside the checks of single calls."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sharpcheck import events
+
+if TYPE_CHECKING:
+    from sharpcheck.checks.lockstep import Lockstep
+
+
+class Observer:
+    """It is told of events one at a time, and must leave the program's tensors and generators as they were."""
+
+    def start(self, lockstep: Lockstep) -> None:
+        """Before the first event."""
+
+    def before(self, event: events.Event) -> None:
+        """Before the event is checked. For a Call, neither side has made it yet."""
+
+    def after(self, event: events.Event) -> None:
+        """After the event has been checked. For a Call, the twin has made it, and C# has not."""
+
+    def finish(self, ending: events.Ending) -> None:
+        """The program has ended, or has been stopped after its last step. A crash gives no such notice."""

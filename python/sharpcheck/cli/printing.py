@@ -1,0 +1,61 @@
+"""Where reports go, and in which form."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TextIO
+
+from sharpcheck import atomic
+from sharpcheck.errors import UsageError
+from sharpcheck.options import Output
+from sharpcheck.report.model import ProgramReport, exit_code_of
+
+_RENDERERS = {"json": "json_form", "sarif": "sarif", "junit": "junit"}
+FORMATS = ("text", *_RENDERERS)
+
+
+class Printer:
+    def __init__(self, form: str, output: str | None, *, beside_program: bool = True) -> None:
+        """Without `beside_program`, text goes to standard error, and leaves standard output to the program."""
+        self._form, self._path = form, None if output is None else Path(output)
+        self._owns_stdout = form != "text" and output is None
+        self._text: TextIO = sys.stdout if beside_program else sys.stderr
+        if self._path is not None:
+            _require_writable(self._path)
+
+    @property
+    def program_output(self) -> Output:
+        return "stderr" if self._owns_stdout else "stdout"
+
+    def show(self, reports: Iterable[ProgramReport]) -> int:
+        """Returns the exit code. Text is shown as each report comes."""
+        shown = []
+        for report in reports:
+            shown.append(report)
+            if not self._owns_stdout:
+                print(report, file=self._text, flush=True)
+        if self._owns_stdout:
+            print(self._render(shown))
+        elif self._path is not None:
+            try:
+                atomic.write(self._path, f"{self._render(shown)}\n".encode(errors="backslashreplace"))
+            except OSError as error:
+                raise UsageError(f"--output: {self._path} could not be written: {error.strerror}.") from error
+        return exit_code_of(shown)
+
+    def _render(self, reports: list[ProgramReport]) -> str:
+        if self._form == "text":
+            return "\n".join(map(str, reports))
+        return str(importlib.import_module(f"sharpcheck.report.{_RENDERERS[self._form]}").render(reports))
+
+
+def _require_writable(path: Path) -> None:
+    """Before the run, which may be long."""
+    if path.is_dir():
+        raise UsageError(f"--output: {path} is a folder. Give the name of a file.")
+    if not path.parent.is_dir():
+        raise UsageError(f"--output: there is no folder {path.parent}. Create it first.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise UsageError(f"--output: {path} cannot be written. Choose another place.")

@@ -1,0 +1,12 @@
+"""Chooses how to build what the user has given."""
+
+from pathlib import Path
+
+from sharpcheck.options import Options
+from sharpcheck.program import single_file
+from sharpcheck.program.built import Built
+
+
+def build(program: str, options: Options, folder: Path) -> Built:
+    """Raises RefusedError or UsageError for what is wrong with the program."""
+    return single_file.build(program, options, folder)

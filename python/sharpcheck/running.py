@@ -1,0 +1,47 @@
+"""Takes a program from what the user gave to its reports: build, run, review."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from sharpcheck import scratch
+from sharpcheck.errors import InstallationError, UsageError
+from sharpcheck.options import Options, StrPath
+from sharpcheck.program import building, toolchain
+from sharpcheck.program.built import Built, RefusedError
+from sharpcheck.report.model import Problem, ProgramReport, Verdict
+from sharpcheck.review import Review
+from sharpcheck.worker import forks, verdict
+from sharpcheck.worker.job import Job
+from sharpcheck.worker.parent import run_job
+
+
+def reports_of(path: StrPath, options: Options) -> Iterator[ProgramReport]:
+    """Whatever is wrong with the program is in a report. Only a wrong option raises."""
+    review = Review(options)
+    with built(path, options) as program:
+        yield program if isinstance(program, ProgramReport) else review(run_job(Job(program, options)))
+
+
+@contextmanager
+def built(path: StrPath, options: Options) -> Iterator[Built | ProgramReport]:
+    """The program, which can be run any number of times within the block, or else the report that refuses it."""
+    toolchain.chosen_torchsharp(options)
+    forks.warm_up(options.devices)
+    with scratch.folder() as folder:
+        outcome: Built | ProgramReport
+        try:
+            outcome = building.build(os.fspath(path), options, folder)
+        except (RefusedError, UsageError, InstallationError) as error:
+            outcome = _report_of(os.fspath(path), error)
+        yield outcome
+
+
+def _report_of(program: str, error: Exception) -> ProgramReport:
+    outcome = Verdict.BROKEN if isinstance(error, InstallationError) else Verdict.REFUSED
+    report = ProgramReport(program, outcome)
+    if isinstance(error, RefusedError):
+        report = replace(report, sources=error.sources, repairs=error.repairs)
+        return verdict.with_problems(report, outcome, error.problems)
+    return verdict.with_problems(report, outcome, [Problem(str(error))])

@@ -1,0 +1,100 @@
+"""Starting, ending and locking out processes."""
+
+import ctypes
+import fcntl
+import os
+import resource
+import signal
+import stat
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+# With diagnostics on, a runtime that is not shut down leaves pipes and a socket in the temporary folder.
+DOTNET_SETTINGS = {"DOTNET_EnableDiagnostics": "0"}
+
+
+def start(
+    module: str, *arguments: str, stdout: IO[Any] | int | None, descriptors: Sequence[int] = ()
+) -> subprocess.Popen[bytes]:
+    """Start one of sharpcheck's modules in a process group of its own."""
+    # -P keeps the user's folder off the import path, where a stray torch.py or random.py would be imported.
+    package_root = str(Path(__file__).parents[2])
+    launcher = (
+        f"import sys, runpy; sys.path.append({package_root!r}); runpy.run_module({module!r}, run_name='__main__')"
+    )
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", launcher, *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=stdout,
+        pass_fds=descriptors,
+        start_new_session=True,
+        env=os.environ | DOTNET_SETTINGS,
+    )
+
+
+def start_dotnet(command: Sequence[Path | str]) -> subprocess.Popen[bytes]:
+    pipe = subprocess.PIPE
+    environment = os.environ | DOTNET_SETTINGS
+    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, env=environment)
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    """End a process, and whatever it has started."""
+    kill_group(process.pid)
+    process.wait()
+
+
+def kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def tie_to_parent() -> None:
+    """Make this process die with its parent, and leave no core file in the user's folder."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def adopt_orphans() -> None:
+    """Become the parent of any descendant that outlives its own, even one that has left its process group."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def children() -> list[int]:
+    """Of this process, which must have one thread."""
+    with suppress(OSError):
+        return [int(pid) for pid in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()]
+    found = []
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if int(status.read_text().rpartition(")")[2].split()[1]) == os.getpid():
+                found.append(int(status.parent.name))
+    return found
+
+
+def is_regular_file(descriptor: int) -> bool:
+    with suppress(OSError):
+        return stat.S_ISREG(os.fstat(descriptor).st_mode)
+    return False
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Against other processes. A file that is replaced cannot itself be locked."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def describe_exit(code: int) -> str:
+    return f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"

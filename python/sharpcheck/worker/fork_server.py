@@ -1,0 +1,116 @@
+"""Imports torch once, and forks a new worker for each job. It runs no program itself, so every worker starts clean.
+
+A job comes as four descriptors: a socket, and the worker's three standard streams. The worker is ended when the other
+side closes that socket, on which it is told the worker's process id, and later its exit code.
+"""
+
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from sharpcheck.system import processes
+from sharpcheck.worker import child
+
+_LONGEST_REQUEST = 1 << 16
+
+
+class ForkServer:
+    def __init__(self, requests: socket.socket, failure: Exception | None) -> None:
+        self._requests, self._failure = requests, failure
+        self._workers: dict[int, socket.socket] = {}
+        self._stopping: set[int] = set()
+        self._alarm, self._bell = socket.socketpair()
+        self._bell.setblocking(False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(self._bell.fileno(), warn_on_full_buffer=False)
+        processes.adopt_orphans()
+
+    def serve(self) -> None:
+        """Until the requests end."""
+        is_open = True
+        while is_open or self._workers:
+            watched = {line: pid for pid, line in self._workers.items() if pid not in self._stopping}
+            ready, _, _ = select.select([self._alarm, *watched, *([self._requests] if is_open else [])], [], [])
+            for source in ready:
+                if source is self._requests:
+                    is_open = self._accept()
+                elif source is self._alarm:
+                    source.recv(4096)
+                else:
+                    self._stopping.add(watched[source])
+                    os.kill(watched[source], signal.SIGKILL)
+            self._reap()
+
+    def _accept(self) -> bool:
+        request, descriptors, _, _ = socket.recv_fds(self._requests, _LONGEST_REQUEST, 4)
+        if not request:
+            return False
+        line, streams = socket.socket(fileno=descriptors[0]), descriptors[1:]
+        pid = os.fork()
+        if pid == 0:
+            line.close()
+            self._become_worker(Path(os.fsdecode(request)), streams)
+        for stream in streams:
+            os.close(stream)
+        self._workers[pid] = line
+        _tell(line, pid)
+        return True
+
+    def _become_worker(self, folder: Path, streams: list[int]) -> NoReturn:
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for each in (self._requests, self._alarm, self._bell, *self._workers.values()):
+                each.close()
+            for number, stream in enumerate(streams):
+                os.dup2(stream, number)
+                os.close(stream)
+            os.setsid()
+            processes.tie_to_parent()
+            # What its program leaves running then stays its own until it ends.
+            processes.adopt_orphans()
+            child.main(folder, self._failure)
+        finally:
+            os._exit(70)
+
+    def _reap(self) -> None:
+        ended = []
+        for pid in list(self._workers):
+            found, status = os.waitpid(pid, os.WNOHANG)
+            if found:
+                self._stopping.discard(pid)
+                ended.append((self._workers.pop(pid), os.waitstatus_to_exitcode(status)))
+        while ended and (orphans := [pid for pid in processes.children() if pid not in self._workers]):
+            for pid in orphans:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+        for line, code in ended:
+            _tell(line, code)
+            line.close()
+
+
+def _tell(line: socket.socket, number: int) -> None:
+    with suppress(OSError):
+        line.sendall(f"{number}\n".encode())
+
+
+def main() -> NoReturn:
+    descriptor, device_choice, owner, scratch = sys.argv[1:]
+    ForkServer(socket.socket(fileno=int(descriptor)), child.preload(json.loads(device_choice))).serve()
+    # A process that is killed closes its sockets a moment before its children pass to another.
+    time.sleep(0.05)
+    if os.getppid() != int(owner):
+        shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""Asks a fork server for workers. There is one server for each choice of devices, and it ends with this process."""
+
+import json
+import os
+import select
+import socket
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sharpcheck import scratch
+from sharpcheck.options import DeviceChoice
+from sharpcheck.system import processes
+
+_MOST_SERVERS = 4
+# Python and torch read these as they load, so a worker cannot take them on later.
+_READ_AT_LOAD = ("LD_", "OMP_", "MKL_", "KMP_", "ATEN_", "TORCH", "PYTORCH", "CUDA_", "PYTHON")
+
+
+class Worker:
+    def __init__(self, line: socket.socket, server: subprocess.Popen[bytes]) -> None:
+        self._line, self._server = line, server
+        self._heard = b""
+        self.exit_code: int | None = None
+
+    @property
+    def pid(self) -> int | None:
+        """None until it has been forked, which waits for torch to load."""
+        return int(self._heard.split()[0]) if b"\n" in self._heard else None
+
+    def fileno(self) -> int:
+        return self._line.fileno()
+
+    def listen(self) -> None:
+        """Wait for its next news."""
+        news = b""
+        with suppress(ConnectionError):
+            news = self._line.recv(64)
+        self._heard += news
+        if self._heard.count(b"\n") == 2:
+            self.exit_code = int(self._heard.split()[1])
+        elif not news:
+            self.exit_code = self._server.wait()
+
+    def stop(self) -> None:
+        """End it, and whatever its program has started."""
+        if self.exit_code is None:
+            self._line.shutdown(socket.SHUT_WR)
+        while self.exit_code is None and self.pid is not None:
+            self.listen()
+        self._line.close()
+
+
+def wait_for_news(workers: Sequence[Worker], seconds: float) -> None:
+    running = {worker.fileno(): worker for worker in workers if worker.exit_code is None}
+    poll = select.poll()
+    for descriptor in running:
+        poll.register(descriptor, select.POLLIN)
+    for descriptor, _ in poll.poll(1000 * max(seconds, 0)):
+        running[descriptor].listen()
+
+
+class _Server:
+    def __init__(self, devices: DeviceChoice) -> None:
+        self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            arguments = (str(theirs.fileno()), json.dumps(devices), str(os.getpid()), str(scratch.root()))
+            self.process = processes.start(
+                "sharpcheck.worker.fork_server", *arguments, stdout=subprocess.DEVNULL, descriptors=[theirs.fileno()]
+            )
+
+
+_lock = threading.RLock()
+_servers: dict[object, _Server] = {}
+
+
+def warm_up(devices: DeviceChoice) -> None:
+    """Let torch load while the program is being built."""
+    _server_for(devices)
+
+
+def fork(devices: DeviceChoice, folder: Path, streams: Sequence[int]) -> Worker:
+    """A worker for the job in `folder`, with these descriptors as its standard input, output and error."""
+    ours, theirs = socket.socketpair()
+    with _lock, theirs:
+        server = _server_for(devices)
+        # A server that has just died shows as a worker that never started.
+        with suppress(ConnectionError):
+            socket.send_fds(server.requests, [os.fsencode(folder)], [theirs.fileno(), *streams])
+    return Worker(ours, server.process)
+
+
+def _server_for(devices: DeviceChoice) -> _Server:
+    key = (devices, *sorted(item for item in os.environ.items() if item[0].startswith(_READ_AT_LOAD)))
+    with _lock:
+        server = _servers.pop(key, None)
+        if server is None or server.process.poll() is not None:
+            server = _Server(devices)
+        _servers[key] = server
+        if len(_servers) > _MOST_SERVERS:
+            # It sees its workers out before it ends.
+            _servers.pop(next(iter(_servers))).requests.close()
+        return server
+
+
+def _forget_servers() -> None:
+    global _lock
+    _lock = threading.RLock()
+    while _servers:
+        _servers.popitem()[1].requests.close()
+
+
+os.register_at_fork(after_in_child=_forget_servers)

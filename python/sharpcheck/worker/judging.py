@@ -1,0 +1,104 @@
+"""Turns a run's events and its ending into its report. It needs no .NET, so a saved run is judged by the same code."""
+
+import os
+import threading
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NoReturn
+
+from sharpcheck import devices, events
+from sharpcheck.checks.lockstep import Lockstep
+from sharpcheck.checks.log import Log
+from sharpcheck.checks.observer import Observer
+from sharpcheck.checks.throws import without_native_stack
+from sharpcheck.options import Options
+from sharpcheck.replay.ambient import Ambient
+from sharpcheck.replay.twins import Twins
+from sharpcheck.report.model import Calls, Problem, ProgramReport, Verdict
+from sharpcheck.worker import verdict
+from sharpcheck.worker.exchange import Exchange
+
+
+class Judge:
+    """It ends the process when the run ends, and leaves the report in the exchange."""
+
+    def __init__(
+        self,
+        heading: ProgramReport,
+        options: Options,
+        exchange: Exchange,
+        observers: Sequence[Observer] = (),
+        twins: Twins | None = None,
+        ambient: Ambient | None = None,
+    ) -> None:
+        """`heading` has what is known before the run: the program's name, the devices and the versions."""
+        self._report, self._options, self._exchange = heading, options, exchange
+        self._log = Log(heading.program, options.keep_values, changed=self._save)
+        self._lockstep = Lockstep(self._log, observers, twins, ambient)
+        # One thread may end the program while another is in the middle of an event.
+        self._busy = threading.RLock()
+        self._save()
+
+    def handle(self, happened: Iterable[events.Event]) -> bool:
+        """Returns whether it wants the call stack of these events."""
+        with self._busy, self._guarded():
+            for event in happened:
+                if self._is_past_last_step(event):
+                    self.end(events.Ending(0, None, stopped_after=self._lockstep.steps))
+                self._lockstep.handle(event)
+            if site := self._lockstep.last_site:
+                self._exchange.write_progress(site.file, site.line, site.column, self._log.seen, self._log.compared)
+            return self._log.wants_stack
+
+    def end(self, ending: events.Ending) -> NoReturn:
+        with self._busy, self._guarded():
+            problem = None
+            if ending.exception is not None:
+                problem = self._describe(ending.exception)
+            elif ending.exit_code:
+                problem = Problem(f"the program ended with exit code {ending.exit_code}.")
+            self._lockstep.finish(ending)
+            report = replace(self._so_far(), stopped_after=ending.stopped_after)
+            self._leave(verdict.concluded(report, oracle=self._options.oracle, problem=problem))
+
+    def _is_past_last_step(self, event: events.Event) -> bool:
+        """At the next call, so that a finding of the last step has got its stack."""
+        steps = self._options.steps
+        return steps is not None and self._lockstep.steps >= steps and isinstance(event, events.Call)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """A fault of ours must reach neither the program nor the findings."""
+        try:
+            yield
+        except Exception:
+            message = f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc().rstrip()}"
+            site = self._lockstep.last_site
+            problem = Problem(message, site.line, site.column, file=site.file) if site else Problem(message)
+            self._leave(verdict.with_problems(self._so_far(), Verdict.BROKEN, [problem]))
+
+    def _describe(self, exception: events.Uncaught) -> Problem:
+        message = f"the program threw {exception.type}: {without_native_stack(exception.message)}"
+        problem = Problem(message, exception.line, exception.column, file=exception.file)
+        if devices.is_unsupported(message):
+            return replace(problem, notes=("Run it with --devices real.",))
+        if throw := self._lockstep.throw_of(exception.id):
+            site = throw.site
+            return Problem(message, site.line, site.column, notes=(throw.in_pytorch, *throw.devices), file=site.file)
+        notes = ("It did not come from a call that PyTorch repeats.",) if self._options.oracle else ()
+        return replace(problem, notes=notes)
+
+    def _so_far(self) -> ProgramReport:
+        log = self._log
+        calls = Calls(log.seen, log.compared)
+        return replace(self._report, calls=calls, findings=tuple(log.findings), unchecked=tuple(log.unchecked))
+
+    def _save(self) -> None:
+        self._exchange.write_report(self._so_far(), final=False)
+
+    def _leave(self, report: ProgramReport) -> NoReturn:
+        """Without unloading .NET: its finalizers would wait for the GIL, while the unloading holds it."""
+        self._exchange.write_report(report, final=True)
+        os._exit(0)
