@@ -44,4 +44,4 @@ def test_what_is_accepted_is_counted_in_every_form(judge):
     [fields] = json.loads(json_form.render([report]))["programs"]
     assert [each["code"] for each in fields["findings"]] == ["SC1010"]
     assert [(each["code"], each["accepted_by"]["reason"]) for each in fields["accepted"]] == [("SC2001", "\x1b[31m")]
-    assert json_form.from_json(fields) == replace(report, source="")
+    assert json_form.from_json(fields) == replace(report, sources={})

@@ -16,7 +16,7 @@ def finding(code, call, *item, line=1, **fields):
 
 def ids(*findings, source=""):
     report = review(
-        ProgramReport("a.cs", Verdict.DIFFERS, findings=findings, source=source), ENTRIES, None, strict=False
+        ProgramReport("a.cs", Verdict.DIFFERS, findings=findings, sources={"a.cs": source}), ENTRIES, None, strict=False
     )
     return [known.id for known in report.findings[-1].known]
 

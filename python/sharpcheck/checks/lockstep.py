@@ -6,6 +6,7 @@ from sharpcheck import events
 from sharpcheck.checks.call_check import CallCheck
 from sharpcheck.checks.log import Log
 from sharpcheck.checks.observer import Observer
+from sharpcheck.checks.steps import Steps
 from sharpcheck.checks.streams import Streams
 from sharpcheck.checks.throws import Throw
 from sharpcheck.replay.ambient import Ambient
@@ -25,7 +26,7 @@ class Lockstep:
         self._streams = Streams(self.ambient)
         self.open: dict[int, CallCheck] = {}
         self._throws: dict[int, Throw] = {}
-        self.steps = 0
+        self.steps = Steps()
         self.last_site: events.Site | None = None
         self._observers = list(observers)
         for observer in self._observers:
@@ -54,9 +55,9 @@ class Lockstep:
                 self.last_site = event.site
                 # A step lasts until the next begins, so what follows the optimizer's call still belongs to it.
                 if event.site.name == "backward" or (
-                    self.steps and event.site.name in ("call", "forward", "zero_grad")
+                    self.steps.done and event.site.name in ("call", "forward", "zero_grad")
                 ):
-                    self.log.step = self.steps + 1
+                    self.log.step = self.steps.done + 1
                 parent = None if event.parent is None else self.open.get(event.parent)
                 self.open[event.id] = CallCheck(event, parent, self.twins, self.ambient, self._streams, self.log)
             case events.Enter():
@@ -77,5 +78,4 @@ class Lockstep:
         throw = check.finish(event)
         if throw is not None and event.error is not None:
             self._throws.setdefault(event.error.id, throw)
-        if check.effect is Effect.STEP:
-            self.steps += 1
+        self.steps.note(check.site, event, is_step=check.effect is Effect.STEP)

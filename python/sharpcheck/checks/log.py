@@ -20,6 +20,8 @@ class Place:
     site: Site
     module: str | None = None
     is_move: bool = False
+    step: int | None = None
+    """Where it is not the current one."""
 
 
 class Log:
@@ -67,6 +69,10 @@ class Log:
 
     def count_unchecked(self, site: Site, reason: str, essential: bool) -> None:
         self.seen += 1
+        self.list_unchecked(site, reason, essential)
+
+    def list_unchecked(self, site: Site, reason: str, essential: bool) -> None:
+        """For something that is not a call to be counted, such as a declaration."""
         known = self._unchecked.get((site, reason))
         if known is not None:
             self._unchecked[site, reason] = replace(known, count=known.count + 1)
@@ -130,7 +136,7 @@ class Log:
                 Item(each.subject, each.torchsharp, each.pytorch, each.rule, self._arrays(each)) for each in mismatches
             ),
             cause.line if cause else None,
-            self.step,
+            place.step or self.step,
             notes=tuple(notes),
             call=site.member,
             cause_call=cause.member if cause else None,

@@ -46,7 +46,7 @@ class Judge:
         with self._busy, self._guarded():
             for event in happened:
                 if self._is_past_last_step(event):
-                    self.end(events.Ending(0, None, stopped_after=self._lockstep.steps))
+                    self.end(events.Ending(0, None, stopped_after=self._lockstep.steps.done))
                 self._lockstep.handle(event)
             if site := self._lockstep.last_site:
                 self._exchange.write_progress(site.file, site.line, site.column, self._log.seen, self._log.compared)
@@ -64,9 +64,11 @@ class Judge:
             self._leave(verdict.concluded(report, oracle=self._options.oracle, problem=problem))
 
     def _is_past_last_step(self, event: events.Event) -> bool:
-        """At the next call, so that a finding of the last step has got its stack."""
-        steps = self._options.steps
-        return steps is not None and self._lockstep.steps >= steps and isinstance(event, events.Call)
+        """When the next step begins, so that all which belongs to the last one has been done."""
+        most, steps = self._options.steps, self._lockstep.steps
+        return (
+            most is not None and steps.done >= most and isinstance(event, events.Call) and steps.begins_another(event)
+        )
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
