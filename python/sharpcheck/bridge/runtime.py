@@ -10,6 +10,8 @@ import torch
 from sharpcheck.bridge import files
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.events import Ending, Uncaught
+from sharpcheck.installation import libtorch_mismatch
+from sharpcheck.system import libraries
 
 
 def libtorch_version() -> str:
@@ -25,13 +27,13 @@ class Runtime:
         try:
             import pythonnet
         except ImportError as error:
-            raise InstallationError("pythonnet is not installed. Run `pixi install`, or install pythonnet.") from error
+            raise InstallationError("pythonnet is not installed. Run `pip install pythonnet`.") from error
         try:
             pythonnet.load("coreclr", runtime_config=str(host.with_suffix(".runtimeconfig.json")))
         except RuntimeError as error:
             raise InstallationError(
-                f".NET 10 could not be started ({error.__cause__ or error}). Run sharpcheck through `pixi run`, "
-                "or install .NET 10 and point DOTNET_ROOT at it."
+                f".NET 10 could not be started ({error.__cause__ or error}). "
+                "Install .NET 10, and put `dotnet` on PATH or point DOTNET_ROOT at it."
             ) from error
         from System.Reflection import Assembly
 
@@ -53,17 +55,14 @@ class Runtime:
         if build.libtorch != libtorch_version():
             # The user chose a build of their own, or else the installation does not fit together.
             error = InstallationError if torchsharp.assembly.parent == files.HOST else UsageError
-            raise error(
-                f"TorchSharp {build.version} is built for libtorch {build.libtorch}, and Python has "
-                f"{libtorch_version()}. They share one libtorch, so install torch=={build.libtorch}, or use a "
-                f"TorchSharp that is built for {libtorch_version()}."
-            )
+            raise error(libtorch_mismatch(build.version, build.libtorch, libtorch_version()))
         try:
-            self._invoke("LoadTorchSharp", str(torchsharp.assembly), str(torchsharp.native), list(references))
+            native = libraries.load_torchsharp(torchsharp.native)
+            self._invoke("LoadTorchSharp", str(torchsharp.assembly), str(native), list(references))
         except Exception as error:
             reason = str(getattr(error, "InnerException", None) or error).partition("\n   at ")[0]
             advice = (
-                "It needs a newer libstdc++ than the system's: run sharpcheck through `pixi run`."
+                "It needs a newer libstdc++ than the system's: use Ubuntu 22.04, Debian 12 or later, or conda."
                 if "GLIBCXX" in reason
                 else f"It must be built for Linux x64 and libtorch {libtorch_version()}."
             )

@@ -40,9 +40,7 @@ class ShardedEmbedding(nn.Module):
     def forward(self, indices: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """For each device's indices, whose first dimension counts its samples, their whole rows on that device."""
         if len(indices) != len(self.shards):
-            raise UsageError(
-                f"there are {len(self.shards)} shards and {len(indices)} tensors; give one for each"
-            )
+            raise UsageError(f"there are {len(self.shards)} shards and {len(indices)} tensors; give one for each")
         shares = grad_shares([len(own) if own.dim() else 1 for own in indices], self.reduction)
         everyones = [torch.cat([own.flatten().to(shard.device) for own in indices]) for shard in self.shards]
         columns = [nn.functional.embedding(wanted, shard) for wanted, shard in zip(everyones, self.shards, strict=True)]
