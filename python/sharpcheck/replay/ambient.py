@@ -1,12 +1,19 @@
 """The global state that the program and its twin would otherwise share through libtorch."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from sharpcheck.events import Modes
+
+if TYPE_CHECKING:
+    from sharpcheck.replay.invocation import Argument, Invocation
+    from sharpcheck.replay.mapping import Rule
 
 type Positions = dict[torch.Generator, torch.Tensor]
 
@@ -20,12 +27,26 @@ class ModeScope:
 
 
 class Ambient:
-    """The twin's side of it. It is in force only while a twin call runs."""
+    """The twin's side of it. It is in force only while a twin call runs.
+
+    A trace is replayed in a subclass, which limits what may be called, and may put other devices for the GPUs.
+    """
 
     def __init__(self) -> None:
         self.default_dtype = torch.float32
         self.default_device = torch.device("cpu")
         self._generators = {torch.device("cpu"): torch.default_generator}
+
+    def run(self, rule: Rule, call: Invocation) -> Any:
+        return rule.run(call)
+
+    def stand_in(self, device: torch.device) -> torch.device:
+        """The twins' device for one of the program's."""
+        return device
+
+    def relocated(self, argument: Argument) -> Argument:
+        """With the stand-in for the device that it names, if it names one."""
+        return argument
 
     def watch(self, devices: Iterable[torch.device]) -> None:
         """Rewind these devices' generators from now on. Doing so for every device would slow every call."""

@@ -9,6 +9,7 @@ import math
 
 import torch
 
+from sharpcheck.events import Site
 from sharpcheck.replay.errors import Unmapped
 
 # By their numbers in libtorch.
@@ -26,6 +27,25 @@ _DTYPES = {
     11: torch.bool,
     15: torch.bfloat16,
 }
+
+
+class RecordedContent(bytes):
+    """Bytes from a trace. libtorch must never open them, since its archives can hold code."""
+
+    tensor: torch.Tensor | None = None
+    """What the archive held, if the call wrote or read one."""
+
+
+def is_archived_by(site: Site) -> bool:
+    return site.name in ("save", "load") and site.type in ("TorchSharp.torch", "TorchSharp.torch.Tensor")
+
+
+def unarchive(content: bytes) -> torch.Tensor | None:
+    try:
+        tensor = getattr(torch.jit.load(io.BytesIO(content)), "0")
+    except (RuntimeError, AttributeError):
+        return None
+    return tensor if isinstance(tensor, torch.Tensor) else None
 
 
 class Reader:
@@ -49,10 +69,10 @@ class Reader:
 
     def archived_tensor(self) -> torch.Tensor:
         """As libtorch's own `torch::save` writes one."""
-        try:
-            tensor: torch.Tensor = getattr(torch.jit.load(self._stream), "0")
-        except (RuntimeError, AttributeError) as error:
-            raise Unmapped("its bytes are not a tensor that libtorch has saved") from error
+        content = self._content
+        tensor = content.tensor if isinstance(content, RecordedContent) else unarchive(content)
+        if tensor is None:
+            raise Unmapped("its bytes are not a tensor that libtorch has saved")
         return tensor
 
     def _number(self) -> int:

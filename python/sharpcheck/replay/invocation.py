@@ -60,7 +60,8 @@ class Invocation:
         values = list(call.arguments)
         self.raw_receiver = values.pop(0) if call.site.has_receiver else None
         self.receiver: Any = twins.translate(self.raw_receiver)
-        self.given = tuple(_merge_device(list(map(self._argument, call.site.parameters, values))))
+        arguments = _merge_device(list(map(self._argument, call.site.parameters, values)))
+        self.given = tuple(map(ambient.relocated, arguments))
         self.arguments = list(self.given)
         self.inputs = [self.receiver, *(argument.value for argument in self.arguments)]
         self.content: bytes | None = None

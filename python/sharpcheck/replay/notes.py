@@ -1,9 +1,12 @@
 """What is remembered about a twin, to explain a later finding."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sharpcheck.events import Site
+
+_ATTRIBUTE = "_sharpcheck_notes"
+_NO_TENSOR = 0
 
 
 @dataclass(slots=True)
@@ -39,7 +42,17 @@ class Notes:
 def notes_of(twin: object) -> Notes:
     """Kept on the twin itself, so that they go when it does."""
     attributes = vars(twin)
-    notes: Notes | None = attributes.get("_sharpcheck_notes")
+    notes: Notes | None = attributes.get(_ATTRIBUTE)
     if notes is None:
-        notes = attributes["_sharpcheck_notes"] = Notes()
+        notes = attributes[_ATTRIBUTE] = Notes()
     return notes
+
+
+def hand_over(successions: list[tuple[object, object]]) -> None:
+    """Each new twin goes on with the old one's history. The old one no longer stands for any C# tensor."""
+    changed = [(old, new) for old, new in successions if old is not new and old is not None and new is not None]
+    for old, new in changed:
+        notes = notes_of(old)
+        vars(new)[_ATTRIBUTE] = replace(notes, standing=set(notes.standing), last_seen=dict(notes.last_seen))
+    for old, _ in changed:
+        notes_of(old).current_id = _NO_TENSOR

@@ -81,7 +81,7 @@ def choice(member: Choice) -> Any:
         return _CHOICES[member.type, member.name]
     if member.type in ("ScalarType", "layout", "memory_format"):
         found = getattr(torch, _DTYPES.get(member.name, member.name.lower()), None)
-        if found is None:
+        if not isinstance(found, torch.dtype | torch.layout | torch.memory_format):
             raise Unmapped(f"PyTorch has no {member.type} {member.name}")
         return found
     return member.name.lower()

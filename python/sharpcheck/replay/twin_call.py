@@ -65,12 +65,12 @@ class TwinCall:
         wide.receiver = _widened(wide.receiver)
         wide.arguments = [replace(argument, value=_widened(argument.value)) for argument in wide.given]
         with self._ambient.process_state(), self._ambient.thread_state(replace(wide.modes, grad=False)):
-            return self.rule.run(wide)
+            return self._ambient.run(self.rule, wide)
 
     def _run(self, modes: events.Modes | None = None) -> Any:
         self.invocation.arguments = list(self.invocation.given)
         with self._ambient.thread_state(modes or self.invocation.modes):
-            return self.rule.run(self.invocation)
+            return self._ambient.run(self.rule, self.invocation)
 
     def _stretch(self, advance: Callable[[], State]) -> State:
         """The generators are put back afterwards, so the C# call draws the same numbers."""

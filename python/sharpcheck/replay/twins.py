@@ -1,6 +1,7 @@
 """The PyTorch object that stands for each C# one."""
 
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ from sharpcheck import events
 from sharpcheck.replay import graph, spelling
 from sharpcheck.replay.coroutine import call_program
 from sharpcheck.replay.errors import Unmapped, UsesDisposed
+
+_CALLABLE_TWINS = (torch.nn.Module, torch.distributions.Transform, type(torch.distributions.constraints.dependent))
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Twins:
         """The storages that the program can write to with no call that the twin repeats."""
         self.strangers = 0
         """How many tensors have turned up that no call was seen to make."""
+        self.takes_draws = False
+        """The event shows draws from a stream that the twins' devices lack, so its values are taken, not compared."""
 
     def forget(self, freed: events.Freed) -> None:
         for tensor in freed.tensors:
@@ -77,11 +82,11 @@ class Twins:
             case events.Disposed():
                 raise UsesDisposed
             case events.ObjectView(library=False):
-                return self.objects.get(value.id, value)
+                return _without_code(self.objects.get(value.id, value))
             case events.ObjectView() | events.ModuleView() | events.OptimizerView():
                 if value.id not in self.objects:
                     raise Unmapped(f"the {value.type} that it uses was made by a call that was not replayed")
-                return self.objects[value.id]
+                return _without_code(self.objects[value.id])
         return value
 
     def remember_listing(self, listing: events.Listing, pytorch: list[Any]) -> None:
@@ -91,8 +96,18 @@ class Twins:
         # `SGD(model.parameters())` must get what PyTorch's parameters() gave, which may be another list.
         returned = self.objects.get(listing.id)
         if isinstance(returned, Returned) and returned.csharp == _identities(listing):
-            return returned.pytorch
+            return [_without_code(item) for item in returned.pytorch]
         return [self.translate(item) for item in listing.items]
+
+
+def _without_code(twin: Any) -> Any:
+    """A trace could otherwise fetch a function or a class as one call's result, and have another call it."""
+    if isinstance(twin, list | tuple | dict):
+        for item in twin.values() if isinstance(twin, dict) else twin:
+            _without_code(item)
+    elif isinstance(twin, ModuleType) or (callable(twin) and not isinstance(twin, _CALLABLE_TWINS)):
+        raise Unmapped("its twin would be given code, and not data")
+    return twin
 
 
 def copy_of(view: events.TensorView) -> torch.Tensor:
@@ -123,6 +138,9 @@ def set_grad(twin: torch.Tensor, grad: torch.Tensor | None) -> None:
     if grad is None or (grad.device, grad.dtype, grad.shape) == (twin.device, twin.dtype, twin.shape):
         twin.grad = grad
         return
+    if grad.device != twin.device and not torch._has_compatible_shallow_copy_type(twin, grad):
+        # Between XLA and the CPU there is no such trick, so the grad stays beside the twin.
+        grad = torch.zeros_like(grad, device=twin.device) if grad.is_meta else grad.to(twin.device)
     twin.grad = torch.zeros_like(twin)
     twin.grad.data = grad.detach()
 

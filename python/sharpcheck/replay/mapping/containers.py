@@ -46,6 +46,9 @@ def _part(call: Invocation) -> Any:
 def _item(call: Invocation) -> Any:
     key, twin = call.values[0], call.receiver
     is_position = isinstance(key, int) and isinstance(twin, nn.ModuleDict | nn.ParameterDict)
+    if isinstance(twin, nn.ParameterDict):
+        # Its own indexing gives any attribute, such as `__class__`.
+        twin = twin._parameters
     return list(twin.items())[key] if is_position else twin[key]
 
 

@@ -8,7 +8,7 @@ from torch import nn
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping.convention import member, nothing
 from sharpcheck.replay.mapping.table import Effect, Outcome, Table, never
-from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.notes import hand_over, notes_of
 from sharpcheck.replay.registration import ProgramModule
 
 rows = Table()
@@ -55,7 +55,7 @@ def move_target(call: Invocation) -> tuple[torch.device | None, torch.dtype | No
     if name == "cpu":
         return torch.device("cpu"), None
     if name == "cuda":
-        return torch.device("cuda" if arguments[0] < 0 else f"cuda:{arguments[0]}"), None
+        return call.ambient.stand_in(torch.device("cuda" if arguments[0] < 0 else f"cuda:{arguments[0]}")), None
     if name not in ("to", "_to"):
         return None, {"byte": torch.uint8, "char": torch.int8}.get(name) or getattr(torch, name)
     if isinstance(arguments[0], torch.Tensor):
@@ -66,11 +66,17 @@ def move_target(call: Invocation) -> tuple[torch.device | None, torch.dtype | No
 
 def _move(call: Invocation) -> Any:
     device, dtype = move_target(call)
+    module = call.receiver if call.site.has_receiver else call["module"]
+    before = {name: (each, each.grad) for name, each in module.named_parameters(remove_duplicate=False)}
     try:
-        return (call.receiver if call.site.has_receiver else call["module"]).to(device=device, dtype=dtype)
+        module.to(device=device, dtype=dtype)
     except TypeError as error:
         # This is how PyTorch refuses an integer dtype.
         raise ValueError(str(error)) from error
+    # A move to or from XLA makes new objects.
+    after = {name: (each, each.grad) for name, each in module.named_parameters(remove_duplicate=False)}
+    hand_over([pair for name in before for pair in zip(before[name], after[name], strict=True)])
+    return module
 
 
 rows.add(

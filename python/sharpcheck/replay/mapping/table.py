@@ -58,6 +58,8 @@ class Rule:
     calls_back: Callable[[Invocation], bool] = _is_given_a_delegate
     needs_content: bool = False
     """It runs after the C# call, to be given the bytes that the call read or wrote."""
+    is_open: bool = False
+    """It stands for any name or any class, which it then looks up in PyTorch."""
 
 
 def always(call: Invocation) -> bool:
@@ -93,7 +95,7 @@ class Table:
         """Both `owners` and `names` may list several, with spaces between."""
         for owner in owners.split():
             for name in names.split():
-                self._put((owner, name), Rule(run, **traits))
+                self._put((owner, name), Rule(run, is_open="*" in owner + name, **traits))
 
     def row(self, owners: str, names: str, **traits: Any) -> Callable[[Run], Run]:
         def register(run: Run) -> Run:

@@ -1,0 +1,37 @@
+"""What a trace says about its run as a whole."""
+
+import sharpcheck
+from sharpcheck.devices import MAX_COUNT
+from sharpcheck.report.model import Devices, ProgramReport, Repair, Verdict
+from sharpcheck.trace.fields import Fields, Json
+from sharpcheck.trace.format import MAX_POSITION
+
+
+def describe(report: ProgramReport) -> Json:
+    assert report.devices is not None
+    return {
+        "sharpcheck": sharpcheck.__version__,
+        "program": report.program,
+        "devices": {"kind": report.devices.kind, "count": report.devices.count},
+        "versions": report.versions,
+        "repairs": [{"message": each.message, "line": each.line, "column": each.column} for each in report.repairs],
+        "sources": report.sources,
+    }
+
+
+def heading(manifest: Fields) -> ProgramReport:
+    """The run's report, before anything has been found. Raises Malformed."""
+    devices = manifest.part("devices")
+    return ProgramReport(
+        manifest.get("program", str),
+        Verdict.FAILED,
+        devices=Devices(devices.one_of("kind", ("virtual", "real")), devices.natural("count", MAX_COUNT)),
+        versions=manifest.map_of("versions", str),
+        repairs=tuple(Repair(each.get("message", str), *position(each)) for each in manifest.parts("repairs")),
+        sources=manifest.map_of("sources", str),
+    )
+
+
+def position(fields: Fields) -> tuple[int | None, int | None]:
+    line, column = (fields.natural(name, MAX_POSITION) if name in fields else None for name in ("line", "column"))
+    return line, column

@@ -1,0 +1,117 @@
+"""Replaying on other devices than those of the run: the CPU, real GPUs for virtual ones, or XLA's.
+
+None of them draws the numbers that the run's GPUs drew, so those are taken from the trace.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.checks.lockstep import Lockstep
+from sharpcheck.checks.observer import Observer
+from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.invocation import Argument, Invocation
+from sharpcheck.replay.mapping import Effect, Rule
+from sharpcheck.trace.decoding import Record
+from sharpcheck.trace.format import TraceError
+from sharpcheck.trace.guard import GuardedAmbient
+
+_GPU_NAME = re.compile(r"cuda(:[0-9]{1,2})?")
+
+_QUESTIONS: dict[str, Callable[[torch.device], Any]] = {
+    "get_device": lambda device: device,
+    "get_default_device": lambda device: device,
+    "get_device_type": lambda device: device.type,
+    "get_device_index": lambda device: -1 if device.index is None else device.index,
+    "get_is_cuda": lambda device: device.type == "cuda",
+    "is_cpu": lambda device: device.type == "cpu",
+}
+"""The members that ask where something is."""
+
+
+class Relocation(GuardedAmbient, Observer):
+    """`gpus[n]` stands for the trace's cuda:n."""
+
+    def __init__(self, gpus: Sequence[torch.device]) -> None:
+        super().__init__()
+        self.gpus = list(gpus)
+        self._on_gpu: set[int] = set()
+        """The open calls that involve one."""
+
+    def start(self, lockstep: Lockstep) -> None:
+        self.lockstep = lockstep
+
+    def expect(self, record: Record) -> None:
+        """This one is checked next."""
+        self.record = record
+
+    def place(self, device: torch.device) -> torch.device:
+        if device.type != "cuda":
+            return device
+        if not 0 <= (device.index or 0) < len(self.gpus):
+            raise TraceError(f"the trace uses {device}, and only {len(self.gpus)} devices are here to stand for GPUs.")
+        return self.gpus[device.index or 0]
+
+    def stand_in(self, device: torch.device) -> torch.device:
+        try:
+            return self.place(device)
+        except TraceError:
+            raise Unmapped(f"no device stands for {device} here") from None
+
+    def relocated(self, argument: Argument) -> Argument:
+        device = device_in(argument)
+        if device is None or device.type != "cuda":
+            return argument
+        return replace(argument, value=self.stand_in(device), raw=device)
+
+    def watch(self, devices: object) -> None:
+        """The GPUs' generators have no counterparts here."""
+
+    def before(self, event: events.Event) -> None:
+        if not isinstance(event, events.Call | events.Enter | events.Exit | events.Return):
+            return
+        call = event.id if isinstance(event, events.Call) else event.call
+        if self.record.uses_gpu:
+            self._on_gpu.add(call)
+        check, drawn = self.lockstep.open.get(call), self.record.state.generators
+        if check is None or check.effect is Effect.SEED or isinstance(event, events.Exit):
+            return
+        # TorchSharp draws some weights on the CPU, and then moves them.
+        if any(device.type != "cpu" for device in drawn) or (drawn and call in self._on_gpu):
+            self.lockstep.twins.takes_draws = True
+            reason = "its random values were taken from the trace, since these devices draw others"
+            self.lockstep.log.list_unchecked(check.site, reason, essential=False)
+
+    def after(self, event: events.Event) -> None:
+        self.lockstep.twins.takes_draws = False
+        if isinstance(event, events.Return):
+            self._on_gpu.discard(event.call)
+
+    def run(self, rule: Rule, call: Invocation) -> Any:
+        name, kind = call.site.name, call.site.type.removeprefix("TorchSharp.")
+        if kind in ("torch", "torch.Tensor") and name in _QUESTIONS:
+            return _QUESTIONS[name](
+                self.as_recorded(call.receiver.device if call.site.has_receiver else self.default_device)
+            )
+        if kind == "torch.Tensor" and name == "cuda":
+            return call.receiver.to(call.get("device") or self.stand_in(torch.device("cuda")))
+        if name in ("pin_memory", "is_pinned"):
+            raise Unmapped("these devices do not pin memory as the run's GPUs did")
+        if (kind, name) == ("torch.Generator", ".ctor") and torch.device(call["device"] or "cpu").type == "xla":
+            raise Unmapped("XLA has no generators that a program can make")
+        return super().run(rule, call)
+
+    def as_recorded(self, device: torch.device) -> torch.device:
+        return torch.device("cuda", self.gpus.index(device)) if device in self.gpus else device
+
+
+def device_in(argument: Argument) -> torch.device | None:
+    value = argument.value
+    names_one = argument.type == "DeviceType" or "device" in argument.name.lower()
+    if names_one and isinstance(value, str) and (value == "cpu" or _GPU_NAME.fullmatch(value)):
+        return torch.device(value)
+    return value if isinstance(value, torch.device) else None

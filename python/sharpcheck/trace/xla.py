@@ -1,0 +1,20 @@
+"""All that only torch_xla needs. The rest of a replay on it runs on virtual GPUs too, and is tested there."""
+
+import os
+
+from sharpcheck.errors import InstallationError
+from sharpcheck.trace.one_device_rule import CautiousRelocation
+
+
+def relocation(count: int) -> tuple[CautiousRelocation, str]:
+    """For a run that had `count` GPUs. Also gives torch_xla's version."""
+    # Read at the import, and only on a machine with no TPU.
+    os.environ.setdefault("CPU_NUM_DEVICES", str(max(count, 1)))
+    try:
+        import torch_xla
+    except ImportError as error:
+        raise InstallationError(
+            f"torch_xla cannot be imported ({error}). Install `sharpcheck[xla]` in an environment of its own, "
+            "and put the folder of its libpython on LD_LIBRARY_PATH."
+        ) from error
+    return CautiousRelocation(torch_xla.devices()[:count], torch_xla.sync), str(torch_xla.__version__)
