@@ -7,19 +7,23 @@ namespace SharpCheck.Host.Running;
 /// <summary>Loads one build of TorchSharp, bound to the libtorch that Python has already loaded.</summary>
 internal static class TorchSharpLoader
 {
+    public const string NativeName = "LibTorchSharp";
+
+    public static IntPtr Native { get; private set; }
+
     public static void Load(string assemblyPath, string nativePath, string[] references)
     {
-        var native = NativeLibrary.Load(nativePath);
+        Native = NativeLibrary.Load(nativePath);
         var context = AssemblyLoadContext.Default;
         // From a stream it has no folder, so .NET cannot find a second libtorch beside it.
         using var image = File.OpenRead(assemblyPath);
         var torchSharp = context.LoadFromStream(image);
-        context.ResolvingUnmanagedDll += (_, name) => name == "LibTorchSharp" ? native : IntPtr.Zero;
+        context.ResolvingUnmanagedDll += (_, name) => name == NativeName ? Native : ProgramLoader.Current?.OwnNative(name) ?? IntPtr.Zero;
         // The host was compiled against one version, and must get this one whatever its number.
-        context.Resolving += (_, name) => name.Name == "TorchSharp" ? torchSharp : Dependency(name);
+        context.Resolving += (_, name) => name.Name == "TorchSharp" ? torchSharp : ProgramLoader.Current?.Own(name) ?? Dependency(name);
 
         Assembly? Dependency(AssemblyName name) =>
-            references.Concat([assemblyPath, typeof(TorchSharpLoader).Assembly.Location])
+            (name.Name == "SharpCheck" ? [] : references.Append(assemblyPath)).Append(typeof(TorchSharpLoader).Assembly.Location)
                 .Select(neighbour => Path.Combine(Path.GetDirectoryName(neighbour)!, name.Name + ".dll"))
                 .Where(File.Exists)
                 .Select(context.LoadFromAssemblyPath)

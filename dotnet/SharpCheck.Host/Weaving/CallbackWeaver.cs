@@ -22,6 +22,12 @@ internal sealed class CallbackWeaver(TapEmitter emitter)
             body.Variables.Add(result);
         }
 
+        // F# makes tail calls, which cannot leave a try block.
+        foreach (var prefix in body.Instructions.Where(instruction => instruction.OpCode == OpCodes.Tail))
+        {
+            prefix.OpCode = OpCodes.Nop;
+        }
+
         var done = il.Create(OpCodes.Ldloc, frame);
         foreach (var exit in body.Instructions.Where(instruction => instruction.OpCode == OpCodes.Ret).ToList())
         {

@@ -5,32 +5,36 @@ namespace SharpCheck.Host.Weaving;
 /// <summary>Finds the assemblies that a program refers to. Those that refer to TorchSharp are woven with it.</summary>
 internal sealed class Libraries : DefaultAssemblyResolver
 {
-    private readonly Dictionary<string, string> paths = [];
-    private readonly AssemblyDefinition torchSharp;
+    private static readonly string Framework = Path.GetDirectoryName(typeof(object).Assembly.Location)!;
+    private readonly Dictionary<string, string> paths = new(StringComparer.OrdinalIgnoreCase);
+    private readonly Dictionary<string, AssemblyDefinition?> found = new(StringComparer.OrdinalIgnoreCase);
 
     public Libraries(string torchSharpPath, IEnumerable<string> references)
     {
-        AddSearchDirectory(Path.GetDirectoryName(typeof(object).Assembly.Location));
-        AddSearchDirectory(Path.GetDirectoryName(typeof(Libraries).Assembly.Location));
-        torchSharp = Read(torchSharpPath);
-        foreach (var path in references)
+        AddSearchDirectory(Framework);
+        AddSearchDirectory(HostFiles.Folder);
+        // A library may have been built against another version of TorchSharp than the one that runs.
+        found["TorchSharp"] = Read(torchSharpPath);
+        foreach (var path in references.Where(path => !File.Exists(Path.Combine(Framework, Path.GetFileName(path)))))
         {
             paths[Path.GetFileNameWithoutExtension(path)] = path;
             AddSearchDirectory(Path.GetDirectoryName(path));
         }
+        paths.Remove("TorchSharp");
+        paths.Remove("SharpCheck");
     }
 
-    public List<ModuleDefinition> BuiltOnTorchSharp(ModuleDefinition program)
+    /// <summary>Among all that the program refers to, however indirectly, and the libraries that are named.</summary>
+    public List<ModuleDefinition> BuiltOnTorchSharp(ModuleDefinition program, params IEnumerable<string> named)
     {
         List<ModuleDefinition> used = [program];
+        HashSet<string> seen = new([program.Assembly.Name.Name], StringComparer.OrdinalIgnoreCase);
         for (var at = 0; at < used.Count; at++)
         {
-            foreach (var name in used[at].AssemblyReferences)
+            foreach (var name in used[at].AssemblyReferences.Select(name => name.Name).Concat(named))
             {
-                if (paths.Remove(name.Name, out var path))
+                if (seen.Add(name) && paths.ContainsKey(name) && Resolve(new AssemblyNameReference(name, null)) is { } library)
                 {
-                    var library = Read(path);
-                    RegisterAssembly(library);
                     used.Add(library.MainModule);
                 }
             }
@@ -38,9 +42,24 @@ internal sealed class Libraries : DefaultAssemblyResolver
         return [.. used.Skip(1).Where(library => library.AssemblyReferences.Any(name => name.Name == "TorchSharp"))];
     }
 
-    /// <summary>A library may have been built against another version of TorchSharp than the one that runs.</summary>
-    public override AssemblyDefinition Resolve(AssemblyNameReference name) => name.Name == "TorchSharp" ? torchSharp : base.Resolve(name);
+    /// <summary>Null if it is missing, which harms a program only when it runs the code that needs it.</summary>
+    public override AssemblyDefinition? Resolve(AssemblyNameReference name)
+    {
+        if (!found.TryGetValue(name.Name, out var assembly))
+        {
+            try
+            {
+                assembly = paths.TryGetValue(name.Name, out var path) ? Read(path) : base.Resolve(name);
+            }
+            catch (Exception error) when (error is AssemblyResolutionException or BadImageFormatException)
+            {
+                assembly = null;
+            }
+            found[name.Name] = assembly;
+        }
+        return assembly;
+    }
 
-    private AssemblyDefinition Read(string path) =>
+    public AssemblyDefinition Read(string path) =>
         AssemblyDefinition.ReadAssembly(path, new ReaderParameters { AssemblyResolver = this, InMemory = true });
 }

@@ -46,7 +46,7 @@ internal static class Signatures
 
     public static bool CanBox(TypeReference type) =>
         type.MetadataType is not (MetadataType.Void or MetadataType.Pointer or MetadataType.FunctionPointer or MetadataType.ByReference)
-        && !(type.IsValueType && type.Resolve().CustomAttributes.Any(mark => mark.AttributeType.Name == "IsByRefLikeAttribute"));
+        && !(type.IsValueType && type.Resolve()?.CustomAttributes.Any(mark => mark.AttributeType.Name == "IsByRefLikeAttribute") != false);
 
     /// <summary>A short name such as <c>IEnumerable&lt;Parameter&gt;</c> or <c>Int64[]</c>.</summary>
     public static string ShortName(TypeReference type) => type switch

@@ -24,8 +24,9 @@ internal sealed class SourceMap
             .Distinct()
             .OrderBy(statement => statement.Start)
             .ThenByDescending(statement => statement.End)
-            .ToList();
-        written = calls.ToLookup(call => (Innermost(statements, call), call.Name, call.ParameterCount));
+            .GroupBy(statement => statement.File)
+            .ToDictionary(file => file.Key, file => file.ToList());
+        written = calls.Where(call => statements.ContainsKey(call.File)).ToLookup(call => (Innermost(statements[call.File], call), call.Name, call.ParameterCount));
     }
 
     public Dictionary<Instruction, Origin> Locate(MethodDefinition method)
@@ -61,7 +62,7 @@ internal sealed class SourceMap
     }
 
     private static Statement? Innermost(List<Statement> statements, SourceCall call) =>
-        statements.FindLast(statement => statement.File == call.File && statement.Start.CompareTo(call.Start) <= 0 && statement.End.CompareTo(call.End) >= 0);
+        statements.FindLast(statement => statement.Start.CompareTo(call.Start) <= 0 && statement.End.CompareTo(call.End) >= 0);
 
     private sealed record Statement(string File, Position Start, Position End)
     {

@@ -2,7 +2,6 @@ using Mono.Cecil;
 using Mono.Cecil.Cil;
 using Mono.Cecil.Rocks;
 using SharpCheck.Host.Compiling;
-using SharpCheck.Host.Running;
 using SharpCheck.Host.Tapping;
 
 namespace SharpCheck.Host.Weaving;
@@ -17,7 +16,7 @@ internal sealed class Weaver
     private readonly TapEmitter emitter;
     private readonly ThunkBuilder thunks;
 
-    private Weaver(ModuleDefinition module, List<CallSite> sites, HashSet<string> wovenLibraries)
+    public Weaver(ModuleDefinition module, List<CallSite> sites, HashSet<string> wovenLibraries)
     {
         (this.module, this.sites, this.wovenLibraries) = (module, sites, wovenLibraries);
         emitter = new TapEmitter(module);
@@ -34,31 +33,30 @@ internal sealed class Weaver
             SymbolStream = new MemoryStream(program.Image.Symbols),
             SymbolReaderProvider = new PortablePdbReaderProvider(),
         });
-        List<CallSite> sites = [.. Loaders.Sites];
+        var libraries = tapped ? resolver.BuiltOnTorchSharp(module) : [];
+        var session = new WeavingSession(tapped, libraries);
+        session.Weave(module, program.Calls);
         List<byte[]> images = [];
-        if (tapped)
+        foreach (var library in libraries)
         {
-            var libraries = resolver.BuiltOnTorchSharp(module);
-            new Weaver(module, sites, [.. libraries.Select(library => library.Assembly.Name.Name)]).WeaveAll(program.Calls);
-            foreach (var library in libraries)
-            {
-                new Weaver(library, sites, []).WeaveAll([]);
-                using var image = new MemoryStream();
-                library.Write(image);
-                images.Add(image.ToArray());
-            }
+            session.Weave(library, []);
+            using var image = new MemoryStream();
+            library.Write(image);
+            images.Add(image.ToArray());
         }
-        Methods(module).ForEach(TrackThreads);
 
         using MemoryStream assembly = new(), symbols = new();
         module.Write(assembly, new WriterParameters { SymbolStream = symbols, SymbolWriterProvider = new PortablePdbWriterProvider() });
-        return new(new(assembly.ToArray(), symbols.ToArray()), images, sites);
+        return new(new(assembly.ToArray(), symbols.ToArray()), images, session.Sites)
+        {
+            Names = [.. libraries.Prepend(module).Select(each => each.Assembly.Name.Name)],
+        };
     }
 
-    private static List<MethodDefinition> Methods(ModuleDefinition module) =>
+    public static List<MethodDefinition> Methods(ModuleDefinition module) =>
         [.. module.GetTypes().SelectMany(type => type.Methods).Where(method => method.HasBody)];
 
-    private void WeaveAll(IEnumerable<SourceCall> calls)
+    public void WeaveAll(IEnumerable<SourceCall> calls)
     {
         var methods = Methods(module);
         var map = new SourceMap(methods, calls);
@@ -201,19 +199,6 @@ internal sealed class Weaver
             double real => double.IsFinite(real) ? real : null,
             var constant => constant,
         };
-    }
-
-    private static void TrackThreads(MethodDefinition method)
-    {
-        var creations = method.Body.Instructions
-            .Where(instruction => instruction.OpCode == OpCodes.Newobj)
-            .Where(instruction => ((MethodReference)instruction.Operand).DeclaringType.FullName == "System.Threading.Thread");
-        foreach (var creation in creations.ToList())
-        {
-            method.Body.SimplifyMacros();
-            var track = method.Module.ImportReference(typeof(ProgramThreads).GetMethod(nameof(ProgramThreads.Track)));
-            InsertAfter(method, creation, Instruction.Create(OpCodes.Call, track));
-        }
     }
 
     private static void InsertAfter(MethodDefinition method, Instruction anchor, params Instruction[] instructions)

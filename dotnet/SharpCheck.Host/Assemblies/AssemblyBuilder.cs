@@ -1,0 +1,88 @@
+using Mono.Cecil;
+using Mono.Cecil.Cil;
+using SharpCheck.Host.Compiling;
+using SharpCheck.Host.Serving;
+using SharpCheck.Host.Weaving;
+
+namespace SharpCheck.Host.Assemblies;
+
+/// <param name="Own">The libraries that are the user's code. What any other one does is reported at the line that called it.</param>
+internal sealed record AssemblyRequest(AppFiles App, string[] Own, string Torchsharp, bool Tapped, string? RelativeTo, string Folder);
+
+/// <param name="WithoutSymbols">The user's assemblies in which no call has a line.</param>
+/// <param name="WithoutSource">The files with calls into TorchSharp that are gone, or have changed since the build.</param>
+internal sealed record AssemblyAnswer(Dictionary<string, string> Sources, List<string> WithoutSymbols, List<string> WithoutSource);
+
+/// <summary>Weaves a built assembly, and its dependencies that are built on TorchSharp, into a folder that a worker can run.</summary>
+internal sealed class AssemblyBuilder(AssemblyRequest request)
+{
+    private const string WovenFolder = "app";
+    private readonly Dictionary<string, string> managed = new(request.App.Managed, StringComparer.OrdinalIgnoreCase);
+    private readonly AssemblyAnswer answer = new([], [], []);
+
+    public static AssemblyAnswer Serve(AssemblyRequest request) => new AssemblyBuilder(request).Build();
+
+    private AssemblyAnswer Build()
+    {
+        managed.TryAdd("TorchSharp", request.Torchsharp);
+        using var resolver = new Libraries(request.Torchsharp, managed.Values);
+        var program = resolver.Read(request.App.Assembly).MainModule;
+        var libraries = resolver.BuiltOnTorchSharp(program, request.Own).Where(library => request.Tapped || IsOwn(library)).ToList();
+        var weaving = new WeavingSession(request.Tapped, libraries);
+        Directory.CreateDirectory(Path.Combine(request.Folder, WovenFolder));
+        List<WovenFile> files = [];
+        foreach (var module in libraries.Prepend(program))
+        {
+            var name = module.Assembly.Name.Name;
+            var original = module == program ? request.App.Assembly : managed[name];
+            weaving.Weave(module, module == program || IsOwn(module) ? ReadSources(module, original) : []);
+            files.Add(new(name, Path.Combine(WovenFolder, Path.GetFileName(original))));
+            Write(module, Path.Combine(request.Folder, files[^1].Path));
+        }
+        File.WriteAllText(Path.Combine(request.Folder, "sites.json"), Json.Write(weaving.Sites));
+        new ProgramLayout(files, request.App).Save(request.Folder);
+        answer.WithoutSource.AddRange(weaving.Sites.Where(site => site.Line > 0).Select(site => site.File).Distinct().Except(answer.Sources.Keys));
+        return answer;
+    }
+
+    private bool IsOwn(ModuleDefinition library) => request.Own.Contains(library.Assembly.Name.Name);
+
+    /// <summary>Gives the module its lines, under the file names that reports use.</summary>
+    private List<SourceCall> ReadSources(ModuleDefinition module, string path)
+    {
+        if (Symbols.Of(path) is not { } symbols)
+        {
+            answer.WithoutSymbols.Add(path);
+            return [];
+        }
+        module.ReadSymbols(symbols.Path is null
+            ? new EmbeddedPortablePdbReaderProvider().GetSymbolReader(module, path)
+            : new PortablePdbReaderProvider().GetSymbolReader(module, new MemoryStream(File.ReadAllBytes(symbols.Path))));
+        var sources = symbols.Sources.DistinctBy(source => source.Url).Select(new SourceFinder(path, request.RelativeTo).Find).ToDictionary(source => source.Url);
+        var documents = Weaver.Methods(module).SelectMany(method => method.DebugInformation.SequencePoints).Select(point => point.Document);
+        foreach (var document in documents.Distinct().ToList())
+        {
+            var source = sources[document.Url];
+            document.Url = source.Name;
+            if (source.Text is not null)
+            {
+                answer.Sources[source.Name] = source.Text.ToString();
+            }
+        }
+        return request.Tapped ? Recompilation.CallsOf(module, symbols, sources.Values, managed) : [];
+    }
+
+    private static void Write(ModuleDefinition module, string path)
+    {
+        // Precompiled code would be that of the methods as they were.
+        (module.Attributes, module.Architecture) = (ModuleAttributes.ILOnly, TargetArchitecture.I386);
+        try
+        {
+            module.Write(path, new WriterParameters { SymbolWriterProvider = module.HasSymbols ? new PortablePdbWriterProvider() : null });
+        }
+        catch (ResolutionException error)
+        {
+            throw new RefusalException($"{module.Name} needs {error.Scope?.Name}.dll, which was not found. Give the whole output of the build.");
+        }
+    }
+}

@@ -1,0 +1,19 @@
+namespace SharpCheck.Host.Weaving;
+
+/// <summary>Where a worker finds the parts of a program. Assemblies go by their simple names.</summary>
+/// <param name="Woven">The rewritten assemblies, relative to the saved folder. The program comes first.</param>
+/// <param name="App">Null for a program that was compiled from one file.</param>
+internal sealed record ProgramLayout(IReadOnlyList<WovenFile> Woven, AppFiles? App)
+{
+    private const string FileName = "layout.json";
+
+    public static ProgramLayout Load(string folder) => Json.Read<ProgramLayout>(File.ReadAllText(Path.Combine(folder, FileName)));
+
+    public void Save(string folder) => File.WriteAllText(Path.Combine(folder, FileName), Json.Write(this));
+}
+
+internal sealed record WovenFile(string Name, string Path);
+
+/// <summary>A built application, as .NET's own host would see it.</summary>
+/// <param name="Settings">The <c>configProperties</c> of its runtimeconfig.json.</param>
+internal sealed record AppFiles(string Assembly, Dictionary<string, string> Managed, string[] Native, Dictionary<string, string> Settings);

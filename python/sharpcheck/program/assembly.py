@@ -1,0 +1,100 @@
+"""Makes an assembly that has already been built ready to run, with the dependencies that its build brings."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from sharpcheck.bridge import files
+from sharpcheck.errors import UsageError
+from sharpcheck.options import Options, StrPath
+from sharpcheck.program import compiler, toolchain
+from sharpcheck.program.built import Built
+from sharpcheck.program.dependencies import Dependencies, dependencies_of
+from sharpcheck.system import libraries
+
+
+@dataclass(frozen=True)
+class Facts:
+    name: str
+    has_entry_point: bool
+    is_reference_only: bool
+    framework: str | None
+    references: list[str]
+
+
+def facts_of(dll: StrPath) -> Facts:
+    if not Path(dll).is_file():
+        raise UsageError(f"there is no file {dll}. Check the path, or build the project first.")
+    return Facts(**compiler.ask("Assemblies.AssemblyInspector", str(Path(dll).absolute())))
+
+
+def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool = False) -> Built:
+    """It may be a library. The result stays valid for as long as `folder` exists and `fingerprint` is the same.
+
+    Source files under the current folder are named relative to it, unless `absolute_names` is set.
+    """
+    path, facts = _absolute(dll), facts_of(dll)
+    _require_runnable(dll, facts)
+    found = dependencies_of(path)
+    found.managed[facts.name] = path
+    found.managed |= {Path(each).stem: files.find_reference(Path(each)) for each in options.references}
+    torchsharp = _torchsharp(found, options)
+    version = toolchain.version_of(torchsharp)
+    request = {
+        "app": {
+            "assembly": str(path),
+            "managed": {name: str(file) for name, file in found.managed.items()},
+            "native": [str(file) for file in found.native.values()],
+            "settings": found.settings,
+        },
+        "own": sorted(found.managed.keys() - found.packaged),
+        "torchsharp": str(torchsharp.assembly),
+        "tapped": options.oracle,
+        "relative_to": None if absolute_names else str(Path.cwd()),
+        "folder": str(folder),
+    }
+    answer = compiler.ask("Assemblies.AssemblyBuilder", request)
+    _link_neighbours(path.parent, folder / "app")
+    return Built(os.fspath(dll), folder, torchsharp, version, sources=answer["sources"])
+
+
+def fingerprint(dll: StrPath) -> tuple[object, ...]:
+    """It changes when the assembly, or one beside it, is built again."""
+    stats = ((path.name, path.stat()) for path in sorted(_absolute(dll).parent.glob("*.dll")))
+    return tuple((name, stat.st_mtime_ns, stat.st_size) for name, stat in stats)
+
+
+def _absolute(path: StrPath) -> Path:
+    """Without following links, as .NET reads paths."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def _require_runnable(dll: StrPath, facts: Facts) -> None:
+    if facts.is_reference_only:
+        raise UsageError(f"{dll} is a reference assembly, which holds no code. Give the one under bin.")
+    if (facts.framework or "").startswith(".NETFramework"):
+        raise UsageError(f"{dll} is built for the .NET Framework. Build it for net8.0 or later.")
+
+
+def _torchsharp(found: Dependencies, options: Options) -> files.TorchSharpFiles:
+    chosen = toolchain.chosen_torchsharp(options)
+    if options.torchsharp is not None:
+        return chosen
+    if "TorchSharp" in found.managed:
+        native = found.native.get(libraries.file_name("LibTorchSharp"))
+        beside = files.find_torchsharp(found.managed["TorchSharp"])
+        return files.TorchSharpFiles(beside.assembly, native or beside.native)
+    wanted = found.missing.get("TorchSharp", "").partition("/")[2]
+    if wanted and wanted != toolchain.version_of(chosen).version:
+        raise UsageError(
+            f"the program needs TorchSharp {wanted}, which is neither beside it nor in NuGet's cache. "
+            "Run `dotnet restore` on its project, or name a build with --torchsharp."
+        )
+    return chosen
+
+
+def _link_neighbours(original: Path, woven: Path) -> None:
+    """Code that is not woven sees where a woven assembly really is, and may look for files beside it."""
+    for path in original.iterdir():
+        if not (woven / path.name).exists() and not path.match(libraries.file_name("*")):
+            (woven / path.name).symlink_to(path)
