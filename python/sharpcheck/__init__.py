@@ -18,6 +18,7 @@ from sharpcheck.report.model import (
     Repair,
     Verdict,
 )
+from sharpcheck.trace.replaying import replay_trace
 
 __version__ = "0.1.0"
 
@@ -43,5 +44,6 @@ __all__ = [
     "UsageError",
     "Verdict",
     "compare",
+    "replay_trace",
     "run",
 ]

@@ -21,6 +21,7 @@ def compare(
     strict: bool = False,
     baseline: StrPath | None = None,
     update_baseline: bool = False,
+    trace: StrPath | None = None,
 ) -> ProgramReport:
     """Run a C# program on TorchSharp, repeat each of its calls in PyTorch, and report where they part.
 
@@ -39,6 +40,7 @@ def compare(
         strict: Whether warnings make the verdict `differs`, and any unchecked call `unchecked`.
         baseline: A file of accepted findings. They go to the report's `accepted`, like those that comments accept.
         update_baseline: Whether to record what this run finds in the baseline first. It is created if need be.
+        trace: A file to save the run in, for `replay_trace`.
     """
     options = Options(
         arguments=arguments,
@@ -52,6 +54,7 @@ def compare(
         strict=strict,
         baseline=baseline,
         update_baseline=update_baseline,
+        trace=trace,
     )
     return _only_report(path, options)
 

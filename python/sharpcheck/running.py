@@ -12,6 +12,7 @@ from sharpcheck.program import building, toolchain
 from sharpcheck.program.built import Built, RefusedError
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.review import Review
+from sharpcheck.trace.saving import run_recorded
 from sharpcheck.worker import forks, verdict
 from sharpcheck.worker.job import Job
 from sharpcheck.worker.parent import run_job
@@ -20,8 +21,9 @@ from sharpcheck.worker.parent import run_job
 def reports_of(path: StrPath, options: Options) -> Iterator[ProgramReport]:
     """Whatever is wrong with the program is in a report. Only a wrong option raises."""
     review = Review(options)
+    run = run_job if options.trace is None else run_recorded
     with built(path, options) as program:
-        yield program if isinstance(program, ProgramReport) else review(run_job(Job(program, options)))
+        yield program if isinstance(program, ProgramReport) else review(run(Job(program, options)))
 
 
 @contextmanager

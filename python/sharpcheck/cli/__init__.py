@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from sharpcheck.cli import coverage, doctor, explain, programs
+from sharpcheck.cli import coverage, doctor, explain, programs, replay
 from sharpcheck.cli.arguments import parse
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.report.model import Verdict
@@ -15,6 +15,7 @@ _INTERRUPTED = 130
 _COMMANDS = {
     "compare": programs.main,
     "run": programs.main,
+    "replay": replay.main,
     "explain": explain.main,
     "coverage": coverage.main,
     "doctor": doctor.main,

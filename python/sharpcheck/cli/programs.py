@@ -3,14 +3,17 @@
 import argparse
 
 from sharpcheck.cli.printing import Printer
+from sharpcheck.errors import UsageError
 from sharpcheck.options import Options
 from sharpcheck.running import reports_of
 
-_COMPARE_ONLY = ("steps", "strict", "baseline", "update_baseline")
+_COMPARE_ONLY = ("steps", "strict", "baseline", "update_baseline", "trace")
 
 
 def main(given: argparse.Namespace) -> int:
     has_oracle = given.command == "compare"
+    if has_oracle and given.trace is not None and len(given.programs) > 1:
+        raise UsageError("a trace holds one run. Give --trace one program at a time.")
     printer = Printer(given.format, given.output, beside_program=has_oracle)
     options = Options(
         oracle=has_oracle,

@@ -36,7 +36,7 @@ class Calls:
 @dataclass(frozen=True)
 class Devices:
     kind: str
-    """`virtual` or `real`."""
+    """`virtual` or `real`. In a replay, also `cpu` or `xla`."""
     count: int
 
 

@@ -121,7 +121,9 @@ def _summary(report: ProgramReport) -> str:
     if report.accepted_unchecked:
         parts.append(f"{sum(each.found.count for each in report.accepted_unchecked)} accepted unchecked")
     if report.devices and report.verdict is not Verdict.REFUSED:
-        parts.append(f"on {_count(report.devices.count, f'{report.devices.kind} GPU')}")
+        kind, count = report.devices.kind, report.devices.count
+        noun = "XLA device" if kind == "xla" else f"{kind} GPU"
+        parts.append("on the CPU" if kind == "cpu" else f"on {_count(count, noun)}")
     if report.stopped_after:
         parts.append(f"stopped after {_count(report.stopped_after, 'step')}")
     reason = f" {report.message}" if report.message and not report.problems else ""

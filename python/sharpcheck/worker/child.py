@@ -11,7 +11,6 @@ from sharpcheck import devices
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import DeviceChoice
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
-from sharpcheck.system import processes
 from sharpcheck.worker import verdict
 from sharpcheck.worker.exchange import Exchange
 
@@ -35,12 +34,7 @@ def main(folder: Path, failure: Exception | None) -> NoReturn:
     try:
         if failure is not None:
             raise failure
-        os.chdir(job.directory)
-        os.environ.clear()
-        os.environ.update(job.environment | processes.DOTNET_SETTINGS)
-        from sharpcheck.worker.execution import execute
-
-        execute(job, exchange)
+        job.execute(exchange)
     except UsageError as error:
         outcome, message = Verdict.REFUSED, str(error)
     except InstallationError as error:
@@ -52,6 +46,6 @@ def main(folder: Path, failure: Exception | None) -> NoReturn:
             Verdict.BROKEN,
             f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc()}",
         )
-    report = verdict.with_problems(ProgramReport(job.built.program, outcome), outcome, [Problem(message.rstrip())])
+    report = verdict.with_problems(ProgramReport(job.program, outcome), outcome, [Problem(message.rstrip())])
     exchange.write_report(report, final=True)
     os._exit(0)

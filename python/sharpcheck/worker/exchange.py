@@ -12,7 +12,7 @@ from pathlib import Path
 from sharpcheck.findings import Finding
 from sharpcheck.report import json_form
 from sharpcheck.report.model import Calls, ProgramReport
-from sharpcheck.worker.job import Job
+from sharpcheck.worker.job import Task
 
 _PROGRESS = struct.Struct("4q")
 _FILE = struct.Struct("1024s")
@@ -33,13 +33,13 @@ class Exchange:
         self._progress: mmap.mmap | None = None
         self._file = ""
 
-    def write_job(self, job: Job) -> None:
+    def write_job(self, job: Task) -> None:
         # Only this process writes the file, in a folder that is closed to other users.
         (self._folder / "job").write_bytes(pickle.dumps(job))
         (self._folder / "progress").write_bytes(bytes(_PROGRESS.size + _FILE.size))
 
-    def read_job(self) -> Job:
-        job: Job = pickle.loads((self._folder / "job").read_bytes())
+    def read_job(self) -> Task:
+        job: Task = pickle.loads((self._folder / "job").read_bytes())
         return job
 
     def write_progress(self, source: str, line: int, column: int, seen: int, compared: int) -> None:

@@ -63,6 +63,10 @@ class Judge:
             report = replace(self._so_far(), stopped_after=ending.stopped_after)
             self._leave(verdict.concluded(report, oracle=self._options.oracle, problem=problem))
 
+    def abort(self, problem: Problem) -> NoReturn:
+        """For a saved run that crashed, or was stopped."""
+        self._leave(verdict.concluded(self._so_far(), oracle=True, problem=problem))
+
     def _is_past_last_step(self, event: events.Event) -> bool:
         """When the next step begins, so that all which belongs to the last one has been done."""
         most, steps = self._options.steps, self._lockstep.steps

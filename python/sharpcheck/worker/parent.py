@@ -15,13 +15,17 @@ from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.system import processes
 from sharpcheck.worker import forks, verdict
 from sharpcheck.worker.exchange import Exchange
-from sharpcheck.worker.job import Job
+from sharpcheck.worker.job import Job, Task
 
 _GLANCE_SECONDS = 0.1
 
 
 def run_job(job: Job) -> ProgramReport:
     """The report as the worker made it, before the catalogue and the user's acceptances. Threads may call it."""
+    return replace(run_task(job), sources=job.built.sources, repairs=job.built.repairs)
+
+
+def run_task(job: Task) -> ProgramReport:
     options = job.options
     with scratch.folder() as folder, tempfile.TemporaryFile(dir=folder) as captured:
         exchange = Exchange(folder)
@@ -35,7 +39,7 @@ def run_job(job: Job) -> ProgramReport:
         captured.seek(0)
         output = captured.read().decode(errors="replace") if options.output == "capture" else None
         report = _collect(job, exchange, exit_code)
-    return replace(report, sources=job.built.sources, repairs=job.built.repairs, output=output)
+    return replace(report, output=output)
 
 
 @contextmanager
@@ -58,8 +62,8 @@ def _wait(worker: forks.Worker, timeout: float | None) -> int | None:
     return worker.exit_code
 
 
-def _collect(job: Job, exchange: Exchange, exit_code: int | None) -> ProgramReport:
-    program = job.built.program
+def _collect(job: Task, exchange: Exchange, exit_code: int | None) -> ProgramReport:
+    program = job.program
     report, final = exchange.read_report() or (None, False)
     if report is not None and final:
         return report
