@@ -137,6 +137,22 @@ def test_sarif_names_files_by_uri(tmp_path, monkeypatch):
     assert outside == (tmp_path.parent / "other.cs").as_uri()
 
 
+def test_a_suite_names_its_tests_and_each_file():
+    report = report_with("x", "Tests.csproj")
+    report = replace(
+        report,
+        test="Moves.Hop(gpus: 2)",
+        findings=(replace(report.findings[0], file="a.cs", cause_file="b.cs"),),
+        unchecked=(replace(report.unchecked[0], file="c.cs"),),
+        problems=(replace(report.problems[0], file="d.cs"),),
+    )
+    assert junit_suite(report)[0].attrib == {"classname": "Tests.csproj", "name": "Moves.Hop(gpus: 2)"}
+    finding, unchecked, problem, *_ = sarif_run(report)["results"]
+    locations = finding["locations"] + finding["relatedLocations"] + unchecked["locations"] + problem["locations"]
+    assert [Path(place_of(each)[0]).name for each in locations] == ["a.cs", "b.cs", "c.cs", "d.cs"]
+    assert finding["properties"] == {"program": "Tests.csproj", "test": "Moves.Hop(gpus: 2)"}
+
+
 def test_markup_stays_text():
     text = ']]></failure><x a="1"/>&amp; [click](https://example.com) {0} größe'
     failure = junit_suite(report_with(text)).find("testcase/failure")
@@ -148,7 +164,7 @@ def test_markup_stays_text():
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
 @given(st.text(st.sampled_from("\0\x0b\x1b\r\n\x85\u202e\ud800\udfff\ufffe\uffff<&\"'\U0001f600a")))
 def test_any_text_gives_valid_documents(text):
-    report = replace(report_with(text), source=text)
+    report = replace(report_with(text), sources={"a.cs": text})
     assert junit_suite(report).get("failures") == "1"
     for result in sarif_run(report)["results"]:
         assert not set(result["message"]["text"]) & set("\0\x1b\r\u202e\ud800")

@@ -4,6 +4,7 @@ import argparse
 import json
 import subprocess
 
+from sharpcheck.installation import REINSTALL
 from sharpcheck.report.model import Verdict
 from sharpcheck.report.text import printable
 from sharpcheck.system import processes
@@ -24,8 +25,7 @@ def main(options: argparse.Namespace) -> int:
         processes.stop(process)
     rows = [json.loads(line) for line in output.decode(errors="replace").splitlines() if line.startswith('["')]
     if process.returncode:
-        advice = "Run `pixi clean` and `pixi run build` to make the environment and the libraries anew."
-        rows.append(["Checks", False, f"stopped with {processes.describe_exit(process.returncode)}. {advice}"])
+        rows.append(["Checks", False, f"stopped with {processes.describe_exit(process.returncode)}. {REINSTALL}"])
     for name, is_fine, text in rows:
         print(f"{'ok   ' if is_fine else 'WRONG'}  {name:<14} {printable(text)}")
     wrong = sum(not is_fine for _, is_fine, _ in rows)

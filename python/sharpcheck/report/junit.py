@@ -1,4 +1,4 @@
-"""The report as JUnit XML, with one test case for each program."""
+"""The report as JUnit XML, with one test case for each program, or for each test of a suite."""
 
 import re
 from collections.abc import Sequence
@@ -24,11 +24,12 @@ def render(reports: Sequence[ProgramReport]) -> str:
     SubElement(root, "testsuite", counts).extend(cases)
     ElementTree.indent(root)
     # In ASCII, the document is right whatever the encoding of the stream that it is written to.
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, encoding="us-ascii").decode()
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root).decode()
 
 
 def _case(report: ProgramReport) -> Element:
-    case = Element("testcase", classname="sharpcheck", name=_line(report.program))
+    group, name = (report.program, report.test) if report.test else ("sharpcheck", report.program)
+    case = Element("testcase", classname=_line(group), name=_line(name))
     text = _lines(str(report))
     if report.exit_code:
         # A run that was not checked is an error: as a skipped test, it would leave the build green.

@@ -92,7 +92,8 @@ def _results(report: ProgramReport, places: _Places) -> Iterator[Json]:
         *(_finding(each.found, places) | _suppressed(each.by) for each in report.accepted),
         *(_unchecked(each.found, report, places) | _suppressed(each.by) for each in report.accepted_unchecked),
     ]
-    return (result | {"properties": {"program": printable(report.program)}} for result in results)
+    names = {"program": printable(report.program)} | ({"test": printable(report.test)} if report.test else {})
+    return (result | {"properties": names} for result in results)
 
 
 def _finding(finding: Finding, places: _Places) -> Json:
@@ -105,13 +106,13 @@ def _finding(finding: Finding, places: _Places) -> Json:
     place = places.at(finding.file, finding.line, finding.column)
     result = _result(finding.code.value, finding.severity.value, lines, place)
     if finding.cause_line:
-        cause = places.at(finding.file, finding.cause_line)
+        cause = places.at(finding.cause_file or finding.file, finding.cause_line)
         result["relatedLocations"] = [cause | {"message": _message(["This line led to it."])}]
     return result | {"occurrenceCount": finding.occurrences}
 
 
 def _unchecked(unchecked: Unchecked, report: ProgramReport, places: _Places) -> Json:
-    place = places.at(report.program, unchecked.line, unchecked.column)
+    place = places.at(unchecked.file or report.program, unchecked.line, unchecked.column)
     level = "warning" if unchecked.essential else "note"
     result = _result(Verdict.UNCHECKED.value, level, [f"{unchecked.call} was not compared: {unchecked.reason}"], place)
     return result | {"occurrenceCount": unchecked.count}
@@ -121,7 +122,7 @@ def _ending(report: ProgramReport, places: _Places) -> Iterator[Json]:
     rule = (report.verdict if report.verdict in _VERDICT_RULES else Verdict.FAILED).value
     for problem in report.problems:
         text = f"{problem.code}: {problem.message}" if problem.code else problem.message
-        place = places.at(report.program, problem.line, problem.column)
+        place = places.at(problem.file or report.program, problem.line, problem.column)
         yield _result(rule, "error", [*text.split("\n"), *problem.notes], place)
     if report.verdict in _VERDICT_RULES and not report.problems:
         yield _result(rule, "error", [report.message or _VERDICT_RULES[report.verdict]], places.at(report.program))

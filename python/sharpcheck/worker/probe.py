@@ -12,6 +12,7 @@ from pathlib import Path
 from sharpcheck import devices
 from sharpcheck.bridge import files
 from sharpcheck.errors import InstallationError, SharpcheckError
+from sharpcheck.installation import REINSTALL
 from sharpcheck.system import processes
 
 
@@ -26,7 +27,7 @@ def _checking(name: str) -> Iterator[None]:
     except SharpcheckError as error:
         _show(name, " ".join(str(error).split("\n")), is_fine=False)
     except (ImportError, OSError) as error:
-        _show(name, f"{error}. Run `pixi install` and `pixi run build`.", is_fine=False)
+        _show(name, f"{error}. {REINSTALL}", is_fine=False)
 
 
 def probe(device_choice: str, torchsharp: Path | None) -> None:

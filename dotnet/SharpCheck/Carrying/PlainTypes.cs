@@ -1,0 +1,55 @@
+using System.Collections.ObjectModel;
+using System.Reflection;
+using System.Runtime.CompilerServices;
+
+namespace SharpCheck.Carrying;
+
+/// <summary>Which objects mean the same in another process, which may run another version of .NET.</summary>
+internal static class PlainTypes
+{
+    private const BindingFlags Own = BindingFlags.Instance | BindingFlags.Public | BindingFlags.NonPublic | BindingFlags.DeclaredOnly;
+    private static readonly string? FrameworkFolder = Path.GetDirectoryName(typeof(object).Assembly.Location);
+
+    private static readonly Type[] Collections =
+        [typeof(List<>), typeof(LinkedList<>), typeof(HashSet<>), typeof(SortedSet<>), typeof(Dictionary<,>), typeof(SortedDictionary<,>)];
+
+    public static IEnumerable<Type> Lineage(Type? type)
+    {
+        for (; type is not null; type = type.BaseType)
+        {
+            yield return type;
+        }
+    }
+
+    public static IEnumerable<FieldInfo> FieldsOf(Type type) => Lineage(type).SelectMany(each => each.GetFields(Own));
+
+    public static bool IsNumber(Type type) => type.IsPrimitive && type != typeof(nint) && type != typeof(nuint);
+
+    public static bool IsTorchSharps(Type type) => Lineage(type).Any(each => each.Assembly.GetName().Name == "TorchSharp");
+
+    /// <summary>Whether a new one with the same items added is the same.</summary>
+    public static bool IsCollection(object value)
+    {
+        var type = value.GetType();
+        return type.IsGenericType && Collections.Contains(type.GetGenericTypeDefinition())
+            && (type.GetProperty("Comparer") is not { } comparer || Equals(comparer.GetValue(value), comparer.GetValue(Activator.CreateInstance(type))));
+    }
+
+    /// <summary>Whether a copy of its fields is the same, provided that they can be copied.</summary>
+    public static bool IsItsFields(Type type)
+    {
+        if (type.IsValueType)
+        {
+            // A buffer shows only its first element as a field.
+            return !type.IsPrimitive && !type.IsDefined(typeof(InlineArrayAttribute)) && !type.IsDefined(typeof(UnsafeValueTypeAttribute));
+        }
+        if (IsTorchSharps(type))
+        {
+            return type.FullName == "TorchSharp.torch+Device";
+        }
+        return Lineage(type).All(each => each == typeof(object) || !IsFrameworks(each) || each.IsAssignableTo(typeof(ITuple))
+            || (each.IsGenericType && each.GetGenericTypeDefinition() == typeof(ReadOnlyCollection<>)));
+    }
+
+    private static bool IsFrameworks(Type type) => type.Assembly.IsDynamic || Path.GetDirectoryName(type.Assembly.Location) == FrameworkFolder;
+}

@@ -1,0 +1,26 @@
+namespace SharpCheck;
+
+/// <summary>How <see cref="Oracle"/> runs and judges code.</summary>
+public sealed record OracleOptions
+{
+    /// <summary>How many virtual GPUs there are, from 0 to 64. The default is 8.</summary>
+    public int? Devices { get; init; }
+
+    /// <summary>Whether to use the machine's own GPUs, in place of virtual ones.</summary>
+    public bool RealDevices { get; init; }
+
+    /// <summary>Runs the code in this many processes, on torch.distributed.</summary>
+    public int? Ranks { get; init; }
+
+    /// <summary>Whether warnings and unchecked calls fail the comparison.</summary>
+    public bool Strict { get; init; }
+
+    /// <summary>What is accepted wherever it is found: codes such as <c>SC2001</c>, ids of known differences, or <c>unchecked</c>.</summary>
+    public IReadOnlyList<string> Accept { get; init; } = [];
+
+    /// <summary>The time after which the code is stopped. There is no limit by default.</summary>
+    public TimeSpan? Timeout { get; init; }
+
+    /// <summary>The command-line arguments of a program that is given by its path.</summary>
+    public IReadOnlyList<string> Arguments { get; init; } = [];
+}

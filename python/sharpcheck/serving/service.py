@@ -1,0 +1,98 @@
+"""Answers one request of `Oracle`: a lambda or a program, and the options to compare it with."""
+
+import json
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sharpcheck import running, scratch
+from sharpcheck.options import DEFAULT_DEVICES, Options
+from sharpcheck.program.built import Built, Entry
+from sharpcheck.report import json_form
+from sharpcheck.report.model import NoticeKind, ProgramReport
+from sharpcheck.review import Review
+from sharpcheck.serving import nesting
+from sharpcheck.serving.accepted_names import AcceptedNames
+from sharpcheck.worker.job import Job
+from sharpcheck.worker.parent import run_job
+
+type Json = dict[str, Any]
+
+
+class Service:
+    """Threads may share it."""
+
+    def __init__(self) -> None:
+        self._outer = nesting.Outer.find()
+        self._building = threading.Lock()
+        self._kept: dict[str | None, Built] = {}
+        self._folders = ExitStack()
+        if self._outer is not None:
+            # The names of the outer program and its files start there.
+            os.chdir(self._outer.directory)
+
+    def compare(self, request: Json) -> Json:
+        options = self._options(request)
+        review, accepted = Review(options), AcceptedNames(request["accept"])
+        with self._built(request, options) as program, scratch.folder() as folder:
+            thrown = folder / "thrown.json"
+            if isinstance(program, ProgramReport):
+                report = program
+            else:
+                report = review(run_job(_job(request, program, options, thrown)))
+            report = accepted.applied(report, strict=options.strict)
+            if "body" in request:
+                # A comment elsewhere in the file is for another test.
+                notices = tuple(each for each in report.notices if each.kind is not NoticeKind.UNUSED_COMMENT)
+                report = replace(report, test=request["test"], notices=notices)
+            if self._outer is not None:
+                self._outer.tell(report)
+            return {
+                "report": json_form.to_json(report),
+                "text": str(report),
+                "output": report.output,
+                "thrown": json.loads(thrown.read_text(encoding="utf-8")) if thrown.exists() else None,
+            }
+
+    def _options(self, request: Json) -> Options:
+        devices = request["devices"]
+        if devices is None:
+            devices = DEFAULT_DEVICES if self._outer is None else self._outer.options.devices
+        return Options(devices=devices, **{name: request[name] for name in ("ranks", "strict", "timeout", "arguments")})
+
+    @contextmanager
+    def _built(self, request: Json, options: Options) -> Iterator[Built | ProgramReport]:
+        if "body" in request:
+            yield self._assembly(request["program"], options)
+        else:
+            with running.built(request["program"], options) as program:
+                yield program
+
+    def _assembly(self, path: str | None, options: Options) -> Built | ProgramReport:
+        """It is loaded in the caller, so it is woven once. With no path, it is the outer run's program."""
+        with self._building:
+            if path in self._kept:
+                return self._kept[path]
+            name = path
+            if name is None:
+                assert self._outer is not None, "only a program in a worker has no path"
+                if self._outer.options.oracle:
+                    return self._outer.built
+                name = self._outer.built.program
+                given = self._outer.options
+                options = replace(options, torchsharp=given.torchsharp, references=given.references)
+            program = self._folders.enter_context(running.built(name, options))
+            if isinstance(program, Built):
+                self._kept[path] = program
+            return program
+
+
+def _job(request: Json, program: Built, options: Options, thrown: Path) -> Job:
+    entry = None
+    if "body" in request:
+        entry = Entry("Running.BodyRunner", json.dumps({"body": request["body"], "thrown": str(thrown)}))
+    return Job(program, options, entry, directory=Path(request["directory"]), environment=request["environment"])
