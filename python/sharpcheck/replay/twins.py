@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from sharpcheck import events
+from sharpcheck.findings import Code
 from sharpcheck.replay import graph, spelling
 from sharpcheck.replay.coroutine import call_program
 from sharpcheck.replay.errors import Unmapped, UsesDisposed
@@ -31,7 +32,14 @@ class Twins:
         self.strangers = 0
         """How many tensors have turned up that no call was seen to make."""
         self.takes_draws = False
-        """The event shows draws from a stream that the twins' devices lack, so its values are taken, not compared."""
+        """The event shows draws from a stream that the twins' devices lack, so values that differ are only taken."""
+        self.took_draws = False
+
+    def excuses(self, code: Code) -> bool:
+        """Whether a mismatch of this kind can come from such draws."""
+        is_value = code in (Code.RESULT_VALUE, Code.STATE_VALUE)
+        self.took_draws |= self.takes_draws and is_value
+        return self.takes_draws and (is_value or code is Code.RANDOM_STREAM)
 
     def forget(self, freed: events.Freed) -> None:
         for tensor in freed.tensors:

@@ -43,6 +43,9 @@ class OnCpu(Relocation):
         self._has_named_gpu = True
         return super().stand_in(device)
 
+    def gpu_of(self, device: torch.device) -> torch.device | None:
+        return next((home for home in self.record.homes.values() if home.type == "cuda"), None)
+
     def as_recorded(self, device: torch.device) -> torch.device:
         if self._has_used_gpu or self._has_named_gpu:
             raise Unmapped("it asks for a device, and on the CPU the twin has none")
@@ -52,7 +55,6 @@ class OnCpu(Relocation):
         super().before(event)
         if not isinstance(event, events.Return) or (check := self.lockstep.open.get(event.call)) is None:
             return
-        self._site = check.site
         if event.error is not None and _ABOUT_DEVICES.search(event.error.message):
             check.abandon("it threw over its devices, and on the CPU the twin has none")
         if self.record.uses_gpu and not self._has_used_gpu:
@@ -88,7 +90,7 @@ class OnCpu(Relocation):
                 if isinstance(view, events.TensorView) and view.id in twins.tensors and path + name in wanted:
                     mismatches += self._misplaced(view, twins.tensors[view.id], wanted[path + name])
         if mismatches:
-            self.lockstep.log.record(Place(self._site, is_move=True), mismatches, None)
+            self.lockstep.log.record(Place(self.site, is_move=True), mismatches, None)
 
     def _misplaced(self, view: events.TensorView, twin: torch.Tensor, device: torch.device) -> list[Mismatch]:
         homes, notes = self.record.homes, notes_of(twin)

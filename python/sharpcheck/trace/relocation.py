@@ -19,6 +19,7 @@ from sharpcheck.replay.mapping import Effect, Rule
 from sharpcheck.trace.decoding import Record
 from sharpcheck.trace.format import TraceError
 from sharpcheck.trace.guard import GuardedAmbient
+from sharpcheck.trace.masks import Masks
 
 _GPU_NAME = re.compile(r"cuda(:[0-9]{1,2})?")
 
@@ -41,6 +42,7 @@ class Relocation(GuardedAmbient, Observer):
         self.gpus = list(gpus)
         self._on_gpu: set[int] = set()
         """The open calls that involve one."""
+        self._masks = Masks(self.gpu_of)
 
     def start(self, lockstep: Lockstep) -> None:
         self.lockstep = lockstep
@@ -48,6 +50,7 @@ class Relocation(GuardedAmbient, Observer):
     def expect(self, record: Record) -> None:
         """This one is checked next."""
         self.record = record
+        self._masks.follow(record.state.generators)
 
     def place(self, device: torch.device) -> torch.device:
         if device.type != "cuda":
@@ -78,16 +81,21 @@ class Relocation(GuardedAmbient, Observer):
         if self.record.uses_gpu:
             self._on_gpu.add(call)
         check, drawn = self.lockstep.open.get(call), self.record.state.generators
-        if check is None or check.effect is Effect.SEED or isinstance(event, events.Exit):
+        if check is None:
+            return
+        self.site = check.site
+        if check.effect is Effect.SEED or isinstance(event, events.Exit):
             return
         # TorchSharp draws some weights on the CPU, and then moves them.
         if any(device.type != "cpu" for device in drawn) or (drawn and call in self._on_gpu):
             self.lockstep.twins.takes_draws = True
-            reason = "its random values were taken from the trace, since these devices draw others"
-            self.lockstep.log.list_unchecked(check.site, reason, essential=False)
 
     def after(self, event: events.Event) -> None:
-        self.lockstep.twins.takes_draws = False
+        twins = self.lockstep.twins
+        if twins.took_draws:
+            reason = "its random values were taken from the trace, since these devices draw others"
+            self.lockstep.log.list_unchecked(self.site, reason, essential=False)
+        twins.takes_draws = twins.took_draws = False
         if isinstance(event, events.Return):
             self._on_gpu.discard(event.call)
 
@@ -103,7 +111,14 @@ class Relocation(GuardedAmbient, Observer):
             raise Unmapped("these devices do not pin memory as the run's GPUs did")
         if (kind, name) == ("torch.Generator", ".ctor") and torch.device(call["device"] or "cpu").type == "xla":
             raise Unmapped("XLA has no generators that a program can make")
-        return super().run(rule, call)
+        if not self.record.uses_gpu:
+            return super().run(rule, call)
+        with self._masks:
+            return super().run(rule, call)
+
+    def gpu_of(self, device: torch.device) -> torch.device | None:
+        """The run's GPU that a twin on this device stands for."""
+        return self.as_recorded(device) if device in self.gpus else None
 
     def as_recorded(self, device: torch.device) -> torch.device:
         return torch.device("cuda", self.gpus.index(device)) if device in self.gpus else device
