@@ -1,4 +1,5 @@
 using System.Reflection;
+using System.Runtime.Loader;
 using System.Text.Json.Nodes;
 using SharpCheck.Carrying;
 
@@ -10,7 +11,11 @@ internal static class BodyRunner
     public static void Run(Assembly program, string request)
     {
         var fields = JsonNode.Parse(request)!;
-        var body = BodyReader.Unpack(Convert.FromBase64String((string)fields["body"]!));
+        Delegate body;
+        using (AssemblyLoadContext.EnterContextualReflection(program))
+        {
+            body = BodyReader.Unpack(Convert.FromBase64String((string)fields["body"]!));
+        }
         try
         {
             foreach (var part in body.GetInvocationList())

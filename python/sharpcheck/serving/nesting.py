@@ -1,7 +1,7 @@
 """`Oracle.Compare` in a program that is itself running in a worker.
 
 The body gets a worker of its own, so that its options hold and it throws as it does anywhere else. The two runs meet in
-the outer one's folder: the inner learns there which program it is in, and leaves its report for the outer to take in.
+a folder: the inner learns there which program it is in, and leaves its report for the outer to take in.
 """
 
 from __future__ import annotations
@@ -10,10 +10,11 @@ import os
 import pickle
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sharpcheck import atomic
+from sharpcheck import atomic, scratch
 from sharpcheck.options import Options
 from sharpcheck.program.built import Built
 from sharpcheck.report.model import Calls, ProgramReport, Verdict
@@ -43,17 +44,21 @@ class Outer:
         atomic.write(self.folder / f"{time.monotonic_ns():020}.inner", pickle.dumps(replace(report, output=None)))
 
 
-def prepared(job: Job, folder: Path) -> Job:
-    """The job, with what its program needs to call `Oracle`. `folder` is closed to other users, and outlives it."""
-    (folder / "outer").write_bytes(pickle.dumps(Outer(job.built, job.options, Path.cwd(), folder)))
-    return replace(job, environment=job.environment | {_FOLDER: str(folder), "SHARPCHECK_PYTHON": sys.executable})
-
-
-def merged(report: ProgramReport, job: Job, folder: Path) -> ProgramReport:
-    """What was found inside counts for the program, even if it caught the exception."""
-    inner: list[ProgramReport] = [pickle.loads(path.read_bytes()) for path in sorted(folder.glob("*.inner"))]
+def with_inner_runs(job: Job, run: Callable[[Job], ProgramReport]) -> ProgramReport:
+    """Run the job, with what its program needs to call `Oracle`."""
+    # The folder is closed to other users, so its pickles are our own.
+    with scratch.folder() as folder:
+        (folder / "outer").write_bytes(pickle.dumps(Outer(job.built, job.options, Path.cwd(), folder)))
+        environment = job.environment | {_FOLDER: str(folder), "SHARPCHECK_PYTHON": sys.executable}
+        report = run(replace(job, environment=environment))
+        inner = [pickle.loads(path.read_bytes()) for path in sorted(folder.glob("*.inner"))]
     if not inner or not job.options.oracle or report.verdict in (Verdict.REFUSED, Verdict.BROKEN):
         return report
+    return _merged(report, inner)
+
+
+def _merged(report: ProgramReport, inner: list[ProgramReport]) -> ProgramReport:
+    """What was found inside counts for the program, even if it caught the exception."""
     for each in inner:
         # The outer review reads the comments again, and would call these unused.
         findings = [*each.findings, *(it.found for it in each.accepted if it.by.kind == "comment")]

@@ -10,13 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from sharpcheck import running, scratch
+from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import DEFAULT_DEVICES, Options
-from sharpcheck.program.built import Built, Entry
+from sharpcheck.program import assembly
+from sharpcheck.program.built import Built, Entry, RefusedError
 from sharpcheck.report import json_form
 from sharpcheck.report.model import NoticeKind, ProgramReport
 from sharpcheck.review import Review
 from sharpcheck.serving import nesting
 from sharpcheck.serving.accepted_names import AcceptedNames
+from sharpcheck.worker import forks
 from sharpcheck.worker.job import Job
 from sharpcheck.worker.parent import run_job
 
@@ -29,7 +32,7 @@ class Service:
     def __init__(self) -> None:
         self._outer = nesting.Outer.find()
         self._building = threading.Lock()
-        self._kept: dict[str | None, Built] = {}
+        self._kept: dict[str | None, Built | ProgramReport] = {}
         self._folders = ExitStack()
         if self._outer is not None:
             # The names of the outer program and its files start there.
@@ -75,20 +78,25 @@ class Service:
     def _assembly(self, path: str | None, options: Options) -> Built | ProgramReport:
         """It is loaded in the caller, so it is woven once. With no path, it is the outer run's program."""
         with self._building:
-            if path in self._kept:
-                return self._kept[path]
-            name = path
-            if name is None:
-                assert self._outer is not None, "only a program in a worker has no path"
-                if self._outer.options.oracle:
-                    return self._outer.built
-                name = self._outer.built.program
-                given = self._outer.options
-                options = replace(options, torchsharp=given.torchsharp, references=given.references)
-            program = self._folders.enter_context(running.built(name, options))
-            if isinstance(program, Built):
-                self._kept[path] = program
-            return program
+            if path not in self._kept:
+                self._kept[path] = self._outer_program(options) if path is None else self._woven(path, options)
+            return self._kept[path]
+
+    def _woven(self, path: str, options: Options) -> Built | ProgramReport:
+        forks.warm_up(options.devices)
+        try:
+            return assembly.build(path, options, self._folders.enter_context(scratch.folder()), absolute_names=True)
+        except (RefusedError, UsageError, InstallationError) as error:
+            return running.report_of(path, error)
+
+    def _outer_program(self, options: Options) -> Built | ProgramReport:
+        assert self._outer is not None, "only a program in a worker has no path"
+        built, given = self._outer.built, self._outer.options
+        if given.oracle:
+            return built
+        # It was built for `sharpcheck run`, and reports no calls.
+        options = replace(options, torchsharp=given.torchsharp, references=given.references)
+        return self._folders.enter_context(running.built(built.program, options))
 
 
 def _job(request: Json, program: Built, options: Options, thrown: Path) -> Job:
