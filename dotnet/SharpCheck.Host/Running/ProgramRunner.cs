@@ -1,6 +1,5 @@
 using System.Diagnostics;
 using System.Reflection;
-using System.Runtime.Loader;
 using SharpCheck.Host.Tapping;
 using SharpCheck.Host.Weaving;
 
@@ -21,16 +20,10 @@ internal static class ProgramRunner
     /// <summary>Runs the program. <paramref name="ended"/> is called however it ends, and must leave the process.</summary>
     public static void Run(WovenProgram woven, string[] arguments, Entry? entry, Action<Ending> ended)
     {
-        var context = AssemblyLoadContext.Default;
-        foreach (var library in woven.Libraries)
-        {
-            Callbacks.AddWoven(context.LoadFromStream(new MemoryStream(library)));
-        }
-        var program = context.LoadFromStream(new MemoryStream(woven.Image.Assembly), new MemoryStream(woven.Image.Symbols));
-        Callbacks.AddWoven(program);
+        var program = ProgramLoader.LoadProgram(woven.Folder, arguments);
         Assembly.SetEntryAssembly(program);
         AppDomain.CurrentDomain.ProcessExit += (_, _) => End(new(Environment.ExitCode, null));
-        AppDomain.CurrentDomain.UnhandledException += (_, unhandled) => End(Describe((Exception)unhandled.ExceptionObject, program));
+        AppDomain.CurrentDomain.UnhandledException += (_, unhandled) => End(Describe((Exception)unhandled.ExceptionObject));
 
         // A thread that Python made would be a background thread, and so would every thread that the program starts.
         var main = new Thread(() => End(Invoke(program, arguments, entry)), MainStackBytes) { IsBackground = false };
@@ -57,11 +50,11 @@ internal static class ProgramRunner
         }
         catch (Exception error)
         {
-            return Describe(error, program);
+            return Describe(error);
         }
     }
 
-    private static Ending Describe(Exception error, Assembly program)
+    private static Ending Describe(Exception error)
     {
         // Tasks and static constructors wrap the exception that tells what happened.
         while (error is AggregateException or TypeInitializationException or TargetInvocationException && error.InnerException is { } inner)
@@ -69,7 +62,7 @@ internal static class ProgramRunner
             error = inner;
         }
         var frame = new StackTrace(error, fNeedFileInfo: true).GetFrames()
-            .FirstOrDefault(frame => frame.GetFileLineNumber() > 0 && frame.GetMethod()?.Module.Assembly == program);
+            .FirstOrDefault(frame => frame.GetFileLineNumber() > 0 && frame.GetMethod() is { } method && Callbacks.IsWoven(method.Module.Assembly));
         return new(1, new(ObjectIds.Of(error), error.GetType().Name, error.Message, frame?.GetFileName(), frame?.GetFileLineNumber(), frame?.GetFileColumnNumber()));
     }
 }
