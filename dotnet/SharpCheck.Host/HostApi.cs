@@ -18,11 +18,17 @@ public static class HostApi
     /// <summary>How many GPUs TorchSharp sees. It is also the first call through its native library.</summary>
     public static int DeviceCount() => TorchSharp.torch.cuda.device_count();
 
+    public static void Join(int rank, int localRank, int worldSize, Func<string, Func<string?>?, string?> serve) =>
+        DistributedJob.Current = new(rank, localRank, worldSize, serve);
+
+    public static string Position() => $"{Stacks.Anchor.File}\n{Stacks.Anchor.Line}\n{Stacks.Anchor.Column}";
+
     /// <summary>Runs the program in a folder. The listener returns whether it wants the call stack of its event.</summary>
-    public static void Run(string folder, string[] arguments, string? entry, string? request, Func<string, bool> listener, Action<string> ended)
+    public static void Run(string folder, string[] arguments, string? entry, string? request, Func<string, bool>? listener, Action<string> ended)
     {
         var program = WovenProgram.Load(folder);
         Tap.Start(program.Sites, listener);
+        DistributedJob.Tracer = new DistributedTracer();
         ProgramRunner.Run(program, arguments, entry is null ? null : new(entry, request!), ending => ended(Json.Write(ending)));
     }
 }

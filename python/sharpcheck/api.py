@@ -12,6 +12,7 @@ def compare(
     *,
     arguments: Sequence[str] = (),
     devices: DeviceChoice = DEFAULT_DEVICES,
+    ranks: int | None = None,
     torchsharp: StrPath | None = None,
     references: Sequence[StrPath] = (),
     timeout: float | None = None,
@@ -31,6 +32,7 @@ def compare(
         path: The .cs file.
         arguments: Given to the program.
         devices: How many virtual GPUs it gets, or "real" for the machine's own.
+        ranks: Run it in this many processes, which SharpCheck.Distributed joins.
         torchsharp: A TorchSharp.dll, or a folder that holds one, to use in place of NuGet's.
         references: Other assemblies that it uses. Those that are built on TorchSharp are traced like its own code.
         timeout: Seconds after which it is stopped.
@@ -45,6 +47,7 @@ def compare(
     options = Options(
         arguments=arguments,
         devices=devices,
+        ranks=ranks,
         torchsharp=torchsharp,
         references=references,
         timeout=timeout,
@@ -64,6 +67,7 @@ def run(
     *,
     arguments: Sequence[str] = (),
     devices: DeviceChoice = DEFAULT_DEVICES,
+    ranks: int | None = None,
     torchsharp: StrPath | None = None,
     references: Sequence[StrPath] = (),
     timeout: float | None = None,
@@ -74,6 +78,7 @@ def run(
         oracle=False,
         arguments=arguments,
         devices=devices,
+        ranks=ranks,
         torchsharp=torchsharp,
         references=references,
         timeout=timeout,

@@ -66,7 +66,8 @@ class Site:
             return "indexing"
         if self.name.startswith("op_"):
             return f"operator {self.name[3:]}"
-        return self.name[4:] if self.name.startswith(("get_", "set_")) and self.has_receiver else f"{self.name}()"
+        is_property = self.name.startswith(("get_", "set_")) and self.has_receiver and self.name != "set_"
+        return self.name[4:] if is_property else f"{self.name}()"
 
 
 class Disposed(enum.Enum):

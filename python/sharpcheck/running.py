@@ -10,6 +10,7 @@ from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import Options, StrPath
 from sharpcheck.program import building, toolchain
 from sharpcheck.program.built import Built, RefusedError
+from sharpcheck.ranks import torchrun
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.review import Review
 from sharpcheck.trace.saving import run_recorded
@@ -20,6 +21,7 @@ from sharpcheck.worker.parent import run_job
 
 def reports_of(path: StrPath, options: Options) -> Iterator[ProgramReport]:
     """Whatever is wrong with the program is in a report. Only a wrong option raises."""
+    options = _in_torchrun(options)
     review = Review(options)
     run = run_job if options.trace is None else run_recorded
     with built(path, options) as program:
@@ -31,13 +33,23 @@ def built(path: StrPath, options: Options) -> Iterator[Built | ProgramReport]:
     """The program, which can be run any number of times within the block, or else the report that refuses it."""
     toolchain.chosen_torchsharp(options)
     forks.warm_up(options.devices)
+    # Even with no oracle, a rank that waits in vain must know its line.
+    woven_for = replace(options, oracle=True) if options.ranks else options
     with scratch.folder() as folder:
         outcome: Built | ProgramReport
         try:
-            outcome = building.build(os.fspath(path), options, folder)
+            outcome = building.build(os.fspath(path), woven_for, folder)
         except (RefusedError, UsageError, InstallationError) as error:
             outcome = _report_of(os.fspath(path), error)
         yield outcome
+
+
+def _in_torchrun(options: Options) -> Options:
+    if (size := torchrun.world_size()) is None:
+        return options
+    if options.ranks not in (None, size):
+        raise UsageError(f"--ranks is {options.ranks}, and torchrun has started {size}. Leave --ranks out.")
+    return replace(options, ranks=size)
 
 
 def _report_of(program: str, error: Exception) -> ProgramReport:

@@ -35,7 +35,9 @@ internal static class Callbacks
     public static HashSet<(string Name, int ParameterCount)> Overrides(Type type) => Overridden.GetOrAdd(type, static type =>
     [
         .. type.GetMethods(BindingFlags.Instance | BindingFlags.Public | BindingFlags.NonPublic)
-            .Where(method => method.IsVirtual && IsWoven(method.DeclaringType!.Assembly))
+            .Where(method => method.IsVirtual && (IsWoven(method.DeclaringType!.Assembly) || IsWrappersForward(method)))
             .Select(method => (method.Name.Split('.')[^1], method.GetParameters().Length)),
     ]);
+
+    private static bool IsWrappersForward(MethodInfo method) => method.Name == "forward" && method.Module == typeof(Distributed).Module;
 }

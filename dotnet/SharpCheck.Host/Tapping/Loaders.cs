@@ -1,5 +1,4 @@
 using System.Reflection;
-using SharpCheck.Host.Weaving;
 using TorchSharp.Modules;
 using static TorchSharp.torch;
 
@@ -10,18 +9,10 @@ namespace SharpCheck.Host.Tapping;
 /// </summary>
 internal static class Loaders
 {
-    private static readonly SiteParameter[] Parameters =
-        [new("indices", "Int64[]", false, false, null, false), new("samples", "IEnumerable", false, false, null, false)];
-
     [ThreadStatic]
     private static List<long>? drawn;
 
-    /// <summary>Every program's list of sites begins with these.</summary>
-    public static IReadOnlyList<CallSite> Sites { get; } =
-    [
-        new(0, 0, "TorchSharp.Modules.DataLoader", "collate", SiteKind.Direct, Parameters, "Object"),
-        new(0, 0, "TorchSharp.Modules.DataLoader", "fetch", SiteKind.Direct, Parameters, "Object"),
-    ];
+    public static IReadOnlyList<Weaving.CallSite> Sites => BuiltInSites.All;
 
     public static void WatchIfLoader(object made)
     {
@@ -49,11 +40,12 @@ internal static class Loaders
         Fields.Write(loader, "<collate_fn>k__BackingField", (Func<IEnumerable<TSample>, Device, TBatch>)((samples, device) =>
         {
             object?[] arguments = byIndex ? [loader, TakeDrawn(samples.Count()), null] : [loader, null, samples];
+            Stacks.AnchorAtCaller();
             if (isTorchSharps)
             {
-                return Tap.Report(0, arguments, () => collate(samples, device));
+                return Tap.Report(BuiltInSites.Collate, arguments, () => collate(samples, device));
             }
-            return collate(byIndex ? Tap.Report(1, arguments, () => samples) : samples, device);
+            return collate(byIndex ? Tap.Report(BuiltInSites.Fetch, arguments, () => samples) : samples, device);
         }));
     }
 

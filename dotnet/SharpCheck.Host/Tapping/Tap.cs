@@ -15,6 +15,7 @@ public static class Tap
     private static readonly List<CallFrame> OpenBackwards = [];
     private static IReadOnlyList<CallSite> sites = [];
     private static EventSender events = null!;
+    private static bool isHeard;
     private static long lastCall;
 
     private static Frame? Current
@@ -37,7 +38,7 @@ public static class Tap
         {
             Anchor(site.File, site.Line, site.Column);
         }
-        if (!ReachesTorchSharp(site, arguments))
+        if (!isHeard || !ReachesTorchSharp(site, arguments))
         {
             return null;
         }
@@ -111,19 +112,19 @@ public static class Tap
     public static void Unwound(Exception error, object? frame) => Leave((CallbackFrame?)frame, null, error);
 
     public static IEnumerable<T>? Prefetch<T>(IEnumerable<T>? sequence) =>
-        sequence is null or ICollection or ICollection<T> or string || Current is CallFrame or MutedFrame
+        sequence is null or ICollection or ICollection<T> or string || !isHeard || Current is CallFrame or MutedFrame
             ? sequence
             : new Prefetched<T>(sequence);
 
     public static object CopySpan<T>(ReadOnlySpan<T> span) => span.ToArray();
 
-    internal static void Start(IReadOnlyList<CallSite> wovenSites, Func<string, bool> listener) =>
-        (sites, events) = (wovenSites, new EventSender(listener));
+    /// <summary>Without a listener, woven code only keeps track of where it is.</summary>
+    internal static void Start(IReadOnlyList<CallSite> wovenSites, Func<string, bool>? listener) =>
+        (sites, events, isHeard) = (wovenSites, new EventSender(listener ?? (_ => false)), listener is not null);
 
     /// <summary>What a thunk does, for a call that TorchSharp makes on the program's behalf.</summary>
     internal static T Report<T>(int siteId, object?[] arguments, Func<T> call)
     {
-        Stacks.AnchorAtCaller();
         var frame = Before(siteId, arguments);
         T result;
         try

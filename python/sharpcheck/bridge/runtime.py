@@ -79,12 +79,23 @@ class Runtime:
     def device_count(self) -> int:
         return int(self._invoke("DeviceCount"))
 
+    def join(self, rank: int, local_rank: int, world_size: int, serve: Callable[[str, Any], str | None]) -> None:
+        """Give SharpCheck.Distributed its job. `serve` may be given a delegate to call."""
+        from System import Func, Int32, String
+
+        self._invoke("Join", *map(Int32, (rank, local_rank, world_size)), Func[String, Func[String], String](serve))
+
+    def position(self) -> tuple[str, int, int]:
+        """The file, line and column from which the program last called out."""
+        file, line, column = str(self._invoke("Position")).rsplit("\n", 2)
+        return file, int(line), int(column)
+
     def run(
         self,
         folder: Path,
         arguments: Sequence[str],
         entry: tuple[str, str] | None,
-        listener: Callable[[str], bool],
+        listener: Callable[[str], bool] | None,
         ended: Callable[[Ending], None],
     ) -> None:
         """Run a woven program. `ended` must leave the process: unloading .NET can deadlock with the GIL."""
@@ -94,7 +105,7 @@ class Runtime:
             fields = json.loads(text)
             ended(Ending(fields["exit_code"], fields["exception"] and Uncaught(**fields["exception"])))
 
-        callbacks = (Func[String, Boolean](listener), Action[String](decode_ending))
+        callbacks = (listener and Func[String, Boolean](listener), Action[String](decode_ending))
         self._invoke("Run", str(folder), list(arguments), *(entry or (None, None)), *callbacks)
 
     def _invoke(self, name: str, *arguments: object) -> Any:

@@ -9,6 +9,7 @@ from sharpcheck.checks.observer import Observer
 from sharpcheck.checks.steps import Steps
 from sharpcheck.checks.streams import Streams
 from sharpcheck.checks.throws import Throw
+from sharpcheck.ranks.following import Following
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.twins import Twins
@@ -28,7 +29,7 @@ class Lockstep:
         self._throws: dict[int, Throw] = {}
         self.steps = Steps()
         self.last_site: events.Site | None = None
-        self._observers = list(observers)
+        self._observers = [Following(), *observers]
         for observer in self._observers:
             observer.start(self)
 
@@ -48,8 +49,8 @@ class Lockstep:
 
     def _check(self, event: events.Event) -> None:
         match event:
-            case events.Call() if event.site.type == "SharpCheck.Expect":
-                # A declaration computes nothing, and is for the observers alone.
+            case events.Call() if event.site.type in ("SharpCheck.Expect", "SharpCheck.Distributed"):
+                # These are not calls into TorchSharp, and are for the observers alone.
                 self.last_site = event.site
             case events.Call():
                 self.last_site = event.site

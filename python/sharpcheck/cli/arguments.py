@@ -49,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--reference", action="append", default=[], metavar="DLL", help="another assembly that the programs use"
         )
+        command.add_argument("--ranks", type=int, metavar="N", help="run in N processes, on torch.distributed")
         _add_machine_options(command)
         if name == "compare":
             command.add_argument("--steps", type=int, metavar="N", help="stop each program after N optimizer steps")

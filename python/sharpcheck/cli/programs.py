@@ -1,10 +1,13 @@
 """`sharpcheck compare` and `sharpcheck run`."""
 
 import argparse
+import sys
 
 from sharpcheck.cli.printing import Printer
 from sharpcheck.errors import UsageError
 from sharpcheck.options import Options
+from sharpcheck.ranks import torchrun
+from sharpcheck.report.model import exit_code_of
 from sharpcheck.running import reports_of
 
 _COMPARE_ONLY = ("steps", "strict", "baseline", "update_baseline", "trace")
@@ -19,10 +22,21 @@ def main(given: argparse.Namespace) -> int:
         oracle=has_oracle,
         arguments=given.arguments,
         devices=given.devices,
+        ranks=given.ranks,
         torchsharp=given.torchsharp,
         references=given.reference,
         timeout=given.timeout,
         output=printer.program_output,
         **{name: getattr(given, name) for name in _COMPARE_ONLY if has_oracle},
     )
-    return printer.show(report for program in given.programs for report in reports_of(program, options))
+    reports = (report for program in given.programs for report in reports_of(program, options))
+    if torchrun.speaks():
+        exit_code = printer.show(reports)
+    else:
+        # What stopped this rank before it could join the job may not have stopped the others.
+        done = list(reports)
+        print(*(each for each in done if each.ranks is None), sep="\n", end="", file=sys.stderr)
+        exit_code = exit_code_of(done)
+    sys.stdout.flush()
+    torchrun.leave()
+    return exit_code

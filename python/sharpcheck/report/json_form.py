@@ -44,6 +44,7 @@ def to_json(report: ProgramReport) -> Json:
         "devices": report.devices and asdict(report.devices),
         "versions": report.versions,
         "repairs": [asdict(repair) for repair in report.repairs],
+        "ranks": report.ranks,
         "test": report.test,
         "stopped_after": report.stopped_after,
     }
@@ -57,7 +58,10 @@ def from_json(fields: Json) -> ProgramReport:
         Calls(**fields["calls"]),
         tuple(_finding_from_json(finding) for finding in fields["findings"]),
         tuple(Unchecked(**each) for each in fields["unchecked"]),
-        tuple(Problem(**problem | {"notes": tuple(problem["notes"])}) for problem in fields["problems"]),
+        tuple(
+            Problem(**problem | {key: tuple(problem[key]) for key in ("notes", "ranks")})
+            for problem in fields["problems"]
+        ),
         fields["devices"] and Devices(**fields["devices"]),
         fields["versions"],
         accepted=tuple(
@@ -66,6 +70,7 @@ def from_json(fields: Json) -> ProgramReport:
         accepted_unchecked=tuple(_accepted_unchecked_from_json(**each) for each in fields["accepted_unchecked"]),
         notices=tuple(Notice(**notice | {"kind": NoticeKind(notice["kind"])}) for notice in fields["notices"]),
         repairs=tuple(Repair(**repair) for repair in fields["repairs"]),
+        ranks=fields["ranks"],
         test=fields["test"],
         stopped_after=fields["stopped_after"],
     )

@@ -51,6 +51,8 @@ class Problem:
     notes: tuple[str, ...] = ()
     file: str | None = None
     """The source file that the line is in. None stands for the program itself."""
+    ranks: tuple[int, ...] = ()
+    """In a job of several processes, those that it is about."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,8 @@ class ProgramReport:
     """Likewise for `unchecked`."""
     notices: tuple[Notice, ...] = ()
     repairs: tuple[Repair, ...] = ()
+    ranks: int | None = None
+    """The number of processes, in a job of several."""
     test: str | None = None
     """The test's name, where the program is a test suite."""
     stopped_after: int | None = None
@@ -156,4 +160,11 @@ def exit_code_of(reports: list[ProgramReport]) -> int:
 def locate(program: str, problem: Problem) -> str:
     """The problem's first line, as MSBuild would print it."""
     place = "" if problem.line is None else f"({problem.line},{problem.column or 1})"
-    return f"{problem.file or program}{place}: error{f' {problem.code}' if problem.code else ''}: {problem.message}"
+    code = f" {problem.code}" if problem.code else ""
+    where = f"on {name_ranks(problem.ranks)}, " if problem.ranks else ""
+    return f"{problem.file or program}{place}: error{code}: {where}{problem.message}"
+
+
+def name_ranks(ranks: tuple[int, ...]) -> str:
+    *first, last = map(str, ranks)
+    return f"ranks {', '.join(first)} and {last}" if first else f"rank {last}"

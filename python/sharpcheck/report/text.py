@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sharpcheck.findings import Code, Finding
-from sharpcheck.report.model import ProgramReport, Verdict, locate
+from sharpcheck.report.model import ProgramReport, Verdict, locate, name_ranks
 
 _MOST_ROWS = 8
 _MOST_FRAMES = 8
@@ -73,6 +73,7 @@ def _finding(finding: Finding, source: str) -> Iterator[str]:
     yield from (f"   {note}" for note in finding.notes)
     context = [f"in {finding.module}"] if finding.module else []
     context += [f"in step {finding.step}"] if finding.step else []
+    context += [f"on {name_ranks(finding.ranks)}"] if finding.ranks else []
     if finding.occurrences > 1:
         yield f"   Seen {finding.occurrences} times{', first ' if context else ''}{', '.join(context)}."
     elif context:
@@ -124,6 +125,8 @@ def _summary(report: ProgramReport) -> str:
         kind, count = report.devices.kind, report.devices.count
         noun = "XLA device" if kind == "xla" else f"{kind} GPU"
         parts.append("on the CPU" if kind == "cpu" else f"on {_count(count, noun)}")
+    if report.ranks:
+        parts.append(f"in {_count(report.ranks, 'rank')}")
     if report.stopped_after:
         parts.append(f"stopped after {_count(report.stopped_after, 'step')}")
     reason = f" {report.message}" if report.message and not report.problems else ""

@@ -86,6 +86,20 @@ def is_regular_file(descriptor: int) -> bool:
 
 
 @contextmanager
+def silenced_output() -> Iterator[None]:
+    """Drop what native code writes to standard output."""
+    saved, nothing = os.dup(1), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nothing, 1)
+    try:
+        yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, 1)
+        os.close(saved)
+        os.close(nothing)
+
+
+@contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Against other processes. A file that is replaced cannot itself be locked."""
     descriptor = os.open(folder, os.O_RDONLY)

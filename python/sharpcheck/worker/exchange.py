@@ -15,7 +15,8 @@ from sharpcheck.report.model import Calls, ProgramReport
 from sharpcheck.worker.job import Task
 
 _PROGRESS = struct.Struct("4q")
-_FILE = struct.Struct("1024s")
+_TEXT = struct.Struct("1024s")
+_FILE_AT, _WAITING_AT, _SIZE = (_PROGRESS.size + count * _TEXT.size for count in range(3))
 _SIDES = ("torchsharp", "pytorch")
 
 
@@ -25,6 +26,8 @@ class Progress:
     line: int
     column: int
     calls: Calls
+    waiting: str
+    """The collective in which a rank waits for the others."""
 
 
 class Exchange:
@@ -36,26 +39,36 @@ class Exchange:
     def write_job(self, job: Task) -> None:
         # Only this process writes the file, in a folder that is closed to other users.
         (self._folder / "job").write_bytes(pickle.dumps(job))
-        (self._folder / "progress").write_bytes(bytes(_PROGRESS.size + _FILE.size))
+        (self._folder / "progress").write_bytes(bytes(_SIZE))
 
     def read_job(self) -> Task:
         job: Task = pickle.loads((self._folder / "job").read_bytes())
         return job
 
     def write_progress(self, source: str, line: int, column: int, seen: int, compared: int) -> None:
-        if self._progress is None:
-            with (self._folder / "progress").open("r+b") as file:
-                self._progress = mmap.mmap(file.fileno(), 0)
-        _PROGRESS.pack_into(self._progress, 0, line, column, seen, compared)
+        progress = self._mapped()
+        _PROGRESS.pack_into(progress, 0, line, column, seen, compared)
         if source != self._file:
             self._file = source
-            _FILE.pack_into(self._progress, _PROGRESS.size, source.encode(errors="replace"))
+            _TEXT.pack_into(progress, _FILE_AT, source.encode(errors="replace"))
+
+    def write_waiting(self, purpose: str, position: tuple[str, int, int]) -> None:
+        self.write_progress(*position, *_PROGRESS.unpack_from(self._mapped())[2:])
+        _TEXT.pack_into(self._mapped(), _WAITING_AT, purpose.encode())
 
     def read_progress(self) -> Progress:
         saved = (self._folder / "progress").read_bytes()
         line, column, seen, compared = _PROGRESS.unpack_from(saved)
-        file = saved[_PROGRESS.size :].rstrip(b"\0").decode(errors="replace")
-        return Progress(file, line, column, Calls(seen, compared))
+        file, waiting = (
+            saved[at : at + _TEXT.size].rstrip(b"\0").decode(errors="replace") for at in (_FILE_AT, _WAITING_AT)
+        )
+        return Progress(file, line, column, Calls(seen, compared), waiting)
+
+    def _mapped(self) -> mmap.mmap:
+        if self._progress is None:
+            with (self._folder / "progress").open("r+b") as file:
+                self._progress = mmap.mmap(file.fileno(), 0)
+        return self._progress
 
     def write_report(self, report: ProgramReport, *, final: bool) -> None:
         for index, finding in enumerate(report.findings):

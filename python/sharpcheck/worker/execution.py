@@ -27,9 +27,19 @@ def execute(job: Job, exchange: Exchange) -> NoReturn:
         versions={"torchsharp": built.version.version, "pytorch": str(torch.__version__), "dotnet": runtime.version},
     )
     decoder = EventDecoder(read_sites(built.folder))
-    judge = Judge(heading, options, exchange, [make() for make in job.observers])
+    observers = [make() for make in job.observers]
+    if job.member is not None:
+        # Only a job of several ranks needs torch.distributed's wrapper.
+        from sharpcheck.ranks.joining import join
+
+        observers.append(join(job.member, options, runtime, exchange, lambda problems: judge.abort(*problems)))
+    judge = Judge(heading, options, exchange, observers)
+
+    def listen(text: str) -> bool:
+        return judge.handle(decoder.decode(text))
+
     entry = None if job.entry is None else (job.entry.runner, job.entry.request)
-    runtime.run(built.folder, options.arguments, entry, lambda text: judge.handle(decoder.decode(text)), judge.end)
+    runtime.run(built.folder, options.arguments, entry, listen if options.oracle else None, judge.end)
     raise AssertionError("the program's end was not reported")
 
 

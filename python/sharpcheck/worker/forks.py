@@ -44,13 +44,25 @@ class Worker:
         elif not news:
             self.exit_code = self._server.wait()
 
+    def ask_to_stop(self) -> None:
+        if self.exit_code is None:
+            with suppress(OSError):
+                self._line.shutdown(socket.SHUT_WR)
+
     def stop(self) -> None:
         """End it, and whatever its program has started."""
-        if self.exit_code is None:
-            self._line.shutdown(socket.SHUT_WR)
+        self.ask_to_stop()
         while self.exit_code is None and self.pid is not None:
             self.listen()
         self._line.close()
+
+
+def stop_together(workers: Sequence[Worker]) -> None:
+    """So that none has time to notice that another has gone."""
+    for worker in workers:
+        worker.ask_to_stop()
+    for worker in workers:
+        worker.stop()
 
 
 def wait_for_news(workers: Sequence[Worker], seconds: float) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from sharpcheck.options import Options
 from sharpcheck.program.built import Built, Entry
+from sharpcheck.ranks.membership import Member
 from sharpcheck.system import processes
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Job:
     entry: Entry | None = None
     observers: Sequence[Callable[[], "Observer"]] = ()
     """Each is pickled, and called in the worker: a function of a module, or a partial of one."""
+    member: Member | None = None
     directory: Path = field(default_factory=Path.cwd)
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
 

@@ -59,13 +59,17 @@ class Judge:
                 problem = self._describe(ending.exception)
             elif ending.exit_code:
                 problem = Problem(f"the program ended with exit code {ending.exit_code}.")
+            self._save()
             self._lockstep.finish(ending)
             report = replace(self._so_far(), stopped_after=ending.stopped_after)
             self._leave(verdict.concluded(report, oracle=self._options.oracle, problem=problem))
 
-    def abort(self, problem: Problem) -> NoReturn:
-        """For a saved run that crashed, or was stopped."""
-        self._leave(verdict.concluded(self._so_far(), oracle=True, problem=problem))
+    def abort(self, *problems: Problem) -> NoReturn:
+        """For a run that cannot go on, and for a saved one that crashed or was stopped."""
+        with self._busy:
+            report = self._so_far()
+            outcome = Verdict.DIFFERS if report.errors else Verdict.FAILED
+            self._leave(verdict.with_problems(report, outcome, list(problems)))
 
     def _is_past_last_step(self, event: events.Event) -> bool:
         """When the next step begins, so that all which belongs to the last one has been done."""

@@ -1,8 +1,10 @@
-// Shows C# tensors to Python without a copy. Python only ever gets aliases: a tensor with a Python object attached
-// needs the GIL to be freed, and .NET frees tensors on its finalizer thread.
+// Shows C# tensors to Python without a copy. Python gets aliases where it can: a tensor with a Python object
+// attached needs the GIL to be freed, and .NET frees tensors on its finalizer thread.
 #include <Python.h>
 
 #include <ATen/core/Tensor.h>
+#include <torch/csrc/autograd/variable.h>
+#include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
 #include <exception>
 
@@ -44,9 +46,29 @@ PyObject* to_list(const Items& items, Convert convert) {
   return list;
 }
 
-PyObject* view(PyObject* handle) {
+const at::Tensor& tensor_at(PyObject* handle) {
   const auto* tensor = static_cast<const at::Tensor*>(PyLong_AsVoidPtr(handle));
-  return tensor ? describe(*tensor) : PyErr_Format(PyExc_ValueError, "not a tensor handle");
+  TORCH_CHECK(tensor, "not a tensor handle");
+  return *tensor;
+}
+
+PyObject* view(PyObject* handle) { return describe(tensor_at(handle)); }
+
+PyObject* original(PyObject* handle) { return THPVariable_Wrap(tensor_at(handle)); }
+
+PyObject* reroute(PyObject* pair) {
+  auto* successor = static_cast<c10::TensorImpl*>(PyLong_AsVoidPtr(PyTuple_GetItem(pair, 1)));
+  const at::Tensor through(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(successor));
+  namespace autograd = torch::autograd::impl;
+  autograd::set_gradient_edge(tensor_at(PyTuple_GetItem(pair, 0)), autograd::gradient_edge(through));
+  Py_RETURN_NONE;
+}
+
+PyObject* time_on_host(PyObject*) {
+  auto* timers = c10d::TimerRegistry();
+  const auto on_host = [timers](c10::Device) { return timers->Create(c10::kCPU, c10::Device(c10::kCPU)); };
+  timers->Register(c10::kCUDA, on_host, c10::REGISTRY_PREFERRED);
+  Py_RETURN_NONE;
 }
 
 PyObject* leaves(PyObject*) {
@@ -76,6 +98,9 @@ PyObject* guarded(PyObject*, PyObject* argument) {
 
 PyMethodDef methods[] = {
     {"view", guarded<view>, METH_O, "Describe the tensor behind a TorchSharp handle."},
+    {"original", guarded<original>, METH_O, "The very tensor behind a handle, with its place in autograd."},
+    {"reroute", guarded<reroute>, METH_O, "Send the grad of (a handle) through the node of (a tensor's _cdata)."},
+    {"time_on_host", guarded<time_on_host>, METH_NOARGS, "Keep DistributedDataParallel from timing with CUDA events."},
     {"leaves", guarded<leaves>, METH_NOARGS, "Describe every live tensor, seen before, that backward gives a grad."},
     {"take_freed", guarded<take_freed>, METH_NOARGS, "The ids of the tensors and the storages freed since last asked."},
     {"tracked", guarded<tracked>, METH_NOARGS, "How many tensors take_freed has to look at."},

@@ -1,0 +1,1 @@
+"""Runs a program in several processes on torch.distributed, and checks that they train as one. See docs/ranks.md."""
