@@ -40,7 +40,7 @@ def built(path: StrPath, options: Options) -> Iterator[Built | ProgramReport]:
         try:
             outcome = building.build(os.fspath(path), woven_for, folder)
         except (RefusedError, UsageError, InstallationError) as error:
-            outcome = _report_of(os.fspath(path), error)
+            outcome = report_of(os.fspath(path), error)
         yield outcome
 
 
@@ -52,7 +52,7 @@ def _in_torchrun(options: Options) -> Options:
     return replace(options, ranks=size)
 
 
-def _report_of(program: str, error: Exception) -> ProgramReport:
+def report_of(program: str, error: Exception) -> ProgramReport:
     outcome = Verdict.BROKEN if isinstance(error, InstallationError) else Verdict.REFUSED
     report = ProgramReport(program, outcome)
     if isinstance(error, RefusedError):

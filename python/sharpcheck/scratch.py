@@ -28,6 +28,6 @@ def folder() -> Iterator[Path]:
 
 
 @atexit.register
-def _remove_root() -> None:
+def remove_root() -> None:
     if os.getpid() in _roots:
         shutil.rmtree(_roots[os.getpid()], ignore_errors=True)

@@ -31,6 +31,8 @@ class Log:
         self._findings: dict[Key, Finding] = {}
         self._unchecked: dict[tuple[Site, str], Unchecked] = {}
         self._without_stack: list[Key] = []
+        self.watchers: list[Callable[[Site, list[Mismatch], Site | None], None]] = []
+        """Each is told the place, the mismatches and the cause of every finding, and of every repeat of one."""
         self.seen = 0
         self.compared = 0
         self.step: int | None = None
@@ -114,6 +116,8 @@ class Log:
     ) -> None:
         site = place.site
         first = mismatches[0]
+        for watcher in self.watchers:
+            watcher(site, mismatches, cause)
         # Once the streams have parted, every later draw would say so again.
         is_once = first.code is Code.RANDOM_STREAM
         key: Key = (first.code, (site.file, site.line), site.member, cause and cause.line)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sharpcheck.bridge.files import TorchSharpBuild, TorchSharpFiles
 from sharpcheck.errors import SharpcheckError
-from sharpcheck.report.model import Problem, Repair
+from sharpcheck.report.model import Notice, Problem, Repair
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Built:
     sources: dict[str, str] = field(default_factory=dict)
     """The text of each source file, by the name that its sites carry."""
     repairs: tuple[Repair, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    assembly: Path | None = None
+    """The .dll that it was woven from, if it came as one or as a project."""
 
 
 class RefusedError(SharpcheckError):

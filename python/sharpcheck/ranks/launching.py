@@ -16,7 +16,8 @@ from sharpcheck.worker.job import Job
 _GRACE_SECONDS = 2.0
 
 
-def run_locally(job: Job, count: int, output: started.Destination) -> list[ProgramReport]:
+def run_locally(job: Job, output: started.Destination) -> list[ProgramReport]:
+    count = job.options.ranks or 1
     with scratch.folder() as folder:
         members = [Member(rank, rank, count, count, str(folder / "meeting")) for rank in range(count)]
         return run_members(job, members, output, lambda: False)

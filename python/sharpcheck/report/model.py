@@ -17,11 +17,13 @@ class Verdict(enum.StrEnum):
     BROKEN = "broken"
     UNCHECKED = "unchecked"
     RAN = "ran"
-    """Only from `run`, which has no oracle: the program ended well."""
+    """It ended well, and there was nothing to compare: under `run`, or as a test that does not use TorchSharp."""
+    SKIPPED = "skipped"
+    """A test that its framework did not run."""
 
     @property
     def exit_code(self) -> int:
-        return 0 if self is Verdict.RAN else list(Verdict).index(self)
+        return 0 if self in (Verdict.RAN, Verdict.SKIPPED) else list(Verdict).index(self)
 
 
 _WORST_FIRST = (Verdict.BROKEN, Verdict.DIFFERS, Verdict.REFUSED, Verdict.FAILED, Verdict.UNCHECKED)
@@ -68,7 +70,7 @@ class Repair:
 class Acceptance:
     """Where the user has accepted something."""
 
-    kind: Literal["comment", "baseline"]
+    kind: Literal["comment", "baseline", "option"]
     file: str
     line: int | None
     """The comment's line."""
@@ -86,11 +88,12 @@ class NoticeKind(enum.StrEnum):
     UNUSED_COMMENT = "unused-comment"
     UNUSED_BASELINE_ENTRY = "unused-baseline-entry"
     BASELINE_UPDATED = "baseline-updated"
+    NO_SOURCE = "no-source"
 
 
 @dataclass(frozen=True)
 class Notice:
-    """Something to know about the comments or the baseline. It never decides the verdict."""
+    """Something to know about the comments, the baseline or the sources. It never decides the verdict."""
 
     kind: NoticeKind
     file: str

@@ -4,14 +4,16 @@ from dataclasses import replace
 
 from sharpcheck.ranks import launching, merging, torchrun
 from sharpcheck.report.model import ProgramReport
+from sharpcheck.serving import nesting
 from sharpcheck.worker import started
 from sharpcheck.worker.job import Job, Task
 
 
 def run_job(job: Job) -> ProgramReport:
     """The report as the worker made it, before the catalogue and the user's acceptances. Threads may call it."""
-    report = run_task(job) if job.options.ranks is None else _run_ranks(job, job.options.ranks)
-    return replace(report, sources=job.built.sources, repairs=job.built.repairs)
+    built = job.built
+    report = nesting.with_inner_runs(job, run_task if job.options.ranks is None else _run_ranks)
+    return replace(report, sources=report.sources | built.sources, repairs=built.repairs, notices=built.notices)
 
 
 def run_task(task: Task) -> ProgramReport:
@@ -20,7 +22,7 @@ def run_task(task: Task) -> ProgramReport:
     return replace(report, output=output.captured)
 
 
-def _run_ranks(job: Job, count: int) -> ProgramReport:
+def _run_ranks(job: Job) -> ProgramReport:
     with started.destination(job.options) as output:
-        reports = torchrun.run(job, output) if torchrun.world_size() else launching.run_locally(job, count, output)
+        reports = torchrun.run(job, output) if torchrun.world_size() else launching.run_locally(job, output)
     return replace(merging.merged(reports, oracle=job.options.oracle), output=output.captured)
