@@ -15,11 +15,11 @@ from sharpcheck.options import DEFAULT_DEVICES, Options
 from sharpcheck.program import assembly
 from sharpcheck.program.built import Built, Entry, RefusedError
 from sharpcheck.report import json_form
-from sharpcheck.report.model import NoticeKind, ProgramReport
+from sharpcheck.report.model import NoticeKind, Problem, ProgramReport
 from sharpcheck.review import Review
 from sharpcheck.serving import nesting
 from sharpcheck.serving.accepted_names import AcceptedNames
-from sharpcheck.worker import forks
+from sharpcheck.worker import forks, verdict
 from sharpcheck.worker.job import Job
 from sharpcheck.worker.parent import run_job
 
@@ -46,7 +46,7 @@ class Service:
             if isinstance(program, ProgramReport):
                 report = program
             else:
-                report = review(run_job(_job(request, program, options, thrown)))
+                report = review(_run(request, program, options, folder))
             report = accepted.applied(report, strict=options.strict)
             if "body" in request:
                 # A comment elsewhere in the file is for another test.
@@ -99,8 +99,13 @@ class Service:
         return self._folders.enter_context(running.built(built.program, options))
 
 
-def _job(request: Json, program: Built, options: Options, thrown: Path) -> Job:
-    entry = None
-    if "body" in request:
-        entry = Entry("Running.BodyRunner", json.dumps({"body": request["body"], "thrown": str(thrown)}))
-    return Job(program, options, entry, directory=Path(request["directory"]), environment=request["environment"])
+def _run(request: Json, program: Built, options: Options, folder: Path) -> ProgramReport:
+    job = Job(program, options, directory=Path(request["directory"]), environment=request["environment"])
+    if "body" not in request:
+        return run_job(job)
+    entry = Entry("Running.BodyRunner", json.dumps({"body": request["body"], "folder": str(folder)}))
+    report = run_job(replace(job, entry=entry))
+    if not report.problems and len(list(folder.glob("*.ended"))) < (options.ranks or 1):
+        # For a program, exit code 0 is a good end. Here, the assertions after it have not run.
+        return verdict.concluded(report, oracle=True, problem=Problem("the body left the process before its end."))
+    return report
