@@ -6,7 +6,9 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
+from contextlib import suppress
 from email.parser import Parser
 from pathlib import Path
 
@@ -27,7 +29,7 @@ def run(*command, cwd, exit_code=0, **variables):
         list(map(str, command)), cwd=cwd, env=USERS_ENVIRONMENT | variables, capture_output=True, text=True, timeout=900
     )
     assert done.returncode == exit_code, done.stdout + done.stderr
-    return done.stdout
+    return done.stdout + (done.stderr if command[0] == "dotnet" else "")
 
 
 def copy_sources(folder):
@@ -127,3 +129,48 @@ def test_the_wheel_is_complete_and_its_extra_can_be_met(wheel):
 
     assert admits("2.10.0+cpu", "") and not admits("2.11.0", "")
     assert admits("2.9.0", "xla") and not admits("2.10.0", "xla")
+
+
+@pytest.fixture(scope="module")
+def consumer(dist, venv, tmp_path_factory):
+    """A new xunit project, built, which has only the packages to go on."""
+    folder = tmp_path_factory.mktemp("consumer")
+    shutil.copytree(Path(__file__).with_name("consumer"), folder, dirs_exist_ok=True)
+    # NuGet would go on using a SharpCheck of this version that it has once cached.
+    cache = os.environ.get("NUGET_PACKAGES", Path.home() / ".nuget/packages")
+    (packages := folder / "obj/packages").mkdir(parents=True)
+    for cached in Path(cache).iterdir():
+        if cached.name != "sharpcheck":
+            (packages / cached.name).symlink_to(cached)
+    settings = [f"-p:RestoreAdditionalProjectSources={dist}", f"-p:SharpCheckVersion={sharpcheck.__version__}"]
+    run("dotnet", "build", *settings, "--packages", packages, "-o", "bin", "--disable-build-servers", cwd=folder)
+    return folder
+
+
+def test_a_new_xunit_project_passes_one_test_and_catches_one_difference(consumer, venv):
+    command = ["dotnet", "test", "bin/Consumer.dll", "--filter", "Parity"]
+    output = run(*command, cwd=consumer, exit_code=1, VIRTUAL_ENV=str(venv))
+
+    assert re.search(r"Failed:\s+1, Passed:\s+1, Skipped:\s+0", output), output
+    assert re.search(rf"DifferenceException : {consumer}/Tests.cs\(19,\d+\): error SC1003", output), output
+
+
+def test_workers_end_when_the_test_process_is_killed(consumer, venv, tmp_path):
+    command = ["dotnet", "test", "bin/Consumer.dll", "--filter", "Killed"]
+    (scratch := tmp_path / "scratch").mkdir()
+    variables = {"SHARPCHECK_PYTHON": str(venv / "bin/python"), "TMPDIR": str(scratch)}
+    assert "crashed" in run(*command, cwd=consumer, exit_code=1, **variables)
+
+    def left():
+        """Every process of the run has inherited its TMPDIR."""
+        found = list(scratch.glob("sharpcheck-*"))
+        for file in Path("/proc").glob("[0-9]*/environ"):
+            with suppress(OSError):
+                found += [file] if os.fsencode(scratch) in file.read_bytes() else []
+        return found
+
+    assert (scratch / "the body was running").exists()
+    deadline = time.monotonic() + 30
+    while left() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert left() == []
