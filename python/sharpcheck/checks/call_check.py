@@ -60,11 +60,20 @@ class CallCheck:
         return self._aftermath.rule.effect
 
     @property
+    def twin_call(self) -> TwinCall | None:
+        return self._twin_call
+
+    @property
     def module_path(self) -> str | None:
         """Of the innermost module that this call is on, or is made from a callback of."""
         owners = (self._called_back, *self._owners())
         own = next((notes_of(each).name for each in owners if isinstance(each, torch.nn.Module)), None)
         return own or (self._parent.module_path if self._parent else None)
+
+    def abandon(self, reason: str) -> None:
+        """Leave the call unchecked, whatever its twin has done."""
+        if self._twin_call is not None:
+            self._twin_call.abandon(reason)
 
     def _prepare(self, call: events.Call) -> None:
         twins, comparison = self._twins, self._comparison
@@ -100,6 +109,11 @@ class CallCheck:
                 aftermath.expectation = layouts.Expectation(invocation, self.effect)
         if not aftermath.rule.needs_content:
             self._twin_call = TwinCall(aftermath.rule, invocation)
+
+    def give_up(self, reason: str) -> None:
+        """The C# call has met something that its twin has not, so the two cannot be compared."""
+        if self._twin_call is not None and not isinstance(self._twin_call.state, Raised):
+            self._twin_call.abandon(reason)
 
     def enter(self, event: events.Enter) -> None:
         """TorchSharp has reached a callback. The twin should be waiting at the same one."""

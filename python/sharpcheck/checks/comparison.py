@@ -54,7 +54,7 @@ class Comparison:
     def add(self, mismatch: Mismatch) -> None:
         """The first word on a subject stands: the reference speaks before the twins are compared."""
         known = any((each.code, each.subject) == (mismatch.code, mismatch.subject) for each in self.mismatches)
-        if not self.adopting and not known:
+        if not (self.adopting or known or self.twins.excuses(mismatch.code)):
             self.mismatches.append(mismatch)
 
     def warn(self, mismatch: Mismatch, key: str) -> None:

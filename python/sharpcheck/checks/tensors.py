@@ -162,7 +162,7 @@ def _take_over(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> 
     is_shared = is_superseded(view, twin) or ("sharing" in notes.standing and notes.current_id is None)
     if (
         is_shared
-        or not (same_structure or twin.is_leaf)
+        or not (same_structure or (twin.is_leaf and torch._has_compatible_shallow_copy_type(twin, data)))
         or (view.requires_grad != twin.requires_grad and not (twin.is_leaf and view.is_leaf))
     ):
         return comparison.twins.adopt(view, comparison.upstream)

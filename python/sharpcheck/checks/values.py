@@ -118,6 +118,9 @@ def _describe(
 
 
 def _dense(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.is_xla:
+        # XLA would compile a graph for each comparison, and cannot view a tensor as another dtype.
+        return tensor.detach().cpu()
     if tensor.is_quantized:
         return tensor.dequantize()
     return tensor if tensor.layout == torch.strided else tensor.detach().to_dense()

@@ -48,7 +48,8 @@ def after_move(layout: Layout, device: torch.device | str | None = None, dtype: 
             )
         grad = slot.grad and replace(slot.grad, placement=moved(slot.grad.placement))
         types = {slot.placement.device.type, placement.device.type}
-        if len(types) == 1 or types <= _INTERCHANGEABLE:
+        is_interchangeable = len(types) == 1 or types <= _INTERCHANGEABLE
+        if is_interchangeable and not torch.__future__.get_overwrite_module_params_on_conversion():
             return replace(slot, placement=placement, grad=grad)
         grad = grad and replace(grad, identity=NewObject(), is_zero=grad.is_zero and "meta" not in types)
         return replace(slot, identity=made[attribute], placement=placement, grad=grad)
