@@ -66,6 +66,8 @@ class Invocation:
         self.inputs = [self.receiver, *(argument.value for argument in self.arguments)]
         self.content: bytes | None = None
         self.different_defaults: list[DifferentDefault] = []
+        self.last_call: tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]] | None = None
+        """What `call` has handed to PyTorch: the function, and its arguments by position and by name."""
 
     def __getitem__(self, name: str) -> Any:
         return self.find(name).value
@@ -155,8 +157,10 @@ class Invocation:
         values = [argument.value for argument in arguments]
         refusal = None
         for count, names in itertools.chain([_bindings[key]] if key in _bindings else [], _ways_to_bind(arguments)):
+            ordered, named = (*leading, *values[:count]), dict(zip(names, values[count:], strict=True))
+            self.last_call = (function, ordered, named | extra)
             try:
-                result = function(*leading, *values[:count], **dict(zip(names, values[count:], strict=True)), **extra)
+                result = function(*ordered, **named, **extra)
             except TypeError as error:
                 if not _WRONG_SIGNATURE.search(str(error)):
                     raise
