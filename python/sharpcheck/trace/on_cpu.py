@@ -23,7 +23,7 @@ _ABOUT_DEVICES = re.compile(r"cuda|device|gpu", re.IGNORECASE)
 class OnCpu(Relocation):
     def __init__(self, count: int) -> None:
         super().__init__([_CPU] * count)
-        self._has_used_gpu = self._has_named_gpu = False
+        self._has_used_gpu = self._has_said_so = False
         self._moves: dict[int, reference.Layout] = {}
         """What the reference expects of each open move, in the trace's devices."""
 
@@ -40,14 +40,14 @@ class OnCpu(Relocation):
         return result
 
     def stand_in(self, device: torch.device) -> torch.device:
-        self._has_named_gpu = True
+        self._has_used_gpu = True
         return super().stand_in(device)
 
     def gpu_of(self, device: torch.device) -> torch.device | None:
         return next((home for home in self.record.homes.values() if home.type == "cuda"), None)
 
     def as_recorded(self, device: torch.device) -> torch.device:
-        if self._has_used_gpu or self._has_named_gpu:
+        if self._has_used_gpu:
             raise Unmapped("it asks for a device, and on the CPU the twin has none")
         return device
 
@@ -57,11 +57,10 @@ class OnCpu(Relocation):
             return
         if event.error is not None and _ABOUT_DEVICES.search(event.error.message):
             check.abandon("it threw over its devices, and on the CPU the twin has none")
-        if self.record.uses_gpu and not self._has_used_gpu:
-            self._has_used_gpu = True
-            reason = (
-                "on the CPU, the devices of this call and of later ones are not compared, except in a module's move"
-            )
+        self._has_used_gpu |= self.record.uses_gpu
+        if self._has_used_gpu and not self._has_said_so:
+            self._has_said_so = True
+            reason = "on the CPU, devices are not compared from here on, except those that a module's move leaves"
             self.lockstep.log.list_unchecked(check.site, reason, essential=True)
 
     def after(self, event: events.Event) -> None:

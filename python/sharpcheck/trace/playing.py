@@ -23,23 +23,20 @@ from sharpcheck.worker.judging import Judge
 
 
 def play(task: Replay, exchange: Exchange) -> NoReturn:
-    play_with(task, exchange, *_prepare(task))
-
-
-def play_with(task: Replay, exchange: Exchange, heading: ProgramReport, relocation: Relocation | None) -> NoReturn:
-    """With no relocation, the devices are like the run's."""
+    heading, relocation = _prepare(task)
     # Kernels trust a sparse tensor's indices, and would write wherever they point.
     torch.sparse.check_sparse_tensor_invariants.enable()
     observers = [relocation] if relocation else []
     judge = Judge(heading, task.options, exchange, observers, Twins(), relocation or GuardedAmbient())
     try:
         with Archive(Path(task.path)) as archive:
-            _feed(archive, judge, relocation)
+            feed(archive, judge, relocation)
     except Malformed as error:
         raise damaged(task.path, error) from None
 
 
-def _feed(archive: Archive, judge: Judge, relocation: Relocation | None) -> NoReturn:
+def feed(archive: Archive, judge: Judge, relocation: Relocation | None) -> NoReturn:
+    """With no relocation, the devices are like the run's."""
     wants_stack = False
     for record in read_records(archive, relocation.place) if relocation else read_records(archive):
         event = record.event
