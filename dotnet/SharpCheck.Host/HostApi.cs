@@ -21,6 +21,8 @@ public static class HostApi
     public static void Join(int rank, int localRank, int worldSize, Func<string, Func<string?>?, string?> serve) =>
         DistributedJob.Current = new(rank, localRank, worldSize, serve);
 
+    public static void LeaveBreadcrumbs(long place, long file, int fileBytes) => Stacks.Breadcrumb = new((nint)place, (nint)file, fileBytes);
+
     public static string Position() => $"{Stacks.Anchor.File}\n{Stacks.Anchor.Line}\n{Stacks.Anchor.Column}";
 
     /// <summary>Runs the program in a folder. The listener returns whether it wants the call stack of its event.</summary>

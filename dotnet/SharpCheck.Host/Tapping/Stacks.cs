@@ -17,8 +17,14 @@ internal static partial class Stacks
     public static Place Anchor
     {
         get => onThisThread ?? onAnyThread;
-        set => onThisThread = onAnyThread = value;
+        set
+        {
+            onThisThread = onAnyThread = value;
+            Breadcrumb?.Leave(value.File, value.Line, value.Column);
+        }
     }
+
+    public static Breadcrumb? Breadcrumb { get; set; }
 
     public static List<(string Method, int? Line, string? File)> Capture() =>
     [

@@ -85,6 +85,11 @@ class Runtime:
 
         self._invoke("Join", *map(Int32, (rank, local_rank, world_size)), Func[String, Func[String], String](serve))
 
+    def leave_breadcrumbs(self, place_address: int, file_address: int, file_size: int) -> None:
+        from System import Int32, Int64
+
+        self._invoke("LeaveBreadcrumbs", Int64(place_address), Int64(file_address), Int32(file_size))
+
     def position(self) -> tuple[str, int, int]:
         """The file, line and column from which the program last called out."""
         file, line, column = str(self._invoke("Position")).rsplit("\n", 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import mmap
 import pickle
@@ -55,6 +56,11 @@ class Exchange:
     def write_waiting(self, purpose: str, position: tuple[str, int, int]) -> None:
         self.write_progress(*position, *_PROGRESS.unpack_from(self._mapped())[2:])
         _TEXT.pack_into(self._mapped(), _WAITING_AT, purpose.encode())
+
+    def place_addresses(self) -> tuple[int, int, int]:
+        """Where the host can write the line and the column, where the file's name, and how long that may be."""
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self._mapped()))
+        return start, start + _FILE_AT, _TEXT.size
 
     def read_progress(self) -> Progress:
         saved = (self._folder / "progress").read_bytes()

@@ -38,6 +38,8 @@ def execute(job: Job, exchange: Exchange) -> NoReturn:
     def listen(text: str) -> bool:
         return judge.handle(decoder.decode(text))
 
+    if not options.oracle:
+        runtime.leave_breadcrumbs(*exchange.place_addresses())
     entry = None if job.entry is None else (job.entry.runner, job.entry.request)
     runtime.run(built.folder, options.arguments, entry, listen if options.oracle else None, judge.end)
     raise AssertionError("the program's end was not reported")
