@@ -9,7 +9,7 @@ internal sealed class WeavingSession(bool tapped, IEnumerable<ModuleDefinition> 
 {
     private readonly HashSet<string> libraryNames = [.. libraries.Select(library => library.Assembly.Name.Name)];
 
-    public List<CallSite> Sites { get; } = [.. Loaders.Sites];
+    public List<CallSite> Sites { get; } = [.. BuiltInSites.All];
 
     public void Weave(ModuleDefinition module, IEnumerable<SourceCall> calls)
     {

@@ -24,19 +24,24 @@ class Baseline:
             raise UsageError(f"the baseline {path} cannot be written: its folder is missing or read-only.")
         self._programs = self._read()
 
-    def marks_of(self, program: str) -> list[Mark]:
-        return self._programs.get(self._key(program), [])
+    def marks_of(self, program: str, test: str | None = None) -> list[Mark]:
+        return [mark for mark in self._all_marks_of(program) if mark.test == test]
+
+    def tests_of(self, program: str) -> list[str]:
+        return list(dict.fromkeys(mark.test for mark in self._all_marks_of(program) if mark.test is not None))
 
     def missing_programs(self) -> list[str]:
         return [name for name in self._programs if not os.path.exists(self._path.parent / name)]  # noqa: PTH110
 
-    def update(self, program: str, current: Sequence[Mark], *, keep_unmatched: bool) -> tuple[int, int]:
-        """Records the marks of one program. Returns how many entries were added, and how many removed."""
+    def update(
+        self, program: str, current: Sequence[Mark], *, keep_unmatched: bool, test: str | None = None
+    ) -> tuple[int, int]:
+        """Records the marks of one program or test. Returns how many entries were added, and how many removed."""
         try:
             with processes.locked(self._path.parent):
                 # Another run may have recorded its own program since this one began.
                 self._programs = self._read()
-                recorded = self.marks_of(program)
+                recorded = self.marks_of(program, test)
                 pairs = pair(recorded, current)
                 unmatched = [mark for index, mark in enumerate(recorded) if index not in pairs.values()]
                 marks = [
@@ -45,7 +50,9 @@ class Baseline:
                 ]
                 marks += unmatched if keep_unmatched else []
                 if marks != recorded or not self._path.exists():
-                    self._programs[self._key(program)] = marks
+                    marks += [mark for mark in self._all_marks_of(program) if mark.test != test]
+                    # Tests end in no fixed order.
+                    self._programs[self.key_of(program)] = sorted(marks, key=lambda mark: mark.test or "")
                     atomic.write(self._path, baseline_format.encode(self._programs))
         except OSError as error:
             raise UsageError(
@@ -53,9 +60,12 @@ class Baseline:
             ) from error
         return len(current) - len(pairs), 0 if keep_unmatched else len(unmatched)
 
-    def _key(self, program: str) -> str:
+    def key_of(self, path: str) -> str:
         """Relative to the baseline, so that the two can move together."""
-        return Path(program).resolve().relative_to(self._path.parent, walk_up=True).as_posix()
+        return Path(path).resolve().relative_to(self._path.parent, walk_up=True).as_posix()
+
+    def _all_marks_of(self, program: str) -> list[Mark]:
+        return self._programs.get(self.key_of(program), [])
 
     def _read(self) -> Programs:
         try:

@@ -12,7 +12,17 @@ VERSION = 1
 
 _VERSION_KEY = "sharpcheck_baseline"
 _REQUIRED = ("code", "call", "statement")
-_TYPES = {"code": str, "call": str, "statement": str, "cause": str, "subjects": list, "repeat": int, "reason": str}
+_TYPES = {
+    "code": str,
+    "call": str,
+    "statement": str,
+    "cause": str,
+    "subjects": list,
+    "repeat": int,
+    "file": str,
+    "test": str,
+    "reason": str,
+}
 _TYPE_NAMES = {str: "a string", list: "a list of strings", int: "a whole number"}
 _BLANK = asdict(Mark("", "", ""))
 

@@ -92,7 +92,12 @@ class Comments:
     def _unused(self, request: _Request, found: Sequence[Finding | Unchecked]) -> Notice:
         advice = "Remove it if the difference is gone."
         for each in found:
-            if isinstance(each, Finding) and each.cause_line == request.target_line and request.name in _names(each):
+            is_caused_here = (
+                isinstance(each, Finding)
+                and each.cause_line == request.target_line
+                and each.cause_file in (None, self._file)
+            )
+            if is_caused_here and request.name in _names(each):
                 advice = f"It follows from this line, and is reported at line {each.line}. Accept it there."
         message = f"{request.name} is accepted here, and was not found here. {advice}"
         return Notice(NoticeKind.UNUSED_COMMENT, self._file, message, request.line, request.column)

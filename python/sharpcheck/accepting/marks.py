@@ -22,7 +22,10 @@ class Mark:
     cause: str | None = None
     subjects: tuple[str, ...] = ()
     repeat: int = 1
-    """Which of the program's statements with this very text it is."""
+    """Which of the file's statements with this very text it is."""
+    file: str | None = None
+    """The source file, from the baseline's folder, unless it is the program itself."""
+    test: str | None = None
     reason: str | None = None
 
     def covers(self, other: "Mark") -> bool:
@@ -30,7 +33,7 @@ class Mark:
 
     @property
     def _identity(self) -> tuple[str | None, ...]:
-        return self.code, self.call, self.cause, "".join(self.statement.split())
+        return self.test, self.file, self.code, self.call, self.cause, "".join(self.statement.split())
 
 
 def mark_of(found: Finding | Unchecked, outline: Outline) -> Mark:

@@ -32,13 +32,13 @@ class Statement:
 
 
 class Outline:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, *, by_line: bool = False) -> None:
         self._source = source
         self._line_starts = [0, *(found.end() for found in _LINE_BREAK.finditer(source))]
         everything = list(tokens(source))
         self.comments = [token for token in everything if token.kind is Kind.COMMENT]
         self._code = [token for token in everything if token.kind is Kind.CODE]
-        self._statements = _statement_of_each(self._code)
+        self._statements = self._line_of_each() if by_line else _statement_of_each(self._code)
 
     def position(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, offset)
@@ -68,6 +68,12 @@ class Outline:
         if index and self.position(self._code[index - 1].end - 1)[0] == line:
             return line
         return self.position(self._code[index].start)[0] if index < len(self._code) else None
+
+    def _line_of_each(self) -> list[Statement]:
+        lines: dict[int, Statement] = {}
+        for token in self._code:
+            lines.setdefault(self.position(token.start)[0], Statement()).tokens.append(token)
+        return [line for line in lines.values() for _ in line.tokens]
 
     def _tokens_up_to(self, offset: int) -> int:
         return bisect_right(self._code, offset, key=lambda token: token.start)

@@ -4,13 +4,14 @@ import enum
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 _BREAKS = "\r\n\x85\u2028\u2029"
 _SPACE = re.compile(r"[\s\ufeff]*")
 _COMMENT = re.compile(rf"//[^{_BREAKS}]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _DIRECTIVE = re.compile(rf"#[^{_BREAKS}]*")
 _STRING_START = re.compile(r'(?P<prefix>\$*@\$*|\$*)(?P<quotes>"+)')
-_OTHER = re.compile(rf"'(?:\\[^{_BREAKS}]|[^'\\{_BREAKS}])+'|@?\w+|=>|::|.", re.DOTALL)
+_OTHER = re.compile(rf"'(?:\\[^{_BREAKS}]\w*|[^'\\{_BREAKS}])'|@?\w+|=>|::|.", re.DOTALL)
 _OPEN_BRACES = re.compile(r"\{+")
 
 
@@ -46,6 +47,7 @@ def tokens(source: str, start: int = 0) -> Iterator[Token]:
         start = end
 
 
+@lru_cache(maxsize=1024)
 def without_comments(source: str) -> str:
     pieces, start = [], 0
     for token in tokens(source):

@@ -1,6 +1,7 @@
 """Makes an assembly that has already been built ready to run, with the dependencies that its build brings."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from sharpcheck.options import Options, StrPath
 from sharpcheck.program import compiler, toolchain
 from sharpcheck.program.built import Built
 from sharpcheck.program.dependencies import Dependencies, dependencies_of
+from sharpcheck.report.model import Notice, NoticeKind
 from sharpcheck.system import libraries
 
 
@@ -55,7 +57,8 @@ def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool 
     }
     answer = compiler.ask("Assemblies.AssemblyBuilder", request)
     _link_neighbours(path.parent, folder / "app")
-    return Built(os.fspath(dll), folder, torchsharp, version, sources=answer["sources"])
+    notices = tuple(_notices(answer["without_symbols"], answer["without_source"])) if options.oracle else ()
+    return Built(os.fspath(dll), folder, torchsharp, version, sources=answer["sources"], notices=notices, assembly=path)
 
 
 def fingerprint(dll: StrPath) -> tuple[object, ...]:
@@ -91,6 +94,15 @@ def _torchsharp(found: Dependencies, options: Options) -> files.TorchSharpFiles:
             "Run `dotnet restore` on its project, or name a build with --torchsharp."
         )
     return chosen
+
+
+def _notices(without_symbols: list[str], without_source: list[str]) -> Iterator[Notice]:
+    for dll in without_symbols:
+        advice = "Keep the .pdb of the same build beside it, or give its project."
+        yield Notice(NoticeKind.NO_SOURCE, dll, f"it has no portable symbols, so its calls have no lines. {advice}")
+    for file in without_source:
+        loss = "so its lines are not quoted, and the arguments that it leaves out are not known"
+        yield Notice(NoticeKind.NO_SOURCE, file, f"it is missing or has changed since the build, {loss}. Build again.")
 
 
 def _link_neighbours(original: Path, woven: Path) -> None:

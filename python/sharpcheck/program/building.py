@@ -1,14 +1,41 @@
 """Chooses how to build what the user has given."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from sharpcheck.errors import UsageError
 from sharpcheck.options import Options
-from sharpcheck.program import assembly, single_file
+from sharpcheck.program import assembly, project, single_file
 from sharpcheck.program.built import Built
+from sharpcheck.program.suite_kinds import xunit_version
 
 
-def build(program: str, options: Options, folder: Path) -> Built:
+def build(program: str, options: Options, folder: Path, *, allow_suite: bool = False) -> Built:
     """Raises RefusedError or UsageError for what is wrong with the program."""
-    if Path(program).suffix.lower() == ".dll":
-        return assembly.build(program, options, folder)
-    return single_file.build(program, options, folder)
+    path = Path(program)
+    if path.is_dir() or path.suffix.lower() in (*project.SUFFIXES, *project.SOLUTIONS):
+        # A folder goes by the name of its project, so that a baseline serves for both.
+        path = project.project_in(path)
+        program, dll = str(path), project.build(path)
+    elif path.suffix.lower() == ".dll":
+        dll = path
+    else:
+        _refuse_filter(options)
+        return single_file.build(program, options, folder)
+
+    facts = assembly.facts_of(dll)
+    xunit = xunit_version(dll, facts)
+    if xunit is None:
+        _refuse_filter(options)
+        if not facts.has_entry_point:
+            raise UsageError(
+                "this is a library, with no Main and no xunit tests. Give a program or a suite that uses it."
+            )
+    elif not allow_suite:
+        raise UsageError("this is a test suite, and not one program. Use `sharpcheck compare`, or `compare_tests`.")
+    return replace(assembly.build(dll, options, folder), program=program, xunit=xunit)
+
+
+def _refuse_filter(options: Options) -> None:
+    if options.filter is not None:
+        raise UsageError("--filter chooses among the tests of an xunit project, and this is a program. Leave it out.")

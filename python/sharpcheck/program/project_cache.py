@@ -1,0 +1,69 @@
+"""Where projects are built: outside their own folders, in a place that looks like them from within."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sharpcheck import scratch
+from sharpcheck.system import processes
+
+_OWNER = "project"
+_WRITTEN_BY_BUILDS = ("bin", "obj", "package", "publish")
+
+
+@contextmanager
+def artifacts_for(project: Path) -> Iterator[Path]:
+    """The folder for its bin and obj, locked against other builds.
+
+    Programs often reach their data from the assembly by `../../..`. So that folder, and those above it as far as the
+    repository's root, have links to what the project's own folders hold.
+    """
+    root = _root()
+    _forget_deleted_projects(root)
+    entry = root / hashlib.sha256(os.fsencode(project)).hexdigest()[:16]
+    entry.mkdir(exist_ok=True)
+    with processes.locked(entry):
+        if not (entry / _OWNER).is_symlink():
+            (entry / _OWNER).symlink_to(project)
+        top = next((folder for folder in project.parents if (folder / ".git").exists()), project.parent.parent)
+        original, mirror = top, entry / "tree" / top.name
+        for name in project.parent.relative_to(top).parts:
+            _mirror(original, mirror, [name])
+            original, mirror = original / name, mirror / name
+        _mirror(original, mirror, _WRITTEN_BY_BUILDS)
+        yield mirror
+
+
+def _root() -> Path:
+    with suppress(OSError, RuntimeError):
+        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "sharpcheck" / "builds"
+        root.mkdir(parents=True, exist_ok=True)
+        if os.access(root, os.W_OK):
+            return root
+    (root := scratch.root() / "builds").mkdir(exist_ok=True)
+    return root
+
+
+def _forget_deleted_projects(root: Path) -> None:
+    for owner in (entry / _OWNER for entry in root.iterdir()):
+        if owner.is_symlink() and not owner.exists():
+            shutil.rmtree(owner.parent, ignore_errors=True)
+
+
+def _mirror(original: Path, mirror: Path, left_out: Collection[str]) -> None:
+    mirror.mkdir(parents=True, exist_ok=True)
+    for link in mirror.iterdir():
+        if link.is_symlink() and (link.name in left_out or not link.exists()):
+            link.unlink()
+    with suppress(PermissionError):
+        for path in original.iterdir():
+            link = mirror / path.name
+            if path.name in left_out or link.is_symlink():
+                continue
+            if link.exists():
+                # An earlier run has written it, and now the project has its own.
+                link.replace(link.with_name(f"{link.name}.{link.stat().st_mtime_ns}"))
+            link.symlink_to(path)

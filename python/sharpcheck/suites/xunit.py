@@ -1,0 +1,93 @@
+"""Has a worker list a suite's tests, or run one, and reads what xunit says there."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from sharpcheck import scratch
+from sharpcheck.errors import UsageError
+from sharpcheck.options import Options
+from sharpcheck.program.built import Built, Entry
+from sharpcheck.report.model import ProgramReport
+from sharpcheck.suites.filters import Properties
+from sharpcheck.worker.job import Job
+
+type Message = dict[str, Any]
+type Run = Callable[[Job], ProgramReport]
+
+_DISCOVERY_SETTINGS = ("preEnumerateTheories", "methodDisplay", "methodDisplayOptions")
+
+
+@dataclass(frozen=True)
+class Case:
+    """A fact, a row of a theory, or a whole theory whose data xunit cannot serialize."""
+
+    name: str
+    """Unlike the name that xunit shows, it is the only one in its suite."""
+    collection: str
+    skip_reason: str | None
+    properties: Properties = field(compare=False, repr=False)
+    serialization: str = field(repr=False)
+
+
+class Suite:
+    def __init__(self, built: Built, options: Options) -> None:
+        assert built.assembly is not None
+        self._built, self._options, self._folder = built, replace(options, output="capture"), built.assembly.parent
+        self._configuration = _configuration(built.assembly)
+        self.is_parallel = self._configuration.get("parallelizeTestCollections") is not False
+        self.is_parallel &= self._configuration.get("maxParallelThreads") != 1
+        self.is_parallel &= self._configuration.get("parallelMode") != "none"
+
+    def discover(self, run: Run) -> tuple[list[Case], ProgramReport]:
+        """On the devices that the tests will have, since an attribute may skip a test for want of a GPU."""
+        # A limit that suits one test may be too short for listing thousands.
+        limit = self._options.timeout and max(self._options.timeout, 120)
+        report, messages = self._ask(None, run, replace(self._options, timeout=limit, steps=None, ranks=None))
+        self.is_parallel &= not any(each["Disabled"] for each in messages if each["$type"] == "sharpcheck-parallelism")
+        found = [each for each in messages if each["$type"] == "test-case-discovered"]
+        found.sort(key=lambda each: (each["TestClassName"], each["TestMethodName"]))
+        cases: dict[str, Case] = {}
+        for message in found:
+            name = shown = message["TestCaseDisplayName"]
+            repeat = 1
+            while name in cases:
+                name = f"{shown} [{(repeat := repeat + 1)}]"
+            collection, skip_reason = message["TestCollectionUniqueID"], message.get("SkipReason")
+            cases[name] = Case(name, collection, skip_reason or None, _properties(message), message["Serialization"])
+        return list(cases.values()), report
+
+    def execute(self, case: Case, run: Run) -> tuple[ProgramReport, list[Message]]:
+        return self._ask(case.serialization, run, self._options)
+
+    def _ask(self, test: str | None, run: Run, options: Options) -> tuple[ProgramReport, list[Message]]:
+        settings = {name: str(self._configuration[name]) for name in _DISCOVERY_SETTINGS if name in self._configuration}
+        with scratch.folder() as folder:
+            log = folder / "messages.jsonl"
+            log.touch()
+            request = {"version": self._built.xunit, "test": test, "messages": str(log), "configuration": settings}
+            entry = Entry("Testing.XunitRunner", json.dumps(request))
+            report = run(Job(self._built, options, entry, directory=self._folder))
+            # A crash may cut the last line short.
+            return report, [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]]
+
+
+def _configuration(assembly: Path) -> dict[str, Any]:
+    for path in (assembly.with_suffix(".xunit.runner.json"), assembly.with_name("xunit.runner.json")):
+        with suppress(FileNotFoundError):
+            try:
+                return dict(json.loads(path.read_bytes()))
+            except (ValueError, TypeError) as error:
+                raise UsageError(f"{path.name} is not a JSON object ({error}). Mend it, or remove it.") from error
+    return {}
+
+
+def _properties(message: Message) -> Properties:
+    properties: dict[str, list[str]] = {}
+    for name, values in (message.get("Traits") or {}).items():
+        properties.setdefault(name.lower(), []).extend(values)
+    qualified = f"{message['TestClassName']}.{message['TestMethodName']}"
+    return properties | {"fullyqualifiedname": [qualified], "displayname": [message["TestCaseDisplayName"]]}
