@@ -35,7 +35,8 @@ class TwinCall:
     @property
     def draws(self) -> bool:
         has_generator = any(isinstance(value, torch.Generator) for value in self.invocation.inputs)
-        return has_generator or not shared.same_positions(self.positions_before, self.positions_after)
+        has_moved = not shared.same_positions(self.positions_before, self.positions_after)
+        return has_generator or has_moved or self.invocation.twins.takes_draws
 
     def resume(self, result: Any) -> None:
         coroutine = self._coroutine

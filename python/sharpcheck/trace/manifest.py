@@ -4,7 +4,9 @@ import sharpcheck
 from sharpcheck.devices import MAX_COUNT
 from sharpcheck.report.model import Devices, ProgramReport, Repair, Verdict
 from sharpcheck.trace.fields import Fields, Json
-from sharpcheck.trace.format import MAX_POSITION
+from sharpcheck.trace.format import MAX_POSITION, Malformed
+
+_LONGEST_PATH = 4096
 
 
 def describe(report: ProgramReport) -> Json:
@@ -21,9 +23,12 @@ def describe(report: ProgramReport) -> Json:
 
 def heading(manifest: Fields) -> ProgramReport:
     """The run's report, before anything has been found. Raises Malformed."""
-    devices = manifest.part("devices")
+    program, devices = manifest.get("program", str), manifest.part("devices")
+    # A baseline takes it for a path.
+    if "\0" in program or len(program) > _LONGEST_PATH:
+        raise Malformed("`program` cannot be the name of a file")
     return ProgramReport(
-        manifest.get("program", str),
+        program,
         Verdict.FAILED,
         devices=Devices(devices.one_of("kind", ("virtual", "real")), devices.natural("count", MAX_COUNT)),
         versions=manifest.map_of("versions", str),

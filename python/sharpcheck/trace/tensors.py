@@ -12,7 +12,7 @@ from collections.abc import Buffer, Callable, Sequence
 import torch
 
 from sharpcheck.trace.fields import Fields, Json, without_defaults
-from sharpcheck.trace.format import MAX_DIMENSIONS, MAX_EVENT_TENSOR_BYTES, Malformed
+from sharpcheck.trace.format import MAX_DIMENSIONS, MAX_EVENT_TENSOR_BYTES, Malformed, TraceError
 
 type Store = Callable[[Buffer], int]
 type Place = Callable[[torch.device], torch.device]
@@ -103,6 +103,8 @@ class TensorReader:
             if form == "dense":
                 return self._dense(fields)
             return self._sparse(fields) if form == "sparse" else self._quantized(fields)
+        except TraceError:
+            raise
         except (RuntimeError, ValueError, IndexError, TypeError) as error:
             raise Malformed(f"a tensor cannot be made ({str(error).partition(chr(10))[0][:200]})") from None
 
