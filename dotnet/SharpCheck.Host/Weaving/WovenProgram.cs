@@ -12,7 +12,7 @@ internal sealed record WovenProgram(Image Image, IReadOnlyList<byte[]> Libraries
 
     public static WovenProgram Load(string folder) => new(
         File.Exists(Path.Combine(folder, "program.dll"))
-            ? new(File.ReadAllBytes(Path.Combine(folder, "program.dll")), File.ReadAllBytes(Path.Combine(folder, "program.pdb")))
+            ? new(File.ReadAllBytes(Path.Combine(folder, "program.dll")), File.ReadAllBytes(Path.Combine(folder, "Program.pdb")))
             : new([], []),
         [.. Directory.GetFiles(folder, "library*.dll").Order().Select(File.ReadAllBytes)],
         Json.Read<List<CallSite>>(File.ReadAllText(Path.Combine(folder, "sites.json"))))
@@ -22,7 +22,7 @@ internal sealed record WovenProgram(Image Image, IReadOnlyList<byte[]> Libraries
     {
         List<WovenFile> files = [new(Names[0], "program.dll")];
         File.WriteAllBytes(Path.Combine(folder, "program.dll"), Image.Assembly);
-        File.WriteAllBytes(Path.Combine(folder, "program.pdb"), Image.Symbols);
+        File.WriteAllBytes(Path.Combine(folder, "Program.pdb"), Image.Symbols);
         foreach (var (index, library) in Libraries.Index())
         {
             files.Add(new(Names[index + 1], $"library{index:D4}.dll"));
