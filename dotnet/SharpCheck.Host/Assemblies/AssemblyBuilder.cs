@@ -39,7 +39,7 @@ internal sealed class AssemblyBuilder(AssemblyRequest request)
             files.Add(new(name, Path.Combine(WovenFolder, Path.GetFileName(original))));
             Write(module, Path.Combine(request.Folder, files[^1].Path));
         }
-        File.WriteAllText(Path.Combine(request.Folder, "sites.json"), Json.Write(weaving.Sites));
+        SavedSites.Save(request.Folder, weaving.Sites);
         new ProgramLayout(files, request.App).Save(request.Folder);
         answer.WithoutSource.AddRange(weaving.Sites.Where(site => site.Line > 0).Select(site => site.File).Distinct().Except(answer.Sources.Keys));
         return answer;

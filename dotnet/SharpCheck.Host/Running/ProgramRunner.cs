@@ -1,6 +1,7 @@
 using System.Diagnostics;
 using System.Reflection;
 using SharpCheck.Host.Tapping;
+using SharpCheck.Host.Testing;
 using SharpCheck.Host.Weaving;
 
 namespace SharpCheck.Host.Running;
@@ -18,9 +19,9 @@ internal static class ProgramRunner
     private const int MainStackBytes = 16 << 20;
 
     /// <summary>Runs the program. <paramref name="ended"/> is called however it ends, and must leave the process.</summary>
-    public static void Run(WovenProgram woven, string[] arguments, Entry? entry, Action<Ending> ended)
+    public static void Run(SavedProgram saved, string[] arguments, Entry? entry, Action<Ending> ended)
     {
-        var program = ProgramLoader.LoadProgram(woven.Folder, arguments);
+        var program = ProgramLoader.LoadProgram(saved.Folder, arguments);
         Assembly.SetEntryAssembly(program);
         AppDomain.CurrentDomain.ProcessExit += (_, _) => End(new(Environment.ExitCode, null));
         AppDomain.CurrentDomain.UnhandledException += (_, unhandled) => End(Describe((Exception)unhandled.ExceptionObject));
@@ -45,7 +46,11 @@ internal static class ProgramRunner
         try
         {
             var result = method.Invoke(null, BindingFlags.DoNotWrapExceptions, null, given, null);
-            ProgramThreads.WaitForAll();
+            // `dotnet test` does not wait for the threads that a test leaves behind.
+            if (method.DeclaringType != typeof(XunitRunner))
+            {
+                ProgramThreads.WaitForAll();
+            }
             return new(result as int? ?? Environment.ExitCode, null);
         }
         catch (Exception error)

@@ -27,8 +27,6 @@ internal static class XunitRunner
             Xunit3.Run(program, log, asked.Test);
         }
         log.ThrowFirstFailure();
-        // As under `dotnet test`, threads that a test has left behind are not waited for.
-        Environment.Exit(0);
     }
 
     /// <summary>For the assembly or for any of its collections.</summary>

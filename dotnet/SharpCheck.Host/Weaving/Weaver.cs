@@ -47,10 +47,8 @@ internal sealed class Weaver
 
         using MemoryStream assembly = new(), symbols = new();
         module.Write(assembly, new WriterParameters { SymbolStream = symbols, SymbolWriterProvider = new PortablePdbWriterProvider() });
-        return new(new(assembly.ToArray(), symbols.ToArray()), images, session.Sites)
-        {
-            Names = [.. libraries.Prepend(module).Select(each => each.Assembly.Name.Name)],
-        };
+        var names = libraries.Prepend(module).Select(each => each.Assembly.Name.Name);
+        return new(new(assembly.ToArray(), symbols.ToArray()), images, session.Sites, [.. names]);
     }
 
     public static List<MethodDefinition> Methods(ModuleDefinition module) =>

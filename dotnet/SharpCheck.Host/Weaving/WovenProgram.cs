@@ -3,32 +3,23 @@ using SharpCheck.Host.Compiling;
 namespace SharpCheck.Host.Weaving;
 
 /// <summary>A program that is ready to run. The compiler process saves it in a folder, and workers load it from there.</summary>
-internal sealed record WovenProgram(Image Image, IReadOnlyList<byte[]> Libraries, IReadOnlyList<CallSite> Sites)
+/// <param name="Names">The program's, and then those of its libraries.</param>
+internal sealed record WovenProgram(Image Image, IReadOnlyList<byte[]> Libraries, IReadOnlyList<CallSite> Sites, IReadOnlyList<string> Names)
 {
-    public string Folder { get; init; } = "";
-
-    /// <summary>The program's, and then those of its libraries.</summary>
-    public IReadOnlyList<string> Names { get; init; } = [];
-
-    public static WovenProgram Load(string folder) => new(
-        File.Exists(Path.Combine(folder, "program.dll"))
-            ? new(File.ReadAllBytes(Path.Combine(folder, "program.dll")), File.ReadAllBytes(Path.Combine(folder, "Program.pdb")))
-            : new([], []),
-        [.. Directory.GetFiles(folder, "library*.dll").Order().Select(File.ReadAllBytes)],
-        Json.Read<List<CallSite>>(File.ReadAllText(Path.Combine(folder, "sites.json"))))
-    { Folder = folder };
+    public static SavedProgram Load(string folder) => new(folder, new SavedSites(folder));
 
     public void Save(string folder)
     {
-        List<WovenFile> files = [new(Names[0], "program.dll")];
-        File.WriteAllBytes(Path.Combine(folder, "program.dll"), Image.Assembly);
-        File.WriteAllBytes(Path.Combine(folder, "Program.pdb"), Image.Symbols);
-        foreach (var (index, library) in Libraries.Index())
+        var files = Names.Select(name => new WovenFile(name, $"{name}.dll")).ToList();
+        foreach (var (file, image) in files.Zip(Libraries.Prepend(Image.Assembly)))
         {
-            files.Add(new(Names[index + 1], $"library{index:D4}.dll"));
-            File.WriteAllBytes(Path.Combine(folder, files[^1].Path), library);
+            File.WriteAllBytes(Path.Combine(folder, file.Path), image);
         }
-        File.WriteAllText(Path.Combine(folder, "sites.json"), Json.Write(Sites));
+        // Stack traces have lines only if the symbols have the name that the image gives them.
+        File.WriteAllBytes(Path.Combine(folder, $"{Names[0]}.pdb"), Image.Symbols);
+        SavedSites.Save(folder, Sites);
         new ProgramLayout(files, null).Save(folder);
     }
 }
+
+internal sealed record SavedProgram(string Folder, IReadOnlyList<CallSite> Sites);
