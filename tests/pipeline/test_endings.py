@@ -131,3 +131,29 @@ def test_real_devices_are_the_machines_own(write):
 
     assert (report.verdict, report.devices) == (Verdict.AGREES, Devices("real", int(report.output)))
     assert "real GPU" in str(report)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "foreach (var optimizer in optimizers) optimizer.step();",
+        "using (no_grad()) foreach (var p in model.parameters()) p.sub_(p.grad * 0.1);",
+    ],
+)
+def test_an_endless_training_is_judged_after_its_steps(compare, update):
+    report = compare(
+        f"""
+        var model = Linear(2, 1);
+        var optimizers = model.parameters().Select(p => optim.SGD([p], 0.1)).ToList();
+        while (true) {{
+            model.zero_grad();
+            var loss = model.call(ones(2)).sum();
+            loss.backward();
+            {update}
+            Console.Write(loss.item<float>() < 100 ? "." : "!");
+        }}
+        """,
+        steps=3,
+    )
+
+    assert (report.verdict, report.stopped_after, report.output) == (Verdict.AGREES, 3, "...")

@@ -12,8 +12,6 @@ internal static class Loaders
     [ThreadStatic]
     private static List<long>? drawn;
 
-    public static IReadOnlyList<Weaving.CallSite> Sites => BuiltInSites.All;
-
     public static void WatchIfLoader(object made)
     {
         for (var type = made.GetType(); type is not null; type = type.BaseType)
