@@ -18,6 +18,7 @@ from sharpcheck.report.model import (
     Repair,
     Verdict,
 )
+from sharpcheck.suite_api import compare_tests, run_tests
 from sharpcheck.trace.replaying import replay_trace
 
 __version__ = "0.1.0"
@@ -44,6 +45,8 @@ __all__ = [
     "UsageError",
     "Verdict",
     "compare",
+    "compare_tests",
     "replay_trace",
     "run",
+    "run_tests",
 ]

@@ -29,7 +29,7 @@ def compare(
     Whatever is wrong with the program is in the report. Only a wrong option raises, with `UsageError`.
 
     Args:
-        path: The .cs file.
+        path: A .cs file, a project, its folder, or a built .dll.
         arguments: Given to the program.
         devices: How many virtual GPUs it gets, or "real" for the machine's own.
         ranks: Run it in this many processes, which SharpCheck.Distributed joins.
@@ -88,5 +88,5 @@ def run(
 
 
 def _only_report(path: StrPath, options: Options) -> ProgramReport:
-    [report] = reports_of(path, options)
+    [report] = reports_of(path, options, allow_suite=False)
     return report

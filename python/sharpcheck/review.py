@@ -24,6 +24,11 @@ class Review:
             return report
         return review(report, self._entries, self._baseline, strict=self._options.strict)
 
+    def of_suite(self, whole: ProgramReport, reports: Sequence[ProgramReport], tests: Sequence[str]) -> ProgramReport:
+        if not self._options.oracle:
+            return whole
+        return accepting.of_suite(whole, reports, tests, [entry.id for entry in self._entries], self._baseline)
+
 
 def review(
     report: ProgramReport, entries: Sequence[catalogue.Entry], baseline: accepting.Baseline | None, *, strict: bool

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from sharpcheck import scratch
+from sharpcheck import scratch, suites
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import Options, StrPath
 from sharpcheck.program import building, toolchain
@@ -19,17 +19,22 @@ from sharpcheck.worker.job import Job
 from sharpcheck.worker.parent import run_job
 
 
-def reports_of(path: StrPath, options: Options) -> Iterator[ProgramReport]:
+def reports_of(path: StrPath, options: Options, *, allow_suite: bool = True) -> Iterator[ProgramReport]:
     """Whatever is wrong with the program is in a report. Only a wrong option raises."""
     options = _in_torchrun(options)
     review = Review(options)
     run = run_job if options.trace is None else run_recorded
-    with built(path, options) as program:
-        yield program if isinstance(program, ProgramReport) else review(run(Job(program, options)))
+    with built(path, options, allow_suite=allow_suite) as program:
+        if isinstance(program, ProgramReport):
+            yield program
+        elif program.xunit:
+            yield from suites.reports_of(program, options, review, run)
+        else:
+            yield review(run(Job(program, options)))
 
 
 @contextmanager
-def built(path: StrPath, options: Options) -> Iterator[Built | ProgramReport]:
+def built(path: StrPath, options: Options, *, allow_suite: bool = False) -> Iterator[Built | ProgramReport]:
     """The program, which can be run any number of times within the block, or else the report that refuses it."""
     toolchain.chosen_torchsharp(options)
     forks.warm_up(options.devices)
@@ -38,7 +43,7 @@ def built(path: StrPath, options: Options) -> Iterator[Built | ProgramReport]:
     with scratch.folder() as folder:
         outcome: Built | ProgramReport
         try:
-            outcome = building.build(os.fspath(path), woven_for, folder)
+            outcome = building.build(os.fspath(path), woven_for, folder, allow_suite=allow_suite)
         except (RefusedError, UsageError, InstallationError) as error:
             outcome = report_of(os.fspath(path), error)
         yield outcome

@@ -43,9 +43,12 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        command.add_argument("programs", nargs="+", metavar="PROGRAM", help="a C# file")
+        command.add_argument(
+            "programs", nargs="+", metavar="PROGRAM", help="a C# file, a project, its folder or a .dll"
+        )
+        command.add_argument("--filter", metavar="EXPRESSION", help="the tests of a suite to run, as for `dotnet test`")
         add_report_options(command)
-        command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for each program")
+        command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for each program or test")
         command.add_argument(
             "--reference", action="append", default=[], metavar="DLL", help="another assembly that the programs use"
         )

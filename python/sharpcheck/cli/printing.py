@@ -10,6 +10,7 @@ from typing import TextIO
 from sharpcheck import atomic
 from sharpcheck.errors import UsageError
 from sharpcheck.options import Output
+from sharpcheck.report import suite_summary
 from sharpcheck.report.model import ProgramReport, exit_code_of
 
 _RENDERERS = {"json": "json_form", "sarif": "sarif", "junit": "junit"}
@@ -36,6 +37,8 @@ class Printer:
             shown.append(report)
             if not self._owns_stdout:
                 print(report, file=self._text, flush=True)
+        for line in () if self._owns_stdout else suite_summary.lines_of(shown):
+            print(line, file=self._text)
         if self._owns_stdout:
             print(self._render(shown))
         elif self._path is not None:
@@ -47,7 +50,7 @@ class Printer:
 
     def _render(self, reports: list[ProgramReport]) -> str:
         if self._form == "text":
-            return "\n".join(map(str, reports))
+            return "\n".join([*map(str, reports), *suite_summary.lines_of(reports)])
         return str(importlib.import_module(f"sharpcheck.report.{_RENDERERS[self._form]}").render(reports))
 
 

@@ -25,6 +25,7 @@ def main(given: argparse.Namespace) -> int:
         ranks=given.ranks,
         torchsharp=given.torchsharp,
         references=given.reference,
+        filter=given.filter,
         timeout=given.timeout,
         output=printer.program_output,
         **{name: getattr(given, name) for name in _COMPARE_ONLY if has_oracle},

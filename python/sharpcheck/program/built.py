@@ -34,6 +34,8 @@ class Built:
     notices: tuple[Notice, ...] = ()
     assembly: Path | None = None
     """The .dll that it was woven from, if it came as one or as a project."""
+    xunit: int | None = None
+    """The major version of xunit, if it is a test suite."""
 
 
 class RefusedError(SharpcheckError):

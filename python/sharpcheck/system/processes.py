@@ -39,10 +39,12 @@ def start(
     )
 
 
-def start_dotnet(command: Sequence[Path | str]) -> subprocess.Popen[bytes]:
+def start_dotnet(command: Sequence[Path | str], folder: Path | None = None, **settings: str) -> subprocess.Popen[bytes]:
     pipe = subprocess.PIPE
-    environment = os.environ | DOTNET_SETTINGS
-    return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, env=environment)
+    environment = os.environ | DOTNET_SETTINGS | settings
+    return subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, env=environment, cwd=folder
+    )
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
