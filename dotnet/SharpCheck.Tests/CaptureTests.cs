@@ -114,6 +114,14 @@ public class CaptureTests(ITestOutputHelper output)
     }
 
     [Fact]
+    public void A_class_that_needs_libtorch_is_initialized_in_the_worker_alone()
+    {
+        var fixtures = new Fixtures();
+        Oracle.Compare(() => Assert.Equal(Fixtures.Size * fixtures.Scale, Fixtures.Batch.numel()));
+        Assert.Null(Environment.GetEnvironmentVariable(nameof(Fixtures)));
+    }
+
+    [Fact]
     public void An_async_void_body_is_refused() => Assert.Contains("async void", Refusal(async () => await Task.Yield()));
 
     private static string Refusal(Action body) => Assert.Throws<OracleException>(() => Oracle.Compare(body)).Message;
@@ -133,6 +141,19 @@ public class CaptureTests(ITestOutputHelper output)
     private sealed record Settings<T>(T[] Values, Dictionary<string, (int, decimal)> Table);
 
     private sealed record Holder(Tensor Data);
+
+    private sealed class Fixtures
+    {
+        public static int Size = LeaveAMark();
+        public static Tensor Batch = ones(Size);
+        public int Scale = 1;
+
+        private static int LeaveAMark()
+        {
+            Environment.SetEnvironmentVariable(nameof(Fixtures), "initialized");
+            return 3;
+        }
+    }
 
     private abstract class Source
     {

@@ -34,6 +34,10 @@ public class OptionTests
     }
 
     [Fact]
+    public void Ranks_run_the_body_in_several_processes() => Oracle.Compare(
+        () => Assert.Equal(1 + 2, Distributed.AllReduce(tensor(Distributed.Rank + 1f)).item<float>()), new() { Ranks = 2 });
+
+    [Fact]
     public void Bodies_run_at_once_under_one_server()
     {
         var folder = Directory.CreateTempSubdirectory();

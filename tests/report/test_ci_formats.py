@@ -93,6 +93,7 @@ def test_a_real_run(monkeypatch):
     [
         (Verdict.AGREES, "system-out"),
         (Verdict.RAN, "system-out"),
+        (Verdict.SKIPPED, "skipped"),
         (Verdict.REFUSED, "error"),
         (Verdict.FAILED, "error"),
         (Verdict.BROKEN, "error"),

@@ -1,4 +1,5 @@
 using System.Collections;
+using System.Diagnostics;
 using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
@@ -31,38 +32,28 @@ internal sealed class BodyWriter
             : new(writer.bytes.ToArray(), writer.topmost, writer.print);
     }
 
-    private bool IsMissed(FieldInfo field)
-    {
-        if (!field.IsStatic)
-        {
-            return code.Reads(field);
-        }
-        // The worker has a value of its own for a static field that its class or the body sets.
-        if (field.DeclaringType!.TypeInitializer is { } initializer)
-        {
-            var initializing = new ReachedCode(field.Module.Assembly);
-            initializing.Add(initializer);
-            initializing.Follow();
-            return !initializing.Writes(field) && !code.Writes(field);
-        }
-        return !code.Writes(field);
-    }
+    /// <summary>The worker has a value of its own for a static field that its class or the body sets.</summary>
+    private bool IsMissed(FieldInfo field) => field.IsStatic ? !code.Writes(field) : code.Reads(field);
 
     private void WriteStatics()
     {
         code.Follow();
         for (var at = 0; at < code.Statics.Count; at++, code.Follow())
         {
-            try
+            var field = code.Statics[at];
+            // Reading it would initialize its class. If that needs a libtorch which is not here, nothing has set the field.
+            if (!ReachedCode.OfInitializer(field.DeclaringType!).NeedsLibtorch || IsLibtorchLoaded())
             {
-                WriteField(code.Statics[at], code.Statics[at].GetValue(null), Names.OfType(code.Statics[at].DeclaringType!));
-            }
-            catch (Exception error) when (error is TypeInitializationException or TargetInvocationException)
-            {
-                // Its class needs libtorch, so nothing in this process has set the field.
+                WriteField(field, field.GetValue(null), Names.OfType(field.DeclaringType!));
             }
         }
         Write(Tag.Null);
+    }
+
+    private static bool IsLibtorchLoaded()
+    {
+        using var process = Process.GetCurrentProcess();
+        return process.Modules.Cast<ProcessModule>().Any(module => module.ModuleName.Contains("LibTorchSharp", StringComparison.Ordinal));
     }
 
     private void Write(Tag tag) => output.Write((byte)tag);
@@ -129,7 +120,7 @@ internal sealed class BodyWriter
                 code.AddReceiver(type);
                 foreach (var field in PlainTypes.FieldsOf(type))
                 {
-                    WriteField(field, field.GetValue(value), name);
+                    WriteField(field, PlainTypes.ValueOf(field, value), name);
                 }
                 Write(Tag.Null);
                 break;

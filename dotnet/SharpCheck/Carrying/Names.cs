@@ -8,6 +8,11 @@ internal static class Names
     public static string OfTest(MethodInfo body)
     {
         var type = body.DeclaringType;
+        if (type?.Name.Split('@') is [var function, _, ..])
+        {
+            // F# makes a class of each lambda.
+            return function;
+        }
         while (type is { DeclaringType: not null, Name: ['<', ..] })
         {
             type = type.DeclaringType;

@@ -1,4 +1,6 @@
+using System.Collections.Concurrent;
 using System.Collections.ObjectModel;
+using System.Linq.Expressions;
 using System.Reflection;
 using System.Runtime.CompilerServices;
 
@@ -9,6 +11,7 @@ internal static class PlainTypes
 {
     private const BindingFlags Own = BindingFlags.Instance | BindingFlags.Public | BindingFlags.NonPublic | BindingFlags.DeclaredOnly;
     private static readonly string? FrameworkFolder = Path.GetDirectoryName(typeof(object).Assembly.Location);
+    private static readonly ConcurrentDictionary<FieldInfo, Func<object, object?>> Getters = new();
 
     private static readonly Type[] Collections =
         [typeof(List<>), typeof(LinkedList<>), typeof(HashSet<>), typeof(SortedSet<>), typeof(Dictionary<,>), typeof(SortedDictionary<,>)];
@@ -22,6 +25,12 @@ internal static class PlainTypes
     }
 
     public static IEnumerable<FieldInfo> FieldsOf(Type type) => Lineage(type).SelectMany(each => each.GetFields(Own));
+
+    /// <summary>Reflection would run the static initializer of the field's class, which may need libtorch.</summary>
+    public static object? ValueOf(FieldInfo field, object owner) =>
+        field.DeclaringType is { TypeInitializer: not null } type && !IsFrameworks(type) && !field.FieldType.IsPointer
+            ? Getters.GetOrAdd(field, Getter)(owner)
+            : field.GetValue(owner);
 
     public static bool IsNumber(Type type) => type.IsPrimitive && type != typeof(nint) && type != typeof(nuint);
 
@@ -49,6 +58,13 @@ internal static class PlainTypes
         }
         return Lineage(type).All(each => each == typeof(object) || !IsFrameworks(each) || each.IsAssignableTo(typeof(ITuple))
             || (each.IsGenericType && each.GetGenericTypeDefinition() == typeof(ReadOnlyCollection<>)));
+    }
+
+    private static Func<object, object?> Getter(FieldInfo field)
+    {
+        var owner = Expression.Parameter(typeof(object));
+        var value = Expression.Field(Expression.Convert(owner, field.DeclaringType!), field);
+        return Expression.Lambda<Func<object, object?>>(Expression.Convert(value, typeof(object)), owner).Compile();
     }
 
     private static bool IsFrameworks(Type type) => type.Assembly.IsDynamic || Path.GetDirectoryName(type.Assembly.Location) == FrameworkFolder;

@@ -23,6 +23,20 @@ internal sealed class ReachedCode(Assembly home)
     /// <summary>The static fields that it reads, and that can have changed since their class was initialized.</summary>
     public List<FieldInfo> Statics { get; } = [];
 
+    /// <summary>Whether it uses a part of TorchSharp that loads the native library.</summary>
+    public bool NeedsLibtorch { get; private set; }
+
+    public static ReachedCode OfInitializer(Type type)
+    {
+        var code = new ReachedCode(type.Assembly);
+        if (type.TypeInitializer is { } initializer)
+        {
+            code.Add(initializer);
+            code.Follow();
+        }
+        return code;
+    }
+
     public bool IsUsers(Assembly assembly)
     {
         if (!isUsers.TryGetValue(assembly, out var answer))
@@ -90,6 +104,7 @@ internal sealed class ReachedCode(Assembly home)
         }
         foreach (var (code, member) in MembersIn(method))
         {
+            NeedsLibtorch |= member?.DeclaringType is { } owner && PlainTypes.IsTorchSharps(owner) && !PlainTypes.IsItsFields(owner);
             if (member is MethodBase target)
             {
                 Add(target);
@@ -102,6 +117,10 @@ internal sealed class ReachedCode(Assembly home)
             }
             else if (member is FieldInfo field)
             {
+                if (field.IsStatic && field.DeclaringType?.TypeInitializer is { } initializer)
+                {
+                    Add(initializer);
+                }
                 var isStore = code == OpCodes.Stfld || code == OpCodes.Stsfld;
                 if ((isStore ? written : read).Add(Key(field)) && !isStore && IsChangeableStatic(field))
                 {

@@ -21,7 +21,7 @@ def render(reports: Sequence[ProgramReport]) -> str:
         "errors": _count(cases, "error"),
     }
     root = Element("testsuites", counts)
-    SubElement(root, "testsuite", counts).extend(cases)
+    SubElement(root, "testsuite", counts, skipped=_count(cases, "skipped")).extend(cases)
     ElementTree.indent(root)
     # In ASCII, the document is right whatever the encoding of the stream that it is written to.
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root).decode()
@@ -31,7 +31,9 @@ def _case(report: ProgramReport) -> Element:
     group, name = (report.program, report.test) if report.test else ("sharpcheck", report.program)
     case = Element("testcase", classname=_line(group), name=_line(name))
     text = _lines(str(report))
-    if report.exit_code:
+    if report.verdict is Verdict.SKIPPED:
+        SubElement(case, "skipped").text = _lines(report.message or "")
+    elif report.exit_code:
         # A run that was not checked is an error: as a skipped test, it would leave the build green.
         kind = "failure" if report.verdict is Verdict.DIFFERS else "error"
         SubElement(case, kind, type=report.verdict.value, message=_line(_headline(report))).text = text
