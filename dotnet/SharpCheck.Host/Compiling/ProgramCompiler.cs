@@ -25,22 +25,23 @@ internal static class ProgramCompiler
         global using System.Threading.Tasks;
         """;
 
-    private static readonly CSharpParseOptions Language =
-        new(LanguageVersion.Latest, preprocessorSymbols: Symbols());
+    public static CSharpParseOptions Language { get; } = new(LanguageVersion.Latest, preprocessorSymbols: Symbols());
+
+    private static readonly SyntaxTree Usings = CSharpSyntaxTree.ParseText(ImplicitUsings, Language, "ImplicitUsings.cs", Encoding.UTF8);
+
+    public static CSharpCompilation Prepare(SyntaxTree program, IEnumerable<string> references) => CSharpCompilation.Create(
+        "Program",
+        [program, Usings],
+        FrameworkAssemblies().Concat(references).Select(References.Of),
+        new CSharpCompilationOptions(OutputKind.ConsoleApplication, allowUnsafe: true));
 
     public static CompiledProgram Compile(string source, string path, IEnumerable<string> references)
     {
         var program = CSharpSyntaxTree.ParseText(source, Language, path, Encoding.UTF8);
-        var bare = CSharpCompilation.Create(
-            "Program",
-            [program],
-            FrameworkAssemblies().Concat(references).Select(References.Of),
-            new CSharpCompilationOptions(OutputKind.ConsoleApplication, allowUnsafe: true));
-        var usings = CSharpSyntaxTree.ParseText(ImplicitUsings, Language, "ImplicitUsings.cs", Encoding.UTF8);
-
-        var usual = Emit(bare.AddSyntaxTrees(usings), program);
+        var compilation = Prepare(program, references);
+        var usual = Emit(compilation, program);
         // A program from a project without implicit usings may use a name that they make ambiguous.
-        if (usual.Errors.Any(error => error.Code == "CS0104") && Emit(bare, program) is { Image: not null } plain)
+        if (usual.Errors.Any(error => error.Code == "CS0104") && Emit(compilation.RemoveSyntaxTrees(Usings), program) is { Image: not null } plain)
         {
             return plain;
         }

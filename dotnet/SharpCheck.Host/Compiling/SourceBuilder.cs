@@ -1,19 +1,22 @@
+using SharpCheck.Host.Compiling.Repairing;
 using SharpCheck.Host.Weaving;
 
 namespace SharpCheck.Host.Compiling;
 
-internal sealed record SourceRequest(string Source, string Path, string Torchsharp, string[] References, bool Tapped, string Folder);
+internal sealed record SourceRequest(Paste Paste, string Path, string Torchsharp, string[] References, bool Tapped, string Folder);
 
-/// <summary>Compiles and weaves one file into a folder that a worker can run.</summary>
+/// <summary>Compiles and weaves one file into a folder that a worker can run. What does not compile is repaired first.</summary>
 internal static class SourceBuilder
 {
     public static object Serve(SourceRequest request)
     {
-        var compiled = ProgramCompiler.Compile(request.Source, request.Path, [request.Torchsharp, HostFiles.SharpCheck, .. request.References]);
+        string[] references = [request.Torchsharp, HostFiles.SharpCheck, .. request.References];
+        var (draft, compiled) = Repairer.Compile(request.Paste, request.Path, references);
         if (compiled.Image is not null)
         {
-            Weaver.Weave(compiled, request.Torchsharp, request.References, request.Tapped).Save(request.Folder);
+            var woven = Weaver.Weave(compiled, request.Torchsharp, request.References, request.Tapped);
+            (draft.IsAsGiven() ? woven : Relocator.Relocate(woven, draft, request.Path, references)).Save(request.Folder);
         }
-        return new { compiled.Errors };
+        return new { compiled.Errors, draft.Repairs, draft.Text, Lines = draft.GivenLines() };
     }
 }

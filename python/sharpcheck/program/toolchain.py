@@ -1,16 +1,58 @@
 """The TorchSharp and the libraries that a program is built against."""
 
+import importlib.metadata
+import os
+import re
 from pathlib import Path
 
 from sharpcheck.bridge import files
 from sharpcheck.errors import UsageError
-from sharpcheck.options import Options
-from sharpcheck.program import compiler
+from sharpcheck.options import Options, StrPath
+from sharpcheck.program import compiler, packages
+
+_VERSION = re.compile(r"v?(\d+\.\d+\.\d+(?:\.\d+)?(?:-[\w.-]+)?)", re.ASCII)
+# The first release of TorchSharp for each libtorch that sharpcheck is tested with. It spares a useless download.
+_FIRST_FOR_LIBTORCH = {"2.10.0": (0, 106)}
 
 
 def chosen_torchsharp(options: Options) -> files.TorchSharpFiles:
     """Raises UsageError if the option names nothing."""
-    return files.find_torchsharp(None if options.torchsharp is None else Path(options.torchsharp))
+    return find(options.torchsharp)
+
+
+def find(choice: StrPath | None) -> files.TorchSharpFiles:
+    """A NuGet version, a TorchSharp.dll, a folder that holds one, or a checkout that has been built."""
+    if choice is None:
+        return files.find_torchsharp(None)
+    version = _VERSION.fullmatch(os.fspath(choice))
+    if version is None or Path(choice).exists():
+        return files.find_torchsharp(Path(choice))
+    try:
+        return released(version[1])
+    except UsageError as error:
+        raise UsageError(f"--torchsharp: {error}") from error
+
+
+def released(version: str) -> files.TorchSharpFiles:
+    """Raises UsageError if it cannot be had, or does not fit Python's libtorch."""
+    installed = files.find_torchsharp(None)
+    if version == version_of(installed).version:
+        return installed
+    libtorch = ".".join(importlib.metadata.version("torch").partition("+")[0].split(".")[:3])
+    first = _FIRST_FOR_LIBTORCH.get(libtorch, (0, 0))
+    if (numbers := re.match(r"(\d+)\.(\d+)", version)) and tuple(map(int, numbers.groups())) < first:
+        raise UsageError(
+            f"TorchSharp {version} is built for an older libtorch than Python's, {libtorch}, which needs "
+            f"{first[0]}.{first[1]}.0 or later."
+        )
+    exact = f"[{version}]" if _VERSION.fullmatch(version) else version
+    unpacked = packages.unpack((("TorchSharp", exact),), with_dependencies=False)
+    if not unpacked:
+        raise UsageError(f"the package TorchSharp {version} holds no assembly for .NET 10.")
+    found = files.find_torchsharp(unpacked[0].parent)
+    if (build := version_of(found)).libtorch != libtorch:
+        raise UsageError(f"TorchSharp {version} is built for libtorch {build.libtorch}, and Python has {libtorch}.")
+    return found
 
 
 def version_of(torchsharp: files.TorchSharpFiles) -> files.TorchSharpBuild:

@@ -1,0 +1,73 @@
+"""Finds the code in what people post: a source file, a script, Markdown or a notebook."""
+
+import re
+from pathlib import Path
+
+from sharpcheck.accepting.tokens import Kind, tokens
+from sharpcheck.errors import UsageError
+from sharpcheck.program.pasted import languages, markdown, notebooks
+from sharpcheck.program.pasted.cells import Cell, Form, Language, Line, Paste, lines_of
+
+__all__ = ["SUFFIXES", "Cell", "Form", "Language", "Line", "Paste", "parse", "require_known_suffix"]
+
+SUFFIXES = (".cs", ".csx", ".fsx", ".fs", ".md", ".markdown", ".ipynb", ".dib", ".txt")
+MOST_CHARACTERS = 4_000_000
+
+_FENCE = re.compile(r"(?:^|\r)[ \t>]*(?:```|~~~)", re.MULTILINE)
+_SCRIPT_DIRECTIVE = re.compile(r'(?:^|\r)[ \t]*#r[ \t]*@?"', re.MULTILINE)
+
+
+def require_known_suffix(program: str) -> None:
+    if (suffix := Path(program).suffix.lower()) and suffix not in SUFFIXES and not Path(program).is_dir():
+        raise UsageError(f"{program} is not a kind of file that holds a program. Give one of {', '.join(SUFFIXES)}.")
+
+
+def parse(text: str, suffix: str) -> Paste:
+    """The suffix decides where it tells the kind, and otherwise the text does. Raises UsageError."""
+    suffix = suffix.lower()
+    is_unknown = suffix in ("", ".txt")
+    if suffix == ".ipynb" or (is_unknown and notebooks.looks_like_jupyter(text)):
+        paste = _of_cells(Form.SCRIPT, notebooks.jupyter_cells(text))
+        _require_small(sum(len(line.text) + 1 for cell in paste.cells for line in cell.lines))
+        return paste
+    _require_small(len(text))
+    if suffix == ".dib" or notebooks.looks_like_polyglot(text):
+        return _of_cells(Form.SCRIPT, notebooks.polyglot_cells(text))
+    if suffix in (".md", ".markdown") or _has_fence(text):
+        return _of_cells(Form.PROSE, markdown.blocks(text))
+    if suffix in (".fsx", ".fs") or (is_unknown and languages.guess(text) is Language.FSHARP):
+        return Paste(Form.SCRIPT, (Cell(Language.FSHARP, lines_of(text)),), whole=text)
+    is_script = suffix == ".csx" or is_unknown or bool(_SCRIPT_DIRECTIVE.search(text))
+    cell = Cell(Language.CSHARP, lines_of(text, as_csharp=True))
+    return Paste(Form.SCRIPT if is_script else Form.FILE, (cell,), whole=text)
+
+
+def _require_small(characters: int) -> None:
+    if characters > MOST_CHARACTERS:
+        raise UsageError(f"the program has more than {MOST_CHARACTERS:,} characters. Read its data from a file.")
+
+
+def _has_fence(text: str) -> bool:
+    """One in a string or in a comment is the program's own."""
+    if not _FENCE.search(text):
+        return False
+    try:
+        return any(
+            token.kind is Kind.CODE and text.startswith(("```", "~~~"), token.start) for token in tokens(text)
+        ) or not languages.starts_as_code(text)
+    except RecursionError:
+        return False
+
+
+def _of_cells(form: Form, cells: list[Cell]) -> Paste:
+    cells = [cell for cell in cells if cell.text.strip()]
+    sizes = {
+        language: sum(len(cell.text) for cell in cells if cell.language is language and not cell.doubtful)
+        for language in (Language.CSHARP, Language.FSHARP)
+    }
+    language = max(sizes, key=lambda each: sizes[each])
+    chosen = tuple(cell for cell in cells if cell.language is language)
+    if not chosen:
+        way_out = "Put it between lines of ```csharp and ```." if form is Form.PROSE else "Give a .NET notebook."
+        raise UsageError(f"there is no C# or F# code in it. {way_out}")
+    return Paste(form, chosen, tuple(cell for cell in cells if cell.language is not language))
