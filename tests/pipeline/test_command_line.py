@@ -31,7 +31,7 @@ def test_source_is_read_as_editors_save_it(tmp_path, encoding):
     ("name", "content", "words"),
     [
         ("missing.cs", None, "No such file"),
-        ("notes.txt", b"", "not a .cs file"),
+        ("notes.py", b"", "not a kind of file"),
         ("a.cs", b"a\0b\0", "Save it as UTF-8"),
     ],
 )
