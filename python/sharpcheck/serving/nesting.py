@@ -73,7 +73,7 @@ def _merged(report: ProgramReport, inner: list[ProgramReport]) -> ProgramReport:
     problems = list(report.problems)
     if problems and problems[0].message.startswith(_UNCAUGHT):
         # Its message is the report of the findings that are now here.
-        problems[:1] = [*inner[-1].problems, replace(problems[0], message=f"{_UNCAUGHT}.", notes=())]
+        problems[:1] = [replace(problems[0], message=f"{_UNCAUGHT}.", notes=()), *inner[-1].problems]
     if problems:
         return verdict.with_problems(report, Verdict.DIFFERS if report.errors else Verdict.FAILED, problems)
     return verdict.concluded(replace(report, message=None), oracle=True)

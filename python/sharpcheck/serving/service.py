@@ -96,7 +96,7 @@ class Service:
             return built
         # It was built for `sharpcheck run`, and reports no calls.
         options = replace(options, torchsharp=given.torchsharp, references=given.references)
-        return self._folders.enter_context(running.built(built.program, options))
+        return self._folders.enter_context(running.built(built.program, options, allow_suite=True))
 
 
 def _run(request: Json, program: Built, options: Options, folder: Path) -> ProgramReport:
