@@ -17,7 +17,7 @@ CORRECT = """
     cuda.manual_seed_all(1);
     var (first, second) = (device("cuda:0"), device(DeviceType.CUDA, 1));
     var source = ones(2);
-    foreach (var copy in new[] { source.cuda(), source.to("cuda:1"), source.to(DeviceType.CUDA, 2) }) copy.cpu().add_(1);
+    foreach (var x in new[] { source.cuda(), source.to("cuda:1"), source.to(DeviceType.CUDA, 2) }) x.cpu().add_(1);
     source.to(first).mul_(3);
     var model = Sequential(Linear(4, 8), Dropout(0.5), BatchNorm1d(8), Dropout(0.2, inplace: true));
     model.call(randn(3, 4)).square().sum().backward();
