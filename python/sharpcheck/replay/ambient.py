@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from sharpcheck.events import Modes
+from sharpcheck.events import Modes, TensorView
 
 if TYPE_CHECKING:
     from sharpcheck.replay.invocation import Argument, Invocation
@@ -59,6 +59,10 @@ class Ambient:
 
     def watch_all(self) -> None:
         self.watch(torch.device("cuda", index) for index in range(torch.cuda.device_count()))
+
+    def home_of(self, view: TensorView) -> torch.device:
+        """The device on which the program had a tensor of the current event. A replay may have put it elsewhere."""
+        return view.data.device
 
     def is_default(self, generator: torch.Generator) -> bool:
         return generator in self._generators.values()

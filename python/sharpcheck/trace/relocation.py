@@ -116,6 +116,9 @@ class Relocation(GuardedAmbient, Observer):
         with self._masks:
             return super().run(rule, call)
 
+    def home_of(self, view: events.TensorView) -> torch.device:
+        return self.record.homes.get(view.id, view.data.device)
+
     def gpu_of(self, device: torch.device) -> torch.device | None:
         """The run's GPU that a twin on this device stands for."""
         return self.as_recorded(device) if device in self.gpus else None
