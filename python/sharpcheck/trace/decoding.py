@@ -174,7 +174,7 @@ class _Decoder:
             type=fields.get("type", str),
             optional=fields.flag("optional"),
             omitted=fields.optional("omitted", bool),
-            default=self._values.read(fields.raw("default"), int | float | None),
+            default=self._values.read(fields.raw("default"), int | float | str | None),
             by_ref=fields.flag("by_ref"),
         )
 
