@@ -1,0 +1,184 @@
+"""Each update must be made from the one-device grad."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import torch
+
+from sharpcheck import events, reference
+from sharpcheck.checks import values
+from sharpcheck.findings import Code
+from sharpcheck.replicas import closeness
+from sharpcheck.replicas.contributions import Right
+from sharpcheck.replicas.faults import Fault, listed
+from sharpcheck.replicas.rounds import Round, Update
+
+UPDATE_ROUNDING = 1e-3
+
+_IF_SUMMED = "If the grads are meant to be summed, as when the rate makes up for it, declare them with `summed: true`."
+
+
+@dataclass
+class Judgement:
+    faults: list[Fault] = field(default_factory=list)
+    doubts: list[tuple[events.Site, str, bool]] = field(default_factory=list)
+    """What could not be checked, and whether that is essential."""
+    rates: list[float] = field(default_factory=list)
+
+
+def judge(round_: Round, updates: list[Update], now: torch.Tensor, summed: bool, into: Judgement) -> None:
+    """`now` holds the weights that the next step starts from."""
+    if round_.grads.is_zero:
+        return
+    for update in updates:
+        if update.grad is None:
+            _judge_by_hand(round_, update, now, summed, into)
+            continue
+        into.rates.append(update.options.get("lr", 0.0))
+        if not (_has_right_grad(round_, update) or _weights_were_averaged(round_, now)):
+            into.faults.append(_wrong_grad(round_, update, summed))
+        elif update.times == len(round_.slot.names) > 1:
+            message = f"{update.site.title} is applied {update.times} times to {{parameter}} on {{devices}} in one step"
+            into.faults.append(_fault(round_, update, message, f"{update.times} updates", "one"))
+
+
+def _has_right_grad(round_: Round, update: Update) -> bool:
+    grads, trace = round_.grads, update.trace
+    assert update.grad is not None
+    rounding = trace.rounding if trace else 0.0
+    if grads.is_right(update.grad, rounding):
+        return True
+    if trace is None or trace.round is not round_ or not (trace.is_reduced and trace.processed):
+        return False
+    # One device could clip or unscale its grad, but has no reason to scale it by the number of devices.
+    return not any(grads.is_right(update.grad, rounding, times) for times in (len(grads), 1 / len(grads)))
+
+
+def _weights_were_averaged(round_: Round, now: torch.Tensor) -> bool:
+    """SGD is linear in the grad, so the mean of the weights after local steps is the one-device step."""
+    updates = [round_.updates[each] for each in round_.grads if each in round_.updates]
+    if len(updates) < len(round_.grads) or any(each.optimizer != "SGD" for each in updates):
+        return False
+    allowed = _change_rounding(round_, now)
+    for right in round_.grads.right:
+        grad = reference.reduce_grads([each.grad for each in updates], right.shares)
+        weights = reference.reduce_grads([each.after for each in updates], right.shares)
+        assert grad is not None and weights is not None
+        if round_.grads.is_right(grad) and closeness.within(now, weights, allowed):
+            return True
+    return False
+
+
+def _judge_by_hand(round_: Round, update: Update, now: torch.Tensor, summed: bool, into: Judgement) -> None:
+    trace, grads = update.trace, round_.grads
+    assert trace is not None and round_.start is not None
+    change = (update.after if update.member is None else now) - round_.start
+    rate = next(_rates(round_, change), None)
+    if rate is not None and values.largest(change) * UPDATE_ROUNDING > _change_rounding(round_, now) / 8:
+        into.rates.append(rate)
+    is_whole = trace.round is round_ and len(trace.members) == len(grads)
+    if trace.round is round_ and trace.is_reduced:
+        return
+    if rate is not None and (trace.divided or not is_whole or summed or len(grads) == 1):
+        return
+    if rate is not None and _digits(rate) < _digits(rate / len(grads)):
+        reason = "it applies the sum of the grads at a rate that seems to include the division by the number of devices"
+        into.doubts.append((update.site, reason, False))
+    elif rate is None and is_whole and update.is_partial:
+        into.doubts.append((update.site, "it updates part of a replica's parameter from part of the grads", True))
+    else:
+        if trace.round is not round_:
+            source = "the grads of an earlier step"
+        elif not is_whole:
+            source = _alone(update, [str(each) for each in grads if each in trace.members])
+        else:
+            source = "the sum of the replicas' grads" if rate is not None else "some mix of the replicas' grads"
+        message = f"{update.site.title} updates {{parameter}} on {{devices}} from {source}, {_not_the(summed)}"
+        notes = (_IF_SUMMED,) if is_whole and not summed else ()
+        into.faults.append(_fault(round_, update, message, source, f"their {'sum' if summed else 'mean'}", notes))
+
+
+def _rates(round_: Round, change: torch.Tensor) -> Iterator[float]:
+    """The rates at which plain SGD on one device would make this change."""
+    assert round_.start is not None
+    allowed = _change_rounding(round_, round_.start)
+    for right in round_.grads.right:
+        if (factor := closeness.factor_between(change, right.grad, UPDATE_ROUNDING, allowed)) is not None:
+            yield -factor
+
+
+def _change_rounding(round_: Round, weights: torch.Tensor) -> float:
+    member = next(iter(round_.slot.names))
+    return len(round_.grads) * closeness.weight_rounding(weights, round_.slot.of(member).twin.dtype)
+
+
+def _digits(number: float) -> int:
+    return next(count for count in range(1, 18) if closeness.about(float(f"{number:.{count}g}"), number, 2e-3))
+
+
+def _wrong_grad(round_: Round, update: Update, summed: bool) -> Fault:
+    grad, right = update.grad, round_.grads.right[0]
+    assert grad is not None
+    source, notes = _describe(round_, update, grad, right, summed)
+    message = f"{update.site.title} updates {{parameter}} on {{devices}} from {source}"
+    return _fault(round_, update, message, grad, right.grad, notes)
+
+
+def _describe(
+    round_: Round, update: Update, grad: torch.Tensor, right: Right, summed: bool
+) -> tuple[str, tuple[str, ...]]:
+    grads, but = round_.grads, _not_the(summed)
+    members, rounding = list(grads), 16 * grads.rounding
+    if not grad.any():
+        return f"no grad, {but}", ()
+    if (times := closeness.factor_between(grad, right.grad, rounding)) is not None and grad.numel() > 1:
+        is_sum = closeness.about(times * right.shares[0], 1)
+        if is_sum and not summed:
+            return f"the sum of the {len(members)} replicas' grads, {but}", (_IF_SUMMED,)
+        is_scaled = not summed and closeness.about(sum(right.shares), len(members))
+        notes = ("The losses already make one mean between them, so their grads must be summed.",) if is_scaled else ()
+        return f"{times:.4g} times the one-device grad", notes
+    if _clipped_apart(update):
+        return "grads that were clipped before they were reduced", ()
+    for member in members:
+        if closeness.factor_between(grad, grads.grad_of(member), rounding) is not None:
+            return f"{_alone(update, [str(member)])}, {but}", ()
+    if (mix := closeness.mix_of(grad, [grads.grad_of(each) for each in members], rounding)) is not None:
+        least = UPDATE_ROUNDING * max(map(abs, mix))
+        shown = [[f"{each if abs(each) > least else 0:.3g}" for each in own] for own in (mix, right.shares)]
+        notes = (f"The shares of {listed(members)} are {listed(shown[0])}. They should be {listed(shown[1])}.",)
+        if absent := [each for each, share in zip(members, mix, strict=True) if abs(share) <= least]:
+            return f"a grad that leaves out {listed(absent)}", notes
+        return f"an uneven mix of the replicas' grads, {but}", notes
+    if kept := grads.never_cleared():
+        return f"a grad that was not cleared on {listed(kept)} after the step before", ()
+    return "a grad that is not the one-device grad", ()
+
+
+def _clipped_apart(update: Update) -> events.Site | None:
+    trace = update.trace
+    return trace.clipped_at if trace and len(trace.members) > 1 else None
+
+
+def _alone(update: Update, devices: list[str]) -> str:
+    return "its own grad alone" if devices == [str(update.member)] else f"the grad of {listed(devices)} alone"
+
+
+def _not_the(summed: bool) -> str:
+    return f"not the {'sum' if summed else 'mean'} over the replicas"
+
+
+def _fault(
+    round_: Round,
+    update: Update,
+    message: str,
+    has: torch.Tensor | str,
+    should: torch.Tensor | str,
+    notes: tuple[str, ...] = (),
+) -> Fault:
+    trace = update.trace
+    cause = trace and (_clipped_apart(update) or (trace.mixed_at if update.grad is None else None) or trace.site)
+    name, device, of_grad = round_.slot.name, str(update.device), not isinstance(has, str)
+    return Fault(
+        Code.PARALLEL_UPDATE, update.site, message, name, device, has, should, cause, notes, round_.step, of_grad
+    )

@@ -1,0 +1,73 @@
+"""Many small training loops to a program. Comments in the programs say what must be found, and nothing else may be."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import sharpcheck
+from sharpcheck import Code, Verdict
+
+PROGRAMS = Path(__file__).parent / "programs"
+USINGS = (
+    "using SharpCheck; using TorchSharp; using TorchSharp.Modules; using static TorchSharp.torch; "
+    "using static TorchSharp.torch.nn; using static Loop; "
+)
+FINDING = re.compile(r'// (SC\d+) (?:\^(\d+) )?"(.*)"$')
+UNCHECKED = re.compile(r'// (essential|listed) "(.*)"$')
+
+
+@pytest.fixture
+def program(tmp_path):
+    def assemble(name):
+        path = tmp_path / f"{name}.cs"
+        path.write_text(USINGS + (PROGRAMS / path.name).read_text() + (PROGRAMS / "common.cs").read_text())
+        return path
+
+    return assemble
+
+
+def comments(path, pattern):
+    lines = enumerate(path.read_text().splitlines(), 1)
+    return {number: found.groups() for number, line in lines if (found := pattern.search(line))}
+
+
+def of_these_rules(report):
+    return [each for each in report.findings if each.severity == "error" or each.code is Code.UNLIKE_GRADS_COMBINED]
+
+
+@pytest.mark.parametrize("name", ["right_reductions", "right_updates"])
+def test_right_loops_raise_no_alarm(program, name):
+    report = sharpcheck.compare(program(name), timeout=600)
+
+    assert (report.verdict, of_these_rules(report), report.unchecked) == (Verdict.AGREES, [], ()), str(report)
+
+
+@pytest.mark.parametrize("name", ["mistakes", "shards"])
+def test_each_mistake_is_found_early_on_its_line(program, name):
+    path = program(name)
+    expected, report = comments(path, FINDING), sharpcheck.compare(path, timeout=600)
+    found = of_these_rules(report)
+
+    assert (report.verdict, report.problems) == (Verdict.DIFFERS, ()), str(report)
+    assert sorted((each.line, each.code) for each in found) == [(at, code) for at, (code, *_) in expected.items()]
+    for finding in found:
+        _, distance, words = expected[finding.line]
+        assert words in " ".join((finding.message, *finding.notes))
+        assert re.search(r"cuda:\d|cpu", finding.message)
+        if distance:
+            assert finding.cause_line == finding.line - int(distance), finding
+        # These are found with no regard to steps, and so have the count of the whole program.
+        if finding.code not in (Code.REPLICAS_SHARE, Code.REPLICA_DEVICE, Code.UNLIKE_GRADS_COMBINED):
+            assert finding.step in (1, 2)
+
+
+def test_what_cannot_be_checked_is_said(program):
+    path = program("unchecked")
+    expected, report = comments(path, UNCHECKED), sharpcheck.compare(path, timeout=600)
+
+    assert report.verdict is Verdict.UNCHECKED, str(report)
+    assert sorted(each.line for each in report.unchecked) == list(expected)
+    for entry in report.unchecked:
+        kind, words = expected[entry.line]
+        assert (entry.essential, words in entry.reason) == (kind == "essential", True), entry
