@@ -44,7 +44,8 @@ class ShardedEmbedding(nn.Module):
         shares = grad_shares([len(own) if own.dim() else 1 for own in indices], self.reduction)
         everyones = [torch.cat([own.flatten().to(shard.device) for own in indices]) for shard in self.shards]
         columns = [nn.functional.embedding(wanted, shard) for wanted, shard in zip(everyones, self.shards, strict=True)]
-        rows = _Gather.apply([own.numel() for own in indices], shares, *columns)
+        gather: Any = _Gather
+        rows = gather.apply([own.numel() for own in indices], shares, *columns)
         return [found.view(*own.shape, found.size(1)) for found, own in zip(rows, indices, strict=True)]
 
 

@@ -116,7 +116,7 @@ class Copies:
             used += own
         uses = self.uses_in([view, *sources] if operation.runs_module else sources)
         for copy in used:
-            owner, device = self._owner(copy.weight), view.data.device
+            owner, device = self._owner(copy.weight), self._weights.home_of(view)
             is_own = owner is not None and (owner is inside or (inside is None and device in owner.devices))
             if not (is_own and copy.is_attached and not copy.is_stale):
                 was_cached = copy.epoch not in (None, self.epoch)

@@ -28,7 +28,8 @@ def unlike_parts(members: Sequence[Member], site: events.Site) -> Iterator[Fault
                 each[index] if index < len(each) else ("", "absent") for each in (own, expected)
             )
             if has != should:
-                message = f"the replica on {{devices}} is not built like that on {first}: {{parameter}} is {has}, and there {should}"
+                message = f"the replica on {{devices}} is not built like that on {first}: "
+                message += f"{{parameter}} is {has}, and there {should}"
                 cause = member.parameters[name].weight.written_at if name else None
                 yield Fault(
                     Code.REPLICAS_START_UNEQUAL, site, message, name or other, str(member), has, should, cause, step=1
@@ -122,7 +123,8 @@ def other_weights(
 ) -> Fault:
     slot = previous.slot
     own, theirs = previous.updates.get(member), previous.updates.get(other)
-    site, cause, notes = slot.of(member).weight.written_at, None, ()
+    site, cause = slot.of(member).weight.written_at, None
+    notes: tuple[str, ...] = ()
     if own and theirs and not closeness.within(own.after, theirs.after, allowance(previous, own.after)):
         site, notes = own.site, _unlike_options(previous, member, theirs)
         if notes:
@@ -132,7 +134,8 @@ def other_weights(
     elif other and own and closeness.within(weights, own.after, 0.0):
         # This replica is as its update left it, so it is the other that was changed afterwards.
         site = slot.of(other).weight.written_at
-    message = f"the replicas part: after {site.title}, {{parameter}} on {{devices}} is not what it is on {other or 'the master copy'}"
+    where = other or "the master copy"
+    message = f"the replicas part: after {site.title}, {{parameter}} on {{devices}} is not what it is on {where}"
     return _parted(previous, member, site, message, weights, expected, cause, notes)
 
 

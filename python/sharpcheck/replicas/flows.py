@@ -132,8 +132,9 @@ class Flows:
         if len(self.of(grad)) != 1 or self.of(other) or other.data.shape != grad.data.shape or not other.data.any():
             return
         [trace] = self.of(grad).values()
-        if len(trace.members) == 1 and _fits(grad, trace.round) and isinstance(operation.result, events.TensorView):
-            trace.round.grads.adjust(*trace.members, closeness.kept(operation.result.data))
+        member, *others = trace.members
+        if not others and _fits(grad, trace.round) and isinstance(operation.result, events.TensorView):
+            trace.round.grads.adjust(member, closeness.kept(operation.result.data))
 
 
 def _numel(round_: Round) -> int:

@@ -70,12 +70,8 @@ def _from_a_replica(use: Use, slot: Slot, holder: Member, member: Member, is_idl
 
 
 def _from_elsewhere(use: Use) -> str:
-    twin = use.copy.weight.twin()
-    return (
-        "weights of no replica"
-        if twin is None or twin.device == use.device
-        else f"another model's weights, from {twin.device}"
-    )
+    home = use.copy.weight.device
+    return "weights of no replica" if home == use.device else f"another model's weights, from {home}"
 
 
 def _stands_for(use: Use, idle: list[Slot], member: Member, took_part: bool) -> Slot | None:
@@ -83,7 +79,7 @@ def _stands_for(use: Use, idle: list[Slot], member: Member, took_part: bool) -> 
     weight, twin = use.copy.weight, use.copy.weight.twin()
     alike = [slot for slot in idle if slot.of(member).twin.shape == weight.shape]
     is_involved = took_part or use.inside is member
-    if twin is not None and (is_involved or use.was_cached or twin.device != use.device) and alike:
+    if twin is not None and (is_involved or use.was_cached or weight.device != use.device) and alike:
         values = closeness.kept(twin)
         is_telling = values.numel() > 1 and values.min() != values.max()
         for slot in alike if is_telling else ():

@@ -53,7 +53,7 @@ class Member:
 
     @property
     def devices(self) -> list[torch.device]:
-        return list(dict.fromkeys(each.twin.device for each in self.parameters.values()))
+        return list(dict.fromkeys(each.weight.device for each in self.parameters.values()))
 
     def __str__(self) -> str:
         return "+".join(map(str, self.devices))

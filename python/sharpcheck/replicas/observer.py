@@ -28,7 +28,7 @@ _EXPECT = "SharpCheck.Expect"
 class MultiDevice(Observer):
     def start(self, lockstep: Lockstep) -> None:
         self._log, self._twins, self._ambient = lockstep.log, lockstep.twins, lockstep.ambient
-        self._weights = Weights(self._twins)
+        self._weights = Weights(self._twins, self._ambient)
         self._flows = Flows(self._twins)
         self._owners: dict[Weight, Member] = {}
         self._members: dict[int, Member] = {}
@@ -47,10 +47,10 @@ class MultiDevice(Observer):
             self._declare(event)
             return
         self._calls[event.id] = event, self._running(event)
-        if not any(self._active()):
+        if not self._active():
             return
         self._flows.inspect(event)
-        for shards in self._active(ShardSet):
+        for shards in self._active_of(ShardSet):
             shards.before_call(event)
         first = event.arguments[0] if event.arguments else None
         if event.site.name in ("backward", "grad") and tensors_in(first):
@@ -63,8 +63,10 @@ class MultiDevice(Observer):
 
     def after(self, event: events.Event) -> None:
         if isinstance(event, events.Freed):
-            for tracker in (self._weights, self._flows, self._copies, self._unlike, *self._active(ShardSet)):
+            for tracker in (self._weights, self._flows, self._copies, self._unlike):
                 tracker.forget(event)
+            for shards in self._active_of(ShardSet):
+                shards.forget(event)
             for identity in event.objects:
                 self._members.pop(identity, None)
         elif isinstance(event, events.Return) and event.call in self._calls:
@@ -79,7 +81,10 @@ class MultiDevice(Observer):
         for each in self._active():
             each.finish(is_complete=ending.exception is None and not ending.exit_code)
 
-    def _active[D: Declaration](self, kind: type[D] = Declaration) -> Iterator[D]:  # type: ignore[assignment]
+    def _active(self) -> list[Declaration]:
+        return [each for each in self._declarations if each.is_active]
+
+    def _active_of[D: Declaration](self, kind: type[D]) -> Iterator[D]:
         return (each for each in self._declarations if each.is_active and isinstance(each, kind))
 
     def _running(self, call: events.Call) -> Member | None:
@@ -95,15 +100,15 @@ class MultiDevice(Observer):
     def _follow(self, call: events.Call, operation: Operation, inside: Member | None, begun: object) -> None:
         self._weights.follow(operation)
         replaced = self._refresh(operation)
-        is_declared = any(self._active())
+        is_declared = bool(self._active())
         self._copies.follow(operation, inside, is_declared)
         self._unlike.follow(operation)
         if not is_declared:
             return
         self._flows.follow(operation)
         if any(isinstance(each, events.Numbers) for each in operation.arguments) and not operation.inputs:
-            self._flows.recognise(operation, [one for each in self._active(ReplicaSet) for one in each.open_rounds])
-        for shards in self._active(ShardSet):
+            self._flows.recognise(operation, [one for each in self._active_of(ReplicaSet) for one in each.open_rounds])
+        for shards in self._active_of(ShardSet):
             shards.after_call(call, operation)
         if isinstance(begun, Backward):
             begun.finish(operation)
@@ -131,7 +136,7 @@ class MultiDevice(Observer):
         member.refresh(module, operation.site)
         self._adopt(member)
         new = {each.weight for each in member.parameters.values()} - before
-        for each in self._active(ReplicaSet) if new else ():
+        for each in self._active_of(ReplicaSet) if new else ():
             each.index_cells()
         return [Write(view, [], True) for view in tensors_in(operation.arguments) if self._weights.of(view) in new]
 

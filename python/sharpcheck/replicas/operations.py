@@ -8,11 +8,11 @@ from sharpcheck import events
 from sharpcheck.events import ModuleView, TensorView
 
 
-def _names(text: str) -> frozenset[str]:
+def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-MOVES = _names(
+MOVES = names(
     "to to_type type_as cpu cuda half float double bfloat16 clone detach alias contiguous pin_memory copy_ set_ "
     "view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze expand expand_as t get_T get_mT "
     "transpose permute movedim moveaxis swapaxes narrow slice select split split_with_sizes tensor_split chunk unbind "
@@ -21,11 +21,11 @@ MOVES = _names(
 )
 """These put elements elsewhere, and compute nothing."""
 
-CLIPS = _names("clip_grad_norm_ clip_grad_value_")
+CLIPS = names("clip_grad_norm_ clip_grad_value_")
 
-_OVERWRITES = _names("copy_ set_ zero_ fill_ zeros_ ones_ constant_ normal_ uniform_")
-_WRITE_NO_VALUES = _names("requires_grad_ detach_ rename_ squeeze_ unsqueeze_ t_ transpose_") | CLIPS
-_TAKE_ONLY_SHAPE = _names("type_as view_as reshape_as expand_as to")
+_OVERWRITES = names("copy_ set_ zero_ fill_ zeros_ ones_ constant_ normal_ uniform_")
+_WRITE_NO_VALUES = names("requires_grad_ detach_ rename_ squeeze_ unsqueeze_ t_ transpose_") | CLIPS
+_TAKE_ONLY_SHAPE = names("type_as view_as reshape_as expand_as to")
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ class Operation:
 
 
 def argument(site: events.Site, arguments: list[events.Value], name: str) -> events.Value:
-    names = [each.name for each in site.parameters]
-    return arguments[names.index(name) + site.has_receiver] if name in names else None
+    known = [each.name for each in site.parameters]
+    return arguments[known.index(name) + site.has_receiver] if name in known else None
 
 
 def tensors_in(value: events.Value) -> list[TensorView]:

@@ -23,7 +23,7 @@ def shared(members: Sequence[Member], noun: str, by_storage: bool) -> Iterator[F
         if first.identity == second.identity:
             message = f"{who} are one object, with {{parameter}} on {{devices}}"
             notes = (f"to() moves a module in place and returns it. Build a new one for each {noun}.",)
-        has, device = f"shared by {len(sharing)} {noun}s", str(held.twin.device)
+        has, device = f"shared by {len(sharing)} {noun}s", str(held.weight.device)
         yield Fault(Code.REPLICAS_SHARE, site, message, name or "the table", device, has, "one for each", notes=notes)
 
 
@@ -37,5 +37,5 @@ def crowded(members: Sequence[Member], noun: str) -> Iterator[Fault]:
         message = f"{noun}s {listed(each.index for each in there)} have {{parameter}} on the same device, {{devices}}"
         has, should = f"beside {len(there) - 1} more", "on its own device"
         for name, held in stray.parameters.items():
-            if held.twin.device == device:
+            if held.weight.device == device:
                 yield Fault(Code.REPLICA_DEVICE, held.placed_at, message, name or "the table", str(device), has, should)

@@ -121,7 +121,7 @@ class ReplicaSet(Declaration):
         after = closeness.kept(twin)
         if slot in flow:
             is_partial = write.target.data.numel() < twin.numel() or operation.name == "set_TensorItems"
-            self._record(slot, Update(operation.site, member, twin.device, flow[slot], after, is_partial=is_partial))
+            self._record(slot, Update(operation.site, member, weight.device, flow[slot], after, is_partial=is_partial))
         elif member is not None:
             for each in filter(None, (slot.previous, slot.round)):
                 if each.updates and closeness.within(after, each.leading.after, equality.allowance(each, after)):
@@ -133,7 +133,8 @@ class ReplicaSet(Declaration):
         if not self._slots:
             self._finish_untrained(is_complete)
             return
-        self._judgement, unequal = updates.Judgement(), []
+        self._judgement = updates.Judgement()
+        unequal: list[Fault] = []
         for each in self.open_rounds:
             if each.updates and each.start is not None:
                 leading = each.leading

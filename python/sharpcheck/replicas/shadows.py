@@ -17,13 +17,15 @@ from sharpcheck.replay.mapping import TABLE
 from sharpcheck.replay.twins import Twins, tensors_in
 from sharpcheck.replicas import closeness, operations
 from sharpcheck.replicas.members import Held
-from sharpcheck.replicas.operations import MOVES, Operation
+from sharpcheck.replicas.operations import MOVES, Operation, names
 
 _CARRY = MOVES | {"embedding", "embedding_bag", "gather", "index_put_", "index_copy_"}
 # Before the rows are gathered, they may be pooled, masked and added up.
-_LINEAR = frozenset(
-    ["add", "add_", "op_Addition", "mul", "mul_", "op_Multiply", "div", "div_", "op_Division", "sum", "mean", "where", "masked_fill", "masked_fill_", "zero_", "index_add_", "matmul", "mm"]
+_LINEAR = names(
+    "add add_ op_Addition mul mul_ op_Multiply div div_ op_Division sum mean where masked_fill masked_fill_ zero_ "
+    "index_add_ matmul mm"
 )
+_IGNORED = names("backward grad apply get_grad set_grad requires_grad_ with_requires_grad")
 _LOOKUPS = (torch.nn.Embedding, torch.nn.EmbeddingBag)
 
 
@@ -42,6 +44,7 @@ class Gathered:
 
     twin: torch.Tensor
     shadow: torch.Tensor
+    device: torch.device
     site: events.Site
     """Where they were put together."""
     made_from: frozenset[int]
@@ -94,7 +97,7 @@ class Shadows:
     def before(self, call: events.Call) -> None:
         """Before the twin's call, which may change its arguments."""
         name, views = call.site.name, operations.tensors_in(call.arguments)
-        if call.modes.inference or name in ("backward", "grad", "apply", "get_grad", "set_grad", "requires_grad_"):
+        if call.modes.inference or name in _IGNORED:
             return
         module = call.arguments[0] if call.arguments and isinstance(call.arguments[0], events.ModuleView) else None
         with torch.enable_grad():
@@ -102,9 +105,7 @@ class Shadows:
             if module is not None:
                 if name in ("call", "forward") and not module.own and not self._look_up(call, module):
                     self._watch(call, views, known)
-            elif not known or name == "with_requires_grad":
-                return
-            elif name in _CARRY or (not self._watch(call, views, known) and name in _LINEAR):
+            elif known and (name in _CARRY or (not self._watch(call, views, known) and name in _LINEAR)):
                 self._repeat(call, views, known)
 
     def after(self, call: events.Call, operation: Operation) -> None:
@@ -156,27 +157,22 @@ class Shadows:
 
     def _watch(self, call: events.Call, views: list[events.TensorView], known: dict[int, _Shadow]) -> bool:
         """Rows count as gathered when they are whole, and something is computed from them."""
+        name = call.site.name
+        if not call.modes.grad or not ("Tensor" in call.site.returns or name in ("call", "forward")):
+            return False
         is_watching = False
-        for view in (
-            views
-            if call.modes.grad and "Tensor" in call.site.returns + "Tensor" * (call.site.name in ("call", "forward"))
-            else ()
-        ):
+        for view in views:
             shadow, twin = known.get(view.id), self._twins.tensors.get(view.id)
             if shadow is None or twin is None or not twin.requires_grad:
                 continue
-            is_wide = (
-                len(shadow.shards) < len(self._shards)
-                and twin.shape[-1:] == (self._width,)
-                and call.site.name not in _LINEAR
-            )
-            if len(shadow.shards) == len(self._shards) or is_wide:
+            # Rows of the full width that lack a shard were gathered wrongly, which is found once they are watched.
+            if len(shadow.shards) == len(self._shards) or (twin.shape[-1:] == (self._width,) and name not in _LINEAR):
                 if view.id in self.gathered:
                     self.gathered[view.id].handle.remove()
                 made_from = self._made_from.get(view.id, frozenset())
-                rows = self.gathered[view.id] = Gathered(twin, _like(twin, shadow.memory), shadow.site, made_from)
+                rows = Gathered(twin, _like(twin, shadow.memory), self._ambient.home_of(view), shadow.site, made_from)
                 rows.handle = twin.register_hook(_appender(rows.grads))
-                is_watching = True
+                self.gathered[view.id], is_watching = rows, True
         return is_watching
 
     def _repeat(self, call: events.Call, views: list[events.TensorView], known: dict[int, _Shadow]) -> None:

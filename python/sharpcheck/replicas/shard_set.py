@@ -70,7 +70,8 @@ class ShardSet(Declaration):
     def after_call(self, call: events.Call, operation: Operation) -> None:
         self.shadows.after(call, operation)
         for view in tensors_in(operation.arguments[:1]):
-            if view.grad is not None and (shard := self._shard_of(lambda each, key=view.id: each.id == key)):
+            shard = next((each for each in self._shards if each.held.weight.id == view.id), None)
+            if view.grad is not None and shard is not None:
                 self._grad_storages[view.grad.storage] = shard
                 if operation.name == "set_grad":
                     shard.grad_site, shard.unclipped = operation.site, None
@@ -103,7 +104,7 @@ class ShardSet(Declaration):
             self._contribute(arrived, backward)
 
     def after_step(self, stepped: Stepped) -> None:
-        if shard := self._shard_of(lambda each: each is stepped.weight):
+        if shard := self._shard_of(stepped.weight):
             grad = stepped.grad if shard.unclipped is None else shard.unclipped
             rate = stepped.options.get("lr")
             self._record(
@@ -111,7 +112,7 @@ class ShardSet(Declaration):
             )
 
     def after_write(self, operation: Operation, write: Write, weight: Weight, flow: Flow) -> None:
-        shard = self._shard_of(lambda each: each is weight)
+        shard = self._shard_of(weight)
         if shard is None:
             return
         # What follows an optimizer's step, such as normalising the rows, is no part of the update.
@@ -132,8 +133,8 @@ class ShardSet(Declaration):
         if is_complete and not self._has_judged and (self._has_trained or self._backwards):
             self._give_up("no update of these shards was seen to follow from a backward")
 
-    def _shard_of(self, fits: Callable[[Weight], bool]) -> Shard | None:
-        return next((each for each in self._shards if fits(each.held.weight)), None)
+    def _shard_of(self, weight: Weight) -> Shard | None:
+        return next((each for each in self._shards if each.held.weight is weight), None)
 
     def _no_grads(self, twin: torch.Tensor) -> Contributions[torch.device]:
         return Contributions(len(self.members), self.summed, twin.dtype)
@@ -144,7 +145,7 @@ class ShardSet(Declaration):
         fired = {key: rows for key, rows in gathered.items() if rows.grads and not rows.is_relay}
         for key, rows in list(fired.items()):
             for source in rows.made_from & gathered.keys():
-                if source in fired and gathered[source].twin.device == rows.twin.device:
+                if source in fired and gathered[source].device == rows.device:
                     fired.pop(key, None)
         for rows in list(fired.values()):
             for source in rows.made_from & gathered.keys():
@@ -159,13 +160,13 @@ class ShardSet(Declaration):
         for rows, grad in arrived.items():
             self._check_columns(rows)
             grads = self.shadows.table_grads(rows, grad)
-            known = by_device.get(rows.twin.device)
-            by_device[rows.twin.device] = grads if known is None else list(map(torch.add, known, grads))
-        nodes = {rows.twin.grad_fn: rows.twin.device for rows in arrived if rows.twin.grad_fn is not None}
-        leaves = {id(rows.twin): rows.twin.device for rows in arrived}
+            known = by_device.get(rows.device)
+            by_device[rows.device] = grads if known is None else list(map(torch.add, known, grads))
+        nodes = {rows.twin.grad_fn: rows.device for rows in arrived if rows.twin.grad_fn is not None}
+        leaves = {id(rows.twin): rows.device for rows in arrived}
         losses = backward.graph.losses(
             lambda node: nodes.get(node) or leaves.get(id(getattr(node, "variable", None))),
-            {rows.twin.device: tuple(rows.twin.shape) for rows in arrived},
+            {rows.device: tuple(rows.twin.shape) for rows in arrived},
         )
         for device, grads in by_device.items():
             for shard, grad in zip(self._shards, grads, strict=True):
@@ -195,7 +196,7 @@ class ShardSet(Declaration):
         shard = self._shards[int((widths.cumsum(0) <= column).sum())]
         message = (
             f"{rows.site.title} does not gather the rows of {{parameter}} in the declared order: "
-            f"column {column}, from the shard on {{devices}}, is misplaced on {rows.twin.device}"
+            f"column {column}, from the shard on {{devices}}, is misplaced on {rows.device}"
         )
         self._report([replace(shard.fault(rows.site, message, f"column {place}", f"column {column}"), step=self.step)])
 

@@ -45,7 +45,7 @@ class Shard:
     first_rate: float | None = None
 
     def fault(self, site: events.Site, message: str, has: torch.Tensor | str, should: torch.Tensor | str) -> Fault:
-        device, of_grad = str(self.held.twin.device), not isinstance(has, str)
+        device, of_grad = str(self.held.weight.device), not isinstance(has, str)
         return Fault(Code.SHARD_UPDATE, site, message, self.name, device, has, should, of_grad=of_grad)
 
 
@@ -92,16 +92,10 @@ class TableStep:
         rates = [-each for each in _factors(shard, update.change, allowed)]
         factors = [] if update.grad is None else _factors(shard, update.grad)
         if rates and values.largest(update.change) * _RATE_ROUNDING > allowed / len(shard.grads) / 4:
-            shard.first_rate = shard.first_rate or rates[0]
-            self._judge_rate(
-                shard,
-                update,
-                rates,
-                factors,
-                self.declared and self.declared * rates[0] / shard.first_rate
-                if shard.first_rate != rates[0]
-                else self.declared,
-            )
+            # Nothing shows a schedule that is written by hand, so a declared rate is for the first step alone.
+            if shard.first_rate is None or not self.declared:
+                self._judge_rate(shard, update, rates, factors, self.declared)
+            shard.first_rate = rates[0]
         elif any(about(each, 1) for each in factors):
             return
         elif update.grad is not None and not factors:

@@ -59,7 +59,5 @@ class Step:
                 before = closeness.kept(view.data)
                 grad = torch.zeros_like(before) if view.grad is None else closeness.kept(view.grad.data)
                 flow = {} if view.grad is None else self._flows.of(view.grad)
-                found[view.id] = Stepped(
-                    self._site, optimizer.type, weight, view.data.device, grad, flow, before, before
-                )
+                found[view.id] = Stepped(self._site, optimizer.type, weight, weight.device, grad, flow, before, before)
         return found

@@ -68,7 +68,7 @@ class UnlikeGrads:
             return
         if weight not in self._origins:
             kept = closeness.kept(parameter.data)
-            self._origins[weight] = _Origin(weight, parameter.data.device, kept, weight.written_at)
+            self._origins[weight] = _Origin(weight, weight.device, kept, weight.written_at)
         self._marks.setdefault(parameter.grad.storage, _Mark((self._origins[weight],)))
 
     def _pass_on(self, operation: Operation) -> None:
@@ -101,14 +101,13 @@ class UnlikeGrads:
             Fault(
                 Code.UNLIKE_GRADS_COMBINED,
                 site,
-                f"{site.title} combines the grads of {{parameter}} on {one.device} and {{devices}}, whose weights differ",
+                f"{site.title} combines the grads of {{parameter}} on {one.device} and {{devices}}, "
+                "whose weights differ",
                 other.weight.name or "a parameter",
                 str(other.device),
                 other.values,
                 one.values,
-                notes=(
-                    f"The weights on {other.device} come from {other.made_at.title}, at {other.made_at.line_from(site)}.",
-                ),
+                notes=(f"Those on {other.device} come from {other.made_at.title} at {other.made_at.line_from(site)}.",),
             )
             for one, other in pairs
         ]

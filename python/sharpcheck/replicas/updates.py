@@ -176,8 +176,10 @@ def _fault(
     should: torch.Tensor | str,
     notes: tuple[str, ...] = (),
 ) -> Fault:
-    trace = update.trace
-    cause = trace and (_clipped_apart(update) or (trace.mixed_at if update.grad is None else None) or trace.site)
+    cause = None
+    if (trace := update.trace) is not None:
+        # The last call on the grads of an update by hand is the update itself.
+        cause = _clipped_apart(update) or (trace.mixed_at if update.grad is None else None) or trace.site
     name, device, of_grad = round_.slot.name, str(update.device), not isinstance(has, str)
     return Fault(
         Code.PARALLEL_UPDATE, update.site, message, name, device, has, should, cause, notes, round_.step, of_grad

@@ -7,6 +7,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from sharpcheck import events
+from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twins import Twins
 from sharpcheck.replicas.operations import Operation, parameters_in, tensors_in
@@ -19,6 +20,7 @@ class Weight:
     id: int
     storage: int
     shape: torch.Size
+    device: torch.device
     twin: weakref.ref[torch.Tensor]
     written_at: events.Site
     name: str = ""
@@ -33,8 +35,8 @@ class Weight:
 
 
 class Weights:
-    def __init__(self, twins: Twins) -> None:
-        self._twins = twins
+    def __init__(self, twins: Twins, ambient: Ambient) -> None:
+        self._twins, self.home_of = twins, ambient.home_of
         self._by_twin = WeakIdKeyDictionary()
         self._by_id: dict[int, Weight] = {}
         self._by_storage: dict[int, list[Weight]] = {}
@@ -53,13 +55,13 @@ class Weights:
         twin = self._twins.tensors[view.id]
         weight: Weight | None = self._by_id.get(view.id) or self._by_twin.get(twin)
         if weight is None:
-            weight = Weight(view.id, view.storage, view.data.shape, weakref.ref(twin), site)
+            weight = Weight(view.id, view.storage, view.data.shape, self.home_of(view), weakref.ref(twin), site)
         self._by_id[view.id] = self._by_twin[twin] = weight
         if notes_of(twin).current_id in (None, view.id):
-            if weight.storage != view.storage:
+            if weight.storage != view.storage or weight.device != self.home_of(view):
                 weight.moved_at = site
             weight.id, weight.storage, weight.twin = view.id, view.storage, weakref.ref(twin)
-            weight.name = notes_of(twin).name or weight.name
+            weight.device, weight.name = self.home_of(view), notes_of(twin).name or weight.name
             if weight not in (sharing := self._by_storage.setdefault(view.storage, [])):
                 sharing.append(weight)
         return weight
