@@ -65,7 +65,7 @@ def _split(lines: Iterable[Line], language: Language | None) -> Iterator[Cell]:
 
 
 class _Document:
-    """JSON whose string values are replaced by their offsets, since the json module does not tell where it found them."""
+    """JSON whose string values are replaced by their offsets, since the json module does not tell where they are."""
 
     def __init__(self, text: str) -> None:
         self._text = text
