@@ -9,7 +9,7 @@ from sharpcheck import scratch
 from sharpcheck.program import compiler, sdk
 from sharpcheck.system import libraries
 
-NATIVE = re.compile(r"libtorch($|[-.])|TorchSharp-", re.IGNORECASE)
+NATIVE = re.compile(r"libtorch($|[-.])|TorchSharp-(cpu|cuda|metal|mps|rocm)", re.IGNORECASE)
 """Python's libtorch serves for these."""
 _PROVIDED = rf"^(?:{NATIVE.pattern}|(?:TorchSharp|TorchVision|FSharp\.Core)$)"
 

@@ -10,7 +10,7 @@ from sharpcheck.errors import UsageError
 from sharpcheck.options import Options, StrPath
 from sharpcheck.program import compiler, packages
 
-_VERSION = re.compile(r"v?(\d+\.\d+\.\d+(?:\.\d+)?(?:-[\w.-]+)?)", re.ASCII)
+_VERSION = re.compile(r"v?\d{1,9}(?:\.\d{1,9}){1,3}(?:-[\w.-]+)?", re.ASCII)
 # The first release of TorchSharp for each libtorch that sharpcheck is tested with. It spares a useless download.
 _FIRST_FOR_LIBTORCH = {"2.10.0": (0, 106)}
 
@@ -22,21 +22,23 @@ def chosen_torchsharp(options: Options) -> files.TorchSharpFiles:
 
 def find(choice: StrPath | None) -> files.TorchSharpFiles:
     """A NuGet version, a TorchSharp.dll, a folder that holds one, or a checkout that has been built."""
-    if choice is None:
-        return files.find_torchsharp(None)
-    version = _VERSION.fullmatch(os.fspath(choice))
-    if version is None or Path(choice).exists():
-        return files.find_torchsharp(Path(choice))
+    if choice is None or not is_version(choice):
+        return files.find_torchsharp(None if choice is None else Path(choice))
     try:
-        return released(version[1])
+        return released(os.fspath(choice).removeprefix("v"))
     except UsageError as error:
         raise UsageError(f"--torchsharp: {error}") from error
+
+
+def is_version(choice: StrPath | None) -> bool:
+    """A folder that has a version for its name is still a folder."""
+    return choice is not None and bool(_VERSION.fullmatch(os.fspath(choice))) and not Path(choice).exists()
 
 
 def released(version: str) -> files.TorchSharpFiles:
     """Raises UsageError if it cannot be had, or does not fit Python's libtorch."""
     installed = files.find_torchsharp(None)
-    if version == version_of(installed).version:
+    if version_of(installed).version in (version, f"{version}.0"):
         return installed
     libtorch = ".".join(importlib.metadata.version("torch").partition("+")[0].split(".")[:3])
     first = _FIRST_FOR_LIBTORCH.get(libtorch, (0, 0))
