@@ -26,7 +26,9 @@ def with_failures(report: ProgramReport, messages: Sequence[Message], *, oracle:
         known, own = ending.pop(0), problems[0]
         place = known if known.line else own
         notes = (*(() if _is_assertion(failures[0]) else known.notes), *own.notes)
-        problems[0] = replace(place, message=own.message, notes=notes)
+        # The message of an `Oracle.Compare` would repeat the findings, which are already in this report.
+        is_repeat = known.message == "the test threw DifferenceException."
+        problems[0] = replace(place, message=known.message if is_repeat else own.message, notes=notes)
     if len(failures) > _MOST_FAILURES:
         problems.append(Problem(f"and {len(failures) - _MOST_FAILURES} more failures."))
     problems += ending
