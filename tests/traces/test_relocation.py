@@ -43,7 +43,10 @@ MIXED = """
     try { ones(1, device: device("cuda:9")); } catch (Exception) { }
     var weight = Parameter(ones(2, device: device("cuda:0")));
     weight.grad = ones(2, device: device("cuda:1"));
-    weight.sum().backward();
+    try { weight.sum().backward(); } catch (Exception) { }
+    var bias = Parameter(ones(2));
+    bias.grad = ones(2, device: device("cuda:1"));
+    bias.sum().backward();
 """
 
 
@@ -58,6 +61,11 @@ def correct(tmp_path_factory):
     live, trace = recorded(tmp_path_factory, CORRECT)
     assert (live.verdict, live.findings, live.unchecked) == (Verdict.AGREES, (), ()), str(live)
     return trace
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    return recorded(tmp_path_factory, MIXED)
 
 
 @pytest.fixture
@@ -143,11 +151,11 @@ def test_twins_are_followed_through_moves_that_replace_them(correct):
     assert (finding.subject, finding.notes[0]) == ("scale.grad", "Made by backward() at line 11, in step 1.")
 
 
-def test_a_call_that_mixes_two_devices_is_refused_before_it_is_made(tmp_path_factory):
-    live, trace = recorded(tmp_path_factory, MIXED)
+def test_a_call_that_mixes_two_devices_is_refused_before_it_is_made(mixed):
+    live, trace = mixed
     report = replay(trace, shifted())
 
-    assert places(report.findings) == places(live.findings) == [("SC1012", 6)]
+    assert places(report.findings) == places(live.findings) == [("SC1012", 6), ("SC1012", 9)]
     assert [(each.line, each.reason) for each in report.unchecked] == [(4, "no device stands for cuda:9 here")]
 
     # Had TorchSharp let them through, the twin's refusals would show. The virtual GPUs' own have other words.
@@ -156,6 +164,17 @@ def test_a_call_that_mixes_two_devices_is_refused_before_it_is_made(tmp_path_fac
     refusals = {each.line: each.pytorch for each in replay(lenient, shifted()).findings}
     ours = "RuntimeError: Expected all tensors to be on the same device, but found cuda:{} and cuda:{}."
     assert (refusals[3], refusals[7]) == (ours.format(4, 3), ours.format(3, 4))
+
+
+@pytest.mark.usefixtures("moves_make_new_parameters")
+def test_a_grad_that_its_twin_cannot_hold_leaves_the_backward_unchecked(mixed, monkeypatch):
+    """PyTorch answers so for a tensor on the CPU and one on XLA."""
+    monkeypatch.setattr(torch, "_has_compatible_shallow_copy_type", lambda one, other: one.is_cpu == other.is_cpu)
+    live, trace = mixed
+    report = replay(trace, shifted())
+
+    assert places(report.findings) == places(live.findings)
+    assert (report.unchecked[-1].line, "its twin cannot hold it" in report.unchecked[-1].reason) == (10, True)
 
 
 def test_too_few_devices_are_refused(correct):

@@ -109,8 +109,6 @@ class Relocation(GuardedAmbient, Observer):
             return call.receiver.to(call.get("device") or self.stand_in(torch.device("cuda")))
         if name in ("pin_memory", "is_pinned"):
             raise Unmapped("these devices do not pin memory as the run's GPUs did")
-        if (kind, name) == ("torch.Generator", ".ctor") and torch.device(call["device"] or "cpu").type == "xla":
-            raise Unmapped("XLA has no generators that a program can make")
         if not self.record.uses_gpu:
             return super().run(rule, call)
         with self._masks:

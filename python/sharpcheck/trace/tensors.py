@@ -106,7 +106,10 @@ class TensorReader:
         except TraceError:
             raise
         except (RuntimeError, ValueError, IndexError, TypeError) as error:
-            raise Malformed(f"a tensor cannot be made ({str(error).partition(chr(10))[0][:200]})") from None
+            reason, device = str(error).partition("\n")[0][:200], self._place(home_of(fields))
+            if device.type == "xla":
+                raise TraceError(f"a tensor of the trace cannot be put on {device} ({reason}). Use --on cpu.") from None
+            raise Malformed(f"a tensor cannot be made ({reason})") from None
 
     def _dense(self, fields: Fields) -> torch.Tensor:
         dtype = _DTYPES[fields.one_of("dtype", _DTYPES)]
