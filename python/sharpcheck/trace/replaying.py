@@ -67,7 +67,7 @@ def replay_trace(
     if report.devices is None:
         # The trace or the installation is at fault, and not the program.
         return verdict.with_problems(replace(report, program=name), report.verdict, list(report.problems))
-    return review(replace(report, sources=heading.sources, repairs=heading.repairs))
+    return review(replace(report, sources=heading.sources))
 
 
 def _verified_heading(path: Path) -> ProgramReport:

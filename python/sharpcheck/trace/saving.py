@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sharpcheck.checks.observer import Observer
 
 
-def run_recorded(job: Job) -> ProgramReport:
+def run_recorded(job: Job, test: str | None = None) -> ProgramReport:
     """A program that never starts leaves no trace. The report says so if one that did could not be saved."""
     assert job.options.trace is not None
     path = Path(job.options.trace)
@@ -31,10 +31,10 @@ def run_recorded(job: Job) -> ProgramReport:
         spool = Spool(Path(folder))
         if not spool.is_started or report.devices is None:
             return report
-        failure = spool.failure() or _save(spool, report, path)
+        failure = spool.failure() or _save(spool, replace(report, test=test), path)
     if failure is None:
         return report
-    problem = Problem(f"the trace {path} was not saved: {failure}. Record a smaller run, or choose another place.")
+    problem = Problem(f"the trace {path} was not saved: {failure}. The rest of this report is complete.")
     outcome = Verdict.BROKEN if report.verdict is Verdict.BROKEN else Verdict.REFUSED
     return verdict.with_problems(report, outcome, [*report.problems, problem])
 
