@@ -2,8 +2,10 @@
 
 REINSTALL = "Install sharpcheck's wheel again with pip, or in its checkout run `pixi run build`."
 
-# The last release of TorchSharp for each libtorch that sharpcheck is tested with.
-_TORCHSHARP_FOR = {"2.10.0": "0.107.0"}
+LIBTORCH = "2.10.0"
+"""The one that the wheel is built for."""
+
+_TORCHSHARP_FOR = {LIBTORCH: "0.107.0"}
 
 
 def torch_command(version: str) -> str:

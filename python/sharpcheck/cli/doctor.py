@@ -5,6 +5,7 @@ import json
 import subprocess
 
 from sharpcheck.installation import REINSTALL
+from sharpcheck.program import toolchain
 from sharpcheck.report.model import Verdict
 from sharpcheck.report.text import printable
 from sharpcheck.system import processes
@@ -13,9 +14,10 @@ _PATIENCE_SECONDS = 120
 
 
 def main(options: argparse.Namespace) -> int:
+    build = str(toolchain.find(options.torchsharp).assembly) if toolchain.is_version(options.torchsharp) else None
     # In a child, so that a library which crashes as it loads still leaves the lines before it.
     process = processes.start(
-        "sharpcheck.worker.probe", str(options.devices), options.torchsharp or "", stdout=subprocess.PIPE
+        "sharpcheck.worker.probe", str(options.devices), build or options.torchsharp or "", stdout=subprocess.PIPE
     )
     try:
         output, _ = process.communicate(timeout=_PATIENCE_SECONDS)

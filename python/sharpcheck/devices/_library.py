@@ -11,7 +11,7 @@ from importlib.abc import MetaPathFinder
 from pathlib import Path
 
 from sharpcheck.errors import InstallationError
-from sharpcheck.installation import REINSTALL, torch_command
+from sharpcheck.installation import LIBTORCH, REINSTALL, torch_command
 from sharpcheck.system.libraries import file_name
 
 _PATH = Path(__file__).parent.parent / "_built" / file_name("sharpcheck_devices")
@@ -75,7 +75,7 @@ class _BeforeTorchExtension(MetaPathFinder):
 def _find_torch() -> Path:
     """The folder of the torch package, if it is the version that the library was built for."""
     mark = re.search(rb"built for libtorch ([0-9.]+)", _PATH.read_bytes())
-    wanted = mark[1].decode() if mark else "2.10.0"
+    wanted = mark[1].decode() if mark else LIBTORCH
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         raise InstallationError(f"PyTorch is not installed. Run {torch_command(wanted)}.")
