@@ -6,6 +6,8 @@ Importing this package imports neither torch nor .NET. Programs run in a worker 
 from sharpcheck.api import compare, run
 from sharpcheck.errors import InstallationError, SharpcheckError, UsageError
 from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, Severity, Unchecked
+from sharpcheck.fixes import check_fix
+from sharpcheck.report.fix import Fix
 from sharpcheck.report.model import (
     Acceptance,
     Accepted,
@@ -30,6 +32,7 @@ __all__ = [
     "Code",
     "Devices",
     "Finding",
+    "Fix",
     "Frame",
     "InstallationError",
     "Item",
@@ -44,6 +47,7 @@ __all__ = [
     "Unchecked",
     "UsageError",
     "Verdict",
+    "check_fix",
     "compare",
     "compare_tests",
     "replay_trace",

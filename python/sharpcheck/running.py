@@ -1,7 +1,7 @@
 """Takes a program from what the user gave to its reports: build, run, review."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -19,11 +19,13 @@ from sharpcheck.worker.job import Job
 from sharpcheck.worker.parent import run_job
 
 
-def reports_of(path: StrPath, options: Options, *, allow_suite: bool = True) -> Iterator[ProgramReport]:
+def reports_of(
+    path: StrPath, options: Options, *, allow_suite: bool = True, run: Callable[[Job], ProgramReport] = run_job
+) -> Iterator[ProgramReport]:
     """Whatever is wrong with the program is in a report. Only a wrong option raises."""
     options = _in_torchrun(options)
     review = Review(options)
-    run = run_job if options.trace is None else run_recorded
+    run = run if options.trace is None else run_recorded
     with built(path, options, allow_suite=allow_suite) as program:
         if isinstance(program, ProgramReport):
             yield program

@@ -1,10 +1,11 @@
 """Reads the host's JSON events, which EventSender.cs writes, while the handles in them are still valid."""
 
 import ctypes
+import functools
 import importlib
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -51,16 +52,20 @@ def load_tensor_views() -> Any:
     return importlib.import_module("sharpcheck._built.tensor_views")
 
 
-def read_sites(folder: Path) -> list[events.Site]:
-    """Of the woven program in this folder."""
-    return [
-        events.Site(**site | {"parameters": tuple(events.Parameter(**each) for each in site["parameters"])})
-        for site in json.loads((folder / "sites.json").read_bytes())
-    ]
+def read_sites(folder: Path) -> Callable[[int], events.Site]:
+    """Of the woven program in this folder, by number. A suite has thousands, of which one test reaches few."""
+    lines = (folder / "sites.json").read_bytes().split(b"\n")[1:]
+
+    @functools.cache
+    def site(number: int) -> events.Site:
+        fields = json.loads(lines[number].rstrip(b","))
+        return events.Site(**fields | {"parameters": tuple(events.Parameter(**each) for each in fields["parameters"])})
+
+    return site
 
 
 class EventDecoder:
-    def __init__(self, sites: Sequence[events.Site]) -> None:
+    def __init__(self, sites: Callable[[int], events.Site]) -> None:
         self._sites = sites
         self._variants: dict[tuple[events.Site, str, str, int, int], events.Site] = {}
         self._native = load_tensor_views()
@@ -118,7 +123,7 @@ class EventDecoder:
 
     def _site(self, fields: Fields) -> events.Site:
         """One object for each place and class of receiver, since sites are compared by identity."""
-        site, arguments = self._sites[fields["site"]], fields["arguments"]
+        site, arguments = self._sites(fields["site"]), fields["arguments"]
         has_owner = site.has_receiver or site.type.endswith(".ModuleExtensionMethods")
         receiver_type = getattr(arguments[0], "type", "") if has_owner else ""
         file, line, column = fields["anchor"] or (site.file, site.line, site.column)

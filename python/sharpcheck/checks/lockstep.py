@@ -13,6 +13,7 @@ from sharpcheck.ranks.following import Following
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.twins import Twins
+from sharpcheck.replicas import MultiDevice
 
 
 class Lockstep:
@@ -29,7 +30,7 @@ class Lockstep:
         self._throws: dict[int, Throw] = {}
         self.steps = Steps()
         self.last_site: events.Site | None = None
-        self._observers = [Following(), *observers]
+        self._observers = [Following(), *observers, MultiDevice()]
         for observer in self._observers:
             observer.start(self)
 

@@ -44,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         command.add_argument(
-            "programs", nargs="+", metavar="PROGRAM", help="a C# file, a project, its folder or a .dll"
+            "programs", nargs="+", metavar="PROGRAM", help="a file of code, - for stdin, a project or a .dll"
         )
         command.add_argument("--filter", metavar="EXPRESSION", help="the tests of a suite to run, as for `dotnet test`")
         add_report_options(command)
@@ -99,7 +99,21 @@ def _add_machine_options(command: argparse.ArgumentParser) -> None:
 
 
 def _add_build_option(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--torchsharp", metavar="PATH", help="use this TorchSharp.dll, or the one in this folder")
+    twice = "; given twice, tell what the second has fixed" if command.prog.endswith(" compare") else ""
+    command.add_argument(
+        "--torchsharp",
+        action=_Build,
+        metavar="BUILD",
+        help=f"a TorchSharp.dll, its folder, a built checkout or a NuGet version{twice}",
+    )
+    command.set_defaults(before=None)
+
+
+class _Build(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, build: object, *_: object) -> None:  # type: ignore[override]
+        if given.before is not None or (given.torchsharp is not None and not parser.prog.endswith(" compare")):
+            parser.error("--torchsharp can be given once, or to `compare` twice: before a fix, and after it")
+        given.before, given.torchsharp = given.torchsharp, build
 
 
 def _devices(text: str) -> int | str:

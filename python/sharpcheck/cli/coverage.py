@@ -1,7 +1,6 @@
 """`sharpcheck coverage`: lists TorchSharp's public members by whether they are mapped."""
 
 import argparse
-from pathlib import Path
 
 
 def main(options: argparse.Namespace) -> int:
@@ -9,8 +8,9 @@ def main(options: argparse.Namespace) -> int:
     from sharpcheck.coverage import report
     from sharpcheck.coverage.classification import Status, classify
     from sharpcheck.coverage.members import read_api
+    from sharpcheck.program import toolchain
 
-    api = read_api(Path(options.torchsharp) if options.torchsharp else None)
+    api = read_api(toolchain.find(options.torchsharp).assembly if options.torchsharp else None)
     members = classify(api)
     if options.format == "json":
         print(report.as_json(api.version, members))

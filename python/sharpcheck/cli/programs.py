@@ -2,7 +2,9 @@
 
 import argparse
 import sys
+from functools import partial
 
+from sharpcheck import fixes
 from sharpcheck.cli.printing import Printer
 from sharpcheck.errors import UsageError
 from sharpcheck.options import Options
@@ -30,7 +32,8 @@ def main(given: argparse.Namespace) -> int:
         output=printer.program_output,
         **{name: getattr(given, name) for name in _COMPARE_ONLY if has_oracle},
     )
-    reports = (report for program in given.programs for report in reports_of(program, options))
+    check = reports_of if given.before is None else partial(fixes.reports_of, before=given.before)
+    reports = (report for program in given.programs for report in check(program, options))
     if torchrun.speaks():
         exit_code = printer.show(reports)
     else:

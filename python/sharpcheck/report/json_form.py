@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, Unchecked
+from sharpcheck.report import fix
 from sharpcheck.report.model import (
     Acceptance,
     Accepted,
@@ -47,6 +48,7 @@ def to_json(report: ProgramReport) -> Json:
         "ranks": report.ranks,
         "test": report.test,
         "stopped_after": report.stopped_after,
+        "fix": report.fix and fix.to_json(report.fix, to_json, _finding_to_json),
     }
 
 

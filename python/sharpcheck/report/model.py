@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from sharpcheck.findings import Finding, Severity, Unchecked
+from sharpcheck.report.fix import Fix, Passes, Place
 
 
 class Verdict(enum.StrEnum):
@@ -130,6 +131,10 @@ class ProgramReport:
     """The test's name, where the program is a test suite."""
     stopped_after: int | None = None
     """The number of optimizer steps after which the program was stopped, as had been asked."""
+    fix: Fix | None = None
+    """What has changed since a run on another build of TorchSharp, where two were given."""
+    passes: dict[Place, Passes] | None = field(default=None, repr=False, compare=False)
+    """For sharpcheck's own use in working out `fix`."""
 
     @property
     def source(self) -> str:

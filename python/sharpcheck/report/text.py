@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sharpcheck.findings import Code, Finding
+from sharpcheck.report import fix
 from sharpcheck.report.model import ProgramReport, Verdict, locate, name_ranks
 
 _MOST_ROWS = 8
@@ -62,6 +63,8 @@ def _lines(report: ProgramReport) -> Iterator[str]:
     for notice in report.notices:
         place = "" if notice.line is None else f"({notice.line},{notice.column})"
         yield f"{notice.file}{place}: notice: {notice.message}"
+    if report.fix is not None:
+        yield from fix.lines_of(report.fix, report.test or report.program)
     yield _summary(report)
 
 
