@@ -1,0 +1,57 @@
+"""`sharpcheck repro`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from sharpcheck.report.model import Verdict
+from sharpcheck.report.text import printable
+from sharpcheck.repro import issue
+from sharpcheck.repro.errors import ReproductionError
+from sharpcheck.repro.folders import ISSUE_FILE
+from sharpcheck.repro.model import Reproduction
+from sharpcheck.repro.reproducing import reproduce
+from sharpcheck.repro.verification import PYTHON_FILE
+from sharpcheck.repro.workshop import CSHARP_FILE
+
+PURPOSE = "turn a finding into a minimal C# program, its PyTorch twin and the text of an issue"
+EXIT_CODES = """exit codes:
+  0  the folder was written
+  2  wrong usage, a folder that exists, or no finding that has a PyTorch twin
+  3  no pair of programs could be made that shows the finding
+  4  sharpcheck's own fault, or its installation's"""
+
+
+def add_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("program", metavar="PROGRAM", help="as for compare")
+    command.add_argument("--output", metavar="FOLDER", help="the folder to make; by default, NAME-repro")
+    command.add_argument("--code", metavar="CODE", help="take the first finding with this code, such as SC2001")
+    command.add_argument("--line", type=int, metavar="N", help="take the first finding on this line")
+    command.add_argument("--steps", type=int, metavar="N", help="stop the program after N optimizer steps")
+
+
+def main(given: argparse.Namespace) -> int:
+    name = "paste" if given.program == "-" else Path(given.program).resolve().stem
+    folder = Path(f"{name}-repro" if given.output is None else given.output)
+    passed_on = ("code", "line", "arguments", "devices", "torchsharp", "timeout", "steps")
+    try:
+        made = reproduce(
+            given.program, folder, references=given.reference, **{each: getattr(given, each) for each in passed_on}
+        )
+    except ReproductionError as error:
+        print(f"sharpcheck: error: {printable(str(error))}", file=sys.stderr)
+        return Verdict.FAILED.exit_code
+    print("\n".join(map(printable, _lines(made, folder))))
+    return 0
+
+
+def _lines(made: Reproduction, folder: Path) -> list[str]:
+    finding = made.finding
+    lines = [f"{finding.file}({finding.line},{finding.column}): {finding.severity} {finding.code}: {finding.message}"]
+    for name, source, output in (
+        (CSHARP_FILE, made.csharp, made.csharp_output),
+        (PYTHON_FILE, made.python, made.python_output),
+    ):
+        lines.append(f"{folder / name} ({len(source.splitlines())} lines) gives:")
+        lines += [f"   {line}" for line in output.splitlines()]
+    return [*lines, f"{folder / ISSUE_FILE} is ready to file. {issue.needs(made.gpus)}".rstrip()]

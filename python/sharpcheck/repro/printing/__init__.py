@@ -1,0 +1,1 @@
+"""Prints a script as C# and as Python, statement for statement alike."""

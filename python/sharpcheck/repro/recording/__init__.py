@@ -1,0 +1,1 @@
+"""Makes a script of a run, inside the worker."""

@@ -1,0 +1,1 @@
+"""Finds the least of a script that still gives its finding."""
