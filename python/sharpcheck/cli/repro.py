@@ -14,20 +14,34 @@ from sharpcheck.repro.reproducing import reproduce
 from sharpcheck.repro.verification import PYTHON_FILE
 from sharpcheck.repro.workshop import CSHARP_FILE
 
-PURPOSE = "turn a finding into a minimal C# program, its PyTorch twin and the text of an issue"
-EXIT_CODES = """exit codes:
+_PURPOSE = "turn a finding into a minimal C# program, its PyTorch twin and the text of an issue"
+_EXIT_CODES = """exit codes:
   0  the folder was written
   2  wrong usage, a folder that exists, or no finding that has a PyTorch twin
   3  no pair of programs could be made that shows the finding
   4  sharpcheck's own fault, or its installation's"""
 
 
-def add_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("program", metavar="PROGRAM", help="as for compare")
+def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> argparse.ArgumentParser:
+    command = commands.add_parser(
+        "repro",
+        help=_PURPOSE,
+        description=_PURPOSE,
+        usage="sharpcheck repro PROGRAM [options] [-- program arguments]",
+        epilog=_EXIT_CODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_argument("program", metavar="PROGRAM", help="a file of code, - for stdin, a project or a .dll")
     command.add_argument("--output", metavar="FOLDER", help="the folder to make; by default, NAME-repro")
     command.add_argument("--code", metavar="CODE", help="take the first finding with this code, such as SC2001")
     command.add_argument("--line", type=int, metavar="N", help="take the first finding on this line")
     command.add_argument("--steps", type=int, metavar="N", help="stop the program after N optimizer steps")
+    command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for each run")
+    command.add_argument(
+        "--reference", action="append", default=[], metavar="DLL", help="another assembly that the program uses"
+    )
+    return command
 
 
 def main(given: argparse.Namespace) -> int:
