@@ -20,6 +20,9 @@ from sharpcheck.report.model import (
     Repair,
     Verdict,
 )
+from sharpcheck.repro.errors import ReproductionError
+from sharpcheck.repro.model import Reproduction
+from sharpcheck.repro.reproducing import reproduce
 from sharpcheck.suite_api import compare_tests, run_tests
 from sharpcheck.trace.replaying import replay_trace
 
@@ -42,6 +45,8 @@ __all__ = [
     "Problem",
     "ProgramReport",
     "Repair",
+    "Reproduction",
+    "ReproductionError",
     "Severity",
     "SharpcheckError",
     "Unchecked",
@@ -51,6 +56,7 @@ __all__ = [
     "compare",
     "compare_tests",
     "replay_trace",
+    "reproduce",
     "run",
     "run_tests",
 ]

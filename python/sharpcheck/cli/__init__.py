@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from sharpcheck.cli import coverage, doctor, explain, programs, replay
+from sharpcheck.cli import coverage, doctor, explain, programs, replay, repro
 from sharpcheck.cli.arguments import parse
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.report.model import Verdict
@@ -16,6 +16,7 @@ _COMMANDS = {
     "compare": programs.main,
     "run": programs.main,
     "replay": replay.main,
+    "repro": repro.main,
     "explain": explain.main,
     "coverage": coverage.main,
     "doctor": doctor.main,

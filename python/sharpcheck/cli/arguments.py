@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 import sharpcheck
-from sharpcheck.cli import replay
+from sharpcheck.cli import replay, repro
 from sharpcheck.cli.printing import FORMATS
 from sharpcheck.options import DEFAULT_DEVICES
 
@@ -61,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     command = commands.add_parser("replay", help="check a saved run again, with no .NET", allow_abbrev=False)
     for add in (replay.add_arguments, add_report_options, add_gate_options):
         add(command)
+    _add_machine_options(repro.add_command(commands))
     explain = commands.add_parser("explain", help="tell what a code or a known difference means", allow_abbrev=False)
     explain.add_argument("name", nargs="?", metavar="NAME", help="such as SC2001; without it, all are listed")
     coverage = commands.add_parser("coverage", help="show which TorchSharp members are mapped", allow_abbrev=False)
