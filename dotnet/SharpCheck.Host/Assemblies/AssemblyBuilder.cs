@@ -9,16 +9,16 @@ namespace SharpCheck.Host.Assemblies;
 /// <param name="Own">The libraries that are the user's code. What any other one does is reported at the line that called it.</param>
 internal sealed record AssemblyRequest(AppFiles App, string[] Own, string Torchsharp, bool Tapped, string? RelativeTo, string Folder);
 
-/// <param name="WithoutSymbols">The user's assemblies in which no call has a line.</param>
 /// <param name="WithoutSource">The files with calls into TorchSharp that are gone, or have changed since the build.</param>
-internal sealed record AssemblyAnswer(Dictionary<string, string> Sources, List<string> WithoutSymbols, List<string> WithoutSource);
+internal sealed record AssemblyAnswer(Dictionary<string, string> Sources, bool HasSymbols, List<string> WithoutSource);
 
 /// <summary>Weaves a built assembly, and its dependencies that are built on TorchSharp, into a folder that a worker can run.</summary>
 internal sealed class AssemblyBuilder(AssemblyRequest request)
 {
     private const string WovenFolder = "app";
     private readonly Dictionary<string, string> managed = new(request.App.Managed, StringComparer.OrdinalIgnoreCase);
-    private readonly AssemblyAnswer answer = new([], [], []);
+    private readonly Dictionary<string, string> texts = [];
+    private readonly HashSet<string> withoutText = [];
 
     public static AssemblyAnswer Serve(AssemblyRequest request) => new AssemblyBuilder(request).Build();
 
@@ -28,31 +28,30 @@ internal sealed class AssemblyBuilder(AssemblyRequest request)
         using var resolver = new Libraries(request.Torchsharp, managed.Values);
         var program = resolver.Read(request.App.Assembly).MainModule;
         var libraries = resolver.BuiltOnTorchSharp(program, request.Own).Where(library => request.Tapped || IsOwn(library)).ToList();
-        var weaving = new WeavingSession(request.Tapped, libraries);
+        var originals = libraries.Prepend(program).Select(module => (Module: module, Path: module == program ? request.App.Assembly : managed[module.Assembly.Name.Name])).ToList();
+        var sites = ProgramWeaver.Weave(
+            [.. originals.Select(each => (each.Module, each.Module == program || IsOwn(each.Module) ? ReadSources(each.Module, each.Path) : []))],
+            request.Tapped);
+
         Directory.CreateDirectory(Path.Combine(request.Folder, WovenFolder));
         List<WovenFile> files = [];
-        foreach (var module in libraries.Prepend(program))
+        foreach (var (module, path) in originals)
         {
-            var name = module.Assembly.Name.Name;
-            var original = module == program ? request.App.Assembly : managed[name];
-            weaving.Weave(module, module == program || IsOwn(module) ? ReadSources(module, original) : []);
-            files.Add(new(name, Path.Combine(WovenFolder, Path.GetFileName(original))));
+            files.Add(new(module.Assembly.Name.Name, Path.Combine(WovenFolder, Path.GetFileName(path))));
             Write(module, Path.Combine(request.Folder, files[^1].Path));
         }
-        SavedSites.Save(request.Folder, weaving.Sites);
+        SavedSites.Save(request.Folder, sites);
         new ProgramLayout(files, request.App).Save(request.Folder);
-        answer.WithoutSource.AddRange(weaving.Sites.Where(site => site.Line > 0).Select(site => site.File).Distinct().Except(answer.Sources.Keys));
-        return answer;
+        return new(texts, program.HasSymbols, [.. sites.Select(site => site.File).Intersect(withoutText)]);
     }
 
     private bool IsOwn(ModuleDefinition library) => request.Own.Contains(library.Assembly.Name.Name);
 
     /// <summary>Gives the module its lines, under the file names that reports use.</summary>
-    private List<SourceCall> ReadSources(ModuleDefinition module, string path)
+    private IEnumerable<SourceCall> ReadSources(ModuleDefinition module, string path)
     {
         if (Symbols.Of(path) is not { } symbols)
         {
-            answer.WithoutSymbols.Add(path);
             return [];
         }
         module.ReadSymbols(symbols.Path is null
@@ -64,9 +63,13 @@ internal sealed class AssemblyBuilder(AssemblyRequest request)
         {
             var source = sources[document.Url];
             document.Url = source.Name;
-            if (source.Text is not null)
+            if (source.Text is null)
             {
-                answer.Sources[source.Name] = source.Text.ToString();
+                withoutText.Add(source.Name);
+            }
+            else
+            {
+                texts[source.Name] = source.Text.ToString();
             }
         }
         return request.Tapped ? Recompilation.CallsOf(module, symbols, sources.Values, managed) : [];

@@ -68,6 +68,10 @@ internal sealed class Xunit2(Assembly program, MessageLog log, Dictionary<string
             fields["TestDisplayName"] = Get(Get(message, "Test"), "DisplayName");
             log.Write(fields);
         }
+        else if (kinds.Contains("IDiagnosticMessage"))
+        {
+            log.Write(new() { ["$type"] = "diagnostic", ["Message"] = Get(message, "Message") });
+        }
         else if (kinds.Overlaps(["IDiscoveryCompleteMessage", "ITestAssemblyFinished"]))
         {
             finished.TrySetResult();

@@ -6,10 +6,13 @@ namespace SharpCheck.Host.Testing;
 /// <summary>A suite for xunit v3 is a program, which prints its messages as JSON when it is asked to.</summary>
 internal static class Xunit3
 {
-    public static void Run(Assembly program, MessageLog log, string? test)
+    public static void Run(Assembly program, MessageLog log, string? test, Dictionary<string, string> configuration)
     {
         Console.SetOut(new MessageFilter(Console.Out, log));
-        string[] arguments = ["-automated", "-noAutoReporters", "-noColor", "-preEnumerateTheories", .. test is null ? ["-list", "discovery"] : new[] { "-run", test }];
+        string[] task = test is not null ? ["-run", test]
+            : configuration.GetValueOrDefault("preEnumerateTheories") == bool.FalseString ? ["-list", "discovery"]
+            : ["-list", "discovery", "-preEnumerateTheories"];
+        string[] arguments = ["-automated", "-noAutoReporters", "-noColor", .. task];
         program.EntryPoint!.Invoke(null, BindingFlags.DoNotWrapExceptions, null, [arguments], null);
     }
 

@@ -14,9 +14,11 @@ internal sealed record Origin(string File, Position Position, SourceCall? Source
 internal sealed class SourceMap
 {
     private readonly ILookup<(Statement?, string, int), SourceCall> written;
+    private readonly bool namesMethods;
 
-    public SourceMap(IEnumerable<MethodDefinition> methods, IEnumerable<SourceCall> calls)
+    public SourceMap(IEnumerable<MethodDefinition> methods, IEnumerable<SourceCall> calls, bool namesMethods)
     {
+        this.namesMethods = namesMethods;
         var statements = methods
             .SelectMany(method => method.DebugInformation.SequencePoints)
             .Where(point => !point.IsHidden)
@@ -32,7 +34,7 @@ internal sealed class SourceMap
     public Dictionary<Instruction, Origin> Locate(MethodDefinition method)
     {
         var points = method.DebugInformation.GetSequencePointMapping();
-        var current = points.Values.Where(point => !point.IsHidden).Select(Statement.At).FirstOrDefault();
+        var current = points.Values.Where(point => !point.IsHidden).Select(Statement.At).FirstOrDefault() ?? StandIn(method);
         List<(Instruction Instruction, Statement? Statement, MethodReference Target)> calls = [];
         foreach (var instruction in method.Body.Instructions)
         {
@@ -60,6 +62,10 @@ internal sealed class SourceMap
         }
         return origins;
     }
+
+    /// <summary>A program with no symbols has no caller at which its calls could be reported, so each method is a place.</summary>
+    private Statement? StandIn(MethodDefinition method) =>
+        namesMethods ? new($"{method.Module.Name}!{Signatures.DottedName(method.DeclaringType)}.{method.Name}", new(1, 1), new(1, 1)) : null;
 
     private static Statement? Innermost(List<Statement> statements, SourceCall call) =>
         statements.FindLast(statement => statement.Start.CompareTo(call.Start) <= 0 && statement.End.CompareTo(call.End) >= 0);

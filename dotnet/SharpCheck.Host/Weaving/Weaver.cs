@@ -12,13 +12,13 @@ internal sealed class Weaver
     private readonly ModuleDefinition module;
     private readonly List<CallSite> sites;
     private readonly HashSet<string> wovenLibraries;
-    private readonly HashSet<MethodDefinition> callbacks = [];
+    private readonly HashSet<MethodDefinition> callbacks;
     private readonly TapEmitter emitter;
     private readonly ThunkBuilder thunks;
 
-    public Weaver(ModuleDefinition module, List<CallSite> sites, HashSet<string> wovenLibraries)
+    public Weaver(ModuleDefinition module, List<CallSite> sites, HashSet<string> wovenLibraries, HashSet<MethodDefinition> callbacks)
     {
-        (this.module, this.sites, this.wovenLibraries) = (module, sites, wovenLibraries);
+        (this.module, this.sites, this.wovenLibraries, this.callbacks) = (module, sites, wovenLibraries, callbacks);
         emitter = new TapEmitter(module);
         thunks = new ThunkBuilder(emitter);
     }
@@ -34,12 +34,10 @@ internal sealed class Weaver
             SymbolReaderProvider = new PortablePdbReaderProvider(),
         });
         var libraries = tapped ? resolver.BuiltOnTorchSharp(module) : [];
-        var session = new WeavingSession(tapped, libraries);
-        session.Weave(module, program.Calls);
+        var sites = ProgramWeaver.Weave([(module, program.Calls), .. libraries.Select(library => (library, (IEnumerable<SourceCall>)[]))], tapped);
         List<byte[]> images = [];
         foreach (var library in libraries)
         {
-            session.Weave(library, []);
             using var image = new MemoryStream();
             library.Write(image);
             images.Add(image.ToArray());
@@ -48,20 +46,22 @@ internal sealed class Weaver
         using MemoryStream assembly = new(), symbols = new();
         module.Write(assembly, new WriterParameters { SymbolStream = symbols, SymbolWriterProvider = new PortablePdbWriterProvider() });
         var names = libraries.Prepend(module).Select(each => each.Assembly.Name.Name);
-        return new(new(assembly.ToArray(), symbols.ToArray()), images, session.Sites, [.. names]);
+        return new(new(assembly.ToArray(), symbols.ToArray()), images, sites, [.. names]);
     }
 
     public static List<MethodDefinition> Methods(ModuleDefinition module) =>
         [.. module.GetTypes().SelectMany(type => type.Methods).Where(method => method.HasBody)];
 
-    public void WeaveAll(IEnumerable<SourceCall> calls)
+    public void WeaveCalls(IEnumerable<SourceCall> calls)
     {
         var methods = Methods(module);
-        var map = new SourceMap(methods, calls);
+        var map = new SourceMap(methods, calls, namesMethods: !module.HasSymbols && !wovenLibraries.Contains(module.Assembly.Name.Name));
         methods.ForEach(method => WeaveCalls(method, map.Locate(method)));
         callbacks.UnionWith(methods.Where(TapRules.IsCallbackOverride));
-        callbacks.ToList().ForEach(new CallbackWeaver(emitter).Weave);
     }
+
+    /// <summary>After the calls of every module, since one may hand TorchSharp a method of another.</summary>
+    public void WeaveCallbacks() => callbacks.Where(method => method.Module == module).ToList().ForEach(new CallbackWeaver(emitter).Weave);
 
     private void WeaveCalls(MethodDefinition method, Dictionary<Instruction, Origin> origins)
     {
@@ -85,7 +85,7 @@ internal sealed class Weaver
                 {
                     ReportConstruction(method, instruction, target.DeclaringType, origin);
                 }
-                if (wovenLibraries.Contains(target.DeclaringType.Scope.Name) && instruction.Previous?.OpCode.OpCodeType != OpCodeType.Prefix)
+                if (wovenLibraries.Contains(target.DeclaringType.Scope.Name) && origin.Position.Line > 0)
                 {
                     AnchorBefore(method, instruction, origin);
                 }
@@ -107,15 +107,22 @@ internal sealed class Weaver
 
     private void AnchorBefore(MethodDefinition method, Instruction call, Origin origin)
     {
+        var first = call;
+        while (first.Previous?.OpCode.OpCodeType == OpCodeType.Prefix)
+        {
+            first = first.Previous;
+        }
+        var moved = Instruction.Create(OpCodes.Nop);
+        (moved.OpCode, moved.Operand) = (first.OpCode, first.Operand);
         // The first instruction is changed in place, because branches point at it.
         InsertAfter(
             method,
-            call,
+            first,
             Instruction.Create(OpCodes.Ldc_I4, origin.Position.Line),
             Instruction.Create(OpCodes.Ldc_I4, origin.Position.Column),
             Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Anchor))),
-            Instruction.Create(call.OpCode, (MethodReference)call.Operand));
-        (call.OpCode, call.Operand) = (OpCodes.Ldstr, origin.File);
+            moved);
+        (first.OpCode, first.Operand) = (OpCodes.Ldstr, origin.File);
     }
 
     private void WeaveCall(MethodDefinition method, Instruction call, Origin origin)
@@ -137,7 +144,7 @@ internal sealed class Weaver
     private void WeaveDelegate(MethodDefinition method, Instruction load, Origin origin)
     {
         var target = (MethodReference)load.Operand;
-        if (target.DeclaringType.Scope == method.Module)
+        if (target.DeclaringType.Scope == method.Module || wovenLibraries.Contains(target.DeclaringType.Scope.Name))
         {
             if (target.Resolve() is { HasBody: true } own)
             {

@@ -57,7 +57,7 @@ def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool 
     }
     answer = compiler.ask("Assemblies.AssemblyBuilder", request)
     _link_neighbours(path.parent, folder / "app")
-    notices = tuple(_notices(answer["without_symbols"], answer["without_source"])) if options.oracle else ()
+    notices = tuple(_notices(dll, answer["has_symbols"], answer["without_source"])) if options.oracle else ()
     return Built(os.fspath(dll), folder, torchsharp, version, sources=answer["sources"], notices=notices, assembly=path)
 
 
@@ -96,10 +96,12 @@ def _torchsharp(found: Dependencies, options: Options) -> files.TorchSharpFiles:
     return chosen
 
 
-def _notices(without_symbols: list[str], without_source: list[str]) -> Iterator[Notice]:
-    for dll in without_symbols:
+def _notices(dll: StrPath, has_symbols: bool, without_source: list[str]) -> Iterator[Notice]:
+    if not has_symbols:
         advice = "Keep the .pdb of the same build beside it, or give its project."
-        yield Notice(NoticeKind.NO_SOURCE, dll, f"it has no portable symbols, so its calls have no lines. {advice}")
+        yield Notice(
+            NoticeKind.NO_SOURCE, os.fspath(dll), f"it has no portable symbols, so its calls have no lines. {advice}"
+        )
     for file in without_source:
         loss = "so its lines are not quoted, and the arguments that it leaves out are not known"
         yield Notice(NoticeKind.NO_SOURCE, file, f"it is missing or has changed since the build, {loss}. Build again.")

@@ -5,13 +5,16 @@ from pathlib import Path
 
 from sharpcheck.errors import UsageError
 from sharpcheck.options import Options
-from sharpcheck.program import assembly, project, single_file
+from sharpcheck.program import assembly, project, single_file, suite_filters
 from sharpcheck.program.built import Built
 from sharpcheck.program.suite_kinds import xunit_version
 
 
 def build(program: str, options: Options, folder: Path, *, allow_suite: bool = False) -> Built:
     """Raises RefusedError or UsageError for what is wrong with the program."""
+    if options.filter is not None:
+        # Before the build, which may be long.
+        suite_filters.parse(options.filter)
     path = Path(program)
     if path.is_dir() or path.suffix.lower() in (*project.SUFFIXES, *project.SOLUTIONS):
         # A folder goes by the name of its project, so that a baseline serves for both.

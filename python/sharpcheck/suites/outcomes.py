@@ -71,7 +71,7 @@ def _problem(failure: Message, report: ProgramReport, messages: Sequence[Message
     notes = [f"Caused by {kind}: {text.partition('\n')[0]}" for kind, text in zip(kinds[1:], inner, strict=True)]
     if (row := _name_of(failure, messages)) not in (None, report.test):
         notes.append(f"In {row}.")
-    if output := (failure.get("Output") or "").splitlines():
+    if output := (failure.get("Output") or report.output or "").splitlines():
         notes += ["Output:" if len(output) <= _MOST_OUTPUT_LINES else "The end of its output:"]
         notes += [f"  {line}" for line in output[-_MOST_OUTPUT_LINES:]]
     frames = _FRAME.finditer("\n".join(trace or "" for trace in failure["StackTraces"]))

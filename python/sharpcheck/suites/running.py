@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from sharpcheck.errors import UsageError
 from sharpcheck.options import Options
+from sharpcheck.program import suite_filters
 from sharpcheck.program.built import Built
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.review import Review
-from sharpcheck.suites import filters, outcomes, scheduling
+from sharpcheck.suites import outcomes, scheduling
 from sharpcheck.suites.xunit import Case, Run, Suite
 from sharpcheck.worker import verdict
 from sharpcheck.worker.parent import run_job
@@ -42,11 +43,15 @@ def reports_of(built: Built, options: Options, review: Review, run: Run = run_jo
         reports.append(report)
         yield report
     whole = replace(whole, sources=built.sources)
+    if suite.unlisted:
+        problems = [Problem(f"xunit could not list all of its tests. {reason}") for reason in suite.unlisted]
+        yield verdict.with_problems(whole, Verdict.FAILED, problems)
+        return
     whole = review.of_suite(whole, reports, [case.name for case in cases])
     if options.oracle and not any(report.calls.compared or report.exit_code for report in reports):
         yield replace(whole, verdict=Verdict.UNCHECKED, message="None of its tests had a call compared.")
     elif whole.notices:
-        yield whole
+        yield replace(whole, message="These notices concern the whole suite.")
 
 
 def _chosen(cases: Sequence[Case], options: Options) -> list[Case]:
@@ -56,7 +61,7 @@ def _chosen(cases: Sequence[Case], options: Options) -> list[Case]:
         raise UsageError("a test runs in one process, so --ranks cannot be used with a suite.")
     if not cases:
         raise UsageError("xunit finds no test in it. A test is a [Fact] or a [Theory] in a public class.")
-    matches = None if options.filter is None else filters.parse(options.filter)
+    matches = None if options.filter is None else suite_filters.parse(options.filter)
     chosen = [case for case in cases if matches is None or matches(case.properties)]
     if not chosen:
         names = [case.properties["fullyqualifiedname"][0] for case in cases]

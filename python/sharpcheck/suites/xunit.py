@@ -1,6 +1,7 @@
 """Has a worker list a suite's tests, or run one, and reads what xunit says there."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from sharpcheck.errors import UsageError
 from sharpcheck.options import Options
 from sharpcheck.program.built import Built, Entry
 from sharpcheck.report.model import ProgramReport
-from sharpcheck.suites.filters import Properties
+from sharpcheck.program.suite_filters import Properties
 from sharpcheck.worker.job import Job
 
 type Message = dict[str, Any]
@@ -38,6 +39,8 @@ class Suite:
         assert built.assembly is not None
         self._built, self._options, self._folder = built, replace(options, output="capture"), built.assembly.parent
         self._configuration = _configuration(built.assembly)
+        self.unlisted: list[str] = []
+        """Why discovery has passed over some tests."""
         self.is_parallel = self._configuration.get("parallelizeTestCollections") is not False
         self.is_parallel &= self._configuration.get("maxParallelThreads") != 1
         self.is_parallel &= self._configuration.get("parallelMode") != "none"
@@ -48,6 +51,7 @@ class Suite:
         limit = self._options.timeout and max(self._options.timeout, 120)
         report, messages = self._ask(None, run, replace(self._options, timeout=limit, steps=None, ranks=None))
         self.is_parallel &= not any(each["Disabled"] for each in messages if each["$type"] == "sharpcheck-parallelism")
+        self.unlisted = [reason for reason in map(_listing_failure, messages) if reason]
         found = [each for each in messages if each["$type"] == "test-case-discovered"]
         found.sort(key=lambda each: (each["TestClassName"], each["TestMethodName"]))
         cases: dict[str, Case] = {}
@@ -56,15 +60,20 @@ class Suite:
             repeat = 1
             while name in cases:
                 name = f"{shown} [{(repeat := repeat + 1)}]"
-            collection, skip_reason = message["TestCollectionUniqueID"], message.get("SkipReason")
-            cases[name] = Case(name, collection, skip_reason or None, _properties(message), message["Serialization"])
+            # In version 3 a skip may depend on a condition that is evaluated when the test is run.
+            skip_reason = (message["SkipReason"] or None) if self._built.xunit == 2 else None
+            cases[name] = Case(
+                name, message["TestCollectionUniqueID"], skip_reason, _properties(message), message["Serialization"]
+            )
         return list(cases.values()), report
 
     def execute(self, case: Case, run: Run) -> tuple[ProgramReport, list[Message]]:
         return self._ask(case.serialization, run, self._options)
 
     def _ask(self, test: str | None, run: Run, options: Options) -> tuple[ProgramReport, list[Message]]:
-        settings = {name: str(self._configuration[name]) for name in _DISCOVERY_SETTINGS if name in self._configuration}
+        given = {name: str(self._configuration[name]) for name in _DISCOVERY_SETTINGS if name in self._configuration}
+        # The file has the names of an enum's values in camel case.
+        settings = {name: re.sub(r"\b\w", lambda first: first[0].upper(), value) for name, value in given.items()}
         with scratch.folder() as folder:
             log = folder / "messages.jsonl"
             log.touch()
@@ -83,6 +92,13 @@ def _configuration(assembly: Path) -> dict[str, Any]:
             except (ValueError, TypeError) as error:
                 raise UsageError(f"{path.name} is not a JSON object ({error}). Mend it, or remove it.") from error
     return {}
+
+
+def _listing_failure(message: Message) -> str | None:
+    if "ExceptionTypes" in message:
+        return f"{message['ExceptionTypes'][0]}: {message['Messages'][0]}"
+    said: str = message.get("Message") or ""
+    return " ".join(said.splitlines()[:2]) if said.startswith("Exception during discovery") else None
 
 
 def _properties(message: Message) -> Properties:
