@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from sharpcheck.errors import UsageError
 from sharpcheck.options import Options
@@ -14,6 +15,7 @@ from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.review import Review
 from sharpcheck.suites import outcomes, scheduling
 from sharpcheck.suites.xunit import Case, Run, Suite
+from sharpcheck.trace.saving import run_recorded
 from sharpcheck.worker import verdict
 from sharpcheck.worker.parent import run_job
 
@@ -84,7 +86,7 @@ def _in_order(
     def execute(case: Case) -> tuple[ProgramReport, list[dict[str, str]]]:
         if case.skip_reason is not None:
             return ProgramReport(built.program, Verdict.SKIPPED, case.skip_reason), []
-        return suite.execute(case, run)
+        return suite.execute(case, run if options.trace is None else partial(run_recorded, test=case.name))
 
     # Tests on real GPUs would compete for their memory.
     width = min(os.cpu_count() or 1, _MOST_WORKERS) if suite.is_parallel and options.devices != "real" else 1
