@@ -40,6 +40,9 @@ class Outer:
         outer: Outer = pickle.loads(path.read_bytes())
         return outer
 
+    def has_inner_runs(self) -> bool:
+        return any(self.folder.glob("*.inner"))
+
     def tell(self, report: ProgramReport) -> None:
         atomic.write(self.folder / f"{time.monotonic_ns():020}.inner", pickle.dumps(replace(report, output=None)))
 

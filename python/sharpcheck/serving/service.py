@@ -43,10 +43,7 @@ class Service:
         review, accepted = Review(options), AcceptedNames(request["accept"])
         with self._built(request, options) as program, scratch.folder() as folder:
             thrown = folder / "thrown.json"
-            if isinstance(program, ProgramReport):
-                report = program
-            else:
-                report = review(_run(request, program, options, folder))
+            report = review(_run(request, program, options, folder)) if isinstance(program, Built) else program
             report = accepted.applied(report, strict=options.strict)
             if "body" in request:
                 # A comment elsewhere in the file is for another test.

@@ -12,8 +12,10 @@ from pathlib import Path
 from sharpcheck import devices
 from sharpcheck.bridge import files
 from sharpcheck.errors import InstallationError, SharpcheckError
-from sharpcheck.installation import REINSTALL
+from sharpcheck.installation import LIBTORCH, REINSTALL, torch_command
 from sharpcheck.system import processes
+
+_OTHER_PACKAGES = {"numpy": "numpy", "rich": "rich", "safetensors": "safetensors", "markdown_it": "markdown-it-py"}
 
 
 def _show(name: str, text: str, is_fine: bool = True) -> None:
@@ -40,6 +42,9 @@ def probe(device_choice: str, torchsharp: Path | None) -> None:
 
         _show("PyTorch", str(torch.__version__))
         _probe_dotnet(torchsharp)
+    for module, package in _OTHER_PACKAGES.items():
+        if not importlib.util.find_spec(module):
+            _show(package, f"not installed. Run `pip install {package}`.", is_fine=False)
     xla = "installed" if importlib.util.find_spec("torch_xla") else "not installed, and not needed"
     _show("torch_xla", xla)
 
@@ -51,7 +56,12 @@ def _probe_dotnet(torchsharp: Path | None) -> None:
     from sharpcheck.bridge.runtime import Runtime, libtorch_version
 
     with _checking("Bridge"):
-        load_tensor_views()
+        try:
+            load_tensor_views()
+        except ImportError as error:
+            if libtorch_version() == LIBTORCH:
+                raise
+            raise InstallationError(f"it does not load with this torch. Run {torch_command(LIBTORCH)}.") from error
     with _checking(".NET"):
         runtime = Runtime()
         _show(".NET", runtime.version.removeprefix(".NET "))
