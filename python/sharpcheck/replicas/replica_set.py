@@ -187,7 +187,7 @@ class ReplicaSet(Declaration):
             if current is not None:
                 self._judge(current, weights)
                 self.step = step if current.updates else self.step
-            grads: Contributions[Member] = Contributions(len(self.members), self.summed, held.twin.dtype)
+            grads: Contributions[Member] = Contributions(len(self._placements), self.summed, held.twin.dtype)
             slot.previous, slot.round = current, Round(slot, max(self.step, current.step + 1 if current else 0), grads)
         current, previous = slot.round, slot.previous
         assert current is not None

@@ -26,7 +26,7 @@ _LINEAR = names(
     "index_add_ matmul mm"
 )
 _IGNORED = names("backward grad apply get_grad set_grad requires_grad_ with_requires_grad")
-_LOOKUPS = (torch.nn.Embedding, torch.nn.EmbeddingBag)
+_LOOKUPS = (torch.nn.Embedding, torch.nn.EmbeddingBag, torch.nn.Sequential, torch.nn.Flatten)
 
 
 @dataclass(frozen=True)
@@ -144,14 +144,18 @@ class Shadows:
 
     def _look_up(self, call: events.Call, module: events.ModuleView) -> bool:
         layer = self._twins.objects.get(module.id)
-        at = next((at for at, each in enumerate(self._shards) if getattr(layer, "weight", None) is each.twin), None)
-        if at is None or not isinstance(layer, _LOOKUPS):
+        if layer is None or not all(isinstance(each, _LOOKUPS) for each in layer.modules()):
             return False
-        weight = _like(layer.weight, self._of_shard(at).memory).clone()
+        named = dict(layer.named_parameters())
+        found = [(at, name) for at, each in enumerate(self._shards) for name in named if named[name] is each.twin]
+        if not found or any(each._forward_hooks or each._forward_pre_hooks for each in layer.modules()):
+            return False
+        at, name = found[0]
+        weight = _like(named[name], self._of_shard(at).memory).clone()
         given = tuple(self._twins.translate(call.arguments[1:]))
         try:
-            self._results[call.id] = [torch.func.functional_call(layer, {"weight": weight}, given)], {}, frozenset([at])
-        except (RuntimeError, IndexError):
+            self._results[call.id] = [torch.func.functional_call(layer, {name: weight}, given)], {}, frozenset([at])
+        except (RuntimeError, IndexError, ValueError):
             return False
         return True
 

@@ -12,7 +12,7 @@ type Shares = tuple[float, ...]
 
 @lru_cache(maxsize=256)
 def right_shares(losses: tuple[Loss, ...], devices: int, summed: bool) -> list[Shares]:
-    """One loss for each device that took part. The plainest reading comes first."""
+    """One loss for each device that took part, of the `devices` that ever have. The plainest reading comes first."""
     found: list[Shares] = []
     for shares in _readings(losses, devices, summed):
         if not any(all(map(about, shares, known)) for known in found):
@@ -46,7 +46,7 @@ def _readings(losses: tuple[Loss, ...], devices: int, summed: bool) -> Iterator[
             reference.grad_shares([1] * count),
             *(reference.grad_shares(sizes, "size") for sizes in measures),
             # DDP counts a device whose data has run out.
-            [1 / devices] * count,
+            [1 / max(devices, count)] * count,
         ]
         for weights in _weights(losses):
             for target in targets:

@@ -8,10 +8,9 @@ manual_seed(0);
     Backward(replicas);
 }
 {
-    static Recurrent Build() => new();
     var gru = GRU(2, 2);
     Expect.Replicas([GRU(2, 2).to(Gpu(0)), gru.to(Gpu(1))]); // SC1020 ^1 "weight_ih_l0 on cuda:1"
-    Expect.Replicas([Build().to(Gpu(0)), Small().to(Gpu(1))]); // SC1020 "the replica on cuda:1 is not built like that on cuda:0"
+    Expect.Replicas([new Recurrent().to(Gpu(0)), Small().to(Gpu(1))]); // SC1020 "the replica on cuda:1 is not built like that on cuda:0"
 }
 {
     var replicas = Replicate(2, () => Linear(4, 3));
@@ -225,6 +224,20 @@ manual_seed(0);
         optimizers.ForEach(each => each.step());
         Quietly(() => replicas[0].parameters().First().mul_(0.99)); // SC1024 "after mul_(), weight"
     });
+}
+{
+    var replicas = Replicate(3, Small);
+    Expect.Replicas(replicas);
+    Backward(replicas[1..]);
+    Reduce(replicas, grads => grads.mean([0]));
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "0.6667 times the one-device grad"
+}
+{
+    var replicas = Replicate(2, Small);
+    Expect.Replicas(replicas);
+    Backward(replicas);
+    Average(replicas);
+    Sgd([replicas[0], replicas[0]]).ForEach(each => each.step()); // SC1025 "is applied 2 times to weight on cuda:0"
 }
 {
     var replicas = new[] { Small().to(Gpu(0)), Small().to(Gpu(1)) };

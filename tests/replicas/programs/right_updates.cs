@@ -59,6 +59,7 @@ manual_seed(0);
     Step((p, grads) => p.sub_(grads.mean([0]) * 0.1));
     Step((p, grads) => p.copy_(p * 0.99 - 0.1 * (grads.sum([0L]) / 3)));
     Step((p, grads) => p.sub_(0.1 * grads.sum([0L]) / 3));
+    Step((p, grads) => p.set_(p - grads.mean([0]).sign() * 0.1));
     Step((p, grads) => p.detach().add_(grads.mean([0]), -0.1));
 }
 { // An optimizer of the program's own.

@@ -34,6 +34,20 @@ foreach (var count in new[] { 2, 3 })
     Array.ForEach(table.Shards, each => nn.utils.clip_grad_value_(each.parameters(), 0.01));
     table.Step(table.Sgd(0.7), Sum);
 }
+{ // No autograd at all on the shards, which are uneven, and whose rows are all alike.
+    long[] widths = [3, 1];
+    var shards = widths.Select((width, d) => Parameter(zeros(4, width, device: Gpu(d)))).ToList();
+    var dense = Replicate(2, Small);
+    Expect.Replicas(dense);
+    Expect.Shards(shards);
+    var ids = tensor(new long[] { 1, 3 });
+    var rows = dense.Select((_, d) => cat(shards.Select(each => each.detach()[ids[d]].to(Gpu(d))).ToList()).requires_grad_()).ToList();
+    rows.Zip(dense).Select(pair => pair.Second.call(pair.First).square().mean().cpu()).Aggregate((a, b) => a + b).backward();
+    var slices = stack(rows.Select(each => each.grad!.cpu()).ToList()).split(widths, 1);
+    Array.ForEach([0, 1], d => shards[d].grad = zeros(4, widths[d]).index_add_(0, ids, slices[d], 0.5).to(Gpu(d)));
+    Average(dense);
+    Sgd(dense).Append(optim.SGD(shards, 0.1)).ToList().ForEach(each => each.step());
+}
 { // Split by row, with a declared rate and no dense layer.
     var shards = new[] { 0, 1 }.Select(d => Parameter(randn(3, 2).to(Gpu(d)))).ToList();
     Expect.Shards(shards, dim: 0, rate: 0.2);
