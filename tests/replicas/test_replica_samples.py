@@ -50,7 +50,7 @@ def test_a_trace_gives_the_same_finding_even_on_one_cpu(tmp_path):
     trace = tmp_path / "shards.trace"
     live = sharpcheck.compare(ROOT / "samples/sharded-embedding/broken.cs", trace=trace, steps=1, timeout=300)
 
-    assert told(sharpcheck.replay(trace, on="cpu")) == told(live) != []
+    assert told(sharpcheck.replay_trace(trace, on="cpu")) == told(live) != []
 
 
 def test_a_declaration_does_not_disturb_the_program(write):

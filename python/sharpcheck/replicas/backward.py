@@ -66,11 +66,12 @@ class Backward:
         return Added(grad, view, before) if id(held.twin) in self._upstream.leaves or grad.any() else None
 
 
-def grad_held(held: Held) -> torch.Tensor | None:
-    grad = held.twin.grad if held.twin.is_leaf else None
-    kept = None if grad is None else closeness.kept(grad)
-    return kept if kept is not None and kept.any() else None
-
-
 def has_grad(held: Held) -> bool:
-    return grad_held(held) is not None
+    """Other than None or zeros."""
+    grad = held.twin.grad if held.twin.is_leaf else None
+    return grad is not None and not grad.is_meta and bool(grad.to_dense().any())
+
+
+def grad_held(held: Held) -> torch.Tensor | None:
+    grad = held.twin.grad if has_grad(held) else None
+    return None if grad is None else closeness.kept(grad)

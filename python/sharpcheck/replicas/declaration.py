@@ -65,13 +65,11 @@ class Declaration(ABC):
         found = list(found)
         if not found or not self.is_active:
             return
-        declared = f"The {self.noun}s declared at {self.site.line_from(found[0].site)}"
+        faults.report(self._log, found)
         if found[0].code is Code.REPLICA_DEVICE:
             self._is_crowded = True
-            faults.report(self._log, found, [f"{declared} are still held to the other rules."])
         else:
-            self.is_active = False
-            faults.report(self._log, found, [f"{declared} are not checked any further."])
+            self._give_up(f"these {self.noun}s are not checked after their first error")
 
     def _give_up(self, reason: str) -> None:
         if self.is_active:

@@ -75,9 +75,10 @@ class ReplicaSet(Declaration):
         if not self._slots and active:
             self._bind()
         self._check_placement(active)
-        slots = self._slots or (
-            self._paired() if uses and not any(equality.unlike_parts(self.members, self.site)) else []
-        )
+        slots = self._slots
+        if uses and not slots and not any(equality.unlike_parts(self.members, self.site)):
+            # No replica has had a grad yet, which may be because all of them compute from other weights.
+            slots = self._paired()
         if not (self.is_active and slots):
             return
         reached = {member: {slot for slot in slots if slot.names[member] in added[member]} for member in active}

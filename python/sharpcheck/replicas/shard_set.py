@@ -11,7 +11,7 @@ from sharpcheck.checks.log import Log
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.twins import Twins
 from sharpcheck.replicas import closeness
-from sharpcheck.replicas.backward import Backward, has_grad
+from sharpcheck.replicas.backward import Backward, grad_held, has_grad
 from sharpcheck.replicas.contributions import Contributions, Sum
 from sharpcheck.replicas.declaration import Declaration
 from sharpcheck.replicas.flows import Flow
@@ -120,8 +120,9 @@ class ShardSet(Declaration):
             self.shadows.reset()
             return
         twin = shard.held.twin
-        grad = closeness.kept(twin.grad) if twin.grad is not None and has_grad(shard.held) else None
-        grad = shard.update.grad if shard.update else grad if shard.unclipped is None else shard.unclipped
+        grad = grad_held(shard.held) if shard.unclipped is None else shard.unclipped
+        if shard.update is not None and shard.update.grad is not None:
+            grad = shard.update.grad
         self._record(shard, ShardUpdate(operation.site, closeness.kept(twin) - shard.start, grad))
 
     def finish(self, is_complete: bool) -> None:
