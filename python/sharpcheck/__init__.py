@@ -5,7 +5,7 @@ Importing this package imports neither torch nor .NET. Programs run in a worker 
 
 from sharpcheck.api import compare, run
 from sharpcheck.errors import InstallationError, SharpcheckError, UsageError
-from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, Severity, Unchecked
+from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, OriginalPlace, Severity, Unchecked
 from sharpcheck.fixes import check_fix
 from sharpcheck.report.fix import Fix
 from sharpcheck.report.model import (
@@ -20,6 +20,7 @@ from sharpcheck.report.model import (
     Repair,
     Verdict,
 )
+from sharpcheck.report.port import Port
 from sharpcheck.repro.errors import ReproductionError
 from sharpcheck.repro.model import Reproduction
 from sharpcheck.repro.reproducing import reproduce
@@ -42,6 +43,8 @@ __all__ = [
     "KnownDifference",
     "Notice",
     "NoticeKind",
+    "OriginalPlace",
+    "Port",
     "Problem",
     "ProgramReport",
     "Repair",

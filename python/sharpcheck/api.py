@@ -23,6 +23,8 @@ def compare(
     baseline: StrPath | None = None,
     update_baseline: bool = False,
     trace: StrPath | None = None,
+    against: StrPath | None = None,
+    map: Sequence[str] = (),
 ) -> ProgramReport:
     """Run a C# program on TorchSharp, repeat each of its calls in PyTorch, and report where they part.
 
@@ -43,6 +45,8 @@ def compare(
         baseline: A file of accepted findings. They go to the report's `accepted`, like those that comments accept.
         update_baseline: Whether to record what this run finds in the baseline first. It is created if need be.
         trace: A file to save the run in, for `replay_trace`.
+        against: The Python script that the program is a port of. The two are compared step by step.
+        map: Pairs modules or parameters with the original's, each as "PORT=ORIGINAL".
     """
     options = Options(
         arguments=arguments,
@@ -58,6 +62,8 @@ def compare(
         baseline=baseline,
         update_baseline=update_baseline,
         trace=trace,
+        against=against,
+        map=map,
     )
     return _only_report(path, options)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from sharpcheck.errors import UsageError
 
@@ -46,6 +46,15 @@ class Code(enum.StrEnum):
     SHARD_UPDATE = "SC1026"
     RANKS_PART = "SC1030"
 
+    PORT_VALUE = "SC1040"
+    PORT_DATA = "SC1041"
+    PORT_GRAD = "SC1042"
+    PORT_UPDATE = "SC1043"
+    PORT_STATE = "SC1044"
+    PORT_PARAMETERS = "SC1045"
+    PORT_INITIALISATION = "SC1046"
+    PORT_STEPS = "SC1047"
+
     ZEROS_FOR_NONE = "SC2001"
     DEFAULT_ARGUMENT = "SC2002"
     REGISTRATION = "SC2003"
@@ -56,6 +65,11 @@ class Code(enum.StrEnum):
     STATE_DICT_GRAD = "SC2008"
     RANDOM_STREAM = "SC2009"
     UNLIKE_GRADS_COMBINED = "SC2020"
+    PORT_START = "SC2040"
+    PORT_DRAWS = "SC2041"
+    PORT_RANDOM_DATA = "SC2042"
+    PORT_LOSS = "SC2043"
+    PORT_GRAD_MODE = "SC2044"
 
     @property
     def severity(self) -> Severity:
@@ -101,6 +115,15 @@ class KnownDifference:
 
 
 @dataclass(frozen=True)
+class OriginalPlace:
+    """A place in the Python program that a port is compared with."""
+
+    file: str
+    line: int | None
+    module: str | None = None
+
+
+@dataclass(frozen=True)
 class Finding:
     code: Code
     file: str
@@ -126,6 +149,10 @@ class Finding:
     cause_file: str | None = None
     ranks: tuple[int, ...] = ()
     """In a job of several processes, those that found it."""
+    original: OriginalPlace | None = None
+    """Where a port parts from its Python original. The items' `pytorch` is then the original's side."""
+    fault: Literal["port", "torchsharp", "data"] | None = None
+    """Whose fault it is that a port parts from its original."""
 
     @property
     def severity(self) -> Severity:

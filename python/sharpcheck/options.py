@@ -10,6 +10,7 @@ from typing import Literal
 from sharpcheck import devices as virtual_devices
 from sharpcheck.bridge.files import find_reference
 from sharpcheck.errors import UsageError
+from sharpcheck.ports import request
 
 DEFAULT_DEVICES = 8
 MOST_RANKS = 64
@@ -36,6 +37,8 @@ class Options:
     baseline: StrPath | None = None
     update_baseline: bool = False
     trace: StrPath | None = None
+    against: StrPath | None = None
+    map: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         most = virtual_devices.MAX_COUNT
@@ -57,6 +60,7 @@ class Options:
             raise UsageError("there is no baseline to update. Name its file with --baseline.")
         if self.trace is not None and self.ranks is not None:
             raise UsageError("a trace holds one process, so --trace cannot be used with --ranks.")
+        request.check(self.against, self.map, self.ranks)
         for reference in self.references:
             find_reference(Path(reference))
 

@@ -26,7 +26,8 @@ def reports_of(
     options = _in_torchrun(options)
     review = Review(options)
     run = run if options.trace is None else run_recorded
-    with built(path, options, allow_suite=allow_suite) as program:
+    # An original stands for one program, and a suite is many.
+    with built(path, options, allow_suite=allow_suite and options.against is None) as program:
         if isinstance(program, ProgramReport):
             yield program
         elif program.xunit:

@@ -111,6 +111,11 @@ class Log:
         """One finding in the caller's own words. Its first mismatch has `at` set if the place is an earlier call."""
         self._add(place, mismatches, cause, notes, message)
 
+    def add(self, finding: Finding) -> None:
+        """A finished finding, about an earlier call."""
+        self._findings[finding.code, (finding.file, finding.line), finding.call, finding.cause_line] = finding
+        self._changed()
+
     def _add(
         self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str], message: str = ""
     ) -> None:

@@ -57,6 +57,10 @@ def _parser() -> argparse.ArgumentParser:
         if name == "compare":
             command.add_argument("--steps", type=int, metavar="N", help="stop each program after N optimizer steps")
             command.add_argument("--trace", metavar="FILE", help="save the run there, for `sharpcheck replay`")
+            command.add_argument("--against", metavar="FILE.py", help="compare a port with its Python original too")
+            command.add_argument(
+                "--map", action="append", default=[], metavar="PORT=ORIGINAL", help="pair modules or parameters by hand"
+            )
             add_gate_options(command)
     command = commands.add_parser("replay", help="check a saved run again, with no .NET", allow_abbrev=False)
     for add in (replay.add_arguments, add_report_options, add_gate_options):

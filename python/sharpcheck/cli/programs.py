@@ -12,7 +12,7 @@ from sharpcheck.ranks import torchrun
 from sharpcheck.report.model import exit_code_of
 from sharpcheck.running import reports_of
 
-_COMPARE_ONLY = ("steps", "strict", "baseline", "update_baseline", "trace")
+_COMPARE_ONLY = ("steps", "strict", "baseline", "update_baseline", "trace", "against", "map")
 
 
 def main(given: argparse.Namespace) -> int:

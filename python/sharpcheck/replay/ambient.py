@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -36,9 +36,11 @@ class Ambient:
         self.default_dtype = torch.float32
         self.default_device = torch.device("cpu")
         self._generators = {torch.device("cpu"): torch.default_generator}
+        self.witness: Callable[[Rule, Invocation], Any] | None = None
+        """Makes each twin call, on the twin's thread, for an observer that must see what PyTorch does inside it."""
 
     def run(self, rule: Rule, call: Invocation) -> Any:
-        return rule.run(call)
+        return rule.run(call) if self.witness is None else self.witness(rule, call)
 
     def stand_in(self, device: torch.device) -> torch.device:
         """The twins' device for one of the program's."""

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, Unchecked
-from sharpcheck.report import fix
+from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, OriginalPlace, Unchecked
+from sharpcheck.report import fix, port
 from sharpcheck.report.model import (
     Acceptance,
     Accepted,
@@ -49,6 +49,7 @@ def to_json(report: ProgramReport) -> Json:
         "test": report.test,
         "stopped_after": report.stopped_after,
         "fix": report.fix and fix.to_json(report.fix, to_json, _finding_to_json),
+        "port": report.port and port.to_json(report.port),
     }
 
 
@@ -75,6 +76,7 @@ def from_json(fields: Json) -> ProgramReport:
         ranks=fields["ranks"],
         test=fields["test"],
         stopped_after=fields["stopped_after"],
+        port=port.from_json(fields["port"]) if fields.get("port") else None,
     )
 
 
@@ -91,6 +93,8 @@ def _finding_to_json(finding: Finding) -> Json:
             name: getattr(finding, name)
             for name in (*plain, "occurrences", "step", "notes", "call", "cause_call", "cause_file", "module", "ranks")
         },
+        "original": finding.original and asdict(finding.original),
+        "fault": finding.fault,
         "stack": [asdict(frame) for frame in finding.stack],
         "known": [asdict(known) for known in finding.known],
         "items": [
@@ -109,6 +113,8 @@ def _finding_from_json(fields: Json) -> Finding:
         stack=tuple(Frame(**frame) for frame in fields["stack"]),
         known=tuple(KnownDifference(**known) for known in fields["known"]),
         cause_file=fields["cause_file"],
+        original=OriginalPlace(**fields["original"]) if fields.get("original") else None,
+        fault=fields.get("fault"),
         ranks=tuple(fields["ranks"]),
         **{name: fields[name] for name in plain},
     )

@@ -8,6 +8,7 @@ from typing import Literal
 
 from sharpcheck.findings import Finding, Severity, Unchecked
 from sharpcheck.report.fix import Fix, Passes, Place
+from sharpcheck.report.port import Port
 
 
 class Verdict(enum.StrEnum):
@@ -135,6 +136,10 @@ class ProgramReport:
     """What has changed since a run on another build of TorchSharp, where two were given."""
     passes: dict[Place, Passes] | None = field(default=None, repr=False, compare=False)
     """For sharpcheck's own use in working out `fix`."""
+    port: Port | None = None
+    """How the program was compared with its Python original, where one was given."""
+    original_sources: dict[str, str] = field(default_factory=dict, repr=False)
+    """The text of the original, and of those of its files that findings name."""
 
     @property
     def source(self) -> str:

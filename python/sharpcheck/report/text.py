@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sharpcheck.findings import Code, Finding
-from sharpcheck.report import fix
+from sharpcheck.report import fix, port
 from sharpcheck.report.model import ProgramReport, Verdict, locate, name_ranks
 
 _MOST_ROWS = 8
@@ -42,7 +42,7 @@ def _lines(report: ProgramReport) -> Iterator[str]:
         yield f"{report.program}{place}: repaired: {repair.message}"
     explained: set[str] = set()
     for finding in report.findings:
-        yield from _finding(finding, report.sources.get(finding.file, ""))
+        yield from _finding(finding, report.sources.get(finding.file, ""), report.original_sources)
         yield from _known(finding, explained)
         yield ""
     # Where a finding is about the exception that ended the program, it has said all this.
@@ -52,7 +52,7 @@ def _lines(report: ProgramReport) -> Iterator[str]:
         if (file, problem.line) not in thrown:
             first, *rest = locate(report.program, problem).split("\n")
             yield first
-            yield from _quote(report.sources.get(file, ""), problem.line)
+            yield from _quote((report.original_sources | report.sources).get(file, ""), problem.line)
             yield from (f"   {note}" for note in (*rest, *problem.notes))
             yield ""
     for each in report.unchecked[:_MOST_UNCHECKED]:
@@ -65,12 +65,17 @@ def _lines(report: ProgramReport) -> Iterator[str]:
         yield f"{notice.file}{place}: notice: {notice.message}"
     if report.fix is not None:
         yield from fix.lines_of(report.fix, report.test or report.program)
+    if report.port is not None:
+        yield from port.lines_of(report.port)
     yield _summary(report)
 
 
-def _finding(finding: Finding, source: str) -> Iterator[str]:
+def _finding(finding: Finding, source: str, originals: dict[str, str]) -> Iterator[str]:
     yield f"{finding.file}({finding.line},{finding.column}): {finding.severity} {finding.code}: {finding.message}"
     yield from _quote(source, finding.line)
+    if (there := finding.original) and there.line:
+        yield f"   {there.file}({there.line}): in the original{f', in {there.module}' if there.module else ''}"
+        yield from _quote(originals.get(there.file, ""), there.line)
     if finding.code not in _WITHOUT_TABLE:
         yield from _table(finding)
     yield from (f"   {note}" for note in finding.notes)
@@ -98,7 +103,7 @@ def _known(finding: Finding, explained: set[str]) -> Iterator[str]:
 
 
 def _table(finding: Finding) -> Iterator[str]:
-    rows = [("", "TorchSharp", "PyTorch", "")]
+    rows = [("", "Port", "Original", "") if finding.original else ("", "TorchSharp", "PyTorch", "")]
     for item in finding.items[:_MOST_ROWS]:
         rule = "" if item.rule == "must be equal" else item.rule
         rows.append((printable(item.subject), printable(item.torchsharp), printable(item.pytorch), rule))

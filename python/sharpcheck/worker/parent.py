@@ -1,7 +1,9 @@
 """Runs a job in one worker, or in one for each rank."""
 
 from dataclasses import replace
+from functools import partial
 
+from sharpcheck.ports.launching import run_against
 from sharpcheck.ranks import launching, merging, torchrun
 from sharpcheck.report.model import ProgramReport
 from sharpcheck.serving import nesting
@@ -12,7 +14,8 @@ from sharpcheck.worker.job import Job, Task
 def run_job(job: Job) -> ProgramReport:
     """The report as the worker made it, before the catalogue and the user's acceptances. Threads may call it."""
     built = job.built
-    report = nesting.with_inner_runs(job, run_task if job.options.ranks is None else _run_ranks)
+    run = partial(nesting.with_inner_runs, run=run_task if job.options.ranks is None else _run_ranks)
+    report = run(job) if job.options.against is None else run_against(job, run)
     return replace(report, sources=report.sources | built.sources, repairs=built.repairs, notices=built.notices)
 
 
