@@ -10,7 +10,6 @@ namespace SharpCheck.Carrying;
 internal static class PlainTypes
 {
     private const BindingFlags Own = BindingFlags.Instance | BindingFlags.Public | BindingFlags.NonPublic | BindingFlags.DeclaredOnly;
-    private static readonly string? FrameworkFolder = Path.GetDirectoryName(typeof(object).Assembly.Location);
     private static readonly ConcurrentDictionary<FieldInfo, Func<object, object?>> Getters = new();
 
     private static readonly Type[] Collections =
@@ -67,5 +66,5 @@ internal static class PlainTypes
         return Expression.Lambda<Func<object, object?>>(Expression.Convert(value, typeof(object)), owner).Compile();
     }
 
-    private static bool IsFrameworks(Type type) => type.Assembly.IsDynamic || Path.GetDirectoryName(type.Assembly.Location) == FrameworkFolder;
+    private static bool IsFrameworks(Type type) => type.Assembly.IsDynamic || type.Assembly.FullName!.StartsWith("System.", StringComparison.Ordinal);
 }

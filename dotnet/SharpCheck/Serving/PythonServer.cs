@@ -35,6 +35,10 @@ internal sealed class PythonServer
 
     public static string Version { get; } = typeof(Oracle).Assembly.GetName().Version!.ToString(3);
 
+    /// <summary>An IDE may run tests with no dotnet on PATH.</summary>
+    public static string PathWithDotnet =>
+        $"{Environment.GetEnvironmentVariable("PATH")}{Path.PathSeparator}{Path.GetFullPath("../../..", RuntimeEnvironment.GetRuntimeDirectory())}";
+
     public static PythonServer Shared
     {
         get
@@ -57,9 +61,7 @@ internal sealed class PythonServer
         };
         // A torch.py among the test's files must not be imported.
         start.Environment["PYTHONSAFEPATH"] = "1";
-        // An IDE may run tests with no dotnet on PATH.
-        var dotnetRoot = Path.GetFullPath("../../..", RuntimeEnvironment.GetRuntimeDirectory());
-        start.Environment["PATH"] = $"{Environment.GetEnvironmentVariable("PATH")}{Path.PathSeparator}{dotnetRoot}";
+        start.Environment["PATH"] = PathWithDotnet;
         try
         {
             var server = new PythonServer(Process.Start(start)!);

@@ -84,7 +84,10 @@ internal sealed record Run(Report Report, Thrown? Thrown, Action<string> Print)
             ["accept"] = new JsonArray([.. options.Accept.Select(name => (JsonNode?)name)]),
             ["arguments"] = new JsonArray([.. options.Arguments.Select(argument => (JsonNode?)argument)]),
             ["directory"] = Environment.CurrentDirectory,
-            ["environment"] = new JsonObject(environment.Select(each => KeyValuePair.Create((string)each.Key, (JsonNode?)(string?)each.Value))),
+            ["environment"] = new JsonObject(environment.Select(each => KeyValuePair.Create((string)each.Key, (JsonNode?)(string?)each.Value)))
+            {
+                ["PATH"] = PythonServer.PathWithDotnet,
+            },
         };
     }
 
