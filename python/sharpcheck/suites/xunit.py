@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from sharpcheck import scratch
-from sharpcheck.errors import UsageError
 from sharpcheck.options import Options
 from sharpcheck.program.built import Built, Entry
 from sharpcheck.report.model import ProgramReport
@@ -89,8 +88,9 @@ def _configuration(assembly: Path) -> dict[str, Any]:
         with suppress(FileNotFoundError):
             try:
                 return dict(json.loads(path.read_bytes()))
-            except (ValueError, TypeError) as error:
-                raise UsageError(f"{path.name} is not a JSON object ({error}). Mend it, or remove it.") from error
+            except (ValueError, TypeError):
+                # xunit goes on without a file that it cannot read. What it asked for is unknown, so be careful.
+                return {"parallelizeTestCollections": False}
     return {}
 
 
