@@ -17,6 +17,7 @@ type Found = Finding | Unchecked
 _MAY_BE_ADDRESSED = re.compile(r"sharpcheck\s*(:|\saccept)", re.IGNORECASE)
 # In these a statement ends with its line, and not with a semicolon.
 _LANGUAGES_OF_LINES = (".fs", ".fsx", ".vb")
+_OPEN = re.compile(r"^ *(?:open \w|let \w+ =(?!.*;$))", re.MULTILINE)
 
 
 def set_aside(report: ProgramReport, entry_ids: Collection[str], baseline: Baseline | None) -> ProgramReport:
@@ -76,7 +77,10 @@ def _file_of(found: Found, report: ProgramReport) -> str:
 
 
 def _outline_of(file: str, report: ProgramReport) -> Outline:
-    return _outline(report.sources.get(file, ""), file.lower().endswith(_LANGUAGES_OF_LINES))
+    source, name = report.sources.get(file, ""), file.lower()
+    # Markdown, a notebook or standard input may hold F#.
+    is_fsharp = not name.endswith(".cs") and (";" not in source or bool(_OPEN.search(source)))
+    return _outline(source, name.endswith(_LANGUAGES_OF_LINES) or is_fsharp)
 
 
 @lru_cache(maxsize=64)
