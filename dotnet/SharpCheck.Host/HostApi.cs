@@ -10,6 +10,15 @@ public static class HostApi
 {
     public static string RuntimeVersion() => RuntimeInformation.FrameworkDescription;
 
+    /// <summary>Has the slow parts of <see cref="Run"/> compiled while the worker waits. It touches neither TorchSharp nor the console.</summary>
+    public static void WarmUp()
+    {
+        Json.Read<ProgramLayout>(Json.Write(new ProgramLayout([new("", "")], null)));
+        Json.Read<CallSite>(Json.Write(new CallSite(0, 0, "", "", SiteKind.Static, [new("", "", true, true, 0, false)], "")));
+        Json.Write(new Ending(0, new(0, "", "", "", 0, 0)));
+        _ = new System.Diagnostics.StackTrace(fNeedFileInfo: true);
+    }
+
     public static string InspectTorchSharp(string path) => Json.Write(TorchSharpInspector.Serve(path));
 
     public static void LoadTorchSharp(string assemblyPath, string nativePath, string[] references) =>
@@ -25,11 +34,11 @@ public static class HostApi
 
     public static string Position() => $"{Stacks.Anchor.File}\n{Stacks.Anchor.Line}\n{Stacks.Anchor.Column}";
 
-    /// <summary>Runs the program in a folder. The listener returns whether it wants the call stack of its event.</summary>
-    public static void Run(string folder, string[] arguments, string? entry, string? request, Func<string, bool>? listener, Action<string> ended)
+    /// <summary>Runs the program in a folder. The listener is the address of a C function, or 0.</summary>
+    public static void Run(string folder, string[] arguments, string? entry, string? request, long listener, Action<string> ended)
     {
         var program = WovenProgram.Load(folder);
-        Tap.Start(program.Sites, listener);
+        Tap.Start(program.Sites, (nint)listener);
         DistributedJob.Tracer = new DistributedTracer();
         ProgramRunner.Run(program, arguments, entry is null ? null : new(entry, request!), ending => ended(Json.Write(ending)));
     }

@@ -1,9 +1,12 @@
-"""What a running program does, as plain data. The bridge makes these, and nothing after it touches .NET."""
+"""What a running program does, as plain data. The bridge makes these, and nothing after it touches .NET.
+
+Nobody changes an event. Those that every call makes are not frozen only because that would slow their making.
+"""
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -97,7 +100,7 @@ class Choice:
     name: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Numbers:
     """A copy of a C# array of numbers."""
 
@@ -111,7 +114,7 @@ class Callback:
     key: str | None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Listing:
     """The items of a lazy sequence."""
 
@@ -119,7 +122,7 @@ class Listing:
     items: list[Value]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class ObjectView:
     """Any other object. `library` tells TorchSharp's classes, and those derived from them, from the rest."""
 
@@ -129,7 +132,7 @@ class ObjectView:
     state: Value
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class ModuleView:
     """A module. An `own` one gets its parts from the program, in `fields`, and may not have registered them."""
 
@@ -144,16 +147,20 @@ class ModuleView:
     transient: list[str]  # the buffers that are not persistent
     children: dict[str, ModuleView]
     fields: dict[str, ModuleView | TensorView]
+    digest: int | None = None
+    """Of a live tree's structure: all but its tensors' contents. It is only a shortcut, and is not saved in a trace."""
+    tensors: Sequence[TensorView] = ()
+    """With a digest, all those of the tree."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class GroupView:
     id: int
     options_id: int
     options: dict[str, Value]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class OptimizerView:
     id: int
     type: str
@@ -176,7 +183,7 @@ class Modes:
     inference: bool
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Call:
     """The program is about to call TorchSharp. The receiver, if any, is the first argument."""
 
@@ -196,7 +203,7 @@ class Call:
         return replace(self, site=site, arguments=[*self.arguments[:-1], 0])
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Return:
     """The call has ended. `arguments` shows them as it left them."""
 
@@ -266,18 +273,28 @@ class Ending:
     """The steps after which it was stopped on purpose."""
 
 
-def views_in(value: Value) -> Iterator[TensorView | ModuleView | OptimizerView | ObjectView | Disposed]:
+type View = TensorView | ModuleView | OptimizerView | ObjectView | Disposed
+
+_WHOLE_VIEWS = frozenset((TensorView, ModuleView, OptimizerView, Disposed))
+
+
+def views_in(value: Value) -> list[View]:
     """The tensors and objects in a value, without going into modules or optimizers."""
-    if isinstance(value, TensorView | ModuleView | OptimizerView | Disposed):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from views_in(item)
-    elif isinstance(value, dict):
-        yield from views_in(list(value.values()))
-    elif isinstance(value, Listing):
-        yield from views_in(value.items)
-    elif isinstance(value, ObjectView):
-        yield value
-        if isinstance(value.state, OptimizerView):
-            yield value.state
+    found: list[View] = []
+    _add_views((value,), found)
+    return found
+
+
+def _add_views(values: Iterable[Value], found: list[View]) -> None:
+    for value in values:
+        kind = type(value)
+        if kind in _WHOLE_VIEWS:
+            found.append(value)
+        elif kind is list or kind is tuple:
+            _add_views(value, found)
+        elif kind is dict:
+            _add_views(value.values(), found)
+        elif kind is Listing:
+            _add_views(value.items, found)
+        elif kind is ObjectView:
+            found += (value, value.state) if isinstance(value.state, OptimizerView) else (value,)

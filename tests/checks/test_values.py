@@ -58,8 +58,8 @@ def test_a_step_is_judged_by_its_update():
     before = torch.full((3,), 2.0)
     pytorch, csharp = before - 1e-3, before - 1.01e-3
     assert gap(csharp, pytorch, Tolerance()) is None
-    assert gap(csharp, pytorch, Tolerance(1e-3, before=before)) is not None
-    assert gap(pytorch.nextafter(before), pytorch, Tolerance(1e-3, before=before)) is None
+    assert gap(csharp, pytorch, Tolerance(lambda: 1e-3, before=before)) is not None
+    assert gap(pytorch.nextafter(before), pytorch, Tolerance(lambda: 1e-3, before=before)) is None
 
 
 def test_the_sign_of_zero_is_a_bit():

@@ -55,7 +55,7 @@ CORRECT = {
         {
             "device": '"cpu"',
             "optimizer": "optim.SGD(net.parameters(), 0.1, momentum: 0.9)",
-            "backward": "using (model.no_sync()) model.forward(x * 2).sum().backward(); model.call(x).sum().backward();",
+            "backward": "using (model.no_sync()) model.forward(-x).sum().backward(); model.call(x).sum().backward();",
             "step": "nn.utils.clip_grad_norm_(model.parameters(), 0.5); optimizer.step();",
         },
     ),

@@ -3,20 +3,37 @@ using TorchSharp;
 
 namespace SharpCheck.Host.Tapping;
 
-/// <summary>Writes each event as one JSON document for the listener. The format is read by <c>bridge/decoding.py</c>.</summary>
-internal sealed class EventSender(Func<string, bool> listener)
+/// <summary>
+/// Writes each event as one list, whose fields <c>bridge/decoding.py</c> takes by position. Its callers hold the turn.
+/// </summary>
+/// <param name="listener">A C function that is given the words, and answers whether it wants the call stack.</param>
+internal sealed unsafe class EventSender(nint listener)
 {
-    public void Call(CallFrame call, CallFrame? parent) => Send("call", call, values =>
+    private readonly ValueWriter values = new();
+
+    private enum Kind
     {
-        values.Json.WriteNumber("site", call.SiteId);
+        Call,
+        Return,
+        Enter,
+        Exit,
+        Stack,
+        Fault,
+    }
+
+    public void Call(CallFrame call, CallFrame? parent) => Send(Kind.Call, call, parent, static (values, call, parent) =>
+    {
         call.Contents = Contents.Before(call.Site, call.Arguments);
-        values.Write("anchor", call.Site.Line == 0 && Stacks.Anchor is var at ? (at.File, at.Line, at.Column) : null);
-        values.Write("parent", parent?.Id);
-        values.Write("arguments", call.Arguments);
+        values.Words.Integer(call.SiteId);
+        values.Write(call.Site.Line == 0 && Stacks.Anchor is var at ? (at.File, at.Line, at.Column) : null);
+        values.Write(parent?.Id);
+        values.WriteList(call.Arguments);
+        values.Write(ObjectIds.TakeFreed());
     });
 
-    public void Return(CallFrame call, object? result, Exception? error) => Send("return", call, values =>
+    public void Return(CallFrame call, object? result, Exception? error) => Send(Kind.Return, call, (result, error), static (values, call, outcome) =>
     {
+        var (result, error) = outcome;
         if (result is torch.optim.Optimizer made and not TorchSharp.Modules.OptimizerHelper)
         {
             OptimizerWriter.RememberParameters(made, call.Arguments.FirstOrDefault());
@@ -25,32 +42,32 @@ internal sealed class EventSender(Func<string, bool> listener)
         {
             Loaders.WatchIfLoader(result);
         }
-        values.Write("content", call.Contents?.After());
+        values.Write(call.Contents?.After());
+        values.WriteList(call.Arguments);
         // TorchSharp's own iterators over a module or a scheduler are safe to read. Others may run the program's code.
         var isListing = result is IEnumerable and not (ICollection or string or torch.nn.Module)
             && call.Receiver is torch.nn.Module or torch.optim.lr_scheduler.LRScheduler;
-        values.Write("result", isListing ? new Listing(result!, Items((IEnumerable)result!)) : result);
+        values.Write(isListing ? new Listing(result!, Items((IEnumerable)result!)) : result);
         WriteError(values, error);
-        values.Write("arguments", call.Arguments);
-        values.Json.WriteBoolean("reread", call.Arguments.OfType<IPrefetched>().Any(sequence => sequence.Changed));
+        values.Words.Flag(Array.Exists(call.Arguments, static each => each is IPrefetched { Changed: true }));
         // Nothing tells which parameters the program's own optimizer holds, and its base class can change their grads.
         var isOwnOptimizer = call.Receiver is torch.optim.Optimizer optimizer && !OptimizerWriter.IsKnown(optimizer);
-        values.Json.WriteBoolean("leaves", call.RunsAutograd || isOwnOptimizer);
+        values.Words.Flag(call.RunsAutograd || isOwnOptimizer);
     });
 
-    public void Enter(CallFrame call, string key, object? receiver, object?[] arguments) => Send("enter", call, values =>
+    public void Enter(CallFrame call, string key, object? receiver, object?[] arguments) => Send(Kind.Enter, call, (key, receiver, arguments), static (values, call, entry) =>
     {
-        values.Json.WriteString("callback", key);
-        values.Write("receiver", receiver is null ? null : ObjectIds.Of(receiver));
-        values.Write("arguments", arguments);
+        values.Words.Text(entry.key);
+        values.Write(entry.receiver is null ? null : ObjectIds.Of(entry.receiver));
+        values.WriteList(entry.arguments);
         // An optimizer changes its parameters between one call of its closure and the next.
-        values.Write("optimizer", call.Receiver is torch.optim.Optimizer optimizer && OptimizerWriter.IsKnown(optimizer) ? optimizer : null);
+        values.Write(call.Receiver is torch.optim.Optimizer optimizer && OptimizerWriter.IsKnown(optimizer) ? optimizer : null);
     });
 
-    public void Exit(CallFrame call, object? result, Exception? error) => Send("exit", call, values =>
+    public void Exit(CallFrame call, object? result, Exception? error) => Send(Kind.Exit, call, (result, error), static (values, _, outcome) =>
     {
-        values.Write("result", result);
-        WriteError(values, error);
+        values.Write(outcome.result);
+        WriteError(values, outcome.error);
     });
 
     /// <summary>The registry that <c>named_children</c> returns throws if it is read as a plain IEnumerable.</summary>
@@ -58,33 +75,42 @@ internal sealed class EventSender(Func<string, bool> listener)
         sequence is IEnumerable<(string, torch.nn.Module)> named ? named.Select(pair => pair).ToList() : sequence.Cast<object>().ToList();
 
     private static void WriteError(ValueWriter values, Exception? error) =>
-        values.Write("error", error is null ? null : (ObjectIds.Of(error), error.GetType().Name, error.Message));
+        values.Write(error is null ? null : (ObjectIds.Of(error), error.GetType().Name, error.Message));
 
-    private void Send(string kind, CallFrame call, Action<ValueWriter> writeFields)
+    private void Send<TDetails>(Kind kind, CallFrame call, TDetails details, Action<ValueWriter, CallFrame, TDetails> writeFields)
     {
-        // It keeps handles and arrays alive while the listener reads them.
-        using var values = new ValueWriter();
-        string text;
         try
         {
-            values.Json.WriteStartObject();
-            values.Json.WriteString("event", kind);
-            values.Json.WriteNumber("call", call.Id);
-            values.Json.WriteNumber("thread", Environment.CurrentManagedThreadId);
-            values.Write("freed", ObjectIds.TakeFreed());
-            writeFields(values);
-            values.Json.WriteEndObject();
-            text = values.Text();
+            Begin(kind, call);
+            call.IsBeingRead = true;
+            writeFields(values, call, details);
+            call.IsBeingRead = false;
         }
         catch (Exception error)
         {
             // The program must never see a fault of ours.
-            var message = $"could not read the state of {call.Site.Name} at line {call.Site.Line}: {error}";
-            text = System.Text.Json.JsonSerializer.Serialize(new { @event = "fault", message });
+            values.Release();
+            Begin(Kind.Fault, call);
+            values.Words.Text($"could not read the state of {call.Site.Name} at line {call.Site.Line}: {error}");
         }
-        if (listener(text))
+        values.Words.End();
+        bool wantsStack;
+        fixed (long* words = values.Words.Written)
         {
-            Send("stack", call, stack => stack.Write("frames", Stacks.Capture()));
+            wantsStack = ((delegate* unmanaged<long*, int>)listener)(words) != 0;
         }
+        values.Release();
+        if (wantsStack)
+        {
+            Send(Kind.Stack, call, Stacks.Capture(), static (values, _, frames) => values.Write(frames));
+        }
+    }
+
+    private void Begin(Kind kind, CallFrame call)
+    {
+        values.Words.Put(Word.List);
+        values.Words.Integer((long)kind);
+        values.Words.Integer(call.Id);
+        values.Words.Integer(Environment.CurrentManagedThreadId);
     }
 }

@@ -8,6 +8,8 @@ internal static class Fields
 {
     private const BindingFlags Declared = BindingFlags.Instance | BindingFlags.Public | BindingFlags.NonPublic | BindingFlags.DeclaredOnly;
     private static readonly ConcurrentDictionary<Type, FieldInfo[]> ByType = new();
+    private static readonly ConcurrentDictionary<Type, FieldInfo[]> PublicByType = new();
+    private static readonly ConcurrentDictionary<Type, Dictionary<string, FieldInfo>> ByName = new();
 
     /// <summary>All instance fields, those of the most derived class first.</summary>
     public static FieldInfo[] Of(Type type) => ByType.GetOrAdd(
@@ -15,13 +17,13 @@ internal static class Fields
 
     /// <summary>A field that TorchSharp declares. A class of the program may have another of the same name.</summary>
     public static FieldInfo Find(object owner, string name) =>
-        Array.FindLast(Of(owner.GetType()), field => field.Name == name)
+        ByName.GetOrAdd(owner.GetType(), static type => Enumerable.Reverse(Of(type)).DistinctBy(field => field.Name).ToDictionary(field => field.Name)).GetValueOrDefault(name)
         ?? throw new MissingFieldException($"This build of TorchSharp has no field {name} in {owner.GetType().Name}.");
 
     public static object? Read(object owner, string name) => Find(owner, name).GetValue(owner);
 
     public static void Write(object owner, string name, object value) => Find(owner, name).SetValue(owner, value);
 
-    public static Dictionary<string, object?> Public(object owner) =>
-        Of(owner.GetType()).Where(field => field.IsPublic).DistinctBy(field => field.Name).ToDictionary(field => field.Name, field => field.GetValue(owner));
+    public static FieldInfo[] Public(Type type) =>
+        PublicByType.GetOrAdd(type, static type => [.. Of(type).Where(field => field.IsPublic).DistinctBy(field => field.Name)]);
 }

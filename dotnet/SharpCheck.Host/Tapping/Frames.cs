@@ -23,6 +23,9 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
 
     public object?[] Arguments { get; set; } = arguments;
 
+    /// <summary>Its event is being written, so any of the program's code that runs now is no callback of TorchSharp's.</summary>
+    public bool IsBeingRead { get; set; }
+
     public Contents? Contents { get; set; }
 
     public object? Receiver => site.HasReceiver() ? Arguments[0] : null;

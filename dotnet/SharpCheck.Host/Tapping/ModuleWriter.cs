@@ -1,4 +1,5 @@
 using System.Collections;
+using System.Collections.Concurrent;
 using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
@@ -12,68 +13,99 @@ namespace SharpCheck.Host.Tapping;
 internal static class ModuleWriter
 {
     private static readonly ConditionalWeakTable<object, object?> Constructed = [];
+    private static readonly ConcurrentDictionary<Type, ModuleClass> Classes = new();
 
     public static void MarkConstructed(object module) => Constructed.AddOrUpdate(module, null);
 
-    public static void Write(ValueWriter values, Module module)
+    /// <summary>In the order of <c>events.ModuleView</c>.</summary>
+    public static void WriteFields(ValueWriter values, Module module)
     {
-        var type = module.GetType();
-        var buffers = Registry<(Tensor Tensor, bool Persistent)>(module, "_internal_buffers").ToList();
-        var isDisposed = ((SafeHandle)Fields.Read(module, "handle")!).IsInvalid;
-        var items = Items(module);
+        var (kind, words) = (Classes.GetOrAdd(module.GetType(), static type => new(type)), values.Words);
+        var items = kind.IsContainer ? Items(module) : null;
+        words.Integer(ObjectIds.Of(module));
+        words.Text(kind.Name);
+        words.Flag(kind.IsProgramsOwn || kind.IsContainer);
+        words.Flag(kind.IsContainer ? (bool)Fields.Read(module, "_registered")! : Constructed.TryGetValue(module, out _));
+        values.WriteList(kind.Overrides);
+        values.Write(((SafeHandle)Fields.Read(module, "handle")!).IsInvalid ? null : module.training);
         // These two list their contents, and never read their registry.
-        var parameters = module is ParameterList or ParameterDict
-            ? items!.Select(item => (item.Name, (Parameter)item.Value))
-            : Registry<Parameter>(module, "_internal_params");
-        values.Tagged(
-            "module",
-            ("id", ObjectIds.Of(module)),
-            ("type", type.Name.Split('`')[0]),
-            ("own", type.Assembly != typeof(Module).Assembly || items is not null),
-            ("complete", items is null ? Constructed.TryGetValue(module, out _) : Fields.Read(module, "_registered")),
-            ("overrides", Callbacks.Overrides(type).Select(method => method.Name).ToList()),
-            ("training", isDisposed ? null : module.training),
-            ("parameters", Named(parameters)),
-            ("buffers", Named(buffers.Select(entry => (entry.Name, entry.Value.Tensor)))),
-            ("transient", buffers.Where(entry => !entry.Value.Persistent).Select(entry => entry.Name).ToList()),
-            ("children", Named(Children(module).Where(child => !values.IsOpen(child.Value)))),
-            ("fields", Named(Unregistered(module, items ?? OwnFields(module)).Where(field => !values.IsOpen(field.Value)))));
+        WriteNamed(values, module is ParameterList or ParameterDict ? items!.Select(item => (item.Name, (Parameter)item.Value!)) : Registry<Parameter>(module, "_internal_params"));
+        WriteBuffers(values, Registry<(Tensor, bool)>(module, "_internal_buffers"));
+        var children = kind.IsSequential
+            ? ((List<string>)Fields.Read(module, "_names")!).Zip(((IList)Fields.Read(module, "_modules")!).Cast<Module>())
+            : Registry<Module>(module, "_internal_submodules");
+        WriteNamed(values, children);
+        WriteNamed(values, items is null && kind.OwnFields.Length == 0 ? [] : Unregistered(children, items ?? kind.ValuesIn(module)));
     }
 
-    private static Dictionary<string, object?> Named<T>(IEnumerable<(string Name, T Value)> entries) =>
-        entries.DistinctBy(entry => entry.Name).ToDictionary(entry => entry.Name, entry => (object?)entry.Value);
+    private static void WriteNamed<T>(ValueWriter values, IEnumerable<(string Name, T Value)> entries)
+    {
+        values.Words.Put(Word.Names);
+        foreach (var (name, value) in entries)
+        {
+            if (value is not Module inner || !values.IsOpen(inner))
+            {
+                values.WriteEntry(name, value);
+            }
+        }
+        values.Words.End();
+    }
+
+    private static void WriteBuffers(ValueWriter values, IEnumerable<(string Name, (Tensor Tensor, bool Persistent) Value)> buffers)
+    {
+        List<string> transient = [];
+        values.Words.Put(Word.Names);
+        foreach (var (name, (tensor, isPersistent)) in buffers)
+        {
+            values.WriteEntry(name, tensor);
+            if (!isPersistent)
+            {
+                transient.Add(name);
+            }
+        }
+        values.Words.End();
+        values.WriteList([.. transient]);
+    }
 
     private static IEnumerable<(string Name, T Value)> Registry<T>(Module module, string field) =>
         (IEnumerable<(string, T)>)Fields.Read(module, field)!;
 
-    private static IEnumerable<(string Name, Module Value)> Children(Module module) =>
-        IsSequential(module.GetType())
-            ? ((List<string>)Fields.Read(module, "_names")!).Zip(((IList)Fields.Read(module, "_modules")!).Cast<Module>())
-            : Registry<Module>(module, "_internal_submodules");
-
-    private static bool IsSequential(Type? type) =>
-        type is not null && (type.FullName?.StartsWith("TorchSharp.Modules.Sequential", StringComparison.Ordinal) == true || IsSequential(type.BaseType));
-
     /// <summary>The contents of a list or dictionary container, which TorchSharp registers only once.</summary>
-    private static IEnumerable<(string Name, object Value)>? Items(Module module)
-    {
-        if (module.GetType().Name is not ("ModuleList`1" or "ModuleDict`1" or nameof(ParameterList) or nameof(ParameterDict)))
-        {
-            return null;
-        }
-        return ((IList)Fields.Read(module, "_list")!).Cast<object>().Select(
-            (item, index) => item is ITuple pair ? ((string)pair[0]!, pair[1]!) : (index.ToString(), item));
-    }
-
-    private static IEnumerable<(string Name, object Value)> OwnFields(Module module) =>
-        from field in Fields.Of(module.GetType())
-        where field.DeclaringType!.Assembly != typeof(Module).Assembly
-        select (field.GetCustomAttribute<TorchSharp.Utils.ComponentNameAttribute>()?.Name ?? field.Name, field.GetValue(module));
+    private static IEnumerable<(string Name, object? Value)> Items(Module module) =>
+        ((IList)Fields.Read(module, "_list")!).Cast<object?>().Select(
+            (item, index) => item is ITuple pair ? ((string)pair[0]!, pair[1]) : (index.ToString(), item));
 
     /// <summary>Keeps modules and live tensors, and leaves out the children, so that each subtree is written once.</summary>
-    private static IEnumerable<(string Name, object Value)> Unregistered(Module module, IEnumerable<(string Name, object Value)> fields)
+    private static IEnumerable<(string Name, object? Value)> Unregistered(
+        IEnumerable<(string Name, Module Value)> children, IEnumerable<(string Name, object? Value)> fields)
     {
-        var children = Children(module).Select(child => child.Value).ToHashSet<object>(ReferenceEqualityComparer.Instance);
-        return fields.Where(field => field.Value is Module or Tensor { IsInvalid: false } && !children.Contains(field.Value));
+        var registered = children.Select(child => child.Value).ToHashSet<object>(ReferenceEqualityComparer.Instance);
+        return fields.Where(field => field.Value is Module or Tensor { IsInvalid: false } && !registered.Contains(field.Value));
+    }
+
+    /// <summary>What is the same for every module of a class.</summary>
+    private sealed class ModuleClass(Type type)
+    {
+        public string Name { get; } = type.Name.Split('`')[0];
+
+        public bool IsProgramsOwn { get; } = type.Assembly != typeof(Module).Assembly;
+
+        public bool IsContainer { get; } = type.Name is "ModuleList`1" or "ModuleDict`1" or nameof(ParameterList) or nameof(ParameterDict);
+
+        public bool IsSequential { get; } = DerivesFromSequential(type);
+
+        public object?[] Overrides { get; } = [.. Callbacks.Overrides(type).Select(method => method.Name)];
+
+        public (string Name, FieldInfo Field)[] OwnFields { get; } =
+        [
+            .. from each in Fields.Of(type)
+               where each.DeclaringType!.Assembly != typeof(Module).Assembly && !each.FieldType.IsValueType
+               select (each.GetCustomAttribute<TorchSharp.Utils.ComponentNameAttribute>()?.Name ?? each.Name, each),
+        ];
+
+        public IEnumerable<(string Name, object? Value)> ValuesIn(Module module) => OwnFields.Select(each => (each.Name, each.Field.GetValue(module)));
+
+        private static bool DerivesFromSequential(Type? type) =>
+            type is not null && (type.FullName?.StartsWith("TorchSharp.Modules.Sequential", StringComparison.Ordinal) == true || DerivesFromSequential(type.BaseType));
     }
 }

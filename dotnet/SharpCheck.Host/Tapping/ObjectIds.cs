@@ -12,12 +12,13 @@ internal static class ObjectIds
 
     public static long Of(object value) => Tickets.GetValue(value, _ => new Ticket(Interlocked.Increment(ref last))).Id;
 
-    public static List<long> TakeFreed()
+    /// <summary>Null if there are none.</summary>
+    public static List<long>? TakeFreed()
     {
-        List<long> ids = [];
+        List<long>? ids = null;
         while (Freed.TryDequeue(out var id))
         {
-            ids.Add(id);
+            (ids ??= []).Add(id);
         }
         return ids;
     }

@@ -30,39 +30,61 @@ internal static class OptimizerWriter
 
     public static void Write(ValueWriter values, Optimizer optimizer)
     {
-        var groups = optimizer.ParamGroups.Cast<ParamGroup>().Select(group =>
+        var words = values.Words;
+        words.Begin(Record.Optimizer);
+        words.Integer(ObjectIds.Of(optimizer));
+        words.Text(optimizer.GetType().Name);
+        words.Put(Word.List);
+        foreach (var group in optimizer.ParamGroups.Cast<ParamGroup>())
         {
-            var options = Options(group.Options);
-            if (optimizer is LBFGS native)
-            {
-                // The native optimizer never reads its group.
-                options["LearningRate"] = native.LearningRate;
-            }
-            return (ObjectIds.Of(group), ObjectIds.Of(group.Options), options);
-        });
-        values.Tagged(
-            "optimizer",
-            ("id", ObjectIds.Of(optimizer)),
-            ("type", optimizer.GetType().Name),
-            ("groups", groups.ToList()),
-            ("held", Held(optimizer).ToList()));
+            words.Begin(Record.Group);
+            words.Integer(ObjectIds.Of(group));
+            words.Integer(ObjectIds.Of(group.Options));
+            words.Put(Word.Names);
+            WritePublicFields(values, group.Options);
+            // The native optimizer never reads its group.
+            values.WriteEntry("LearningRate", optimizer is LBFGS native ? native.LearningRate : group.Options.LearningRate);
+            words.End();
+            words.End();
+        }
+        words.End();
+        words.Put(Word.List);
+        foreach (var (parameter, state) in Held(optimizer))
+        {
+            words.Put(Word.Tuple);
+            values.Write(parameter);
+            words.Put(Word.Names);
+            WritePublicFields(values, state);
+            words.End();
+            words.End();
+        }
+        words.End();
+        words.End();
     }
 
     public static Dictionary<string, object?> Options(OptimizerOptions options)
     {
-        var fields = Fields.Public(options);
+        var fields = Fields.Public(options.GetType()).ToDictionary(each => each.Name, each => each.GetValue(options));
         fields["LearningRate"] = options.LearningRate;
         return fields;
     }
 
-    private static IEnumerable<(Parameter, Dictionary<string, object?>)> Held(Optimizer optimizer)
+    private static void WritePublicFields(ValueWriter values, object? owner)
+    {
+        foreach (var each in owner is null ? [] : Fields.Public(owner.GetType()))
+        {
+            values.WriteEntry(each.Name, each.GetValue(owner));
+        }
+    }
+
+    private static IEnumerable<(Parameter, OptimizerState?)> Held(Optimizer optimizer)
     {
         if (optimizer is not OptimizerHelper)
         {
-            return Given.GetValue(optimizer, _ => []).Select(parameter => (parameter, new Dictionary<string, object?>()));
+            return Given.GetValue(optimizer, _ => []).Select(parameter => (parameter, (OptimizerState?)null));
         }
         // A group's own list may be a lazy query, and reading it would run the program's code again.
         var states = (IEnumerable<(IntPtr, OptimizerState State)>)Fields.Read(optimizer, "_state")!;
-        return states.Select(entry => ((Parameter)Fields.Read(entry.State, "_parameter")!, Fields.Public(entry.State)));
+        return states.Select(entry => ((Parameter)Fields.Read(entry.State, "_parameter")!, (OptimizerState?)entry.State));
     }
 }

@@ -57,7 +57,8 @@ public static class Tap
                 OpenBackwards.Add(call);
             }
         }
-        Muted(() => events.Call(call, (outer as CallbackFrame)?.Call));
+        // Reading an object's state can run the program's overrides. Within the call's own frame their calls are muted.
+        events.Call(call, (outer as CallbackFrame)?.Call);
         return call;
     }
 
@@ -67,7 +68,7 @@ public static class Tap
         if (frame is CallFrame call)
         {
             call.Arguments = arguments ?? call.Arguments;
-            Muted(() => events.Return(call, result, null));
+            events.Return(call, result, null);
         }
         Close((Frame?)frame);
     }
@@ -76,7 +77,7 @@ public static class Tap
     {
         if (frame is CallFrame call)
         {
-            Muted(() => events.Return(call, null, error));
+            events.Return(call, null, error);
         }
         Close((Frame?)frame);
     }
@@ -119,8 +120,8 @@ public static class Tap
     public static object CopySpan<T>(ReadOnlySpan<T> span) => span.ToArray();
 
     /// <summary>Without a listener, woven code only keeps track of where it is.</summary>
-    internal static void Start(IReadOnlyList<CallSite> wovenSites, Func<string, bool>? listener) =>
-        (sites, events, isHeard) = (wovenSites, new EventSender(listener ?? (_ => false)), listener is not null);
+    internal static void Start(IReadOnlyList<CallSite> wovenSites, nint listener) =>
+        (sites, events, isHeard) = (wovenSites, new EventSender(listener), listener != 0);
 
     /// <summary>What a thunk does, for a call that TorchSharp makes on the program's behalf.</summary>
     internal static T Report<T>(int siteId, object?[] arguments, Func<T> call)
@@ -163,7 +164,7 @@ public static class Tap
         var frame = Current;
         if (frame is not null || key != "backward")
         {
-            return frame as CallFrame;
+            return frame is CallFrame { IsBeingRead: false } call ? call : null;
         }
         // Autograd's device threads are native, and inherit nothing from the thread that waits for them.
         lock (OpenBackwards)
@@ -193,13 +194,16 @@ public static class Tap
         Pop(frame);
         if (frame is CallFrame call)
         {
-            foreach (var sequence in call.Arguments.OfType<IPrefetched>())
+            foreach (var argument in call.Arguments)
             {
-                sequence.EndCall();
+                (argument as IPrefetched)?.EndCall();
             }
-            lock (OpenBackwards)
+            if (call.RunsAutograd)
             {
-                OpenBackwards.Remove(call);
+                lock (OpenBackwards)
+                {
+                    OpenBackwards.Remove(call);
+                }
             }
             Turn.Release();
         }

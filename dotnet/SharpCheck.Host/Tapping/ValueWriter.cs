@@ -1,11 +1,8 @@
-using System.Buffers;
 using System.Collections;
 using System.Globalization;
 using System.Numerics;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
-using System.Text;
-using System.Text.Json;
 using TorchSharp;
 using TorchSharp.Modules;
 using static TorchSharp.torch;
@@ -15,126 +12,167 @@ namespace SharpCheck.Host.Tapping;
 /// <summary>The items of a lazy sequence, with the sequence itself so that it is known when it is passed on.</summary>
 internal sealed record Listing(object Source, IList Items);
 
-/// <summary>Writes .NET values as JSON. Whatever JSON lacks is an object whose <c>$</c> names its kind.</summary>
-internal sealed class ValueWriter : IDisposable
+/// <summary>Writes .NET values, and keeps their handles and arrays alive until <see cref="Release"/>.</summary>
+internal sealed class ValueWriter
 {
-    private readonly ArrayBufferWriter<byte> buffer = new();
+    // As libtorch numbers its dtypes.
+    private static readonly Dictionary<Type, long> ElementTypes = new()
+    {
+        [typeof(byte)] = 0,
+        [typeof(sbyte)] = 1,
+        [typeof(short)] = 2,
+        [typeof(int)] = 3,
+        [typeof(long)] = 4,
+        [typeof(nint)] = 4,
+        [typeof(Half)] = 5,
+        [typeof(float)] = 6,
+        [typeof(double)] = 7,
+        [typeof((float, float))] = 9,
+        [typeof(Complex)] = 10,
+        [typeof(bool)] = 11,
+        [typeof(ushort)] = 27,
+        [typeof(uint)] = 28,
+        [typeof(ulong)] = 29,
+        [typeof(nuint)] = 29,
+    };
+
+    private const long BFloat16Type = 15;
     private readonly List<GCHandle> pinned = [];
     private readonly List<Tensor> tensors = [];
     private readonly List<IDisposable> borrowed = [];
-    private readonly HashSet<object> open = new(ReferenceEqualityComparer.Instance);
+    private readonly List<object> open = [];
+    private int openModules;
 
-    public ValueWriter() => Json = new Utf8JsonWriter(buffer, new JsonWriterOptions { SkipValidation = true });
+    public WordWriter Words { get; } = new();
 
-    public Utf8JsonWriter Json { get; }
-
-    public string Text()
-    {
-        Json.Flush();
-        return Encoding.UTF8.GetString(buffer.WrittenSpan);
-    }
-
-    public void Dispose()
+    public void Release()
     {
         pinned.ForEach(handle => handle.Free());
         borrowed.ForEach(value => value.Dispose());
-        GC.KeepAlive(tensors);
-    }
-
-    /// <summary>A tensor that was made only to be read, and must not stay in the program's dispose scope.</summary>
-    public T Borrow<T>(T tensor)
-        where T : Tensor
-    {
-        borrowed.Add(tensor);
-        return tensor;
+        pinned.Clear();
+        borrowed.Clear();
+        tensors.Clear();
+        open.Clear();
+        openModules = 0;
+        Words.Clear();
     }
 
     /// <summary>Whether this module or collection contains the value that is being written.</summary>
-    public bool IsOpen(object value) => open.Contains(value);
-
-    public void Write(string name, object? value)
+    public bool IsOpen(object value)
     {
-        Json.WritePropertyName(name);
-        Write(value);
+        foreach (var each in open)
+        {
+            if (ReferenceEquals(each, value))
+            {
+                return true;
+            }
+        }
+        return false;
     }
 
-    public void Tagged(string kind, params ReadOnlySpan<(string Name, object? Value)> fields)
+    public void Write(Record kind, params ReadOnlySpan<object?> fields)
     {
-        Json.WriteStartObject();
-        Json.WriteString("$", kind);
-        foreach (var (name, value) in fields)
-        {
-            Write(name, value);
-        }
-        Json.WriteEndObject();
+        Words.Begin(kind);
+        WriteToEnd(fields);
+    }
+
+    public void WriteList(object?[] items)
+    {
+        Words.Put(Word.List);
+        WriteToEnd(items);
+    }
+
+    public void WriteEntry(string name, object? value)
+    {
+        Words.Text(name);
+        Write(value);
     }
 
     public void Write(object? value)
     {
         switch (value)
         {
-            case null: Json.WriteNullValue(); break;
-            case Tensor { IsInvalid: true }: Tagged("disposed"); break;
+            case null: Words.Put(Word.Null); break;
+            case Tensor { IsInvalid: true }: Write(Record.Disposed, []); break;
             case Tensor tensor:
                 tensors.Add(tensor);
-                Tagged("tensor", ("handle", (long)tensor.Handle), ("parameter", tensor is Parameter));
+                Words.Put(tensor is Parameter ? Word.Parameter : Word.Tensor, tensor.Handle);
                 break;
-            case bool flag: Json.WriteBooleanValue(flag); break;
-            case string text: Json.WriteStringValue(text); break;
-            case char letter: Json.WriteStringValue(letter.ToString()); break;
-            case long or int or short or sbyte or byte or uint or ushort: Json.WriteNumberValue(Convert.ToInt64(value)); break;
-            case ulong large: Json.WriteNumberValue(large); break;
-            case double real: WriteReal(real); break;
-            case float real: WriteReal(real); break;
-            case Half real: WriteReal((double)real); break;
-            case Complex number: Tagged("complex", ("real", number.Real), ("imaginary", number.Imaginary)); break;
-            case Enum choice: Tagged("enum", ("type", choice.GetType().Name), ("name", choice.ToString())); break;
-            case Device device: Tagged("device", ("type", device.type.ToString()), ("index", device.index)); break;
+            case bool flag: Words.Flag(flag); break;
+            case long whole: Words.Integer(whole); break;
+            case double real: Words.Real(real); break;
             case Scalar scalar: WriteScalar(scalar); break;
+            case nn.Module: WriteComposite(value); break;
+            case string text: Words.Text(text); break;
+            case char letter: Words.Text(letter.ToString()); break;
+            case int or short or sbyte or byte or uint or ushort: Words.Integer(Convert.ToInt64(value)); break;
+            case ulong large: Words.Put(Word.Unsigned, (long)large); break;
+            case float real: Words.Real(real); break;
+            case Half real: Words.Real((double)real); break;
+            case Complex number: Write(Record.Complex, number.Real, number.Imaginary); break;
+            case Enum choice: Write(Record.Choice, choice.GetType().Name, choice.ToString()); break;
+            case Device device: Write(Record.Device, device.type.ToString(), device.index); break;
             case Size size: Write(size.Shape); break;
             case TensorIndex index: WriteIndex(index); break;
-            case Index index: Write(index.IsFromEnd ? -index.Value : index.Value); break;
+            case Index index: Words.Integer(index.IsFromEnd ? -index.Value : index.Value); break;
             case System.Range range: WriteIndex(range); break;
-            case Delegate callback: Tagged("callback", ("key", Callbacks.Hand(callback))); break;
-            case ValueType when value.GetType().Name == "BFloat16": WriteReal(float.Parse(value.ToString()!, CultureInfo.CurrentCulture)); break;
+            case Delegate callback: Write(Record.Callback, [Callbacks.Hand(callback)]); break;
+            case ValueType when value.GetType().Name == "BFloat16": Words.Real(float.Parse(value.ToString()!, CultureInfo.CurrentCulture)); break;
             case ValueType when value.GetType().Name == "Memory`1": Write(value.GetType().GetMethod("ToArray")!.Invoke(value, null)); break;
             case nn.utils.rnn.PackedSequence packed:
                 // The program reads these fields with no call, so they are what has twins.
                 WriteItems(new[] { packed.data, packed.batch_sizes, packed.sorted_indices, packed.unsorted_indices }.Select(part => part is { IsInvalid: false } ? part : null));
                 break;
-            case ITuple tuple: Tagged("tuple", ("items", Enumerable.Range(0, tuple.Length).Select(at => tuple[at]).ToList())); break;
-            case Array array when IsNumeric(array.GetType().GetElementType()!): WriteNumbers(array); break;
+            case ITuple tuple: WriteTuple(tuple); break;
+            case Array array when ElementType(array) is { } type: WriteNumbers(array, type); break;
             case IPrefetched sequence: Write(new Listing(sequence.Source, sequence.Items)); break;
-            case Listing listing: Tagged("listing", ("id", ObjectIds.Of(listing.Source)), ("items", listing.Items)); break;
+            case Listing listing: Write(Record.Listing, ObjectIds.Of(listing.Source), listing.Items); break;
             default: WriteComposite(value); break;
         }
     }
 
-    private static bool IsNumeric(Type element) =>
-        (element.IsPrimitive && element != typeof(char)) || element == typeof(Half) || element == typeof(Complex)
-        || element == typeof((float, float)) || element.Name == "BFloat16";
+    private static long? ElementType(Array array) =>
+        array.GetType().GetElementType() is var element && ElementTypes.TryGetValue(element!, out var type) ? type
+        : element!.Name == "BFloat16" ? BFloat16Type
+        : null;
+
+    private static bool IsLibrary(Type? type) => type is not null && (type.Assembly == typeof(Tensor).Assembly || IsLibrary(type.BaseType));
+
+    /// <summary>A collection class of the program's would run the program's code.</summary>
+    private static bool IsOwn(object value) => value is not Array && Callbacks.IsWoven(value.GetType().Assembly) && !value.GetType().Name.StartsWith('<');
+
+    private void WriteToEnd(ReadOnlySpan<object?> items)
+    {
+        foreach (var item in items)
+        {
+            Write(item);
+        }
+        Words.End();
+    }
 
     private void WriteComposite(object value)
     {
-        if (!open.Add(value))
+        if (IsOpen(value))
         {
             WriteObject(value);
             return;
         }
-        // A collection class of the program's would run the program's code.
-        var isOwn = value is not Array && Callbacks.IsWoven(value.GetType().Assembly) && !value.GetType().Name.StartsWith('<');
+        open.Add(value);
         switch (value)
         {
-            case nn.Module module: ModuleWriter.Write(this, module); break;
-            case optim.Optimizer optimizer when OptimizerWriter.IsKnown(optimizer): OptimizerWriter.Write(this, optimizer); break;
-            case IDictionary map when !isOwn:
-                Tagged("map", ("keys", map.Keys.Cast<object>().ToList()), ("values", map.Values.Cast<object?>().ToList()));
+            case nn.Module module:
+                Words.Put(openModules++ == 0 ? Word.Tree : Word.Record, (long)Record.Module);
+                ModuleWriter.WriteFields(this, module);
+                Words.End();
+                openModules--;
                 break;
-            case ICollection items when !isOwn: WriteItems(items); break;
-            case IEnumerable<Tensor> items when !isOwn && items is ICollection<Tensor> or ICollection<Parameter>: WriteItems(items); break;
+            case optim.Optimizer optimizer when OptimizerWriter.IsKnown(optimizer): OptimizerWriter.Write(this, optimizer); break;
+            case IDictionary map when !IsOwn(value): Write(Record.Map, map.Keys.Cast<object>().ToList(), map.Values.Cast<object?>().ToList()); break;
+            case ICollection items when !IsOwn(value): WriteItems(items); break;
+            case IEnumerable<Tensor> items when !IsOwn(value) && items is ICollection<Tensor> or ICollection<Parameter>: WriteItems(items); break;
             default: WriteObject(value); break;
         }
-        open.Remove(value);
+        open.RemoveAt(open.Count - 1);
     }
 
     private void WriteObject(object value)
@@ -147,64 +185,76 @@ internal sealed class ValueWriter : IDisposable
             OptimizerOptions options => OptimizerWriter.Options(options),
             _ => null,
         };
-        Tagged("object", ("id", ObjectIds.Of(value)), ("type", value.GetType().Name.Split('`')[0]), ("library", IsLibrary(value.GetType())), ("state", state));
+        Write(Record.Object, ObjectIds.Of(value), value.GetType().Name.Split('`')[0], IsLibrary(value.GetType()), state);
     }
 
-    private static bool IsLibrary(Type? type) => type is not null && (type.Assembly == typeof(Tensor).Assembly || IsLibrary(type.BaseType));
+    /// <summary>A tensor that was made only to be read, and must not stay in the program's dispose scope.</summary>
+    private Tensor Borrow(Tensor tensor)
+    {
+        borrowed.Add(tensor);
+        return tensor;
+    }
 
     private void WriteItems(IEnumerable items)
     {
-        Json.WriteStartArray();
+        Words.Put(Word.List);
         foreach (var item in items)
         {
             Write(item);
         }
-        Json.WriteEndArray();
+        Words.End();
     }
 
-    /// <summary>As Python's parser reads a float: with a point or an exponent, or as NaN or Infinity.</summary>
-    private void WriteReal(double value)
+    private void WriteTuple(ITuple tuple)
     {
-        var text = value.ToString("R", CultureInfo.InvariantCulture);
-        Json.WriteRawValue(double.IsFinite(value) && !text.AsSpan().ContainsAny('.', 'E') ? text + ".0" : text, skipInputValidation: true);
+        Words.Put(Word.Tuple);
+        for (var at = 0; at < tuple.Length; at++)
+        {
+            Write(tuple[at]);
+        }
+        Words.End();
     }
 
     private void WriteScalar(Scalar scalar)
     {
         if (Fields.Read(scalar, "handle") is nint and 0)
         {
-            Tagged("disposed");
+            Write(Record.Disposed, []);
             return;
         }
-        Write(scalar.Type switch
+        switch (scalar.Type)
         {
-            ScalarType.Bool => scalar.ToBoolean(),
-            ScalarType.Int64 => scalar.ToInt64(),
-            ScalarType.ComplexFloat64 => scalar.ToComplexFloat64(),
-            _ => (object)scalar.ToDouble(),
-        });
+            case ScalarType.Bool: Words.Flag(scalar.ToBoolean()); break;
+            case ScalarType.Int64: Words.Integer(scalar.ToInt64()); break;
+            case ScalarType.ComplexFloat64: Write(scalar.ToComplexFloat64()); break;
+            default: Words.Real(scalar.ToDouble()); break;
+        }
     }
 
     private void WriteIndex(TensorIndex index)
     {
         object boxed = index;
-        Tagged(
-            "index",
-            ("kind", Fields.Read(boxed, "kind")!.ToString()),
-            ("start", Fields.Read(boxed, "startIndexOrBoolOrSingle")),
-            ("stop", Fields.Read(boxed, "stopIndex")),
-            ("step", Fields.Read(boxed, "step")),
-            ("tensor", Fields.Read(boxed, "tensor")));
+        Write(
+            Record.Index,
+            Fields.Read(boxed, "kind")!.ToString(),
+            Fields.Read(boxed, "startIndexOrBoolOrSingle"),
+            Fields.Read(boxed, "stopIndex"),
+            Fields.Read(boxed, "step"),
+            Fields.Read(boxed, "tensor"));
     }
 
-    private void WriteNumbers(Array array)
+    private void WriteNumbers(Array array, long type)
     {
         var handle = GCHandle.Alloc(array, GCHandleType.Pinned);
         pinned.Add(handle);
-        Tagged(
-            "numbers",
-            ("type", array.GetType().GetElementType()!.Name),
-            ("shape", Enumerable.Range(0, array.Rank).Select(array.GetLength).ToList()),
-            ("address", (long)handle.AddrOfPinnedObject()));
+        Words.Begin(Record.Numbers);
+        Words.Put(Word.Numbers, type);
+        Words.Raw(handle.AddrOfPinnedObject());
+        Words.Raw(array.Rank);
+        for (var dimension = 0; dimension < array.Rank; dimension++)
+        {
+            Words.Raw(array.GetLength(dimension));
+        }
+        Words.End();
     }
 }

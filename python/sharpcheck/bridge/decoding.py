@@ -1,13 +1,12 @@
-"""Reads the host's JSON events, which EventSender.cs writes, while the handles in them are still valid."""
+"""Makes events of what EventSender.cs writes, while the handles in it are still valid."""
 
-import ctypes
-import functools
 import importlib
 import json
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,46 +16,45 @@ from sharpcheck import events
 from sharpcheck.bridge import files
 from sharpcheck.errors import SharpcheckError
 
-_ELEMENT_TYPES = {
-    "Boolean": torch.bool,
-    "Byte": torch.uint8,
-    "SByte": torch.int8,
-    "Int16": torch.int16,
-    "UInt16": torch.uint16,
-    "Int32": torch.int32,
-    "UInt32": torch.uint32,
-    "Int64": torch.int64,
-    "UInt64": torch.uint64,
-    "IntPtr": torch.int64,
-    "UIntPtr": torch.uint64,
-    "Half": torch.float16,
-    "BFloat16": torch.bfloat16,
-    "Single": torch.float32,
-    "Double": torch.float64,
-    "ValueTuple`2": torch.complex64,
-    "Complex": torch.complex128,
-}
-
-# Looking for freed tensors visits all live ones, so it is done at most once for this many of them for each event.
-_TENSORS_SWEPT_PER_EVENT = 64
-
-type Fields = dict[str, Any]
+_CALL, _RETURN, _ENTER, _EXIT, _STACK = range(5)
+_MODES = [events.Modes(grad, inference) for inference in (False, True) for grad in (False, True)]
 
 
 class HostFault(SharpcheckError):
     """The host could not describe an event."""
 
 
+@cache
 def load_tensor_views() -> Any:
     files.built_file(files.BUILT / "tensor_views.so")
-    return importlib.import_module("sharpcheck._built.tensor_views")
+    native = importlib.import_module("sharpcheck._built.tensor_views")
+    native.describe_with(events.TensorView, _aligned_view)
+    # In the order of the host's Record.
+    native.read_with(
+        (
+            lambda: events.Disposed.TENSOR,
+            complex,
+            lru_cache(maxsize=1024)(events.Choice),
+            _device,
+            events.Callback,
+            events.Listing,
+            lambda keys, values: dict(zip(map(_key, keys), values, strict=True)),
+            events.ObjectView,
+            events.ModuleView,
+            events.OptimizerView,
+            events.GroupView,
+            _index,
+            events.Numbers,
+        )
+    )
+    return native
 
 
 def read_sites(folder: Path) -> Callable[[int], events.Site]:
     """Of the woven program in this folder, by number. A suite has thousands, of which one test reaches few."""
     lines = (folder / "sites.json").read_bytes().split(b"\n")[1:]
 
-    @functools.cache
+    @cache
     def site(number: int) -> events.Site:
         fields = json.loads(lines[number].rstrip(b","))
         return events.Site(**fields | {"parameters": tuple(events.Parameter(**each) for each in fields["parameters"])})
@@ -67,91 +65,54 @@ def read_sites(folder: Path) -> Callable[[int], events.Site]:
 class EventDecoder:
     def __init__(self, sites: Callable[[int], events.Site]) -> None:
         self._sites = sites
-        self._variants: dict[tuple[events.Site, str, str, int, int], events.Site] = {}
+        self._variants: dict[tuple[int, str, tuple[str, int, int] | None], events.Site] = {}
         self._native = load_tensor_views()
-        self._events_since_sweep = 0
-        self._json = json.JSONDecoder(object_hook=self._value)
-        self._kinds: dict[str, Callable[[Fields], events.Value]] = {
-            "tensor": lambda fields: _view(self._native.view(fields["handle"]), fields["parameter"]),
-            "disposed": lambda _: events.Disposed.TENSOR,
-            "complex": lambda fields: complex(fields["real"], fields["imaginary"]),
-            "enum": lambda fields: events.Choice(**fields),
-            "device": _device,
-            "callback": lambda fields: events.Callback(**fields),
-            "tuple": lambda fields: tuple(fields["items"]),
-            "listing": lambda fields: events.Listing(**fields),
-            "map": lambda fields: dict(zip(map(_key, fields["keys"]), fields["values"], strict=True)),
-            "object": lambda fields: events.ObjectView(**fields),
-            "module": lambda fields: events.ModuleView(**fields),
-            "optimizer": _optimizer,
-            "index": _index,
-            "numbers": _numbers,
-        }
 
-    def decode(self, text: str) -> Iterator[events.Event]:
-        fields = self._json.decode(text)
-        kind = fields["event"]
-        if kind == "fault":
-            raise HostFault(fields["message"])
-        call, thread = fields["call"], fields["thread"]
-        error = events.Thrown(*fields["error"]) if fields.get("error") else None
-        # This runs on the program's own thread, and libtorch keeps these for each thread.
-        modes = events.Modes(torch.is_grad_enabled(), torch.is_inference_mode_enabled())
-        if kind == "call":
-            yield events.Call(call, thread, fields["parent"], self._site(fields), fields["arguments"], modes)
-        elif kind == "return":
-            leaves = sorted(map(_view, self._native.leaves()), key=lambda leaf: leaf.id) if fields["leaves"] else []
-            result, arguments = fields["result"], fields["arguments"]
-            yield events.Return(
-                call, thread, result, error, arguments, _content(fields["content"]), fields["reread"], leaves, modes
-            )
-        elif kind == "enter":
-            key, receiver = fields["callback"], fields["receiver"]
-            yield events.Enter(call, thread, key, receiver, fields["arguments"], fields["optimizer"])
-        elif kind == "stack":
-            yield events.Stack(fields["frames"])
-        else:
-            yield events.Exit(call, thread, fields["result"], error)
+    def decode(self, address: int, modes: int) -> tuple[events.Event, ...]:
+        fields = self._native.read_event(address)
+        kind = fields[0]
+        if kind == _CALL:
+            _, call, thread, number, anchor, parent, arguments, objects = fields
+            first = getattr(arguments[0], "type", "") if arguments else ""
+            site = self._variants.get((number, first, anchor)) or self._variant(number, first, anchor)
+            event = events.Call(call, thread, parent, site, arguments, _MODES[modes])
+            # Before the call, so that its twin can use the memory.
+            if (freed := self._native.take_freed()) is None and objects is None:
+                return (event,)
+            tensors, storages = freed or ([], [])
+            return events.Freed(tensors, storages, objects or []), event
+        if kind == _RETURN:
+            _, call, thread, place, arguments, result, error, reread, has_leaves = fields
+            leaves = sorted(self._native.leaves(), key=attrgetter("id")) if has_leaves else []
+            thrown, content = error and events.Thrown(*error), place and _content(*place)
+            return (events.Return(call, thread, result, thrown, arguments, content, reread, leaves, _MODES[modes]),)
+        if kind == _ENTER:
+            return (events.Enter(*fields[1:]),)
+        if kind == _EXIT:
+            _, call, thread, result, error = fields
+            return (events.Exit(call, thread, result, error and events.Thrown(*error)),)
+        if kind == _STACK:
+            return (events.Stack(fields[3]),)
+        raise HostFault(fields[3])
 
-        self._events_since_sweep += 1
-        tensors, storages = [], []
-        if self._events_since_sweep * _TENSORS_SWEPT_PER_EVENT >= self._native.tracked():
-            self._events_since_sweep = 0
-            tensors, storages = self._native.take_freed()
-        if tensors or storages or fields["freed"]:
-            yield events.Freed(tensors, storages, fields["freed"])
-
-    def _site(self, fields: Fields) -> events.Site:
+    def _variant(self, number: int, first: str, anchor: tuple[str, int, int] | None) -> events.Site:
         """One object for each place and class of receiver, since sites are compared by identity."""
-        site, arguments = self._sites(fields["site"]), fields["arguments"]
-        has_owner = site.has_receiver or site.type.endswith(".ModuleExtensionMethods")
-        receiver_type = getattr(arguments[0], "type", "") if has_owner else ""
-        file, line, column = fields["anchor"] or (site.file, site.line, site.column)
-        key = (site, receiver_type, file, line, column)
-        if key not in self._variants:
-            self._variants[key] = replace(site, file=file, line=line, column=column, receiver_type=receiver_type)
-        return self._variants[key]
-
-    def _value(self, fields: Fields) -> events.Value:
-        kind = fields.pop("$", None)
-        return fields if kind is None else self._kinds[kind](fields)
+        site = self._sites(number)
+        if first and not (site.has_receiver or site.type.endswith(".ModuleExtensionMethods")):
+            variant = self._variants.get((number, "", anchor)) or self._variant(number, "", anchor)
+        else:
+            file, line, column = anchor or (site.file, site.line, site.column)
+            variant = replace(site, file=file, line=line, column=column, receiver_type=first)
+        self._variants[number, first, anchor] = variant
+        return variant
 
 
-def _view(described: Any, is_parameter: bool = False) -> Any:
-    if described is None:
-        return None
-    identity, storage, data, requires_grad, is_leaf, grad = described
-    if data.dtype is torch.complex128 and data.layout is torch.strided and data.data_ptr() % data.element_size():
-        # A tensor over a C# array is aligned to 8 bytes only, and would crash the kernels that compare it.
-        plain = data.rename(None)
-        data = torch.complex(plain.real, plain.imag).refine_names(*data.names)
-    return events.TensorView(identity, storage, data, requires_grad, is_leaf, _view(grad), is_parameter)
+def _aligned_view(identity: int, storage: int, data: torch.Tensor, *rest: Any) -> events.TensorView:
+    plain = data.rename(None)
+    return events.TensorView(identity, storage, torch.complex(plain.real, plain.imag).refine_names(*data.names), *rest)
 
 
-def _content(place: tuple[str | events.Numbers, int, int | None] | None) -> bytes | None:
-    if place is None:
-        return None
-    source, start, end = place
+def _content(source: str | events.Numbers, start: int, end: int | None) -> bytes | None:
     if isinstance(source, events.Numbers):
         return source.data[start:end].numpy().tobytes()
     # Reading a pipe or a device would take the program's data, or wait for ever.
@@ -164,33 +125,18 @@ def _key(key: events.Value) -> events.Value:
     return repr(key) if isinstance(key, list | dict | tuple) else key
 
 
-def _device(fields: Fields) -> torch.device | events.Choice:
-    name = fields["type"].lower() + ("" if fields["index"] < 0 else f":{fields['index']}")
+@lru_cache(maxsize=256)
+def _device(kind: str, index: int) -> torch.device | events.Choice:
+    name = kind.lower() + ("" if index < 0 else f":{index}")
     try:
         return torch.device(name)
     except RuntimeError:
         return events.Choice("Device", name)
 
 
-def _optimizer(fields: Fields) -> events.OptimizerView:
-    groups = [events.GroupView(*group) for group in fields["groups"]]
-    return events.OptimizerView(fields["id"], fields["type"], groups, fields["held"])
-
-
-def _index(fields: Fields) -> events.Value:
-    return {
-        "None": None,
-        "Null": None,
-        "Ellipsis": Ellipsis,
-        "Single": fields["start"],
-        "Bool": bool(fields["start"]),
-        "Tensor": fields["tensor"],
-        "Slice": slice(fields["start"], fields["stop"], fields["step"]),
-    }[fields["kind"]]
-
-
-def _numbers(fields: Fields) -> events.Numbers:
-    data = torch.empty(fields["shape"], dtype=_ELEMENT_TYPES[fields["type"]], device="cpu")
-    if count := math.prod(fields["shape"]):
-        ctypes.memmove(data.data_ptr(), fields["address"], count * data.element_size())
-    return events.Numbers(data)
+def _index(kind: str, start: int | None, stop: int | None, step: int | None, tensor: events.Value) -> events.Value:
+    if kind == "Slice":
+        return slice(start, stop, step)
+    return {"None": None, "Null": None, "Ellipsis": Ellipsis, "Single": start, "Bool": bool(start), "Tensor": tensor}[
+        kind
+    ]

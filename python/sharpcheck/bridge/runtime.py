@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,9 @@ class Runtime:
     @property
     def version(self) -> str:
         return str(self._invoke("RuntimeVersion"))
+
+    def warm_up(self) -> None:
+        self._invoke("WarmUp")
 
     def inspect(self, torchsharp: files.TorchSharpFiles) -> files.TorchSharpBuild:
         found = json.loads(self._invoke("InspectTorchSharp", str(torchsharp.assembly)))
@@ -100,17 +104,17 @@ class Runtime:
         folder: Path,
         arguments: Sequence[str],
         entry: tuple[str, str] | None,
-        listener: Callable[[str], bool] | None,
+        listener: int,
         ended: Callable[[Ending], None],
     ) -> None:
         """Run a woven program. `ended` must leave the process: unloading .NET can deadlock with the GIL."""
-        from System import Action, Boolean, Func, String
+        from System import Action, Int64, String
 
         def decode_ending(text: str) -> None:
             fields = json.loads(text)
             ended(Ending(fields["exit_code"], fields["exception"] and Uncaught(**fields["exception"])))
 
-        callbacks = (listener and Func[String, Boolean](listener), Action[String](decode_ending))
+        callbacks = (Int64(listener), Action[String](decode_ending))
         self._invoke("Run", str(folder), list(arguments), *(entry or (None, None)), *callbacks)
 
     def _invoke(self, name: str, *arguments: object) -> Any:
@@ -118,3 +122,8 @@ class Runtime:
 
         converted = [Array[String](each) if isinstance(each, list) else each for each in arguments]
         return self._api.GetMethod(name).Invoke(None, Array[Object](converted))
+
+
+@cache
+def started() -> Runtime:
+    return Runtime()

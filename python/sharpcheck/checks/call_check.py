@@ -27,17 +27,26 @@ from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import Twins, tensors_in
 
 _ESSENTIAL = (Effect.BACKWARD, Effect.STEP, Effect.MOVE)
+_NO_RULE = Rule(nothing)
 _TYPED_READS = ("item", "data")
 
 
 class CallCheck:
     def __init__(
-        self, call: events.Call, parent: CallCheck | None, twins: Twins, ambient: Ambient, streams: Streams, log: Log
+        self,
+        call: events.Call,
+        parent: CallCheck | None,
+        twins: Twins,
+        ambient: Ambient,
+        streams: Streams,
+        log: Log,
+        made: TwinCall | None = None,
     ) -> None:
+        """`made` is the twin's call, if that has been made already."""
         self.site = call.site
         self._parent, self._twins, self._streams, self._log = parent, twins, streams, log
         self._comparison = Comparison(twins, call.site)
-        self._aftermath = Aftermath(self._comparison, streams, Rule(nothing), log.step or 1)
+        self._aftermath = Aftermath(self._comparison, streams, _NO_RULE, log.step or 1)
         self._invocation: Invocation | None = None
         self._twin_call: TwinCall | None = None
         self._obstacle: Unmapped | None = None
@@ -46,6 +55,10 @@ class CallCheck:
         self._has_parted = False
         self._program_threw = False
 
+        if made is not None:
+            self._twin_call, self._invocation, self._aftermath.rule = made, made.invocation, made.rule
+            self._comparison.inputs = made.invocation.inputs
+            return
         strangers = twins.strangers
         self._prepare(call)
         try:
@@ -93,17 +106,23 @@ class CallCheck:
             receiver = call.arguments[0] if call.site.has_receiver else None
             is_object = isinstance(receiver, events.ModuleView | events.OptimizerView | events.ObjectView)
             aftermath.rule = TABLE.find(call.site, receiver, self._comparison.inputs[0] if is_object else None)
-        with saved_entries.detached(call.as_written(), self._twins) as as_in_pytorch:
-            invocation = self._invocation = Invocation(as_in_pytorch, self._twins, ambient)
+        if call.site.saved:
+            with saved_entries.detached(call.as_written(), self._twins) as as_in_pytorch:
+                invocation = Invocation(as_in_pytorch, self._twins, ambient)
+        else:
+            invocation = Invocation(call.as_written(), self._twins, ambient)
+        self._invocation = invocation
         self._comparison.inputs = invocation.inputs
-        ambient.watch(invocation.devices())
+        ambient.watch_for(invocation)
         if self.effect is Effect.SEED:
             ambient.watch_all()
         elif self.effect is Effect.BACKWARD:
             aftermath.spoiled = graph.spoiled_below(tensors_in(invocation.inputs))
         elif self.effect is Effect.STEP:
             aftermath.weights = optimizers.weights_of(invocation.receiver)
-        elif self.effect in (Effect.MOVE, Effect.ZERO_GRAD):
+        elif self.effect is Effect.MOVE or (
+            self.effect is Effect.ZERO_GRAD and layouts.is_first_at(call.site, self._twins)
+        ):
             # What the reference refuses, the twin's call will refuse too.
             with suppress(UsageError):
                 aftermath.expectation = layouts.Expectation(invocation, self.effect)

@@ -1,7 +1,5 @@
 """Compares the grads that a backward has left."""
 
-from functools import cache
-
 import torch
 
 from sharpcheck import events
@@ -23,11 +21,17 @@ def paired(comparison: Comparison, leaves: list[events.TensorView]) -> list[tupl
 def check_grads(comparison: Comparison, leaves: list[events.TensorView], spoiled: graph.Spoiled, step: int) -> None:
     pairs = paired(comparison, leaves)
 
-    @cache
+    found: list[float] = []
+
+    def largest_grad() -> float:
+        if not found:
+            grads = [twin.grad for _, twin in pairs if id(twin) in reached and twin.grad is not None]
+            found.append(max(map(values.largest, grads), default=0.0))
+        return found[0]
+
     def tolerance() -> values.Tolerance:
         # Some correct grads are pure noise, such as that of attention's key bias.
-        grads = [twin.grad for _, twin in pairs if id(twin) in reached and twin.grad is not None]
-        return values.Tolerance(max(map(values.largest, grads), default=0.0), "the largest grad")
+        return values.Tolerance(largest_grad, "the largest grad")
 
     reached = comparison.upstream.leaves
     for view, twin in pairs:

@@ -12,7 +12,7 @@ from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.mapping.modules import move_target
 from sharpcheck.replay.notes import notes_of
-from sharpcheck.replay.twins import tensors_in
+from sharpcheck.replay.twins import Twins, tensors_in
 
 _CODES = {
     Aspect.DEVICE: Code.STATE_DEVICE,
@@ -23,6 +23,14 @@ _CODES = {
 }
 
 type Pairs = dict[str, tuple[events.TensorView, torch.Tensor]]
+
+
+def is_first_at(site: events.Site, twins: Twins) -> bool:
+    """A loop's zero_grad is held to the reference once. After that the twin, which is PyTorch itself, is enough."""
+    seen = notes_of(twins).last_seen
+    is_first = site not in seen
+    seen[site] = True
+    return is_first
 
 
 class Expectation:

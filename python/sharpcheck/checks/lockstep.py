@@ -6,12 +6,14 @@ from sharpcheck import events
 from sharpcheck.checks.call_check import CallCheck
 from sharpcheck.checks.log import Log
 from sharpcheck.checks.observer import Observer
+from sharpcheck.checks.plain_call import PlainCalls
 from sharpcheck.checks.steps import Steps
 from sharpcheck.checks.streams import Streams
 from sharpcheck.checks.throws import Throw
 from sharpcheck.ranks.following import Following
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.mapping import Effect
+from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import Twins
 from sharpcheck.replicas import MultiDevice
 
@@ -31,6 +33,8 @@ class Lockstep:
         self.steps = Steps()
         self.last_site: events.Site | None = None
         self._observers = [Following(), *observers, MultiDevice()]
+        self._plain_calls = PlainCalls(self.twins, self.ambient, self._streams, self._observers)
+        self._plain: tuple[events.Call, TwinCall] | None = None
         for observer in self._observers:
             observer.start(self)
 
@@ -38,9 +42,23 @@ class Lockstep:
         return self._throws.get(exception)
 
     def handle(self, event: events.Event) -> None:
+        if self._plain is not None:
+            (call, made), self._plain = self._plain, None
+            if type(event) is events.Return and event.call == call.id and self._plain_calls.settle(made, event):
+                self.log.count_compared()
+                if not event.modes.grad:
+                    self.steps.note(call.site, event, is_step=False)
+                return
+            self._observe(call, made)
+        if type(event) is events.Call and (started := self._plain_calls.start(event)) is not None:
+            self.last_site, self._plain = event.site, (event, started)
+        else:
+            self._observe(event, None)
+
+    def _observe(self, event: events.Event, made: TwinCall | None) -> None:
         for observer in self._observers:
             observer.before(event)
-        self._check(event)
+        self._check(event, made)
         for observer in self._observers:
             observer.after(event)
 
@@ -48,7 +66,7 @@ class Lockstep:
         for observer in self._observers:
             observer.finish(ending)
 
-    def _check(self, event: events.Event) -> None:
+    def _check(self, event: events.Event, made: TwinCall | None) -> None:
         match event:
             case events.Call() if event.site.type in ("SharpCheck.Expect", "SharpCheck.Distributed"):
                 # These are not calls into TorchSharp, and are for the observers alone.
@@ -61,7 +79,7 @@ class Lockstep:
                 ):
                     self.log.step = self.steps.done + 1
                 parent = None if event.parent is None else self.open.get(event.parent)
-                self.open[event.id] = CallCheck(event, parent, self.twins, self.ambient, self._streams, self.log)
+                self.open[event.id] = CallCheck(event, parent, self.twins, self.ambient, self._streams, self.log, made)
             case events.Enter():
                 self.open[event.call].enter(event)
             case events.Exit():

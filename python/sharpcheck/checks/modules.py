@@ -8,11 +8,16 @@ from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay import registration
 from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.twins import Twins
+
+_KEEP_STRUCTURE = ("call", "forward", "zero_grad", "parameters", "named_parameters", "get_weight", "get_bias")
 
 
 def prepare_module(comparison: Comparison, view: events.ModuleView) -> None:
     """Before a call, take in what the program has done to the module without one."""
     twins = comparison.twins
+    if _is_as_checked(comparison, view) and not any(each.storage in twins.exposed for each in view.tensors):
+        return
     for _, _, parts in registration.walk(view, twins):
         for tensor in (*parts.parameters.values(), *parts.buffers.values()):
             if isinstance(tensor, events.TensorView) and tensor.storage in twins.exposed and tensor.id in twins.tensors:
@@ -20,6 +25,32 @@ def prepare_module(comparison: Comparison, view: events.ModuleView) -> None:
 
 
 def check_module(comparison: Comparison, root: events.ModuleView) -> None:
+    twins = comparison.twins
+    if _is_as_checked(comparison, root) and not comparison.adopting and _tensors_are_settled(root, twins):
+        return
+    _check_tree(comparison, root)
+    notes, keeps_structure = notes_of(twins.objects[root.id]), comparison.site.name in _KEEP_STRUCTURE
+    # It may be part of other trees, which know nothing of this.
+    twins.reshapings += not keeps_structure or notes.settled[0] != root.digest
+    notes.settled = (root.digest, twins.reshapings if keeps_structure else -1)
+
+
+def _is_as_checked(comparison: Comparison, root: events.ModuleView) -> bool:
+    """Whether the structure is, on both sides, what the last walk through the tree has found."""
+    twin = comparison.twins.objects.get(root.id)
+    is_known = twin is not None and root.digest is not None and comparison.site.name in _KEEP_STRUCTURE
+    return is_known and notes_of(twin).settled == (root.digest, comparison.twins.reshapings)
+
+
+def _tensors_are_settled(root: events.ModuleView, twins: Twins) -> bool:
+    for view in root.tensors:
+        twin = twins.tensors.get(view.id)
+        if twin is None or tensors.is_superseded(view, twin) or not tensors.is_settled(view, twin, twins):
+            return False
+    return True
+
+
+def _check_tree(comparison: Comparison, root: events.ModuleView) -> None:
     own_modes: list[str] = []
     for path, view, parts in registration.walk(root, comparison.twins):
         twin = comparison.twins.objects[view.id]

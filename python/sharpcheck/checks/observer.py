@@ -16,6 +16,13 @@ class Observer:
     def start(self, lockstep: Lockstep) -> None:
         """Before the first event."""
 
+    def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
+        """Whether it need not be told of this call, which is on these tensors and plain values. That is much faster.
+
+        If the call turns out to differ or to make a parameter, it is still told of it, once both sides have made it.
+        """
+        return False
+
     def before(self, event: events.Event) -> None:
         """Before the event is checked. For a Call, neither side has made it yet."""
 

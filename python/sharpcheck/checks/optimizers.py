@@ -1,7 +1,7 @@
 """Compares an optimizer with its twin: its options, the parameters that it holds, their updates, and its state."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -68,13 +68,17 @@ def check_parameters(comparison: Comparison, view: events.OptimizerView, before:
     """After a step the update is judged: at a rate of 1e-3, rounding of the weights would hide a 1% error."""
     held = list(_held(comparison, view))
 
-    @cache
+    found: list[float] = []
+
     def largest_update() -> float:
-        assert before is not None
-        return max(values.largest(each.detach() - before[id(each)]) for _, _, each, _ in held if id(each) in before)
+        if before is not None and not found:
+            found.append(
+                max(values.largest(each.detach() - before[id(each)]) for _, _, each, _ in held if id(each) in before)
+            )
+        return found[0]
 
     def tolerance_after(old: torch.Tensor) -> values.Tolerance:
-        return values.Tolerance(largest_update(), before=old)
+        return values.Tolerance(largest_update, before=old)
 
     for name, parameter_view, parameter, _ in held:
         if before is None or id(parameter) not in before:
@@ -82,10 +86,10 @@ def check_parameters(comparison: Comparison, view: events.OptimizerView, before:
             continue
 
         tolerance = partial(tolerance_after, before[id(parameter)])
-        found = len(comparison.mismatches)
+        earlier = len(comparison.mismatches)
         grad_cause = notes_of(parameter).grad_cause
         tensors.check_state(comparison, name, parameter_view, parameter, tensors.Role.UPDATED, tolerance)
-        for mismatch in comparison.mismatches[found:]:
+        for mismatch in comparison.mismatches[earlier:]:
             mismatch.cause = grad_cause or mismatch.cause
 
 
@@ -135,7 +139,7 @@ def _check_state(
         if isinstance(value, events.TensorView) and isinstance(expected, torch.Tensor):
 
             def tolerance(tensor: torch.Tensor = expected) -> values.Tolerance:
-                return values.Tolerance(values.largest(tensor), "the largest element")
+                return values.Tolerance(partial(values.largest, tensor), "the largest element")
 
             mismatch = tensors.difference(subject, tensors.Role.STATE, value, expected, tolerance)
             # The program can read it as a field. If it differs, that has been said here.

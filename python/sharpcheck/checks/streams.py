@@ -5,7 +5,7 @@ import torch
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.events import Site
 from sharpcheck.findings import Code
-from sharpcheck.replay.ambient import Ambient
+from sharpcheck.replay.ambient import Ambient, same_positions, same_state
 from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.twin_call import TwinCall
 
@@ -18,8 +18,17 @@ class Streams:
         self._unseeded: dict[torch.Generator, tuple[Site, torch.Tensor]] = {}
         """The generators that a call seeded in PyTorch alone. That matters only if the program draws from them."""
 
+    def are_in_step(self, call: TwinCall) -> bool:
+        """Whether `check` would have nothing to say, for a call that does not seed."""
+        now, pytorch = self._ambient.positions(), call.positions_after
+        return now is pytorch is call.positions_before or (
+            not self._drew_unseeded(call) and same_positions(pytorch, now)
+        )
+
     def check(self, comparison: Comparison, call: TwinCall) -> bool:
         """Whether the latest stretch of the call left the default generators in the same places on both sides."""
+        if call.rule.effect is not Effect.SEED and self.are_in_step(call):
+            return True
         all_same = True
         for generator, pytorch in call.positions_after.items():
             same = torch.equal(pytorch, generator.get_state())
@@ -43,6 +52,10 @@ class Streams:
             # TorchSharp makes a CPU generator whatever device it is asked for, and a GPU's cannot take that state.
             if state.shape == twin.get_state().shape:
                 twin.set_state(state.clone())
+
+    def _drew_unseeded(self, call: TwinCall) -> bool:
+        before, after = call.positions_before, call.positions_after
+        return any(not same_state(before[each], after[each]) for each in self._unseeded if each in before)
 
     def _note_seeding(
         self, site: Site, generator: torch.Generator, pytorch: torch.Tensor, same: bool, moved: bool

@@ -7,6 +7,7 @@ close: a last bit can flip an argmax, and Adam makes much of noise.
 import enum
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 import torch
 
@@ -14,9 +15,10 @@ from sharpcheck.checks import saved_entries, values
 from sharpcheck.checks.comparison import Comparison, Mismatch, snapshot
 from sharpcheck.events import TensorView
 from sharpcheck.findings import Code
-from sharpcheck.replay import graph
+from sharpcheck.replay import graph, kernels
+from sharpcheck.replay.graph import is_leaf
 from sharpcheck.replay.notes import notes_of
-from sharpcheck.replay.twins import copy_of, overwrite, set_grad
+from sharpcheck.replay.twins import Twins, copy_of, overwrite, set_grad
 
 type LazyTolerance = Callable[[], values.Tolerance]
 """Most tensors are bit-equal, and never need theirs."""
@@ -40,6 +42,11 @@ def difference(
 ) -> Mismatch | None:
     """Structure first, and exactly. Values within rounding are made equal."""
     data = view.data
+    if kernels.current.agrees(view.id, data, view.requires_grad, twin):
+        return None
+    if view.requires_grad == twin.requires_grad and values.is_close(data, twin, tolerance()):
+        overwrite(twin, data, view.id)
+        return None
     device_code, value_code = role.value
     rule = "must be equal"
     if data.shape != twin.shape:
@@ -78,11 +85,31 @@ def check_state(
     if view.id in comparison.compared:
         return
     comparison.compared.add(view.id)
+    if not comparison.adopting and is_settled(view, twin, comparison.twins):
+        return
     if (mismatch := difference(subject, role, view, twin, tolerance)) is not None:
         comparison.add(mismatch)
         twin = _take_over(comparison, view, twin)
-    if view.grad is not None or (twin.is_leaf and twin.requires_grad):
+    if view.grad is not None or (is_leaf(twin) and twin.requires_grad):
         check_grad(comparison, subject, view, twin)
+
+
+def is_settled(view: TensorView, twin: torch.Tensor, twins: Twins) -> bool:
+    """True only where `check_state` would find nothing and change nothing."""
+    if not kernels.current.agrees(view.id, view.data, view.requires_grad, twin):
+        return False
+    grad = view.grad
+    if grad is None and not (view.requires_grad and is_leaf(twin)):
+        return True
+    if not is_leaf(twin) or (notes := notes_of(twin)).stranded_at is not None:
+        return False
+    pytorch = twin.grad
+    if grad is None or pytorch is None:
+        if grad is None:
+            return pytorch is None and notes.grad_cause is None
+        return notes.grad_cause is not None and kernels.current.is_zero(grad.id, grad.data)
+    is_claimed = twins.tensors.get(grad.id) is pytorch and notes.grad_cause is None
+    return is_claimed and kernels.current.agrees(grad.id, grad.data, grad.requires_grad, pytorch)
 
 
 def claim(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> None:
@@ -106,7 +133,7 @@ def check_grad(
     tolerance: LazyTolerance = values.Tolerance,
 ) -> None:
     notes, subject = notes_of(twin), f"{subject}.grad"
-    csharp, pytorch = view.grad, twin.grad if twin.is_leaf or twin.retains_grad else None
+    csharp, pytorch = view.grad, twin.grad if is_leaf(twin) or twin.retains_grad else None
     if csharp is not None and pytorch is not None:
         claim(comparison, csharp, pytorch)
         mismatch = difference(subject, Role.GRAD, csharp, pytorch, tolerance)
@@ -115,11 +142,12 @@ def check_grad(
     else:
         present = csharp.data if csharp is not None else pytorch
         assert present is not None
-        is_zero = present.is_meta or not present.any()
+        is_zero = kernels.current.is_zero(csharp.id if csharp else 0, present) or present.is_meta or not present.any()
         if is_zero and notes.grad_cause is not None and not comparison.adopting:
             return
         texts = ["None" if side is None else "zeros" if is_zero else "values" for side in (csharp, pytorch)]
-        both = (snapshot(csharp.data if csharp else None), snapshot(pytorch))
+        keep = _zeros_like if is_zero else snapshot
+        both = (keep(csharp.data if csharp else None), keep(pytorch))
         mismatch = Mismatch(
             Code.ZEROS_FOR_NONE if is_zero else Code.GRAD_VALUE, subject, *texts, twin=twin, values=both
         )
@@ -155,6 +183,16 @@ def adopt_grad(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> 
     claim(comparison, view.grad, twin.grad)
 
 
+def _zeros_like(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    """A snapshot that takes no memory, since an ordinary loop makes one for every grad in every step."""
+    return None if tensor is None or tensor.is_meta else _zeros(tensor.shape, tensor.dtype)
+
+
+@lru_cache(maxsize=256)
+def _zeros(shape: torch.Size, dtype: torch.dtype) -> torch.Tensor:
+    return torch.zeros((), dtype=dtype, device="cpu").expand(shape)
+
+
 def _take_over(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> torch.Tensor:
     data, notes = view.data, notes_of(twin)
     same_structure = (data.shape, data.dtype, data.device) == (twin.shape, twin.dtype, twin.device)
@@ -162,17 +200,17 @@ def _take_over(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> 
     is_shared = is_superseded(view, twin) or ("sharing" in notes.standing and notes.current_id is None)
     if (
         is_shared
-        or not (same_structure or (twin.is_leaf and torch._has_compatible_shallow_copy_type(twin, data)))
-        or (view.requires_grad != twin.requires_grad and not (twin.is_leaf and view.is_leaf))
+        or not (same_structure or (is_leaf(twin) and torch._has_compatible_shallow_copy_type(twin, data)))
+        or (view.requires_grad != twin.requires_grad and not (is_leaf(twin) and view.is_leaf))
     ):
         return comparison.twins.adopt(view, comparison.upstream)
     # A new layer's weight may share memory with an argument, which is not wrong.
-    if same_structure and not (twin.is_leaf and notes.placed_at is comparison.site and notes.current_id):
+    if same_structure and not (is_leaf(twin) and notes.placed_at is comparison.site and notes.current_id):
         overwrite(twin, data)
     else:
         twin.requires_grad_(False)
         twin.data = data.clone()
-    if twin.is_leaf:
+    if is_leaf(twin):
         twin.requires_grad_(view.requires_grad)
     else:
         graph.spoil(twin, comparison.upstream)

@@ -1,9 +1,12 @@
 """Whether two tensors of one structure hold the same values: bit for bit, or else within rounding."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+
+from sharpcheck.replay import kernels
 
 _BITS = {
     torch.float16: torch.int16,
@@ -13,7 +16,8 @@ _BITS = {
 }
 
 # The relative error that another order of the same operations may give. By the size of a real number, in bytes.
-_ROUNDING = {8: 1e-11, 4: 64 * torch.finfo(torch.float32).eps}
+_FLOAT_EPSILON = torch.finfo(torch.float32).eps
+_ROUNDING = {8: 1e-11, 4: 64 * _FLOAT_EPSILON}
 _HALF_PRECISION_ULPS = 4
 
 # An update comes from a long formula, with some of its scalars in float32 on one side alone.
@@ -21,11 +25,11 @@ _UPDATE_ROUNDING = 1e-4
 _WEIGHT_ULPS = 4
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Tolerance:
     """An element may be off by rounding of itself, plus rounding of `scale`, since sums cancel."""
 
-    scale: float | None = None
+    scale: Callable[[], float] | None = None
     """None means the tensor's own median magnitude, which a few huge elements do not inflate."""
     scale_name: str = "the median element"
     before: torch.Tensor | None = None
@@ -59,9 +63,21 @@ def rounding_of(dtype: torch.dtype) -> float:
 
 def largest(tensor: torch.Tensor) -> float:
     """The largest finite magnitude."""
+    if (found := kernels.current.largest(tensor)) is not None:
+        return found
     if tensor.numel() == 0 or tensor.is_meta:
         return 0.0
     return float(_dense(tensor).detach().abs().nan_to_num(0, 0, 0).max())
+
+
+def is_close(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) -> bool:
+    """True only where `gap` would find none. It takes one pass and no memory, and gives up on all but float32."""
+    rounding, before = _ROUNDING[4], tolerance.before
+    relative = rounding if before is None else max(rounding, _UPDATE_ROUNDING)
+    excess = kernels.current.excess(csharp, pytorch, before, relative, _WEIGHT_ULPS * _FLOAT_EPSILON)
+    if excess is None:
+        return False
+    return excess == 0 or (tolerance.scale is not None and excess <= rounding * tolerance.scale())
 
 
 def gap(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) -> Gap | None:
@@ -74,9 +90,7 @@ def gap(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) -> Ga
     wide = torch.complex128 if other.is_complex() else torch.float64
     one, other = one.to(wide), other.to(wide)
     size = other.abs().nan_to_num(0, 0, 0)
-    scale = tolerance.scale
-    if scale is None:
-        scale = float(size[size > 0].median()) if size.any() else 0.0
+    scale = _median(size) if tolerance.scale is None else tolerance.scale()
     if tolerance.before is None:
         allowed = rounding * (size + scale) + tolerance.noise
         rule = f"beyond {rounding:.1e} of the element plus {tolerance.scale_name}"
@@ -100,6 +114,10 @@ def same_number(csharp: complex, pytorch: complex, rounding: float) -> bool:
 
 def show_number(number: complex) -> str:
     return f"{number:.9g}" if isinstance(number, float | complex) else str(number)
+
+
+def _median(size: torch.Tensor) -> float:
+    return float(size[size > 0].median()) if size.any() else 0.0
 
 
 def _describe(

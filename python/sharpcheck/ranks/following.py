@@ -25,6 +25,9 @@ class Following(Observer):
     def start(self, lockstep: Lockstep) -> None:
         self._twins = lockstep.twins
 
+    def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
+        return True
+
     def before(self, event: events.Event) -> None:
         if not isinstance(event, events.Call):
             return

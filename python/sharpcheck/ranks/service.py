@@ -84,7 +84,7 @@ class Service:
         passed_on = wrapper.forward(run, self._aliases(request["buffers"]), sync=request["sync"])
         for handle, output, successor in zip(handles, outputs, passed_on, strict=True):
             if successor is not output and successor.grad_fn is not None:
-                self._native.reroute((handle, successor._cdata))
+                self._native.reroute(handle, successor)
 
     def _aliases(self, handles: list[int]) -> list[torch.Tensor]:
-        return [self._native.view(handle)[2] for handle in handles]
+        return [self._native.view(handle).data for handle in handles]

@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from sharpcheck.events import Modes, TensorView
+from sharpcheck.replay import kernels
 
 if TYPE_CHECKING:
     from sharpcheck.replay.invocation import Argument, Invocation
     from sharpcheck.replay.mapping import Rule
+
+_CPU = torch.device("cpu")
+_MOST_RECENT = 32
 
 type Positions = dict[torch.Generator, torch.Tensor]
 
@@ -38,6 +42,14 @@ class Ambient:
         self._generators = {torch.device("cpu"): torch.default_generator}
         self.witness: Callable[[Rule, Invocation], Any] | None = None
         """Makes each twin call, on the twin's thread, for an observer that must see what PyTorch does inside it."""
+        self.relocates = type(self).relocated is not Ambient.relocated
+        self._watches_all = False
+        self._marked: list[torch.Generator] = []
+        self._addresses: list[int] = []
+        self._marks: bytes | None = None
+        self._positions: Positions = {}
+        self._recent: dict[tuple[int, bytes], torch.Tensor] = {}
+        self._mark(torch.default_generator)
 
     def run(self, rule: Rule, call: Invocation) -> Any:
         return rule.run(call) if self.witness is None else self.witness(rule, call)
@@ -58,9 +70,15 @@ class Ambient:
                 index = torch.cuda.current_device() if device.index is None else device.index
                 if index < torch.cuda.device_count():
                     self._generators[device] = torch.cuda.default_generators[index]
+                    self._mark(self._generators[device])
+
+    def watch_for(self, call: Invocation) -> None:
+        if not self._watches_all:
+            self.watch(call.devices())
 
     def watch_all(self) -> None:
         self.watch(torch.device("cuda", index) for index in range(torch.cuda.device_count()))
+        self._watches_all = True
 
     def home_of(self, view: TensorView) -> torch.device:
         """The device on which the program had a tensor of the current event. A replay may have put it elsewhere."""
@@ -70,7 +88,38 @@ class Ambient:
         return generator in self._generators.values()
 
     def positions(self) -> Positions:
-        return {generator: generator.get_state() for generator in self._generators.values()}
+        """Not to be changed. Where it can tell that a state is one seen lately, it gives the same object for it."""
+        marks = kernels.current.generator_marks(self._addresses)
+        if marks is None:
+            return {generator: generator.get_state() for generator in self._generators.values()}
+        if marks != self._marks:
+            earlier, self._positions = self._marks or b"", dict(self._positions)
+            for index, generator in enumerate(self._marked):
+                if (mark := marks[8 * index : 8 * index + 8]) != earlier[8 * index : 8 * index + 8]:
+                    self._positions[generator] = self._state_at(index, mark)
+            self._marks = marks
+        return self._positions
+
+    def is_in_force(self, modes: Modes) -> bool:
+        """Whether this thread has the twin's state already."""
+        return (
+            modes.grad == torch.is_grad_enabled()
+            and modes.inference == torch.is_inference_mode_enabled()
+            and self.default_dtype is torch.get_default_dtype()
+            and self.default_device == _CPU
+        )
+
+    def _mark(self, generator: torch.Generator) -> None:
+        if generator not in self._marked:
+            self._marked.append(generator)
+            self._addresses.append(generator._cdata)  # type: ignore[attr-defined]
+
+    def _state_at(self, index: int, mark: bytes) -> torch.Tensor:
+        if (state := self._recent.get((index, mark))) is None:
+            if len(self._recent) >= _MOST_RECENT:
+                del self._recent[next(iter(self._recent))]
+            state = self._recent[index, mark] = self._marked[index].get_state()
+        return state
 
     @contextmanager
     def process_state(self) -> Iterator[None]:
@@ -98,10 +147,15 @@ class Ambient:
             yield
 
 
-def rewind(positions: Positions) -> None:
+def rewind(positions: Positions, now: Positions | None = None) -> None:
     for generator, state in positions.items():
-        generator.set_state(state)
+        if now is None or now.get(generator) is not state:
+            generator.set_state(state)
+
+
+def same_state(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return one is other or kernels.current.agrees(0, one, False, other) or torch.equal(one, other)
 
 
 def same_positions(one: Positions, other: Positions) -> bool:
-    return all(torch.equal(state, other[generator]) for generator, state in one.items() if generator in other)
+    return one is other or all(same_state(state, other[each]) for each, state in one.items() if each in other)

@@ -21,7 +21,7 @@ class Paused:
     receiver: int | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Finished:
     result: Any
 

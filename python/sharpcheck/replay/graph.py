@@ -7,6 +7,8 @@ from typing import Any
 import torch
 
 _KEY = "sharpcheck_spoiled"
+# Most runs never spoil a node, and need not look at each one's metadata.
+_has_spoiled = False
 
 
 @dataclass
@@ -26,27 +28,37 @@ class Spoiled:
         self.found = True
 
 
+def is_leaf(twin: torch.Tensor) -> bool:
+    try:
+        return twin.is_leaf
+    except RuntimeError:
+        # A view that was made under no_grad refuses to say, once its base has been changed.
+        return True
+
+
 def upstream_of(tensors: Iterable[torch.Tensor]) -> Spoiled:
     """Everything that would get a grad through a call on these tensors."""
     roots = [tensor for tensor in tensors if tensor.requires_grad]
-    upstream = Spoiled({id(root): root for root in roots if root.is_leaf or root.retains_grad}, found=True)
+    upstream = Spoiled({id(root): root for root in roots if is_leaf(root) or root.retains_grad}, found=True)
     for node in _nodes(roots):
         if (leaf := getattr(node, "variable", None)) is not None:
             upstream.leaves[id(leaf)] = leaf
-        elif _KEY in node.metadata:
+        elif _has_spoiled and _KEY in node.metadata:
             upstream.absorb(node.metadata[_KEY])
     return upstream
 
 
 def spoil(twin: torch.Tensor, upstream: Spoiled) -> None:
-    if twin.grad_fn is not None:
+    global _has_spoiled
+    if not is_leaf(twin) and twin.grad_fn is not None:
+        _has_spoiled = True
         _metadata(twin.grad_fn).setdefault(_KEY, Spoiled()).absorb(upstream)
 
 
 def spoiled_below(roots: Iterable[torch.Tensor]) -> Spoiled:
     """What a backward from these tensors cannot vouch for."""
     spoiled = Spoiled()
-    for node in _nodes(roots):
+    for node in _nodes(roots) if _has_spoiled else ():
         if _KEY in node.metadata:
             spoiled.absorb(node.metadata[_KEY])
     return spoiled
@@ -58,7 +70,7 @@ def _metadata(node: Any) -> dict[str, Spoiled]:
 
 
 def _nodes(roots: Iterable[torch.Tensor]) -> Iterator[Any]:
-    pending: list[Any] = [root.grad_fn for root in roots if root.grad_fn is not None]
+    pending: list[Any] = [root.grad_fn for root in roots if not is_leaf(root)]
     seen = set(pending)
     while pending:
         node = pending.pop()

@@ -22,13 +22,15 @@ _WRONG_SIGNATURE = re.compile(
     r"|multiple values for|positional-only|argument '?\w+'?.* must be "
 )
 
+_WITH_SIGNATURE = (type, FunctionType)
+
 type Binding = tuple[int, tuple[str, ...]]
 """How many arguments go by position, and the names of the rest."""
 
 _bindings: dict[tuple[events.Site, tuple[str, ...]], Binding] = {}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Argument:
     name: str
     value: Any
@@ -57,13 +59,20 @@ class Invocation:
 
     def __init__(self, call: events.Call, twins: Twins, ambient: Ambient) -> None:
         self.site, self.modes, self.twins, self.ambient = call.site, call.modes, twins, ambient
-        values = list(call.arguments)
-        self.raw_receiver = values.pop(0) if call.site.has_receiver else None
-        self.receiver: Any = twins.translate(self.raw_receiver)
-        arguments = _merge_device(list(map(self._argument, call.site.parameters, values)))
-        self.given = tuple(map(ambient.relocated, arguments))
-        self.arguments = list(self.given)
-        self.inputs = [self.receiver, *(argument.value for argument in self.arguments)]
+        values = call.arguments
+        if call.site.has_receiver:
+            self.raw_receiver, values = values[0], values[1:]
+            self.receiver: Any = twins.translate(self.raw_receiver)
+        else:
+            self.raw_receiver = self.receiver = None
+        arguments = list(map(self._argument, call.site.parameters, values))
+        if len(arguments) > 1 and _names_device_in_two(call.site):
+            arguments = _merge_device(arguments)
+        if ambient.relocates:
+            arguments = list(map(ambient.relocated, arguments))
+        self.given = tuple(arguments)
+        self.arguments = arguments
+        self.inputs = [self.receiver] + [argument.value for argument in arguments]
         self.content: bytes | None = None
         self.different_defaults: list[DifferentDefault] = []
         self.last_call: tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]] | None = None
@@ -139,8 +148,9 @@ class Invocation:
 
         Names say more than positions, so as many as possible go by name. Only required ones may go by position.
         """
-        self._compare_defaults(function)
-        given = [argument for argument in self.arguments if argument.is_given]
+        if isinstance(function, _WITH_SIGNATURE):
+            self._compare_defaults(function)
+        given = [each for each in self.arguments if (not each.optional and each.written) or each.is_given]
         try:
             return self._call_with(given, function, leading, extra)
         except Unmapped:
@@ -153,14 +163,15 @@ class Invocation:
     def _call_with(
         self, arguments: list[Argument], function: Callable[..., Any], leading: Sequence[Any], extra: dict[str, Any]
     ) -> Any:
-        key = (self.site, tuple(argument.name for argument in arguments))
+        key = (self.site, tuple([argument.name for argument in arguments]))
         values = [argument.value for argument in arguments]
         refusal = None
-        for count, names in itertools.chain([_bindings[key]] if key in _bindings else [], _ways_to_bind(arguments)):
-            ordered, named = (*leading, *values[:count]), dict(zip(names, values[count:], strict=True))
-            self.last_call = (function, ordered, named | extra)
+        known = _bindings.get(key)
+        for count, names in itertools.chain((known,) if known else (), _ways_to_bind(arguments)):
+            ordered, named = (*leading, *values[:count]), dict(zip(names, values[count:]), **extra)  # noqa: B905
+            self.last_call = (function, ordered, named)
             try:
-                result = function(*ordered, **named, **extra)
+                result = function(*ordered, **named)
             except TypeError as error:
                 if not _WRONG_SIGNATURE.search(str(error)):
                     raise
@@ -174,6 +185,8 @@ class Invocation:
         value = self.twins.translate(raw)
         if parameter.type == "PackedSequence" and value is not None:
             value = torch.nn.utils.rnn.PackedSequence(*value)
+        if not parameter.optional:
+            return Argument(parameter.name, value, parameter.type, False, True, parameter.default, raw)
         could_be_default = parameter.default is None or value == parameter.default
         written = not (parameter.omitted and could_be_default)
         written &= not (parameter.name in spelling.ABSENT_IF_MINUS_ONE and parameter.default == -1 and value == -1)
@@ -183,7 +196,7 @@ class Invocation:
         )
 
     def _compare_defaults(self, function: Callable[..., Any]) -> None:
-        defaults = _plain_defaults(function) if isinstance(function, type | FunctionType) else {}
+        defaults = _plain_defaults(function)
         for argument in self.arguments:
             if argument.default is None or (argument.written and argument.certain) or not defaults:
                 continue
@@ -210,11 +223,15 @@ def _plain_defaults(function: Any) -> dict[str, bool | int | float]:
     return {name: each.default for name, each in parameters.items() if isinstance(each.default, bool | int | float)}
 
 
-def _merge_device(arguments: list[Argument]) -> list[Argument]:
+@cache
+def _names_device_in_two(site: events.Site) -> bool:
     """C# can name a device with two arguments, its type and its index."""
+    types = [parameter.type for parameter in site.parameters]
+    return "DeviceType" in types and types[types.index("DeviceType") + 1 :][:1] == ["Int32"]
+
+
+def _merge_device(arguments: list[Argument]) -> list[Argument]:
     types = [argument.type for argument in arguments]
-    if "DeviceType" not in types or types[types.index("DeviceType") + 1 :][:1] != ["Int32"]:
-        return arguments
     at = types.index("DeviceType")
     kind, index = arguments[at].value, arguments[at + 1].value
     device = Argument("device", torch.device(kind if index < 0 else f"{kind}:{index}"), "Device")

@@ -31,6 +31,8 @@ class Notes:
     disposed: bool = False
     flawed: bool = False
     """For a module: it differed when it was made, perhaps in state that the twin cannot see."""
+    settled: tuple[int | None, int] = (None, 0)
+    """For a module: its digest when it was last checked in full, and Twins.reshapings then."""
     last_seen: dict[Any, Any] = field(default_factory=dict)
     """C# fields as they were last read. They can change with no call."""
 

@@ -1,7 +1,6 @@
 """The twin of one call, run a stretch at a time: up to each callback, and then to its end."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import torch
 
 from sharpcheck import devices, events
 from sharpcheck.replay import ambient as shared
-from sharpcheck.replay.coroutine import Coroutine, Paused, Raised, State, attempt
+from sharpcheck.replay.coroutine import Coroutine, Finished, Paused, Raised, State, attempt
 from sharpcheck.replay.errors import Unmapped
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping import Rule
@@ -19,14 +18,21 @@ _REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError)
 
 
 class TwinCall:
-    def __init__(self, rule: Rule, invocation: Invocation) -> None:
+    def __init__(self, rule: Rule, invocation: Invocation, is_inline: bool = False) -> None:
+        """`is_inline` says that the call is known not to call back."""
         self.rule, self.invocation = rule, invocation
-        self._ambient = invocation.ambient
-        self._coroutine = Coroutine() if rule.calls_back(invocation) else None
-        self.positions_before: shared.Positions = {}
-        self.positions_after: shared.Positions = {}
-        coroutine = self._coroutine
-        self.state = self._stretch(lambda: coroutine.start(self._run) if coroutine else attempt(self._run))
+        ambient = self._ambient = invocation.ambient
+        self._coroutine = None if is_inline or not rule.calls_back(invocation) else Coroutine()
+        self.positions_before = ambient.positions()
+        if self._coroutine is None and ambient.is_in_force(invocation.modes):
+            try:
+                state: State = Finished(ambient.run(rule, invocation))
+            except Exception as error:
+                state = Raised(error)
+        else:
+            with ambient.process_state():
+                state = self._coroutine.start(self._run) if self._coroutine else attempt(self._run)
+        self._end_stretch(state)
 
     @property
     def is_inline(self) -> bool:
@@ -41,7 +47,10 @@ class TwinCall:
     def resume(self, result: Any) -> None:
         coroutine = self._coroutine
         assert coroutine is not None
-        self.state = self._stretch(lambda: coroutine.resume(result))
+        self.positions_before = self._ambient.positions()
+        with self._ambient.process_state():
+            state = coroutine.resume(result)
+        self._end_stretch(state)
 
     def abandon(self, reason: str) -> None:
         if self._coroutine is not None and isinstance(self.state, Paused):
@@ -73,14 +82,12 @@ class TwinCall:
         with self._ambient.thread_state(modes or self.invocation.modes):
             return self._ambient.run(self.rule, self.invocation)
 
-    def _stretch(self, advance: Callable[[], State]) -> State:
-        """The generators are put back afterwards, so the C# call draws the same numbers."""
-        self.positions_before = self._ambient.positions()
-        with self._ambient.process_state():
-            state = advance()
+    def _end_stretch(self, state: State) -> None:
+        """The generators are put back, so that the C# call draws the same numbers."""
         self.positions_after = self._ambient.positions()
-        shared.rewind(self.positions_before)
-        return Raised(_classify(state.error)) if isinstance(state, Raised) else state
+        if self.positions_after is not self.positions_before:
+            shared.rewind(self.positions_before, self.positions_after)
+        self.state: State = Raised(_classify(state.error)) if type(state) is Raised else state
 
 
 def _widened(value: Any) -> Any:

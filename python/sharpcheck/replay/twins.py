@@ -8,9 +8,12 @@ import torch
 
 from sharpcheck import events
 from sharpcheck.findings import Code
-from sharpcheck.replay import graph, spelling
+from sharpcheck.replay import graph, kernels, spelling
 from sharpcheck.replay.coroutine import call_program
 from sharpcheck.replay.errors import Unmapped, UsesDisposed
+
+PLAIN_TYPES = frozenset((type(None), bool, int, float, complex, str, slice, type(...), torch.device))
+"""These are the same on both sides."""
 
 _CALLABLE_TWINS = (torch.nn.Module, torch.distributions.Transform, type(torch.distributions.constraints.dependent))
 
@@ -29,6 +32,8 @@ class Twins:
         self.objects: dict[int, Any] = {}
         self.exposed: set[int] = set()
         """The storages that the program can write to with no call that the twin repeats."""
+        self.reshapings = 0
+        """Goes up whenever the structure of any module may have changed."""
         self.strangers = 0
         """How many tensors have turned up that no call was seen to make."""
         self.takes_draws = False
@@ -68,9 +73,11 @@ class Twins:
 
     def translate(self, value: events.Value) -> Any:
         """A C# value as PyTorch would be given it."""
+        if type(value) is events.TensorView:
+            return self.tensor(value)
+        if type(value) in PLAIN_TYPES:
+            return value
         match value:
-            case events.TensorView():
-                return self.tensor(value)
             case list():
                 return [self.translate(item) for item in value]
             case tuple():
@@ -127,9 +134,9 @@ def copy_of(view: events.TensorView) -> torch.Tensor:
         return twin if view.is_leaf else twin.clone()
 
 
-def overwrite(twin: torch.Tensor, data: torch.Tensor) -> None:
+def overwrite(twin: torch.Tensor, data: torch.Tensor, view: int = 0) -> None:
     """Change a twin's values behind autograd's back: a new version would break its backward."""
-    if twin.is_meta:
+    if kernels.current.overwrite(view, twin, data) or twin.is_meta:
         return
     with torch.inference_mode(twin.is_inference()):
         target = twin.data
@@ -153,12 +160,27 @@ def set_grad(twin: torch.Tensor, grad: torch.Tensor | None) -> None:
     twin.grad.data = grad.detach()
 
 
+def modules_in(root: torch.nn.Module, found: dict[int, torch.nn.Module] | None = None) -> list[torch.nn.Module]:
+    """As `root.modules()`, which spends most of its time on names."""
+    seen = {} if found is None else found
+    seen[id(root)] = root
+    for child in root._modules.values():
+        if child is not None and id(child) not in seen:
+            modules_in(child, seen)
+    return list(seen.values()) if found is None else []
+
+
 def tensors_in(value: Any) -> list[torch.Tensor]:
     """The twin tensors in a translated value, with those of modules and optimizers."""
     if isinstance(value, torch.Tensor):
         return [value]
     if isinstance(value, torch.nn.Module):
-        return [*value.parameters(), *value.buffers()]
+        modules = modules_in(value)
+        found = [
+            *(one for each in modules for one in each._parameters.values()),
+            *(one for each in modules for one in each._buffers.values()),
+        ]
+        return list({id(each): each for each in found if each is not None}.values())
     if isinstance(value, torch.optim.Optimizer):
         return [parameter for group in value.param_groups for parameter in group["params"]]
     if isinstance(value, dict):

@@ -11,8 +11,8 @@ from typing import Any
 from sharpcheck import scratch
 from sharpcheck.options import Options
 from sharpcheck.program.built import Built, Entry
-from sharpcheck.report.model import ProgramReport
 from sharpcheck.program.suite_filters import Properties
+from sharpcheck.report.model import ProgramReport
 from sharpcheck.worker.job import Job
 
 type Message = dict[str, Any]

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 # With diagnostics on, a runtime that is not shut down leaves pipes and a socket in the temporary folder.
 DOTNET_SETTINGS = {"DOTNET_EnableDiagnostics": "0"}
@@ -62,6 +63,14 @@ def tie_to_parent() -> None:
     """Make this process die with its parent, and leave no core file in the user's folder."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def keep_freed_memory() -> None:
+    """Each step frees and takes the same memory. To get it from the kernel again costs more than most ops."""
+    library = ctypes.CDLL(None)
+    library.mallopt(_M_MMAP_THRESHOLD, 8 << 20)
+    library.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+    library.mallopt(_M_TOP_PAD, 64 << 20)
 
 
 def adopt_orphans() -> None:

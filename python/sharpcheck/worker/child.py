@@ -1,9 +1,11 @@
 """A worker's life. The order matters: virtual devices, torch, .NET, and then TorchSharp."""
 
+import gc
 import importlib
 import os
 import traceback
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,6 +13,7 @@ from sharpcheck import devices
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import DeviceChoice
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
+from sharpcheck.system import processes
 from sharpcheck.worker import verdict
 from sharpcheck.worker.exchange import Exchange
 
@@ -23,9 +26,19 @@ def preload(device_choice: DeviceChoice) -> Exception | None:
         if device_choice != "real":
             devices.install(device_choice)
         importlib.import_module("sharpcheck.worker.execution")
+        importlib.import_module("sharpcheck.worker.lazy_dynamo").install()
     except Exception as error:
         return error
+    # A collection would otherwise visit all of torch, and so copy its pages into every worker.
+    gc.freeze()
+    processes.keep_freed_memory()
     return None
+
+
+def start_dotnet() -> None:
+    """While a worker waits for its job. What goes wrong now will go wrong again then, and be reported."""
+    with suppress(Exception):
+        importlib.import_module("sharpcheck.bridge.runtime").started().warm_up()
 
 
 def main(folder: Path, failure: Exception | None) -> NoReturn:

@@ -47,7 +47,7 @@ class Exchange:
         return job
 
     def write_progress(self, source: str, line: int, column: int, seen: int, compared: int) -> None:
-        progress = self._mapped()
+        progress = self._progress or self._mapped()
         _PROGRESS.pack_into(progress, 0, line, column, seen, compared)
         if source != self._file:
             self._file = source

@@ -1,12 +1,15 @@
 """Runs the job's program in this process, with the oracle listening."""
 
+from functools import partial
 from typing import NoReturn
 
 import torch
 
-from sharpcheck.bridge.decoding import EventDecoder, read_sites
-from sharpcheck.bridge.runtime import Runtime
+from sharpcheck.bridge.decoding import EventDecoder, load_tensor_views, read_sites
+from sharpcheck.bridge.runtime import started
 from sharpcheck.options import Options
+from sharpcheck.replay import kernels
+from sharpcheck.replay.ambient import Ambient
 from sharpcheck.report.model import Devices, ProgramReport, Verdict
 from sharpcheck.worker.exchange import Exchange
 from sharpcheck.worker.job import Job
@@ -18,7 +21,7 @@ _FIRST_GPU_SEED = 0x5EED_0000
 def execute(job: Job, exchange: Exchange) -> NoReturn:
     built, options = job.built, job.options
     _seed_generators(options)
-    runtime = Runtime()
+    runtime = started()
     runtime.load(built.torchsharp, built.version, built.references)
     heading = ProgramReport(
         built.program,
@@ -33,15 +36,18 @@ def execute(job: Job, exchange: Exchange) -> NoReturn:
         from sharpcheck.ranks.joining import join
 
         observers.append(join(job.member, options, runtime, exchange, lambda problems: judge.abort(*problems)))
-    judge = Judge(heading, options, exchange, observers)
-
-    def listen(text: str) -> bool:
-        return judge.handle(decoder.decode(text))
-
+    native = load_tensor_views()
+    kernels.use(native)
+    ambient = Ambient()
+    if options.devices != "real":
+        native.read_gpus_in_place()
+        ambient.watch_all()
+    judge = Judge(heading, options, exchange, observers, ambient=ambient)
+    listener = native.listen_with(partial(judge.hear, decoder.decode)) if options.oracle else 0
     if not options.oracle:
         runtime.leave_breadcrumbs(*exchange.place_addresses())
     entry = None if job.entry is None else (job.entry.runner, job.entry.request)
-    runtime.run(built.folder, options.arguments, entry, listen if options.oracle else None, judge.end)
+    runtime.run(built.folder, options.arguments, entry, listener, judge.end)
     raise AssertionError("the program's end was not reported")
 
 

@@ -1,7 +1,8 @@
 """Imports torch once, and forks a new worker for each job. It runs no program itself, so every worker starts clean.
 
-A job comes as four descriptors: a socket, and the worker's three standard streams. The worker is ended when the other
-side closes that socket, on which it is told the worker's process id, and later its exit code.
+A job comes as its folder and four descriptors: a socket, and the worker's three standard streams. The worker is ended
+when the other side closes that socket, on which it is told the worker's process id, and later its exit code. One spare
+worker is kept with .NET started, for the next job that wants it.
 """
 
 import json
@@ -12,12 +13,14 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from sharpcheck.system import processes
 from sharpcheck.worker import child
+from sharpcheck.worker.forks import WITH_DOTNET
 
 _LONGEST_REQUEST = 1 << 16
 
@@ -26,6 +29,7 @@ class ForkServer:
     def __init__(self, requests: socket.socket, failure: Exception | None) -> None:
         self._requests, self._failure = requests, failure
         self._workers: dict[int, socket.socket] = {}
+        self._spare: tuple[int, socket.socket] | None = None
         self._stopping: set[int] = set()
         self._alarm, self._bell = socket.socketpair()
         self._bell.setblocking(False)
@@ -48,38 +52,69 @@ class ForkServer:
                     self._stopping.add(watched[source])
                     os.kill(watched[source], signal.SIGKILL)
             self._reap()
+        if self._spare is not None:
+            os.kill(self._spare[0], signal.SIGKILL)
+            os.waitpid(self._spare[0], 0)
 
     def _accept(self) -> bool:
         request, descriptors, _, _ = socket.recv_fds(self._requests, _LONGEST_REQUEST, 4)
         if not request:
             return False
-        line, streams = socket.socket(fileno=descriptors[0]), descriptors[1:]
-        pid = os.fork()
-        if pid == 0:
-            line.close()
-            self._become_worker(Path(os.fsdecode(request)), streams)
-        for stream in streams:
-            os.close(stream)
-        self._workers[pid] = line
-        _tell(line, pid)
+        with_dotnet, folder = request.startswith(WITH_DOTNET), request[1:]
+        if descriptors:
+            line, streams = socket.socket(fileno=descriptors[0]), descriptors[1:]
+            pid = self._hand_over(folder, streams, with_dotnet, [line.fileno(), *streams])
+            for stream in streams:
+                os.close(stream)
+            self._workers[pid] = line
+            _tell(line, pid)
+        if with_dotnet and self._spare is None and self._failure is None:
+            self._spare = self._fork(with_dotnet=True)
         return True
 
-    def _become_worker(self, folder: Path, streams: list[int]) -> NoReturn:
+    def _hand_over(self, folder: bytes, streams: list[int], with_dotnet: bool, strays: list[int]) -> int:
+        if with_dotnet and self._spare is not None:
+            (pid, inbox), self._spare = self._spare, None
+        else:
+            pid, inbox = self._fork(with_dotnet=False, strays=strays)
+        # A spare that has died shows as a worker that crashed before its program.
+        with inbox, suppress(ConnectionError):
+            socket.send_fds(inbox, [folder], streams)
+        return pid
+
+    def _fork(self, *, with_dotnet: bool, strays: Sequence[int] = ()) -> tuple[int, socket.socket]:
+        """A worker that waits for its job on the socket."""
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        if pid := os.fork():
+            theirs.close()
+            return pid, ours
         try:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for each in (self._requests, self._alarm, self._bell, *self._workers.values()):
+            spare = [self._spare[1]] if self._spare else []
+            for each in (ours, self._requests, self._alarm, self._bell, *spare, *self._workers.values()):
                 each.close()
-            for number, stream in enumerate(streams):
-                os.dup2(stream, number)
-                os.close(stream)
-            os.setsid()
-            processes.tie_to_parent()
-            # What its program leaves running then stays its own until it ends.
-            processes.adopt_orphans()
-            child.main(folder, self._failure)
+            for stray in strays:
+                os.close(stray)
+            self._become_worker(theirs, with_dotnet)
         finally:
             os._exit(70)
+
+    def _become_worker(self, inbox: socket.socket, with_dotnet: bool) -> NoReturn:
+        os.setsid()
+        processes.tie_to_parent()
+        # What its program leaves running then stays its own until it ends.
+        processes.adopt_orphans()
+        if with_dotnet:
+            child.start_dotnet()
+        with inbox:
+            folder, streams, _, _ = socket.recv_fds(inbox, _LONGEST_REQUEST, 3)
+        if not folder:
+            os._exit(0)
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+            os.close(stream)
+        child.main(Path(os.fsdecode(folder)), self._failure)
 
     def _reap(self) -> None:
         ended = []
@@ -88,7 +123,8 @@ class ForkServer:
             if found:
                 self._stopping.discard(pid)
                 ended.append((self._workers.pop(pid), os.waitstatus_to_exitcode(status)))
-        while ended and (orphans := [pid for pid in processes.children() if pid not in self._workers]):
+        own = {*self._workers, self._spare and self._spare[0]}
+        while ended and (orphans := [pid for pid in processes.children() if pid not in own]):
             for pid in orphans:
                 os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)

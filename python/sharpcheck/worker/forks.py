@@ -15,8 +15,24 @@ from sharpcheck.options import DeviceChoice
 from sharpcheck.system import processes
 
 _MOST_SERVERS = 4
-# Python and torch read these as they load, so a worker cannot take them on later.
-_READ_AT_LOAD = ("LD_", "OMP_", "MKL_", "KMP_", "ATEN_", "TORCH", "PYTORCH", "CUDA_", "PYTHON")
+WITH_DOTNET, WITHOUT_DOTNET = b"+", b"-"
+# Python, torch and .NET read these as they load, so a worker cannot take them on later.
+_READ_AT_LOAD = (
+    "LD_",
+    "OMP_",
+    "MKL_",
+    "KMP_",
+    "ATEN_",
+    "TORCH",
+    "PYTORCH",
+    "CUDA_",
+    "PYTHON",
+    "DOTNET_",
+    "COMPlus_",
+    "LANG",
+    "LC_",
+    "TZ",
+)
 
 
 class Worker:
@@ -89,18 +105,20 @@ _servers: dict[object, _Server] = {}
 
 
 def warm_up(devices: DeviceChoice) -> None:
-    """Let torch load while the program is being built."""
-    _server_for(devices)
+    """Let torch and .NET load while the program is being built."""
+    with _lock, suppress(ConnectionError):
+        _server_for(devices).requests.send(WITH_DOTNET)
 
 
-def fork(devices: DeviceChoice, folder: Path, streams: Sequence[int]) -> Worker:
+def fork(devices: DeviceChoice, folder: Path, streams: Sequence[int], *, with_dotnet: bool) -> Worker:
     """A worker for the job in `folder`, with these descriptors as its standard input, output and error."""
     ours, theirs = socket.socketpair()
     with _lock, theirs:
         server = _server_for(devices)
         # A server that has just died shows as a worker that never started.
         with suppress(ConnectionError):
-            socket.send_fds(server.requests, [os.fsencode(folder)], [theirs.fileno(), *streams])
+            request = (WITH_DOTNET if with_dotnet else WITHOUT_DOTNET) + os.fsencode(folder)
+            socket.send_fds(server.requests, [request], [theirs.fileno(), *streams])
     return Worker(ours, server.process)
 
 

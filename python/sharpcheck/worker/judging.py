@@ -3,7 +3,7 @@
 import os
 import threading
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NoReturn
@@ -43,14 +43,22 @@ class Judge:
 
     def handle(self, happened: Iterable[events.Event]) -> bool:
         """Returns whether it wants the call stack of these events."""
-        with self._busy, self._guarded():
-            for event in happened:
-                if self._is_past_last_step(event):
-                    self.end(events.Ending(0, None, stopped_after=self._lockstep.steps.done))
-                self._lockstep.handle(event)
-            if site := self._lockstep.last_site:
-                self._exchange.write_progress(site.file, site.line, site.column, self._log.seen, self._log.compared)
-            return self._log.wants_stack
+        return self.hear(_as_given, happened, None)
+
+    def hear[A, B](self, decode: Callable[[A, B], Iterable[events.Event]], source: A, modes: B) -> bool:
+        """The same, for events that are still to be decoded."""
+        lockstep, log = self._lockstep, self._log
+        with self._busy:
+            try:
+                for event in decode(source, modes):
+                    if self._options.steps is not None and self._is_past_last_step(event):
+                        self.end(events.Ending(0, None, stopped_after=lockstep.steps.done))
+                    lockstep.handle(event)
+            except Exception:
+                self._break()
+            if site := lockstep.last_site:
+                self._exchange.write_progress(site.file, site.line, site.column, log.seen, log.compared)
+            return log.wants_stack
 
     def end(self, ending: events.Ending) -> NoReturn:
         with self._busy, self._guarded():
@@ -80,14 +88,17 @@ class Judge:
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        """A fault of ours must reach neither the program nor the findings."""
         try:
             yield
         except Exception:
-            message = f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc().rstrip()}"
-            site = self._lockstep.last_site
-            problem = Problem(message, site.line, site.column, file=site.file) if site else Problem(message)
-            self._leave(verdict.with_problems(self._so_far(), Verdict.BROKEN, [problem]))
+            self._break()
+
+    def _break(self) -> NoReturn:
+        """A fault of ours must reach neither the program nor the findings."""
+        message = f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc().rstrip()}"
+        site = self._lockstep.last_site
+        problem = Problem(message, site.line, site.column, file=site.file) if site else Problem(message)
+        self._leave(verdict.with_problems(self._so_far(), Verdict.BROKEN, [problem]))
 
     def _describe(self, exception: events.Uncaught) -> Problem:
         message = f"the program threw {exception.type}: {without_native_stack(exception.message)}"
@@ -112,3 +123,7 @@ class Judge:
         """Without unloading .NET: its finalizers would wait for the GIL, while the unloading holds it."""
         self._exchange.write_report(report, final=True)
         os._exit(0)
+
+
+def _as_given(happened: Iterable[events.Event], _: None) -> Iterable[events.Event]:
+    return happened

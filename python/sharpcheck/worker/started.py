@@ -15,7 +15,7 @@ from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.system import processes
 from sharpcheck.worker import forks, verdict
 from sharpcheck.worker.exchange import Exchange
-from sharpcheck.worker.job import Task
+from sharpcheck.worker.job import Job, Task
 
 _GLANCE_SECONDS = 0.1
 
@@ -82,7 +82,7 @@ def start(task: Task, output: Destination) -> Iterator[Started]:
     with scratch.folder() as folder:
         exchange = Exchange(folder)
         exchange.write_job(task)
-        worker = forks.fork(task.options.devices, folder, output.streams)
+        worker = forks.fork(task.options.devices, folder, output.streams, with_dotnet=isinstance(task, Job))
         try:
             yield Started(task, exchange, worker)
         finally:

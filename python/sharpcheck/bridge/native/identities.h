@@ -15,6 +15,14 @@ class Identities {
  public:
   using Strong = c10::intrusive_ptr<T, Null>;
 
+  explicit Identities(int64_t first = 1) : last_(first - 1) {}
+
+  // 0 if it has no number yet.
+  int64_t find(const T* object) const {
+    const auto known = entries_.find(object);
+    return known == entries_.end() ? 0 : known->second.id;
+  }
+
   int64_t of(const Strong& object) {
     auto known = entries_.find(object.get());
     if (known == entries_.end()) {
@@ -53,7 +61,7 @@ class Identities {
   };
 
   std::unordered_map<const T*, Entry> entries_;
-  int64_t last_ = 0;
+  int64_t last_;
 };
 
 }  // namespace sharpcheck

@@ -1,115 +1,155 @@
-// Shows C# tensors to Python without a copy. Python gets aliases where it can: a tensor with a Python object
-// attached needs the GIL to be freed, and .NET frees tensors on its finalizer thread.
-#include <Python.h>
+// Shows C# tensors to Python without a copy. Python gets aliases where it can: a tensor with a Python object attached
+// needs the GIL to be freed, and .NET frees tensors on its finalizer thread.
+#include "tensor_views.h"
 
-#include <ATen/core/Tensor.h>
-#include <torch/csrc/autograd/variable.h>
-#include <torch/csrc/distributed/c10d/reducer_timer.hpp>
-
-#include <exception>
+#include <algorithm>
+#include <unordered_map>
+#include <vector>
 
 #include "identities.h"
-
-// From libtorch_python, whose header would bring in all of pybind11.
-__attribute__((visibility("default"))) PyObject* THPVariable_Wrap(const at::TensorBase& tensor);
 
 namespace sharpcheck {
 namespace {
 
+// Smaller ones, and vectors such as BatchNorm's statistics, which change with no new version, are always read.
+constexpr int64_t kFewestStampedElements = 4096;
+// The twin of a storage of this size is freed at the next call. Looking for the others visits all that are alive.
+constexpr size_t kLargeBytes = 1 << 17;
+constexpr size_t kFewestCallsBetweenSweeps = 16;
+constexpr size_t kTensorsSweptPerCall = 16;
+
+struct Shown {
+  int64_t id;
+  uint32_t version;
+  bool requires_grad, is_leaf, is_parameter;
+  at::Tensor alias;
+  Object grad, view;
+};
+
+struct State {
+  Identities<c10::TensorImpl, c10::UndefinedTensorImpl> tensors;
+  Identities<c10::StorageImpl> storages, large_storages{/*first=*/int64_t{1} << 48};
+  std::unordered_map<int64_t, Stamp> stamps;
+  // A call's return shows its arguments again, in the same order, and most have not changed.
+  std::vector<Shown> shown, shown_before;
+  size_t next_before = 0, calls_since_sweep = 0;
+  Object make_view, make_unaligned_view;
+};
+
 // Never destroyed: .NET threads may still free tensors while the process exits.
-auto& tensors = *new Identities<c10::TensorImpl, c10::UndefinedTensorImpl>;
-auto& storages = *new Identities<c10::StorageImpl>;
+State& views = *new State;
 
 bool keeps_grad(const at::Tensor& tensor) { return tensor.is_leaf() || tensor.retains_grad(); }
 
-// (id, storage id, alias, requires_grad, is_leaf, the same for its grad), or None for an undefined tensor.
-PyObject* describe(const at::Tensor& tensor, bool with_grad = true) {
-  if (!tensor.defined()) Py_RETURN_NONE;
-  const long long id = tensors.of(tensor.getIntrusivePtr());
-  const long long storage =
-      tensor.has_storage()
-          ? storages.of(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(tensor.storage().unsafeGetStorageImpl()))
-          : 0;
-  PyObject* grad = describe(with_grad && keeps_grad(tensor) ? tensor.grad() : at::Tensor(), false);
-  return Py_BuildValue("LLNNNN", id, storage, THPVariable_Wrap(tensor.variable_data()),
-                       PyBool_FromLong(tensor.requires_grad()), PyBool_FromLong(tensor.is_leaf()), grad);
+bool is_plain(const at::Tensor& tensor) {
+  return tensor.layout() == c10::kStrided && tensor.has_storage() && !tensor.is_nested() && !tensor.has_names();
 }
 
-template <class Items, class Convert>
-PyObject* to_list(const Items& items, Convert convert) {
-  PyObject* list = PyList_New(0);
-  for (const auto& item : items) {
-    PyObject* converted = list ? convert(item) : nullptr;
-    if (!converted || PyList_Append(list, converted) < 0) Py_CLEAR(list);
-    Py_XDECREF(converted);
+bool shows(const at::Tensor& alias, const at::Tensor& tensor) {
+  return is_plain(tensor) && is_plain(alias) && alias.is_alias_of(tensor) && alias.dtype() == tensor.dtype() &&
+         alias.storage_offset() == tensor.storage_offset() && alias.sizes() == tensor.sizes() &&
+         alias.strides() == tensor.strides();
+}
+
+int64_t storage_id(const at::Tensor& tensor) {
+  if (!tensor.has_storage()) return 0;
+  auto* storage = tensor.storage().unsafeGetStorageImpl();
+  // A storage can be resized, and must keep its number.
+  if (const auto known = views.storages.find(storage)) return known;
+  const bool is_large = storage->nbytes() >= kLargeBytes || views.large_storages.find(storage);
+  return (is_large ? views.large_storages : views.storages).of(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage));
+}
+
+const Shown* shown_before(int64_t id) {
+  constexpr size_t kLookAhead = 8;
+  const size_t end = std::min(views.shown_before.size(), views.next_before + kLookAhead);
+  for (size_t at = views.next_before; at < end; ++at) {
+    if (views.shown_before[at].id == id) {
+      views.next_before = at + 1;
+      return &views.shown_before[at];
+    }
+  }
+  return nullptr;
+}
+
+Object describe(const at::Tensor& tensor, bool is_parameter, bool with_grad) {
+  if (!tensor.defined()) return Object::none();
+  Object grad = with_grad && keeps_grad(tensor) ? describe(tensor.grad(), false, false) : Object::none();
+  const int64_t id = views.tensors.of(tensor.getIntrusivePtr());
+  const bool has_version = !tensor.is_inference();
+  const uint32_t version = has_version ? tensor._version() : 0;
+  const bool requires_grad = tensor.requires_grad(), is_leaf = tensor.is_leaf();
+  if (const Shown* old = shown_before(id); old && old->version == version && old->grad.get() == grad.get() &&
+      old->requires_grad == requires_grad && old->is_leaf == is_leaf && old->is_parameter == is_parameter &&
+      shows(old->alias, tensor)) {
+    return views.shown.emplace_back(*old).view;
+  }
+  if (has_version && is_plain(tensor) && tensor.dim() > 1 && tensor.numel() >= kFewestStampedElements) {
+    if (Stamp& stamp = views.stamps[id]; stamp.version != version) (stamp = Stamp{}).version = version;
+  } else if (!views.stamps.empty()) {
+    views.stamps.erase(id);
+  }
+  at::Tensor alias = tensor.variable_data();
+  // A tensor over a C# array is aligned to 8 bytes only, and would crash the kernels that compare it.
+  const bool is_unaligned = alias.scalar_type() == c10::kComplexDouble && alias.layout() == c10::kStrided &&
+                            reinterpret_cast<uintptr_t>(alias.const_data_ptr()) % alias.element_size();
+  Object made = (is_unaligned ? views.make_unaligned_view : views.make_view)(
+      {Object::integer(id).get(), Object::integer(storage_id(tensor)).get(), wrap(alias).get(),
+       Object::flag(requires_grad).get(), Object::flag(is_leaf).get(), grad.get(), Object::flag(is_parameter).get()});
+  if (!is_unaligned) {
+    views.shown.push_back({id, version, requires_grad, is_leaf, is_parameter, std::move(alias), std::move(grad), made});
+  }
+  return made;
+}
+
+Object list_of(const std::vector<int64_t>& numbers) {
+  Object list(PyList_New(0));
+  for (const int64_t number : numbers) check(PyList_Append(list.get(), Object::integer(number).get()));
+  return list;
+}
+
+}  // namespace
+
+Stamp* stamp_of(int64_t id) {
+  const auto found = views.stamps.find(id);
+  return found == views.stamps.end() ? nullptr : &found->second;
+}
+
+Object view_of(const at::Tensor& tensor, bool is_parameter) { return describe(tensor, is_parameter, true); }
+
+void begin_event() {
+  views.shown_before.swap(views.shown);
+  views.shown.clear();
+  views.next_before = 0;
+}
+
+Object describe_with(Arguments arguments) {
+  views.make_view = Object::borrowed(arguments[0]);
+  views.make_unaligned_view = Object::borrowed(arguments[1]);
+  return Object::none();
+}
+
+Object view(Arguments arguments) { return view_of(at_address<const at::Tensor>(arguments[0]), false); }
+
+Object leaves(Arguments) {
+  Object list(PyList_New(0));
+  for (auto& impl : views.tensors.alive()) {
+    const at::Tensor tensor(std::move(impl));
+    if (tensor.requires_grad() && keeps_grad(tensor)) check(PyList_Append(list.get(), view_of(tensor, false).get()));
   }
   return list;
 }
 
-const at::Tensor& tensor_at(PyObject* handle) {
-  const auto* tensor = static_cast<const at::Tensor*>(PyLong_AsVoidPtr(handle));
-  TORCH_CHECK(tensor, "not a tensor handle");
-  return *tensor;
+Object take_freed(Arguments) {
+  views.shown_before.clear();
+  std::vector<int64_t> storages = views.large_storages.take_freed();
+  const size_t interval = std::max(kFewestCallsBetweenSweeps, views.tensors.size() / kTensorsSweptPerCall);
+  if (storages.empty() && ++views.calls_since_sweep < interval) return Object::none();
+  views.calls_since_sweep = 0;
+  const std::vector<int64_t> tensors = views.tensors.take_freed(), small = views.storages.take_freed();
+  for (const int64_t id : tensors) views.stamps.erase(id);
+  storages.insert(storages.end(), small.begin(), small.end());
+  return Object(PyTuple_Pack(2, list_of(tensors).get(), list_of(storages).get()));
 }
 
-PyObject* view(PyObject* handle) { return describe(tensor_at(handle)); }
-
-PyObject* original(PyObject* handle) { return THPVariable_Wrap(tensor_at(handle)); }
-
-PyObject* reroute(PyObject* pair) {
-  auto* successor = static_cast<c10::TensorImpl*>(PyLong_AsVoidPtr(PyTuple_GetItem(pair, 1)));
-  const at::Tensor through(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(successor));
-  namespace autograd = torch::autograd::impl;
-  autograd::set_gradient_edge(tensor_at(PyTuple_GetItem(pair, 0)), autograd::gradient_edge(through));
-  Py_RETURN_NONE;
-}
-
-PyObject* time_on_host(PyObject*) {
-  auto* timers = c10d::TimerRegistry();
-  const auto on_host = [timers](c10::Device) { return timers->Create(c10::kCPU, c10::Device(c10::kCPU)); };
-  timers->Register(c10::kCUDA, on_host, c10::REGISTRY_PREFERRED);
-  Py_RETURN_NONE;
-}
-
-PyObject* leaves(PyObject*) {
-  std::vector<at::Tensor> found;
-  for (auto& impl : tensors.alive()) {
-    at::Tensor tensor(std::move(impl));
-    if (tensor.requires_grad() && keeps_grad(tensor)) found.push_back(std::move(tensor));
-  }
-  return to_list(found, [](const at::Tensor& tensor) { return describe(tensor); });
-}
-
-PyObject* take_freed(PyObject*) {
-  return Py_BuildValue("NN", to_list(tensors.take_freed(), PyLong_FromLongLong),
-                       to_list(storages.take_freed(), PyLong_FromLongLong));
-}
-
-PyObject* tracked(PyObject*) { return PyLong_FromSize_t(tensors.size()); }
-
-template <PyObject* (*function)(PyObject*)>
-PyObject* guarded(PyObject*, PyObject* argument) {
-  try {
-    return function(argument);
-  } catch (const std::exception& error) {
-    return PyErr_Format(PyExc_RuntimeError, "%s", error.what());
-  }
-}
-
-PyMethodDef methods[] = {
-    {"view", guarded<view>, METH_O, "Describe the tensor behind a TorchSharp handle."},
-    {"original", guarded<original>, METH_O, "The very tensor behind a handle, with its place in autograd."},
-    {"reroute", guarded<reroute>, METH_O, "Send the grad of (a handle) through the node of (a tensor's _cdata)."},
-    {"time_on_host", guarded<time_on_host>, METH_NOARGS, "Keep DistributedDataParallel from timing with CUDA events."},
-    {"leaves", guarded<leaves>, METH_NOARGS, "Describe every live tensor, seen before, that backward gives a grad."},
-    {"take_freed", guarded<take_freed>, METH_NOARGS, "The ids of the tensors and the storages freed since last asked."},
-    {"tracked", guarded<tracked>, METH_NOARGS, "How many tensors take_freed has to look at."},
-    {nullptr, nullptr, 0, nullptr},
-};
-
-PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tensor_views", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};
-
-}  // namespace
 }  // namespace sharpcheck
-
-PyMODINIT_FUNC PyInit_tensor_views() { return PyModule_Create(&sharpcheck::definition); }

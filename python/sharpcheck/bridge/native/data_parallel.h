@@ -1,0 +1,11 @@
+#pragma once
+
+#include "python.h"
+
+namespace sharpcheck {
+
+Object original(Arguments arguments);
+Object reroute(Arguments arguments);
+Object time_on_host(Arguments);
+
+}  // namespace sharpcheck

@@ -1,0 +1,116 @@
+"""The short way through for most calls: an op on tensors and numbers, after which both sides are the same bit for bit.
+
+It decides nothing else. At the least doubt the call, with the twin's call that has been made, goes on to a CallCheck.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.checks.observer import Observer
+from sharpcheck.checks.streams import Streams
+from sharpcheck.checks.tensors import is_settled
+from sharpcheck.events import TensorView
+from sharpcheck.replay import kernels
+from sharpcheck.replay.ambient import Ambient
+from sharpcheck.replay.coroutine import Finished
+from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.invocation import Invocation
+from sharpcheck.replay.mapping import TABLE, Rule
+from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.twin_call import TwinCall
+from sharpcheck.replay.twins import PLAIN_TYPES, Twins
+
+_WITHOUT_TENSORS = PLAIN_TYPES | {events.Choice, events.Numbers}
+_is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
+
+
+class PlainCalls:
+    def __init__(self, twins: Twins, ambient: Ambient, streams: Streams, observers: Sequence[Observer]) -> None:
+        self._twins, self._ambient, self._streams = twins, ambient, streams
+        self._observers = observers
+        self._rules: dict[events.Site, Rule | None] = {}
+
+    def start(self, call: events.Call) -> TwinCall | None:
+        """None if the call is not of this kind."""
+        site = call.site
+        rule = self._rules[site] if site in self._rules else self._rules.setdefault(site, _rule_for(site))
+        views: list[TensorView] = []
+        if rule is None or not _gather(call.arguments, views):
+            return None
+        known = self._twins.tensors
+        for view in views:
+            if view.id not in known:
+                return None
+        for observer in self._observers:
+            if not observer.can_miss(site, views):
+                return None
+        try:
+            invocation = Invocation(call, self._twins, self._ambient)
+        except Unmapped:
+            return None
+        self._ambient.watch_for(invocation)
+        return TwinCall(rule, invocation, is_inline=True)
+
+    def settle(self, twin_call: TwinCall, event: events.Return) -> bool:
+        """Whether the call agrees, and has been dealt with. If not, nothing has been changed."""
+        state, twins = twin_call.state, self._twins
+        if type(state) is not Finished or event.error or twin_call.invocation.different_defaults:
+            return False
+        views: list[TensorView] = []
+        if not _gather(event.arguments, views) or not self._streams.are_in_step(twin_call):
+            return False
+        for view in views:
+            twin = twins.tensors.get(view.id)
+            if twin is None or notes_of(twin).standing or not is_settled(view, twin, twins):
+                return False
+        result = event.result
+        if type(result) is TensorView:
+            return self._settle_tensor(result, state.result, views, twin_call.invocation.site)
+        if type(result) is events.Numbers:
+            return type(state.result) in (torch.Size, tuple) and result.data.tolist() == list(state.result)
+        return type(result) is type(state.result) and type(result) in PLAIN_TYPES and result == state.result
+
+    def _settle_tensor(self, result: TensorView, twin: Any, given: list[TensorView], site: events.Site) -> bool:
+        known = self._twins.tensors
+        if result.id in known:
+            return known[result.id] is twin and any(view.id == result.id for view in given)
+        if result.is_parameter or not isinstance(twin, torch.Tensor):
+            return False
+        if not kernels.current.agrees(result.id, result.data, result.requires_grad, twin):
+            return False
+        neighbour, device = None, twin.device
+        for view in given:
+            source = known[view.id]
+            if (view.storage == result.storage) != _is_alias_of(twin, source):
+                return False
+            if neighbour is None and source.device == device:
+                neighbour = source
+        known[result.id] = twin
+        notes = notes_of(twin)
+        if notes.placed_at is None:
+            notes.placed_at = (None if neighbour is None else notes_of(neighbour).placed_at) or site
+        return True
+
+
+def _rule_for(site: events.Site) -> Rule | None:
+    if site.receiver_type or site.saved or site.zero_is_dtype or site.kind not in ("static", "virtual", "direct"):
+        return None
+    try:
+        rule = TABLE.find(site, None, None)
+    except Unmapped:
+        return None
+    return rule if rule.is_plain and site.type.startswith("TorchSharp.") else None
+
+
+def _gather(values: list[events.Value], views: list[TensorView]) -> bool:
+    """Adds the tensors to `views`. False if there is anything but tensors and plain values."""
+    for value in values:
+        kind = type(value)
+        if kind is TensorView:
+            views.append(value)
+        elif kind not in _WITHOUT_TENSORS and not (kind is list and _gather(value, views)):
+            return False
+    return True
