@@ -53,7 +53,7 @@ internal static class SourceNames
             InvocationExpressionSyntax { Expression: SimpleNameSyntax name } => [At(name.GetLocation(), name.Identifier.ValueText)],
             InvocationExpressionSyntax { Expression: MemberAccessExpressionSyntax member } =>
                 [At(member.Name.GetLocation(), member.Name.Identifier.ValueText), .. NewObject(member.Expression)],
-            BinaryExpressionSyntax binary => [At(binary.OperatorToken.GetLocation(), "operator")],
+            BinaryExpressionSyntax binary => [At(binary.OperatorToken.GetLocation(), binary.OperatorToken.Text)],
             BaseObjectCreationExpressionSyntax => [At(value.GetLocation(), ".ctor")],
             MemberAccessExpressionSyntax member => [new(line, null, $"get_{member.Name.Identifier.ValueText}", names)],
             ElementAccessExpressionSyntax => [new(line, null, "get_TensorItems", names)],

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from sharpcheck.program import compiler
+from sharpcheck.repro.script import BINARY_OPERATORS
 
 _NOT_CSHARP = (".fs", ".fsx", ".vb")
 
@@ -21,7 +22,7 @@ class SourceNames:
 
     def of(self, file: str, line: int, column: int, member: str) -> list[str | None]:
         """One name, or one for each part of a tuple."""
-        found = self._names.get((file, line, "operator" if member.startswith("op_") else member), ())
+        found = self._names.get((file, line, BINARY_OPERATORS.get(member, member)), ())
         return next((names for at, names in found if at in (None, column)), [])
 
     def dispose_scope(self, file: str, line: int) -> int | None:

@@ -15,14 +15,14 @@ from sharpcheck.repro.model import Reproduction
 from sharpcheck.repro.printing import csharp, python
 from sharpcheck.repro.script import Script, gpus_in
 from sharpcheck.repro.shrinking import search
-from sharpcheck.repro.shrinking.reductions import openings
+from sharpcheck.repro.shrinking.reductions import openings, whole_slice
 from sharpcheck.repro.shrinking.slicing import sliced
 from sharpcheck.repro.shrinking.trials import Trials
 from sharpcheck.repro.sightings import Goal, Probe, Sighting
 from sharpcheck.repro.workshop import Workshop
 
 _MOST_PASSES = 3
-_SHORT = 12
+_SHORT = 16
 
 
 def reproduce(
@@ -104,8 +104,9 @@ class _Attempt:
     def _recordings(self) -> Iterator[_Recording]:
         """Of ever larger programs, in case the smallest does not bear running on its own."""
         trials = Trials(self._shop, self._goal)
-        first = search.first_survivor(openings(self._target), trials)
-        if first is None:
+        full = whole_slice(self._target)
+        first = full and search.first_survivor(openings(self._target, full), full, trials)
+        if not first:
             raise ReproductionError(
                 "TorchSharp's calls alone do not give it. It may depend on the program's own overrides, hooks, threads "
                 "or data." + (f" One attempt did not compile: {trials.complaint}" if trials.complaint else "")
@@ -118,7 +119,7 @@ class _Attempt:
                 break
             recordings.append(recording)
             script = sliced(recording.sighting.script) or smaller
-            if len(script) < _SHORT and not any(step.name == "Sequential" for step in first):
+            if len(script) < _SHORT and not any(step.place[3].startswith("layer ") for step in smaller):
                 break
         yield from reversed(recordings)
         if recording := self._record(first):

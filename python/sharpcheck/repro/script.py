@@ -164,7 +164,7 @@ class Step:
     has_effect: bool = False
     draws: bool = False
     is_pinned: bool = False
-    """It stays for the numbers that it draws, though nothing uses them."""
+    """It stays though nothing uses it: for the numbers that it draws, or because the finding is about it."""
     follows: object = None
     """The key of a step without which it makes no sense, such as the save before a load."""
     blocks: tuple[str, ...] = ()

@@ -93,8 +93,9 @@ class Goal:
     @staticmethod
     def of(target: Sighting, sightings: list[Sighting]) -> "Goal":
         earlier = list(itertools.takewhile(lambda each: each is not target, sightings))
-        causes = (each for each in earlier if each.line == target.cause_line and each.symptom.gist != UNSEEDED)
-        cause = next((each.symptom.kind for each in causes), None)
+        kinds = (each.symptom.kind for each in earlier if each.line == target.cause_line)
+        # These two are seen only if some call happens to show them first.
+        cause = next((kind for kind in kinds if kind[0] not in (Code.REGISTRATION, Code.RANDOM_STREAM)), None)
         return Goal(target.symptom, frozenset(each.symptom.kind for each in earlier), cause)
 
     def find(self, sightings: list[Sighting]) -> Sighting | None:

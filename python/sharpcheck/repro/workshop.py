@@ -1,6 +1,7 @@
 """Builds and runs the programs that a reproduction is made from, each in a folder of its own."""
 
 import importlib
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -40,7 +41,7 @@ class Workshop:
         )
 
     def witness(self, source: str) -> tuple[ProgramReport, list[Sighting]]:
-        return self._run(source, self.options, lambda _, path: partial(_in_worker, "symptoms", "Witness", path))
+        return self._run(source, self.options, lambda _, path: partial(_in_worker, True, "symptoms", "Witness", path))
 
     def record(self, source: str) -> tuple[ProgramReport, list[Sighting]]:
         return self._run(source, self.options, partial(_recorder, True))
@@ -79,9 +80,12 @@ def _sound(report: ProgramReport) -> ProgramReport:
 
 
 def _recorder(is_last: bool, program: Built, path: Path) -> Callable[[], Any]:
-    return partial(_in_worker, "recorder", "Recorder", path, SourceNames(program.sources), is_last)
+    return partial(_in_worker, is_last, "recorder", "Recorder", path, SourceNames(program.sources), is_last)
 
 
-def _in_worker(module: str, observer: str, *arguments: object) -> Any:
+def _in_worker(is_trial: bool, module: str, observer: str, *arguments: object) -> Any:
     """The observers import torch, which this process must not."""
+    if is_trial:
+        # libtorch's warnings about a program that the user has never seen would only puzzle.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     return getattr(importlib.import_module(f"sharpcheck.repro.recording.{module}"), observer)(*arguments)

@@ -40,13 +40,20 @@ def _folded(script: Script, this: Variable, implicit_buffers: bool) -> Script:
     fields: dict[str, list[Variable]] = defaultdict(list)
     for _, step in assigned:
         fields[step.name].append(step.arguments[0].value)
-    kept_in = {step.arguments[0].value: step.name for at, step in assigned if at <= end}
-    kept_in = {value: name for value, name in kept_in.items() if fields[name][-1] is value}
-
     users: dict[Variable, list[int]] = defaultdict(list)
     for at, step in enumerate(script):
         for operand in step.operands:
             users[operand].append(at)
+    # The values that a field holds for as long as they are used.
+    kept_in = {
+        step.arguments[0].value: step.name
+        for at, step in assigned
+        if at <= end
+        and not any(
+            at < later < users[step.arguments[0].value][-1] for later, other in assigned if other.name == step.name
+        )
+    }
+
     inside = set(members)
     for at in reversed(range(end)):
         uses = [(result, user) for result in script[at].results for user in users[result]]

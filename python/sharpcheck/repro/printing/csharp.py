@@ -155,8 +155,9 @@ class _Printer:
             case list():
                 element = literals.element_of(kind)
                 items = ", ".join(self._value(item, element) for item in value)
-                is_uniform = all(isinstance(each, Variable) and each.type == value[0].type for each in value)
-                is_plain = value and is_uniform and value[0].type not in self._own and element != "TensorIndex"
+                # A site does not say which optimizer's ParamGroup it takes.
+                is_plain = value and (element == "ParamGroup" or all(_has_type(each, element) for each in value))
+                is_plain = is_plain and element not in self._own
                 return f"new{'' if is_plain else ' ' + self._type_name(element)}[] {{ {items} }}"
             case dict():
                 entries = ", ".join(f"[{json.dumps(key)}] = {self._value(item, '')}" for key, item in value.items())
@@ -222,6 +223,10 @@ class _Declarations:
         if set(targets) <= {*new, "_"}:
             return f"var ({', '.join(targets)}) = "
         return f"({', '.join('var ' * (name in new) + name for name in targets)}) = "
+
+
+def _has_type(value: Value, kind: str) -> bool:
+    return isinstance(value, Variable) and value.type == kind
 
 
 def _lines_in(nodes: list[Node]) -> list[Line]:

@@ -125,7 +125,9 @@ class Bindings:
         """A layer's tensors and an optimizer's groups can be reached through their owner."""
         for view in events.views_in(value):
             if isinstance(view, events.ModuleView):
-                self._learn_module(view, None, "")
+                for tensor, way in self.ways_into(view):
+                    if not self.knows(tensor):
+                        self._set(key_of(tensor), partial(way, facts_of(tensor)))
             elif isinstance(view, events.OptimizerView) and (optimizer := self.variable(view)):
                 for index, group in enumerate(view.groups):
                     self._offer(group.id, partial(self.group, optimizer, index))
@@ -180,27 +182,27 @@ class Bindings:
         self.steps.append(Step(Kind.PHRASE, "", "get_group", results=(result,), csharp=csharp, python=python))
         return result
 
-    def part(self, owner: Variable, kind: str, name: str, facts: TensorFacts | None, is_property: bool) -> Variable:
+    def _part(self, owner: Variable, kind: str, name: str, is_property: bool, facts: TensorFacts | None) -> Variable:
         result = Variable(kind, None, name.rpartition(".")[2], facts)
         if is_property:
             return self._read(owner, f"get_{name}", [], result, f"«0».{name}")
         getter = "get_parameter" if kind == "Parameter" else "get_buffer"
         return self._read(owner, getter, [Argument("name", "String", name)], result, attribute(getter, name))
 
-    def _learn_module(self, view: events.ModuleView, owner: Variable | None, path: str) -> None:
+    def ways_into(
+        self, view: events.ModuleView, owner: Variable | None = None, path: str = ""
+    ) -> Iterator[tuple[events.TensorView, Callable[[TensorFacts | None], Variable]]]:
+        """Each tensor of a module's tree, and how to get it from the nearest module that has a variable."""
         if (own := self.variable(view)) is not None:
             owner, path = own, ""
         for kind, tensors in (("Parameter", view.parameters), ("Tensor", view.buffers)):
             for name, tensor in tensors.items():
-                if owner and isinstance(tensor, events.TensorView) and not self.knows(tensor):
+                if owner and isinstance(tensor, events.TensorView):
                     is_usual = not view.own and name in _PROPERTIES and view.type.startswith(_WITH_PROPERTIES)
-                    is_property = not path and (is_usual or name in view.fields)
-                    self._set(
-                        key_of(tensor), partial(self.part, owner, kind, path + name, facts_of(tensor), is_property)
-                    )
+                    yield tensor, partial(self._part, owner, kind, path + name, is_usual and not path)
         for name, child in (view.children | view.fields).items():
             if isinstance(child, events.ModuleView):
-                self._learn_module(child, owner, f"{path}{name}.")
+                yield from self.ways_into(child, owner, f"{path}{name}.")
 
     def _read(self, owner: Variable, name: str, arguments: list[Argument], result: Variable, python: str) -> Variable:
         phrase, place = Phrase(python, (owner,)), (*self.place[:3], f"{name} {python}")

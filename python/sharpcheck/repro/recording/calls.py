@@ -35,6 +35,7 @@ class OpenCall:
     """The input of the next of them."""
     entered: events.Enter | None = None
     callbacks: int = 0
+    parted_early: bool = False
 
     @property
     def effect(self) -> Effect:
@@ -57,11 +58,29 @@ def begun(call: events.Call, bindings: Bindings, function: Callable[[events.Call
             value = function(raw[at])
         else:
             value = bindings.value(raw[at], at in site.saved)
-        arguments.append(Argument(parameter.name, parameter.type, value, parameter.optional))
+        by_name = parameter.optional and not isinstance(raw[at], events.Callback)
+        arguments.append(Argument(parameter.name, _type_of(parameter, site), value, by_name))
+    if "DataLoader" in site.member and site.name in ("DataLoader", ".ctor"):
+        # Otherwise a batch dies as soon as `First()` has returned it.
+        arguments = [each for each in arguments if each.name != "disposeBatch"]
+        arguments.append(Argument("disposeBatch", "Boolean", False, optional=True))
     if site.zero_is_dtype:
         arguments[-1] = Argument("dim", "Int32", 0)
     owner = site.type.removeprefix("TorchSharp.")
     return Step(_KINDS[site.kind], owner, site.name, receiver, tuple(arguments), place=bindings.place)
+
+
+def _type_of(parameter: events.Parameter, site: events.Site) -> str:
+    """A site does not have the type arguments of an array's elements. In TorchSharp those are modules."""
+    name, _, arity = parameter.type.removesuffix("[]").partition("`")
+    if not arity:
+        return parameter.type
+    if name != "ValueTuple":
+        return f"{name}<{','.join(['Tensor'] * int(arity))}>[]"
+    held = site.returns.partition("<")[2][:-1] or (
+        "Parameter" if "Parameter" in site.member else "Module<Tensor,Tensor>"
+    )
+    return f"ValueTuple<String,{held}>[]"
 
 
 def _is_left_out(parameter: events.Parameter, value: events.Value) -> bool:

@@ -60,7 +60,6 @@ _form("torch torch.random", "manual_seed", "torch.manual_seed({0})")
 _form("torch", "set_default_dtype set_default_device", "torch.{name}({0})")
 _form("torch", "get_default_device", "torch.{name}()")
 _form("torch.nn", "ParameterList ModuleList", "nn.{name}({all})")
-_form("torch.utils.data", "TensorDataset", "torch.utils.data.TensorDataset(*{0})")
 _form("Tensor", "ToScalar", "{self}.item()")
 _form("Tensor", "get_device_type", "{self}.device.type")
 _form("list", "append Add", "{self}.append({0})")
@@ -72,7 +71,7 @@ _form("list dict", "set_Item", "{self}[{0}] = {1}")
 _form("list dict", "get_Count", "len({self})")
 _form("dict", "Clear clear", "{self}.clear()")
 _form("Module", "train", "{self}.train({all})")
-_form("Optimizer", "state_dict", "{self}.state_dict()")
+_form("Optimizer", "state_dict step", "{self}.{name}({all})")
 _form("Optimizer", "get_ParamGroups", "{self}.param_groups")
 _form("Modules.DataLoader", "collate", "next(iter({self}))")
 
@@ -221,6 +220,11 @@ def _option(call: Invocation, say: Speech, step: Step) -> str:
     verb, _, name = call.site.name.partition("_")
     group = say(call.receiver) + ("" if isinstance(call.receiver, dict) else ".param_groups[0]")
     return f"{group}[{options.key_of(name)!a}]" + (f" = {say(call.values[0])}" if verb == "set" else "")
+
+
+@_idiom("torch.utils.data", "TensorDataset")
+def _dataset(call: Invocation, say: Speech, step: Step) -> str:
+    return f"torch.utils.data.TensorDataset({say.listed(call['tensors'])})"
 
 
 @_idiom("torch.utils.data", "DataLoader")

@@ -39,11 +39,14 @@ class Scene:
         """The likeliest first."""
         found, steps = [], self.bindings.steps
         for mismatch in sorted(mismatches, key=lambda each: each.values is None)[:_MOST_PROBES]:
-            scene = replace(self)
+            scene = replace(self, script=(*self.script[:-1], replace(self.script[-1], is_pinned=True)))
             self.bindings.steps = added = []
             self.bindings.open_scope()
             with suppress(Unwritable):
                 reading = scene._reading(mismatch)
+                # It was found at a callback, and from there on the twin went by TorchSharp's values.
+                if self.call.parted_early:
+                    reading = replace(reading, expected=None)
                 found.append(
                     Probe((*scene.script, *added, reading.step()), reading.label, reading.expected, reading.rounding)
                 )
@@ -94,7 +97,7 @@ class Scene:
             twin = self._twin_result()
             listed = 'string.Join(", ", «0».ToArray())'
             return Reading("result", listed, "list(«0»)", (self._result(),), str(list(twin)))
-        elif index and isinstance(value, events.Listing):
+        elif index and (isinstance(value, events.Listing) or not any(events.views_in(value))):
             at = int(index)
             return Reading("result", f"«0».ElementAt({at})", f"«0»[{at}]", (self._result(),), mismatch.pytorch, 1e-8)
         elif index and isinstance(value, list | dict) and "][" not in index:
@@ -129,22 +132,23 @@ class Scene:
         site = self.call.event.site
         names = ["this"] * site.has_receiver + [parameter.name for parameter in site.parameters]
         named = dict(zip(names, self.event.arguments, strict=True)).get(mismatch.subject.removesuffix(".grad"))
+        if isinstance(named, events.TensorView):
+            return self.bindings.value(named), named
+
+        def is_meant(view: events.Value) -> bool:
+            return isinstance(view, events.TensorView) and self.twins.tensors.get(view.id) is mismatch.twin
+
         candidates: list[events.Value] = []
-        for view in self._views():
-            if isinstance(view, events.ModuleView):
-                candidates += [*view.parameters.values(), *view.buffers.values(), *view.fields.values()]
-            elif isinstance(view, events.OptimizerView):
-                candidates += [parameter for parameter, _ in view.held]
-            else:
-                candidates.append(view)
-        tensors = [each for each in (*candidates, *self.event.leaves) if isinstance(each, events.TensorView)]
-        paired = (
-            view for view in tensors if self.twins.tensors.get(view.id) is mismatch.twin and self.bindings.knows(view)
-        )
-        found = next(paired, named)
-        if not isinstance(found, events.TensorView):
-            raise Unwritable("the tensor cannot be reached")
-        return self.bindings.value(found), found
+        for view in events.views_in([self.event.arguments, self.event.result]):
+            # A move gives a module other tensors, so it is asked for the one that it has now.
+            for tensor, way in self.bindings.ways_into(view) if isinstance(view, events.ModuleView) else ():
+                if is_meant(tensor):
+                    return way(None), tensor
+            candidates += [each for each, _ in view.held] if isinstance(view, events.OptimizerView) else [view]
+        for view in (*candidates, *self.event.leaves):
+            if is_meant(view) and self.bindings.knows(view):
+                return self.bindings.value(view), view
+        raise Unwritable("the tensor cannot be reached")
 
     def _module_with(self, twin: object) -> Variable:
         for view in self._views():
@@ -220,6 +224,8 @@ class Scene:
         group = f"«0».ParamGroups.{f'ElementAt({index})' if index else 'First()'}"
         if name == "lr":
             csharp = "«0».LearningRate" if view.type == "LBFGS" else f"{group}.LearningRate"
+        elif name == "momentum":
+            csharp = f"((torch.optim.IMomentum){group}).Momentum"
         else:
             csharp = f"(({view.type}.Options)«0».state_dict().Options[{index}]).{name}"
         pair = next(((key, halves.index(name)) for key, halves in options.PAIRS.items() if name in halves), None)

@@ -30,7 +30,7 @@ class Eavesdropper(TorchFunctionMode):
         self.heard: list[Made] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        if _getframe(1).f_code.co_filename.startswith(_MAPPING) and func.__name__ != "__get__":
+        if _getframe(1).f_code.co_filename.startswith(_MAPPING) and func.__name__ not in ("__get__", "__set__"):
             self.heard.append((func, args, kwargs or {}))
         return func(*args, **(kwargs or {}))
 

@@ -74,6 +74,7 @@ class Recorder(Observer):
             self._move_to(call)
             self._waiting.setdefault(event.call, []).extend(self._news)
             if isinstance(event, events.Enter):
+                call.parted_early |= bool(self._news)
                 self._enter(call, event)
             elif isinstance(event, events.Exit):
                 self._exit(call, event)

@@ -29,7 +29,7 @@ from sharpcheck.repro.sightings import Sighting
 _SMALL = 3
 _NOT_SIZES = re.compile(r"seed|kernel|stride|pad|dilation|groups|heads|^dim$|axis|index|key|^(raw|data)Array$|^scalar$")
 # Without its rate, an optimizer's steps would be too small to read.
-_ALWAYS_KEPT = ("lr", "learningRate")
+_ALWAYS_KEPT = ("lr", "learningRate", "disposeBatch")
 
 
 @dataclass(frozen=True)
@@ -53,25 +53,21 @@ def cost(script: Script) -> tuple[int, ...]:
     return weight, len(gpus), len(values), sum(gpus), sum(len(step.blocks) for step in steps), sum(_sizes(steps))
 
 
-def openings(sighting: Sighting) -> Iterator[Script]:
+def whole_slice(sighting: Sighting) -> Script | None:
+    return sliced(_outside_dispose_scopes(sighting.script))
+
+
+def openings(sighting: Sighting, full: Script) -> Iterator[Script]:
     """The scripts to begin with, from the boldest guess to all that the program did."""
-    whole = sighting.script
-    plain = _each(whole, lambda step: [replace(step, blocks=tuple(_modes(step)))])
-    if (full := sliced(plain)) is None:
-        return
     alone = _without(full, frozenset(step.place for step in full if _is_optional(step)))
     made_up = _made_up(full, frozenset(step.place for step in full if set(step.results) & set(full[-1].operands)))
-    guesses: list[Sequence[Step]] = [
-        alone,
-        _last_rounds(made_up, 1),
-        _last_rounds(full, 1),
-        _last_rounds(full, 2),
-        full,
-    ]
-    if sighting.inputs:
-        guesses += [_spelled_out(alone, sighting), _spelled_out(full, sighting)]
-    guesses += [[replace(step, is_pinned=step.draws) for step in plain], whole]
-    yield from filter(None, map(sliced, guesses))
+    yield from filter(
+        None, map(sliced, [alone, _last_rounds(made_up, 1), _last_rounds(full, 1), _last_rounds(full, 2)])
+    )
+    yield full
+    guesses = [_spelled_out(alone, sighting), _spelled_out(full, sighting)] if sighting.inputs else []
+    guesses.append([replace(step, is_pinned=step.draws) for step in _outside_dispose_scopes(sighting.script)])
+    yield from filter(None, map(sliced, [*guesses, sighting.script]))
 
 
 def reductions(script: Script) -> Iterator[Reduction]:
@@ -106,9 +102,7 @@ def reductions(script: Script) -> Iterator[Reduction]:
     for step in (script[-1], *latest_first):
         for argument in step.arguments:
             if argument.optional and argument.name not in _ALWAYS_KEPT:
-                yield Reduction(_with_argument, (step.place, argument.name, None))
-            if argument.name == "max_iter":
-                yield Reduction(_with_argument, (step.place, argument.name, 1))
+                yield Reduction(_without_argument, (step.place, argument.name))
             if isinstance(argument.value, list) and len(argument.value) > 1 and any(variables_in(argument.value)):
                 yield from (
                     Reduction(_without_item, (step.place, argument.name, at)) for at in range(len(argument.value))
@@ -138,8 +132,11 @@ def _before_last(script: Sequence[Step], change: Callable[[Step], Sequence[Step]
     return _each(script, lambda step: [step] if step.key is script[-1].key else change(step))
 
 
-def _modes(step: Step) -> list[str]:
-    return [block for block in step.blocks if not block.startswith(DISPOSE_SCOPE)]
+def _outside_dispose_scopes(script: Script) -> list[Step]:
+    def change(step: Step) -> list[Step]:
+        return [replace(step, blocks=tuple(each for each in step.blocks if not each.startswith(DISPOSE_SCOPE)))]
+
+    return _each(script, change)
 
 
 def _may_go(step: Step) -> bool:
@@ -290,12 +287,9 @@ def _resized(script: Script, sizes: Collection[int], smaller: int) -> list[Step]
     return _each(script, change)
 
 
-def _with_argument(script: Script, place: Place, name: str, value: Value) -> list[Step]:
-    """None leaves it out."""
-
+def _without_argument(script: Script, place: Place, name: str) -> list[Step]:
     def change(step: Step) -> list[Step]:
-        kept = (each for each in step.arguments if each.name != name or value is not None)
-        arguments = tuple(replace(each, value=value) if each.name == name else each for each in kept)
+        arguments = tuple(each for each in step.arguments if each.name != name)
         return [replace(step, arguments=arguments) if step.place == place else step]
 
     return _each(script, change)

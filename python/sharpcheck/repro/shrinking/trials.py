@@ -78,7 +78,7 @@ class Trials:
 
         report, sightings = self._workshop.witness("\n".join(lines))
         if report.devices is None:
-            self.complaint = self.complaint or report.message
+            self.complaint = self.complaint or report.problems[0].message
             self._outcomes |= {trials[at(problem.line)].key: False for problem in report.problems}
             return
         self._runs += 1
