@@ -1,5 +1,6 @@
 """Decides which results get a statement and a name, and finds the loops and blocks again."""
 
+import bisect
 import itertools
 import keyword
 import re
@@ -43,16 +44,20 @@ class Layout:
         uses = Counter(operand for step in steps for operand in step.operands)
         uses.update(each for each in (*kept, *_captured(steps)) if each is not None for _ in range(2))
         field_values = {step.arguments[0].value for step in steps if step.kind is Kind.FIELD}
+        self._read_again(steps)
         waiting: dict[Variable, Step] = {}
         for step in steps:
             width = len(step.owner if step.kind is Kind.STATIC else "") + len(step.name)
             width += sum(
                 len(each.name) * each.optional + 4 * len(list(leaves_of(each.value))) for each in step.arguments
             )
+            is_repeated = any(result in self.inlined and uses[result] > 1 for result in step.results)
             for operand in step.operands:
                 source = waiting.pop(operand, None)
+                if source is None or (is_repeated and not source.only_reads):
+                    continue
                 room = _WIDEST_EXPRESSION * (1.5 if step.has_effect else 1) - width
-                if source and _may_inline(source, step) and (source.only_reads or self._widths[operand] <= room):
+                if _may_inline(source, step) and (source.only_reads or self._widths[operand] <= room):
                     self.inlined[operand] = source
                     width += self._widths[operand]
             if step.has_effect and step.kind is not Kind.FIELD:
@@ -61,6 +66,16 @@ class Layout:
                 self._widths[result] = width
                 if result.name is None or result in field_values:
                     waiting[result] = step
+
+    def _read_again(self, steps: Script) -> None:
+        """`layer.weight` is said each time, as long as nothing can have given the layer another."""
+        last_use = {operand: at for at, step in enumerate(steps) for operand in step.operands}
+        changes = [at for at, step in enumerate(steps) if step.has_effect and not _keeps_parameters(step)]
+        for at, step in enumerate(steps):
+            if step.name in ("get_weight", "get_bias") and step.results and step.results[0].name is None:
+                end = last_use.get(step.results[0], at)
+                if end > at and bisect.bisect(changes, at) == bisect.bisect_left(changes, end):
+                    self.inlined[step.results[0]] = step
 
     def _name(self, statements: list[Step], kept: Sequence[Variable | None], taken: set[str]) -> set[str]:
         """A name is used again once its last holder is dead, so that the rounds of a loop read alike."""
@@ -85,6 +100,10 @@ class Layout:
     def _mentions(self, step: Step) -> Iterator[Variable]:
         for operand in step.operands:
             yield from self._mentions(self.inlined[operand]) if operand in self.inlined else [operand]
+
+
+def _keeps_parameters(step: Step) -> bool:
+    return step.name in ("backward", "step", "zero_grad", "print", "call") or step.name.endswith("_")
 
 
 def _may_inline(source: Step, user: Step) -> bool:
