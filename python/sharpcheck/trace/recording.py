@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sharpcheck import events
 from sharpcheck.checks.observer import Observer
+from sharpcheck.serving.nesting import Outer
 from sharpcheck.trace import fields
 from sharpcheck.trace.encoding import Encoder
 from sharpcheck.trace.format import Malformed
@@ -36,6 +37,8 @@ class Recorder(Observer):
             self._give_up(error)
 
     def finish(self, ending: events.Ending) -> None:
+        if (outer := Outer.find()) and outer.has_inner_runs():
+            self._give_up(Malformed("it would lack the runs of Oracle.Compare, which have processes of their own"))
         self.before(ending)
         self.after(ending)
 
