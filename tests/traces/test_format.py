@@ -78,7 +78,8 @@ def test_a_new_field_of_an_event_gets_a_place_in_the_format():
         "Callback": "key",
         "Listing": "id items",
         "ObjectView": "id type library state",
-        "ModuleView": "id type own complete overrides training parameters buffers transient children fields",
+        "ModuleView": "id type own complete overrides training parameters buffers transient children fields "
+        "digest tensors",
         "GroupView": "id options_id options",
         "OptimizerView": "id type groups held",
         "Thrown": "id type message",
