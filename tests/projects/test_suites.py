@@ -124,3 +124,15 @@ def test_a_terminal_gets_a_progress_bar(built):
 
     assert b"0/2" in shown
     assert [each["verdict"] for each in document["programs"]] == ["ran", "skipped"]
+
+
+def test_a_suite_of_another_framework_is_refused_with_the_way_out(tmp_path):
+    (tmp_path / "Tests.cs").write_text("public class Tests { [NUnit.Framework.Test] public void Passes() { } }")
+    (tmp_path / "Tests.csproj").write_text(
+        '<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><TargetFramework>net10.0</TargetFramework></PropertyGroup>'
+        '<ItemGroup><PackageReference Include="NUnit" Version="5.0.0" /></ItemGroup></Project>'
+    )
+    [report] = sharpcheck.compare_tests(tmp_path / "Tests.csproj")
+
+    assert report.verdict is Verdict.REFUSED
+    assert "NUnit" in report.message and "Oracle.Compare" in report.message
