@@ -11,7 +11,7 @@ from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import Options
 from sharpcheck.program import assembly, compiler, sdk
 from sharpcheck.program.built import Built, RefusedError
-from sharpcheck.program.pasted import Cell, Language, Paste
+from sharpcheck.program.pasted import Cell, Language, Paste, fsharp_arguments
 from sharpcheck.program.pasted.fsharp_repairs import Draft, Error
 from sharpcheck.program.requirements import Requirements
 
@@ -47,6 +47,7 @@ def build(program: str, paste: Paste, needs: Requirements, options: Options, fol
             (output / neighbour.name).symlink_to(neighbour)
     woven_for = replace(options, torchsharp=needs.torchsharp.assembly, references=())
     built = assembly.build(output / "Script.dll", woven_for, folder, absolute_names=True)
+    fsharp_arguments.mark_omitted(folder / "sites.json", program, draft.lines)
     return replace(built, program=program, torchsharp=needs.torchsharp, repairs=tuple(repairs))
 
 

@@ -85,9 +85,13 @@ internal static class Layout
 
     public static IEnumerable<Fix> Mend(Trial trial)
     {
-        foreach (var (code, node) in trial.Errors("CS8421", "CS0260"))
+        foreach (var (code, node) in trial.Errors("CS8421", "CS0260", "CS1527"))
         {
-            if (code == "CS0260" && node is ClassDeclarationSyntax { Identifier.Text: "Program" } program)
+            if (code == "CS1527" && node is MemberDeclarationSyntax type && type.Modifiers.FirstOrDefault(each => each.Text is "private" or "protected") is { Span.Length: > 0 } hiding)
+            {
+                yield return new($"removed `{hiding}`, which only a member of a class can have", hiding.SpanStart, Edit.Remove(new(hiding.SpanStart, hiding.Span.Length + SpacesAfter(hiding))));
+            }
+            else if (code == "CS0260" && node is ClassDeclarationSyntax { Identifier.Text: "Program" } program)
             {
                 yield return new("made `Program` partial, since the statements are part of it", program.SpanStart, Edit.Insert(program.Keyword.SpanStart, "partial "));
             }

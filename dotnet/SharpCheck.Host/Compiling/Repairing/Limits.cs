@@ -1,3 +1,4 @@
+using Microsoft.CodeAnalysis;
 using Microsoft.CodeAnalysis.CSharp;
 
 namespace SharpCheck.Host.Compiling.Repairing;
@@ -6,6 +7,7 @@ namespace SharpCheck.Host.Compiling.Repairing;
 internal static class Limits
 {
     private const int DeepestNesting = 200;
+    private const int DeepestSyntax = 5000;
 
     public static CompilerError? Exceeded(Draft draft)
     {
@@ -17,6 +19,16 @@ internal static class Limits
             {
                 return draft.Error("", token.SpanStart, $"brackets are nested more than {DeepestNesting} deep here. Split the expression.");
             }
+        }
+        // Chains of operators, of calls and of `else if` nest without brackets.
+        Stack<(SyntaxNode Node, int Depth)> open = new([(draft.Root, 0)]);
+        while (open.TryPop(out var outer))
+        {
+            if (outer.Depth > DeepestSyntax)
+            {
+                return draft.Error("", outer.Node.SpanStart, $"operators or statements are nested more than {DeepestSyntax} deep here. Split them.");
+            }
+            outer.Node.ChildNodes().ToList().ForEach(inner => open.Push((inner, outer.Depth + 1)));
         }
         return null;
     }

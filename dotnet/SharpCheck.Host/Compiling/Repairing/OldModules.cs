@@ -8,7 +8,7 @@ internal static class OldModules
 {
     private const string OneTensor = "<Tensor, Tensor>";
 
-    public static IEnumerable<Fix> Mend(Trial trial) => Bases(trial).Concat(Containers(trial)).Concat(Calls(trial)).Concat(Conversions(trial));
+    public static IEnumerable<Fix> Mend(Trial trial) => Bases(trial).Concat(Containers(trial)).Concat(Calls(trial)).Concat(Conversions(trial)).Concat(Receivers(trial));
 
     private static IEnumerable<Fix> Bases(Trial trial) =>
         from error in trial.Errors("CS0115")
@@ -74,19 +74,43 @@ internal static class OldModules
         }
     }
 
+    /// <summary>Once a collection's type has changed, so must that of a parameter or a variable which is given it.</summary>
+    private static IEnumerable<Fix> Receivers(Trial trial)
+    {
+        foreach (var (_, node) in trial.Errors("CS1503", "CS0266", "CS0029"))
+        {
+            var receiver = node is not ExpressionSyntax value || !HoldsTyped(trial.TypeOf(value)) ? null : node.Parent switch
+            {
+                ArgumentSyntax { NameColon: null, Parent: ArgumentListSyntax list } argument =>
+                    trial.Meanings(list.Parent!).OfType<IMethodSymbol>().FirstOrDefault()?.Parameters.ElementAtOrDefault(list.Arguments.IndexOf(argument)),
+                AssignmentExpressionSyntax assignment => trial.Meanings(assignment.Left).FirstOrDefault(),
+                EqualsValueClauseSyntax { Parent: { } declared } => trial.Model.GetDeclaredSymbol(declared),
+                ReturnStatementSyntax or ArrowExpressionClauseSyntax => trial.Model.GetEnclosingSymbol(node.SpanStart),
+                _ => null,
+            };
+            if (Redeclared(trial, receiver) is { } fix)
+            {
+                yield return fix;
+            }
+        }
+    }
+
     private static bool WantsTyped(Trial trial, ExpressionSyntax value, string code) => code == "CS1503"
         ? value.Parent?.Parent?.Parent is { } call && trial.Meanings(call).OfType<IMethodSymbol>().SelectMany(method => method.Parameters).Any(each => HoldsTyped(each.Type))
         : HoldsTyped(value.Parent is AssignmentExpressionSyntax assignment ? trial.TypeOf(assignment.Left) : trial.Model.GetTypeInfo(value).ConvertedType);
 
     /// <summary>Changes the type in the declaration of a variable, a field or a method, if that is where it is written.</summary>
-    private static Fix? Redeclared(Trial trial, ExpressionSyntax value)
+    private static Fix? Redeclared(Trial trial, ExpressionSyntax value) => Redeclared(trial, trial.Meanings(value).FirstOrDefault());
+
+    private static Fix? Redeclared(Trial trial, ISymbol? symbol)
     {
-        var declaration = trial.Meanings(value).FirstOrDefault()?.DeclaringSyntaxReferences.FirstOrDefault()?.GetSyntax();
+        var declaration = symbol?.DeclaringSyntaxReferences.FirstOrDefault()?.GetSyntax();
         SyntaxNode? type = declaration switch
         {
             VariableDeclaratorSyntax { Parent: VariableDeclarationSyntax { Type.IsVar: true }, Initializer.Value: var initial } =>
                 initial switch { ObjectCreationExpressionSyntax made => made.Type, ArrayCreationExpressionSyntax made => made.Type, _ => null },
             VariableDeclaratorSyntax { Parent: VariableDeclarationSyntax { Variables.Count: 1 } variable } => variable.Type,
+            ParameterSyntax parameter when symbol is IParameterSymbol { Type: var held } && !IsPlain(held) => parameter.Type,
             PropertyDeclarationSyntax property => property.Type,
             MethodDeclarationSyntax method => method.ReturnType,
             LocalFunctionStatementSyntax function => function.ReturnType,

@@ -41,10 +41,18 @@ internal static partial class OldNames
         ["huber_loss"] = "HuberLoss",
         ["poisson_loss"] = "PoissonNLLLoss",
         ["soft_margin_loss"] = "SoftMarginLoss",
+        ["gaussian_nll_loss"] = "GaussianNLLLoss",
+        ["cosine_embedding_loss"] = "CosineEmbeddingLoss",
+        ["hinge_embedding_loss"] = "HingeEmbeddingLoss",
+        ["margin_ranking_loss"] = "MarginRankingLoss",
+        ["multilabel_margin_loss"] = "MultiLabelMarginLoss",
+        ["multi_margin_loss"] = "MultiMarginLoss",
+        ["triplet_margin_loss"] = "TripletMarginLoss",
+        ["ctc_loss"] = "CTCLoss",
     };
 
     public static IEnumerable<Fix> Mend(Trial trial) =>
-        LossFactories(trial).Concat(Reshaped(trial)).Concat(Renamed(trial)).Concat(Arguments(trial)).Concat(TypedFactories(trial));
+        LossFactories(trial).Concat(Reshaped(trial)).Concat(Renamed(trial)).Concat(Arguments(trial)).Concat(Forwards(trial)).Concat(TypedFactories(trial));
 
     private static IEnumerable<Fix> Renamed(Trial trial)
     {
@@ -64,7 +72,7 @@ internal static partial class OldNames
 
     private static IEnumerable<Fix> Reshaped(Trial trial)
     {
-        foreach (var name in trial.Names("CS1955", "CS1061", "CS0426", "CS0246"))
+        foreach (var name in trial.Names("CS1955", "CS1061", "CS0571", "CS0426", "CS0246"))
         {
             var (word, at, call, owner) = (name.Identifier.Text, name.SpanStart, Trial.CallOf(name), trial.OwnerOf(name));
             var property = Lineage(owner).SelectMany(type => type.GetMembers(word)).FirstOrDefault(member => member is IPropertySymbol);
@@ -128,6 +136,15 @@ internal static partial class OldNames
             }
         }
     }
+
+    /// <summary>The short forms of <c>forward</c>, and that of a transform, have moved to <c>call</c>.</summary>
+    private static IEnumerable<Fix> Forwards(Trial trial) =>
+        from error in trial.Errors("CS1061", "CS1501", "CS1739", "CS7036")
+        let call = error.Node.FirstAncestorOrSelf<InvocationExpressionSyntax>()
+        let access = call?.Expression as MemberAccessExpressionSyntax
+        where access is { Name.Identifier.Text: "forward" } && Trial.IsTorchSharps(trial.TypeOf(access.Expression))
+            && trial.WouldBind(call, $"{access.Expression}.call{call.ArgumentList}")
+        select new Fix("changed `forward` to `call`", access.Name.SpanStart, new Edit(access.Name.Span, "call"));
 
     /// <summary>Such as <c>Float32Tensor.rand(...)</c>, which went in 0.93.</summary>
     private static IEnumerable<Fix> TypedFactories(Trial trial) =>

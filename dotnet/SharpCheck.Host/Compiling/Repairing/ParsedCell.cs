@@ -26,8 +26,8 @@ internal sealed record ParsedCell(TextSpan Span, CompilationUnitSyntax Root, Dia
         ParsedCell Parse(CSharpParseOptions options)
         {
             var root = SyntaxFactory.ParseCompilationUnit(text, options: options);
-            // A late `using` is moved afterwards.
-            return new(span, root, [.. root.GetDiagnostics().Where(each => each is { Severity: DiagnosticSeverity.Error, Id: not "CS1529" })]);
+            // A late `using` is moved afterwards, and a namespace is only wrong in a script.
+            return new(span, root, [.. root.GetDiagnostics().Where(each => each is { Severity: DiagnosticSeverity.Error, Id: not ("CS1529" or "CS7021") })]);
         }
     }
 

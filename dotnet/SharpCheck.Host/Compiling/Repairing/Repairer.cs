@@ -70,7 +70,8 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
         var outcome = Emit(draft.With(Layout.MoveTypes(draft)));
         // The compiler's own errors on those lines only follow from what is missing.
         var others = outcome.Program.Errors.Where(error => error.Code != "CS5001" && (error.Code == "CS0103" || missing.All(each => each.Line != error.Line)));
-        return missing.Count == 0 ? outcome : Refused(outcome.Draft, missing.Concat(others));
+        var errors = missing.Count == 0 ? outcome.Program.Errors : [.. missing, .. others];
+        return errors.Count == 0 ? outcome : Refused(outcome.Draft, errors.Where(error => error.Code is not ("CS8130" or "CS8183") || errors.All(each => each.Code != "CS0103")));
     }
 
     private Draft Arranged(Draft draft)

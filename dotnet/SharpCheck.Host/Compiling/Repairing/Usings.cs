@@ -21,7 +21,7 @@ internal static class Usings
     [
         "TorchSharp.torch+nn+functional", "TorchSharp.torch+optim", "TorchSharp.torch+optim+lr_scheduler", "TorchSharp.torch+utils+data",
         "TorchSharp.torch+nn+init", "TorchSharp.torch+TensorIndex", "TorchSharp.torch+distributions", "TorchSharp.torchvision",
-        "TorchSharp.torchvision+models", "System.Math", "System.Console",
+        "TorchSharp.torchvision+models", "TorchSharp.torchvision+ops", "System.Math", "System.Console",
     ];
 
     public static IEnumerable<Fix> MendDirectives(Trial trial)
@@ -73,6 +73,15 @@ internal static class Usings
     {
         var offers = Qualifying.Select(name => Find(trial, name)).OfType<INamedTypeSymbol>().ToList();
         var unknown = trial.Names("CS0103", "CS0246", "CS1955").ToHashSet();
+        // Code from TorchSharp's own tests stands inside its namespace.
+        foreach (var name in trial.Names("CS0103", "CS0246", "CS0229").Where(name => Trial.Whole(name) == name && !IsInUsing(name)))
+        {
+            if (name.Identifier.Text is "Modules" or "Utils" or "TensorStringStyle" && name.Parent is MemberAccessExpressionSyntax or QualifiedNameSyntax
+                && Trial.LastName(name.Parent) is { } member && Find(trial, $"TorchSharp.{name}")?.GetMembers(member.Identifier.Text) is [_, ..])
+            {
+                yield return new($"took `{name}` for `TorchSharp.{name}`", name.SpanStart, Edit.Insert(name.SpanStart, "TorchSharp."));
+            }
+        }
         // torch may have a namesake that takes other arguments.
         var misfits = trial.Errors("CS1501", "CS1503", "CS1739", "CS7036")
             .Select(error => error.Node.FirstAncestorOrSelf<InvocationExpressionSyntax>()?.Expression).OfType<SimpleNameSyntax>()

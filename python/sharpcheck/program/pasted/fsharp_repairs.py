@@ -10,9 +10,9 @@ from sharpcheck.program import compiler
 from sharpcheck.program.pasted.cells import Line, Paste
 from sharpcheck.report.model import Problem, Repair
 
-_LITERAL = r'"""[\s\S]*?"""|@"(?:[^"]|"")*"|"(?:[^"\\]|\\[\s\S])*"|//.*|\(\*(?!\))[\s\S]*?\*\)|\'(?:[^\'\\]|\\.)\''
+LITERAL = r'"""[\s\S]*?"""|@"(?:[^"]|"")*"|"(?:[^"\\]|\\[\s\S])*"|//.*|\(\*(?!\))[\s\S]*?\*\)|\'(?:[^\'\\]|\\.)\''
 _FROM_THE_WEB = re.compile(
-    rf"{_LITERAL}|(?P<quoted>[\u201c\u201d][^\n\"\u201c\u201d]*[\"\u201c\u201d])|(?P<odd>[\t\xa0\u2002-\u200d\u202f\u2212\u2013])"
+    rf"{LITERAL}|(?P<quoted>[\u201c\u201d][^\n\"\u201c\u201d]*[\"\u201c\u201d])|(?P<odd>[\t\xa0\u2002-\u200d\u202f\u2212\u2013])"
 )
 _PLAIN = {"\t": "    ", "\u2212": "-", "\u2013": "-", "\u200b": "", "\u200c": "", "\u200d": ""}
 _UNDEFINED = re.compile(
