@@ -243,6 +243,8 @@ OTHER_FORMS = {
         """,
         ["Program.Main();", "Program_2.Main();"],
     ),
+    "code that begins on the fence": (".md", "```var x = erf(ones(2));\nx.sum();```", ["var x = erf"]),
+    "Markdown that is all code": (".md", "var x = 1;\nerf(ones(2));", ["var x = 1;"]),
     "a fence in a source file": (".cs", "Here's my code:\n```\nerf(ones(2));\n```\n", ["erf(ones(2));"]),
     "a fence in a string": (".cs", 'var s = """\n```\n#r "nuget: x"\n""";\nerf(ones(2));', ['```\n#r "nuget: x"']),
     "text of no known kind": (".txt", "erf(ones(2))", ["Console.WriteLine(erf(ones(2)));"]),

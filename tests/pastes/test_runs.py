@@ -18,7 +18,7 @@ def test_an_old_issue_has_findings_comments_and_exceptions_on_its_own_lines():
     assert [(each.code, each.line, each.column) for each in report.errors] == [(Code.STATE_VALUE, 29, 13)]
     assert [(each.found.line, each.by.reason) for each in report.accepted] == [(28, "reported above")]
     assert [(each.line, each.column) for each in report.problems] == [(15, 49)]
-    assert [frame.line for frame in report.errors[0].stack] == [29, 22]
+    assert [frame.line for frame in report.errors[0].stack] == [29, 23]
     assert report.output == "40\n"
     assert "old-issue.md(31,51): repaired: changed `grad()` to the property `grad`" in str(report)
 

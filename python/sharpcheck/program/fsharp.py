@@ -42,16 +42,20 @@ def build(program: str, paste: Paste, needs: Requirements, options: Options, fol
         "references": references,
     }
     compiler.ask("Compiling.Relocator", request)
-    for neighbour in (each for path in needs.references for each in _neighbours(Path(path))):
+    used = assembly.facts_of(output / "Script.dll").references
+    for neighbour in (each for path in needs.references for each in _neighbours(Path(path), used)):
         if not (output / neighbour.name).exists():
             (output / neighbour.name).symlink_to(neighbour)
     woven_for = replace(options, torchsharp=needs.torchsharp.assembly, references=())
     built = assembly.build(output / "Script.dll", woven_for, folder, absolute_names=True)
     fsharp_arguments.mark_omitted(folder / "sites.json", program, draft.lines)
-    return replace(built, program=program, torchsharp=needs.torchsharp, repairs=tuple(repairs))
+    return replace(built, program=program, torchsharp=needs.torchsharp, notices=(), repairs=tuple(repairs))
 
 
-def _neighbours(reference: Path) -> list[Path]:
+def _neighbours(reference: Path, used: list[str]) -> list[Path]:
+    """A library's own dependencies lie beside it."""
+    if reference.stem not in used:
+        return []
     return [reference] if reference.parent == files.HOST else [reference, *reference.parent.glob("*.dll")]
 
 

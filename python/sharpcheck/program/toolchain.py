@@ -1,6 +1,5 @@
 """The TorchSharp and the libraries that a program is built against."""
 
-import importlib.metadata
 import os
 import re
 from pathlib import Path
@@ -40,6 +39,8 @@ def released(version: str) -> files.TorchSharpFiles:
     installed = files.find_torchsharp(None)
     if version_of(installed).version in (version, f"{version}.0"):
         return installed
+    import importlib.metadata  # It is slow to import, and seldom needed.
+
     libtorch = ".".join(importlib.metadata.version("torch").partition("+")[0].split(".")[:3])
     first = _FIRST_FOR_LIBTORCH.get(libtorch, (0, 0))
     if (numbers := re.match(r"(\d+)\.(\d+)", version)) and tuple(map(int, numbers.groups())) < first:

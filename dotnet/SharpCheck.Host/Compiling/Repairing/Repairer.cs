@@ -92,7 +92,6 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
         // What gave a field its value went with the rest of the class.
         var unset = trial.Errors("CS0649").Select(error => error.Node).OfType<VariableDeclaratorSyntax>()
             .Where(field => field.FirstAncestorOrSelf<TypeDeclarationSyntax>() is { } owner && draft[owner.Identifier.SpanStart].Added)
-            .Where(field => trial.Model.GetDeclaredSymbol(field) is IFieldSymbol { Type.IsReferenceType: true })
             .Select(field => draft.Error("CS0649", field.SpanStart, $"`{field.Identifier}` is never given a value. Add the code that sets it."));
         return impostors.Concat(unset).Concat(Entries.NothingToRun(draft) is { } idle ? [idle] : []);
     }

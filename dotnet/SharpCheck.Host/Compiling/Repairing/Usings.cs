@@ -73,6 +73,15 @@ internal static class Usings
     {
         var offers = Qualifying.Select(name => Find(trial, name)).OfType<INamedTypeSymbol>().ToList();
         var unknown = trial.Names("CS0103", "CS0246", "CS1955").ToHashSet();
+        // A using that was added must not hide the program's own type.
+        foreach (var name in trial.Names("CS0104", "CS0229"))
+        {
+            if (trial.Meanings(name).Where(each => each.Locations[0].IsInSource).ToList() is [{ ContainingSymbol: var home }]
+                && trial.Root.Usings.Any(each => trial.Draft[each.SpanStart].Added))
+            {
+                yield return new($"took `{name}` for `{home}.{name}`", name.SpanStart, Edit.Insert(name.SpanStart, $"{home}."));
+            }
+        }
         // Code from TorchSharp's own tests stands inside its namespace.
         foreach (var name in trial.Names("CS0103", "CS0246", "CS0229").Where(name => Trial.Whole(name) == name && !IsInUsing(name)))
         {

@@ -33,6 +33,8 @@ def parse(text: str, suffix: str) -> Paste:
     _require_small(len(text))
     if suffix == ".dib" or notebooks.looks_like_polyglot(text):
         return _of_cells(Form.SCRIPT, notebooks.polyglot_cells(text))
+    if suffix in (".md", ".markdown") and not _FENCE.search(text) and languages.starts_as_code(text):
+        suffix, is_unknown = "", True
     if suffix in (".md", ".markdown") or _has_fence(text):
         return _of_cells(Form.PROSE, markdown.blocks(text))
     if suffix in (".fsx", ".fs") or (is_unknown and languages.guess(text) is Language.FSHARP):

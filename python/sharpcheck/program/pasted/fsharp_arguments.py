@@ -31,7 +31,8 @@ def mark_omitted(sites_file: Path, program: str, lines: list[Line]) -> None:
             found = [each for span in spans.get(site["line"], []) for each in call.finditer(text, *span)]
             if len(found) == 1 and found[0][1] and (arguments := _arguments(text, found[0].end())) is not None:
                 _mark(site, arguments)
-    sites_file.write_text(json.dumps(sites))
+    # One on each line, as SavedSites.cs reads them.
+    sites_file.write_text("[\n" + ",\n".join(map(json.dumps, sites)) + "\n]\n")
 
 
 def _blanked(literal: re.Match[str]) -> str:

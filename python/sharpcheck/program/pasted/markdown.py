@@ -24,9 +24,17 @@ def blocks(text: str) -> list[Cell]:
             first = token.map[0] + (token.type == "fence")
             lines = [_placed(line.text, written[first + at]) for at, line in enumerate(lines_of(token.content))]
             lines[-1] = replace(lines[-1], text=lines[-1].text.rstrip().removesuffix("```"))
-            found = _TAG.match(token.info)
+            info = token.info
+            if info.rstrip().endswith((";", ")", "{")):
+                # The code begins right after the fence, where the tag belongs.
+                info, lines = "", [_placed(info.strip(), _stripped(written[first - 1])), *lines]
+            found = _TAG.match(info)
             cells += _classified(found[1].lower() if found else "", tuple(lines))
     return cells
+
+
+def _stripped(line: Line) -> Line:
+    return replace(line, text=line.text.rstrip())
 
 
 def _placed(text: str, written: Line) -> Line:

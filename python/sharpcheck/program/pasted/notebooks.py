@@ -34,14 +34,14 @@ def jupyter_cells(text: str) -> list[Cell]:
     document = _Document(text)
     try:
         metadata = document.root.get("metadata", {})
-        named = metadata.get("language_info", {}).get("name") or metadata.get("kernelspec", {}).get("language")
+        named = metadata.get("kernelspec", {}).get("language") or metadata.get("language_info", {}).get("name")
         cells: list[Cell] = []
         for cell in document.root["cells"]:
             if document.value(cell["cell_type"]) == "code":
                 kernel = _kernel(cell.get("metadata", {})) or named
-                language = Language.CSHARP if kernel is None else languages.of_tag(document.value(kernel))
+                tag = "C#" if kernel is None else document.value(kernel).replace("polyglot-notebook", "C#")
                 source = cell["source"]
-                cells += _split(document.lines(source if isinstance(source, list) else [source]), language)
+                cells += _split(document.lines(source if isinstance(source, list) else [source]), languages.of_tag(tag))
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise UsageError("it is JSON, but not a notebook of format 4. Save it again from the editor.") from error
     return cells
