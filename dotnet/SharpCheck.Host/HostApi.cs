@@ -1,3 +1,4 @@
+using System.Reflection;
 using System.Runtime.InteropServices;
 using SharpCheck.Host.Running;
 using SharpCheck.Host.Tapping;
@@ -32,6 +33,8 @@ public static class HostApi
 
     public static void LeaveBreadcrumbs(long place, long file, int fileBytes) => Stacks.Breadcrumb = new((nint)place, (nint)file, fileBytes);
 
+    public static bool HasLeftThreads() => ProgramThreads.HasGivenUp;
+
     public static string Position() => $"{Stacks.Anchor.File}\n{Stacks.Anchor.Line}\n{Stacks.Anchor.Column}";
 
     /// <summary>Runs the program in a folder. The listener is the address of a C function, or 0.</summary>
@@ -39,7 +42,16 @@ public static class HostApi
     {
         var program = WovenProgram.Load(folder);
         Tap.Start(program.Sites, (nint)listener);
+        KeepPythonAtExit();
         DistributedJob.Tracer = new DistributedTracer();
         ProgramRunner.Run(program, arguments, entry is null ? null : new(entry, request!), ending => ended(Json.Write(ending)));
+    }
+
+    /// <summary>At <c>Environment.Exit</c> pythonnet would shut itself down before the program's end has been reported.</summary>
+    private static void KeepPythonAtExit()
+    {
+        var engine = AppDomain.CurrentDomain.GetAssemblies().Select(each => each.GetName().Name == "Python.Runtime" ? each.GetType("Python.Runtime.PythonEngine") : null);
+        var handler = engine.OfType<Type>().Single().GetMethod("OnProcessExit", BindingFlags.NonPublic | BindingFlags.Static);
+        AppDomain.CurrentDomain.ProcessExit -= handler?.CreateDelegate<EventHandler>();
     }
 }

@@ -16,6 +16,7 @@ def compare(
     torchsharp: StrPath | None = None,
     references: Sequence[StrPath] = (),
     timeout: float | None = None,
+    max_memory: int | None = None,
     steps: int | None = None,
     output: Output = "capture",
     keep_values: bool = True,
@@ -31,13 +32,14 @@ def compare(
     Whatever is wrong with the program is in the report. Only a wrong option raises, with `UsageError`.
 
     Args:
-        path: A .cs file, a project, its folder, or a built .dll.
+        path: A file of code, a project, its folder, or a built .dll.
         arguments: Given to the program.
         devices: How many virtual GPUs it gets, or "real" for the machine's own.
         ranks: Run it in this many processes, which SharpCheck.Distributed joins.
-        torchsharp: A TorchSharp.dll, or a folder that holds one, to use in place of NuGet's.
+        torchsharp: Another TorchSharp: a .dll, its folder, a built checkout or a NuGet version.
         references: Other assemblies that it uses. Those that are built on TorchSharp are traced like its own code.
         timeout: Seconds after which it is stopped.
+        max_memory: Bytes of memory above which it is stopped. The twins count too.
         steps: It is stopped after this many optimizer steps, and judged on what it has done.
         output: Where its standard output goes. Captured output is the report's `output`.
         keep_values: Whether findings keep their tensors, for `Finding.arrays()`.
@@ -55,6 +57,7 @@ def compare(
         torchsharp=torchsharp,
         references=references,
         timeout=timeout,
+        max_memory=max_memory,
         steps=steps,
         output=output,
         keep_values=keep_values,
@@ -77,6 +80,7 @@ def run(
     torchsharp: StrPath | None = None,
     references: Sequence[StrPath] = (),
     timeout: float | None = None,
+    max_memory: int | None = None,
     output: Output = "capture",
 ) -> ProgramReport:
     """Run a C# program on virtual GPUs, with no oracle. The options are those of `compare`."""
@@ -88,6 +92,7 @@ def run(
         torchsharp=torchsharp,
         references=references,
         timeout=timeout,
+        max_memory=max_memory,
         output=output,
     )
     return _only_report(path, options)

@@ -29,6 +29,7 @@ class Options:
     torchsharp: StrPath | None = None
     references: Sequence[StrPath] = ()
     timeout: float | None = None
+    max_memory: int | None = None
     steps: int | None = None
     filter: str | None = None
     output: Output = "capture"
@@ -52,6 +53,8 @@ class Options:
             raise UsageError(f"steps must be a whole number, 1 or more, not {self.steps!r}")
         if self.timeout is not None and not 0 < self.timeout < math.inf:
             raise UsageError(f"timeout must be a positive number of seconds, not {self.timeout!r}")
+        if self.max_memory is not None and not _is_count(self.max_memory, 1, math.inf):
+            raise UsageError(f"max_memory must be a positive number of bytes, not {self.max_memory!r}")
         if isinstance(self.arguments, str) or not all(isinstance(argument, str) for argument in self.arguments):
             raise UsageError(f"arguments must be a list of strings, not {self.arguments!r}")
         if self.output not in ("capture", "stdout", "stderr"):

@@ -1,11 +1,16 @@
 using System.Collections.Concurrent;
+using SharpCheck.Host.Tapping;
 
 namespace SharpCheck.Host.Running;
 
 /// <summary>A .NET process lasts until its foreground threads end. The worker does not, so it waits for them itself.</summary>
 public static class ProgramThreads
 {
+    private static readonly TimeSpan Patience = TimeSpan.FromSeconds(5);
     private static readonly ConcurrentQueue<Thread> Made = new();
+
+    /// <summary>Whether a thread was given up on, because Main had returned and no more calls came.</summary>
+    internal static bool HasGivenUp { get; private set; }
 
     public static Thread Track(Thread thread)
     {
@@ -17,9 +22,11 @@ public static class ProgramThreads
     {
         while (Made.TryDequeue(out var thread))
         {
-            if ((thread.ThreadState & (ThreadState.Background | ThreadState.Unstarted)) == 0)
+            var calls = Tap.CallsMade;
+            while (!HasGivenUp && (thread.ThreadState & (ThreadState.Background | ThreadState.Unstarted)) == 0 && !thread.Join(Patience))
             {
-                thread.Join();
+                HasGivenUp = Tap.IsIdleSince(calls);
+                calls = Tap.CallsMade;
             }
         }
     }

@@ -18,6 +18,8 @@ public static class Tap
     private static bool isHeard;
     private static long lastCall;
 
+    internal static long CallsMade => Interlocked.Read(ref lastCall);
+
     private static Frame? Current
     {
         get
@@ -118,6 +120,9 @@ public static class Tap
             : new Prefetched<T>(sequence);
 
     public static object CopySpan<T>(ReadOnlySpan<T> span) => span.ToArray();
+
+    /// <summary>False where calls are not followed.</summary>
+    internal static bool IsIdleSince(long callsMade) => isHeard && CallsMade == callsMade && Turn.CurrentCount > 0;
 
     /// <summary>Without a listener, woven code only keeps track of where it is.</summary>
     internal static void Start(IReadOnlyList<CallSite> wovenSites, nint listener) =>

@@ -94,6 +94,9 @@ class Runtime:
 
         self._invoke("LeaveBreadcrumbs", Int64(place_address), Int64(file_address), Int32(file_size))
 
+    def has_left_threads(self) -> bool:
+        return bool(self._invoke("HasLeftThreads"))
+
     def position(self) -> tuple[str, int, int]:
         """The file, line and column from which the program last called out."""
         file, line, column = str(self._invoke("Position")).rsplit("\n", 2)

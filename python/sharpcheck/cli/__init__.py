@@ -5,13 +5,14 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+from sharpcheck import interruption
 from sharpcheck.cli import coverage, doctor, explain, programs, replay, repro
 from sharpcheck.cli.arguments import parse
+from sharpcheck.cli.printing import INTERRUPTED
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.report.model import Verdict
 from sharpcheck.report.text import printable
 
-_INTERRUPTED = 130
 _COMMANDS = {
     "compare": programs.main,
     "run": programs.main,
@@ -33,8 +34,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"sharpcheck: error: {printable(str(error))}", file=sys.stderr)
         return (Verdict.REFUSED if isinstance(error, UsageError) else Verdict.BROKEN).exit_code
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     except Exception:
         # Python's own exit code for this would be 1, which means "differs".
         traceback.print_exc()
         return Verdict.BROKEN.exit_code
+    finally:
+        interruption.request(None)

@@ -49,6 +49,8 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--filter", metavar="EXPRESSION", help="the tests of a suite to run, as for `dotnet test`")
         add_report_options(command)
         command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for each program or test")
+        command.add_argument("--max-memory", metavar="SIZE", help="the limit for each program or test, such as 4G")
+        command.add_argument("--watch", action="store_true", help="run again whenever a file is saved")
         command.add_argument(
             "--reference", action="append", default=[], metavar="DLL", help="another assembly that the programs use"
         )

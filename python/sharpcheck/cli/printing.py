@@ -3,16 +3,18 @@
 import importlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from sharpcheck import atomic
+from sharpcheck import atomic, interruption
 from sharpcheck.errors import UsageError
 from sharpcheck.options import Output
 from sharpcheck.report import suite_summary
 from sharpcheck.report.model import ProgramReport, exit_code_of
 
+INTERRUPTED = 130
 _RENDERERS = {"json": "json_form", "sarif": "sarif", "junit": "junit"}
 FORMATS = ("text", *_RENDERERS)
 
@@ -30,23 +32,33 @@ class Printer:
     def program_output(self) -> Output:
         return "stderr" if self._owns_stdout else "stdout"
 
-    def show(self, reports: Iterable[ProgramReport]) -> int:
-        """Returns the exit code. Text is shown as each report comes."""
+    def show(self, reports: Iterable[ProgramReport], tell: Callable[[ProgramReport], None] = lambda _: None) -> int:
+        """Returns the exit code. Text is shown as each report comes. After Ctrl-C, those so far are the whole."""
         shown = []
-        for report in reports:
-            shown.append(report)
-            if not self._owns_stdout:
-                print(report, file=self._text, flush=True)
+        with interruption.on_ctrl_c(), suppress(KeyboardInterrupt):
+            for report in reports:
+                tell(report)
+                if interruption.reason() == interruption.BY_EDIT:
+                    break
+                shown.append(report)
+                if not self._owns_stdout:
+                    print(report, file=self._text, flush=True)
+                if interruption.reason():
+                    break
+        if isinstance(reports, Generator):
+            reports.close()
+        if interruption.reason() == interruption.BY_EDIT:
+            return exit_code_of(shown)
         for line in () if self._owns_stdout else suite_summary.lines_of(shown):
             print(line, file=self._text)
         if self._owns_stdout:
-            print(self._render(shown))
+            print(self._render(shown), flush=True)
         elif self._path is not None:
             try:
                 atomic.write(self._path, f"{self._render(shown)}\n".encode(errors="backslashreplace"))
             except OSError as error:
                 raise UsageError(f"--output: {self._path} could not be written: {error.strerror}.") from error
-        return exit_code_of(shown)
+        return INTERRUPTED if interruption.reason() == interruption.BY_USER else exit_code_of(shown)
 
     def _render(self, reports: list[ProgramReport]) -> str:
         if self._form == "text":

@@ -36,7 +36,7 @@ def run_members(
                 give_up = time.monotonic() + _GRACE_SECONDS
             return time.monotonic() > give_up
 
-        return started.reports_of(workers, job.options.timeout, is_hopeless)
+        return started.reports_of(workers, is_hopeless)
 
 
 def _for(member: Member, job: Job) -> Job:

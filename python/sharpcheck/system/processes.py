@@ -121,5 +121,9 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+def likely_cause(code: int) -> str | None:
+    return "outside, perhaps because memory ran out" if code == -signal.SIGKILL else None
+
+
 def describe_exit(code: int) -> str:
     return f"signal {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"

@@ -7,15 +7,21 @@ import torch
 
 from sharpcheck.bridge.decoding import EventDecoder, load_tensor_views, read_sites
 from sharpcheck.bridge.runtime import started
+from sharpcheck.events import Ending
 from sharpcheck.options import Options
 from sharpcheck.replay import kernels
 from sharpcheck.replay.ambient import Ambient
-from sharpcheck.report.model import Devices, ProgramReport, Verdict
+from sharpcheck.report.model import Devices, Problem, ProgramReport, Verdict
 from sharpcheck.worker.exchange import Exchange
 from sharpcheck.worker.job import Job
 from sharpcheck.worker.judging import Judge
+from sharpcheck.worker.verdict import LAST_CALL
 
 _FIRST_GPU_SEED = 0x5EED_0000
+_THREADS_LEFT = (
+    "Main has returned, and a thread that makes no calls keeps the program from ending. "
+    "Join it in Main, or make it a background thread."
+)
 
 
 def execute(job: Job, exchange: Exchange) -> NoReturn:
@@ -47,7 +53,16 @@ def execute(job: Job, exchange: Exchange) -> NoReturn:
     if not options.oracle:
         runtime.leave_breadcrumbs(*exchange.place_addresses())
     entry = None if job.entry is None else (job.entry.runner, job.entry.request)
-    runtime.run(built.folder, options.arguments, entry, listener, judge.end)
+
+    def end(ending: Ending) -> NoReturn:
+        if runtime.has_left_threads():
+            file, line, column = runtime.position()
+            judge.abort(
+                Problem(_THREADS_LEFT, line, column, notes=(LAST_CALL,), file=file) if file else Problem(_THREADS_LEFT)
+            )
+        judge.end(ending)
+
+    runtime.run(built.folder, options.arguments, entry, listener, end)
     raise AssertionError("the program's end was not reported")
 
 

@@ -7,7 +7,7 @@ from sharpcheck.ports.launching import run_against
 from sharpcheck.ranks import launching, merging, torchrun
 from sharpcheck.report.model import ProgramReport
 from sharpcheck.serving import nesting
-from sharpcheck.worker import started
+from sharpcheck.worker import started, streams
 from sharpcheck.worker.job import Job, Task
 
 
@@ -20,12 +20,12 @@ def run_job(job: Job) -> ProgramReport:
 
 
 def run_task(task: Task) -> ProgramReport:
-    with started.destination(task.options) as output, started.start(task, output) as worker:
-        [report] = started.reports_of([worker], task.options.timeout)
+    with streams.destination(task.options) as output, started.start(task, output) as worker:
+        [report] = started.reports_of([worker])
     return replace(report, output=output.captured)
 
 
 def _run_ranks(job: Job) -> ProgramReport:
-    with started.destination(job.options) as output:
+    with streams.destination(job.options) as output:
         reports = torchrun.run(job, output) if torchrun.world_size() else launching.run_locally(job, output)
     return replace(merging.merged(reports, oracle=job.options.oracle), output=output.captured)

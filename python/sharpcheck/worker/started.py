@@ -1,80 +1,54 @@
 """A worker that has been started: waiting for it, and making a report of whatever it left."""
 
-import math
-import os
-import sys
-import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from datetime import timedelta
 
-from sharpcheck import scratch
-from sharpcheck.options import Options
+from sharpcheck import interruption, scratch
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.system import processes
-from sharpcheck.worker import forks, verdict
-from sharpcheck.worker.exchange import Exchange
+from sharpcheck.worker import forks, terminal, verdict
+from sharpcheck.worker.exchange import Exchange, Progress
 from sharpcheck.worker.job import Job, Task
+from sharpcheck.worker.limits import Limits
+from sharpcheck.worker.streams import Destination as Destination
 
-_GLANCE_SECONDS = 0.1
-
-
-@dataclass
-class Destination:
-    """The standard streams of a job's workers."""
-
-    streams: Sequence[int]
-    captured: str | None = None
-    """What they wrote, once the block has ended, if it was to be captured."""
-
-
-@contextmanager
-def destination(options: Options) -> Iterator[Destination]:
-    sys.stdout.flush()
-    # A check must not wait for input that nobody will give. A file always has an end.
-    has_input = processes.is_regular_file(0) or (not options.oracle and options.output == "stdout")
-    with open(os.devnull, "rb") as nothing, tempfile.TemporaryFile("a+b", dir=scratch.root()) as file:  # noqa: PTH123
-        output = {"capture": file.fileno(), "stdout": 1, "stderr": 2}[options.output]
-        made = Destination([0 if has_input else nothing.fileno(), output, 2])
-        yield made
-        if options.output == "capture":
-            file.seek(0)
-            made.captured = file.read().decode(errors="replace")
+_GLANCE_SECONDS = 0.05
+_QUIET_SECONDS = 3
 
 
 class Started:
-    def __init__(self, task: Task, exchange: Exchange, worker: forks.Worker) -> None:
-        self._task, self._exchange, self.worker = task, exchange, worker
-        self._report: ProgramReport | None = None
+    def __init__(self, task: Task, exchange: Exchange, worker: forks.Worker, output: Destination) -> None:
+        self.task, self.exchange, self.worker, self.output = task, exchange, worker, output
+        self._has_failed: bool | None = None
 
     def has_failed(self) -> bool:
-        return self.worker.exit_code is not None and bool(self.report(None).problems)
+        if self._has_failed is None and self.worker.exit_code is not None:
+            self._has_failed = bool(self.report(None).problems)
+        return bool(self._has_failed)
 
     def report(self, stopped: str | None) -> ProgramReport:
         """`stopped` says why, if the worker did not end by itself. If it is empty, that is no problem of this one's."""
-        self._report = self._report or self._collect(stopped)
-        return self._report
-
-    def _collect(self, stopped: str | None) -> ProgramReport:
-        program, ending = self._task.program, processes.describe_exit(self.worker.exit_code or 0)
-        report, final = self._exchange.read_report() or (None, False)
+        program, ending = self.task.program, processes.describe_exit(self.worker.exit_code or 0)
+        report, final = self.exchange.read_report() or (None, False)
         if report is not None and final:
             return report
         if stopped is None and report is None:
             advice = "Run `sharpcheck doctor` to check the installation."
             problem = Problem(f"the worker ended with {ending} before the program started. {advice}")
             return verdict.with_problems(ProgramReport(program, Verdict.BROKEN), Verdict.BROKEN, [problem])
-        progress = self._exchange.read_progress()
+        progress = self.exchange.read_progress()
         report = replace(report or ProgramReport(program, Verdict.FAILED), calls=progress.calls)
         if stopped == "":
             return report
-        notes = ("This is the last call into TorchSharp that it reached.",) if progress.line else ()
+        notes = (verdict.LAST_CALL,) if progress.line else ()
         if progress.waiting:
             notes = (f"It was waiting for the other ranks, in {progress.waiting}.",)
-        message = stopped or f"the program crashed with {ending}."
+        cause = self.output.crash or processes.likely_cause(self.worker.exit_code or 0)
+        message = stopped or f"the program crashed with {ending}{f', from {cause}' if cause else ''}."
         problem = Problem(message, progress.line or None, progress.column or None, None, notes, progress.file or None)
-        return verdict.concluded(report, oracle=self._task.options.oracle, problem=problem)
+        return verdict.concluded(report, oracle=self.task.options.oracle, problem=problem)
 
 
 @contextmanager
@@ -84,26 +58,36 @@ def start(task: Task, output: Destination) -> Iterator[Started]:
         exchange.write_job(task)
         worker = forks.fork(task.options.devices, folder, output.streams, with_dotnet=isinstance(task, Job))
         try:
-            yield Started(task, exchange, worker)
+            yield Started(task, exchange, worker, output)
         finally:
             worker.stop()
 
 
-def reports_of(
-    started: Sequence[Started], timeout: float | None, is_hopeless: Callable[[], bool] = lambda: False
-) -> list[ProgramReport]:
-    """Waits until all have ended, their time is up, or there is no point in waiting."""
-    workers = [each.worker for each in started]
+def reports_of(started: Sequence[Started], is_hopeless: Callable[[], bool] = lambda: False) -> list[ProgramReport]:
+    """Of the workers of one job. Waits until all have ended, a limit is reached, or there is no point in waiting."""
+    workers, task, output = [each.worker for each in started], started[0].task, started[0].output
     for worker in workers:
         while worker.pid is None and worker.exit_code is None:
             worker.listen()
-    deadline, reason = time.monotonic() + (timeout or math.inf), None
-    while reason is None and any(worker.exit_code is None for worker in workers):
-        forks.wait_for_news(workers, _GLANCE_SECONDS)
-        if is_hopeless():
-            reason = ""
-        elif time.monotonic() > deadline:
-            reason = f"the program did not end within {timeout:g} seconds. Give it more time with --timeout."
-    reasons = [reason if worker.exit_code is None else None for worker in workers]
-    forks.stop_together(workers)
-    return [each.report(why) for each, why in zip(started, reasons, strict=True)]
+    limits, reason = Limits(task.options, output), None
+    # A suite has a bar of its own, and under `run` the terminal is the program's.
+    shows_progress = task.options.oracle and task.options.output != "capture" and not getattr(task, "entry", None)
+    with interruption.heeded():
+        while reason is None and any(worker.exit_code is None for worker in workers):
+            forks.wait_for_news(workers, _GLANCE_SECONDS)
+            progress = [each.exchange.read_progress() for each in started]
+            running = [worker.pid for worker in workers if worker.pid is not None and worker.exit_code is None]
+            reason = "" if is_hopeless() else limits.broken_by(running, progress)
+            if shows_progress and limits.seconds > _QUIET_SECONDS and terminal.is_interactive():
+                output.terminal.show(_status(task.program, progress, limits.seconds))
+        reasons = [reason if worker.exit_code is None else None for worker in workers]
+        forks.stop_together(workers)
+        output.drain()
+        output.terminal.clear()
+        return [each.report(why) for each, why in zip(started, reasons, strict=True)]
+
+
+def _status(program: str, progress: Sequence[Progress], seconds: float) -> str:
+    compared = sum(each.calls.compared for each in progress)
+    place = f", at line {progress[0].line}" if progress[0].line else ""
+    return f"{program}: {compared:,} calls compared{place}, {timedelta(seconds=int(seconds))}"

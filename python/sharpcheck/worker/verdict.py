@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from sharpcheck.report.model import Problem, ProgramReport, Verdict, locate
 
+LAST_CALL = "This is the last call into TorchSharp that it reached."
+
 
 def concluded(report: ProgramReport, *, oracle: bool, problem: Problem | None = None) -> ProgramReport:
     """`problem` is what ended the program, if it did not end well."""

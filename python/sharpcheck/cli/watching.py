@@ -1,0 +1,87 @@
+"""`--watch`: checks the programs again whenever one of their files is saved."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sharpcheck import interruption
+from sharpcheck.errors import UsageError
+from sharpcheck.report.model import ProgramReport
+
+_GLANCE_SECONDS = 0.04
+_PROJECT_SUFFIXES = (".csproj", ".fsproj")
+_SOURCE_SUFFIXES = (".cs", ".fs", ".fsi", ".props", ".targets", *_PROJECT_SUFFIXES)
+
+type States = dict[Path, tuple[int, int] | None]
+
+
+def watch(named: Iterable[str], check: Callable[[Callable[[ProgramReport], None]], int]) -> int:
+    """`check` shows one round of reports, and tells of each. This ends at Ctrl-C."""
+    roots = {Path(name) for name in named}
+    if Path("-") in roots:
+        raise UsageError("standard input cannot be watched. Save the code in a file.")
+    files: set[Path] = set()
+
+    def learn(report: ProgramReport) -> None:
+        files.update(map(Path, (*report.sources, *report.original_sources)))
+
+    while True:
+        watched = [*roots, *files]
+        with _stopping_at_a_change(watched) as changed:
+            exit_code = check(learn)
+            if interruption.reason() == interruption.BY_USER:
+                return exit_code
+            if not changed.is_set():
+                print("Watching for changes. Ctrl-C ends it.", file=sys.stderr, flush=True)
+                watched += files.difference(watched)
+                changed.wait()
+        interruption.request(None)
+
+
+@contextmanager
+def _stopping_at_a_change(watched: list[Path]) -> Iterator[threading.Event]:
+    """Files may be added to the list. A run that is out of date is stopped, so an endless one can be mended."""
+    changed, is_over = threading.Event(), threading.Event()
+    first = {root: _states(root) for root in watched}
+
+    def look() -> None:
+        last = dict(first)
+        while not is_over.wait(_GLANCE_SECONDS):
+            now = {root: _states(root) for root in list(watched)}
+            # An editor may take several writes to save, so the files must have come to rest.
+            is_at_rest = all(last.get(root, states) == states for root, states in now.items())
+            last = now
+            if any(first.setdefault(root, states) != states for root, states in now.items()) and is_at_rest:
+                interruption.request(interruption.reason() or interruption.BY_EDIT)
+                changed.set()
+                return
+
+    thread = threading.Thread(target=look, daemon=True)
+    thread.start()
+    try:
+        yield changed
+    finally:
+        is_over.set()
+        thread.join()
+
+
+def _states(root: Path) -> States:
+    folder = root if root.is_dir() else root.parent if root.suffix in _PROJECT_SUFFIXES else None
+    paths = [root]
+    if folder is not None:
+        paths = []
+        for place, folders, names in os.walk(folder):
+            folders[:] = [name for name in folders if name not in ("bin", "obj", "node_modules") and name[0] != "."]
+            paths += [Path(place, name) for name in names if name.endswith((*_SOURCE_SUFFIXES, "TorchSharp.dll"))]
+    return {path: _state(path) for path in paths}
+
+
+def _state(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size

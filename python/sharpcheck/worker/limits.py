@@ -1,0 +1,41 @@
+"""Decides when running workers are to be stopped."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from sharpcheck import interruption
+from sharpcheck.options import Options
+from sharpcheck.system import memory
+from sharpcheck.worker import streams
+from sharpcheck.worker.exchange import Progress
+
+STALL_SECONDS = 600
+"""With no timeout, this long without a call into TorchSharp is taken for a hang."""
+
+
+class Limits:
+    def __init__(self, options: Options, output: streams.Destination) -> None:
+        self._options, self._output = options, output
+        self._started = self._moved = time.monotonic()
+        self._progress: Sequence[Progress] = ()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def broken_by(self, processes: Sequence[int], progress: Sequence[Progress]) -> str | None:
+        """The problem's message, if a limit has been reached."""
+        options, now = self._options, time.monotonic()
+        if progress != self._progress:
+            self._progress, self._moved = progress, now
+        if self.seconds > (options.timeout or math.inf):
+            return f"the program did not end within {options.timeout:g} seconds. Give it more time with --timeout."
+        if options.timeout is None and options.oracle and now - self._moved > STALL_SECONDS:
+            return f"the program has made no call for {STALL_SECONDS} seconds. If it needs longer, give --timeout."
+        if options.max_memory is not None and sum(map(memory.held_by_family, processes)) > options.max_memory:
+            return f"the program took more than {memory.describe(options.max_memory)}. Give it more with --max-memory."
+        if self._output.is_flooded:
+            most = f"{memory.describe(streams.MOST_BYTES)} or {streams.MOST_LINES:,} lines"
+            return f"the program wrote more than {most} of output. Have it write less, or to a file."
+        return interruption.reason()

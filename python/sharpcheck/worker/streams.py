@@ -1,0 +1,99 @@
+"""The standard streams of a job's workers. What a checked program writes is passed on as text, and has a limit."""
+
+import codecs
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from sharpcheck.options import Options
+from sharpcheck.system import processes
+from sharpcheck.worker.terminal import Terminal
+
+MOST_BYTES = 64 << 20
+MOST_LINES = 1_000_000
+_LAST_WORDS = {b"Stack overflow.": "a stack overflow", b"Process terminated.": "Environment.FailFast"}
+# Tabs, line breaks and the carriage return of a progress line do no harm.
+_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+@dataclass
+class Destination:
+    streams: Sequence[int]
+    """Input, output and error."""
+    terminal: Terminal = field(default_factory=Terminal)
+    captured: str | None = None
+    """Their output, once the block has ended, if it was to be captured."""
+    crash: str | None = None
+    """What .NET has given as its reason for ending a process."""
+    bytes_written: int = 0
+    lines_written: int = 0
+    _finish: Callable[[], object] = lambda: None
+
+    @property
+    def is_flooded(self) -> bool:
+        return self.bytes_written > MOST_BYTES or self.lines_written > MOST_LINES
+
+    def drain(self) -> None:
+        """Once the workers have ended, wait for the last of what they wrote."""
+        self._finish()
+
+
+@contextmanager
+def destination(options: Options) -> Iterator[Destination]:
+    sys.stdout.flush()
+    if not options.oracle and options.output == "stdout":
+        # `run` stands in for `dotnet run`, and leaves the streams to the program.
+        yield Destination([0, 1, 2])
+        return
+    made, kept = Destination([]), list[bytes]()
+    with ExitStack() as stack:
+        made._finish = stack.close
+        # A check must not wait for input that nobody will give. A file always has an end.
+        given = os.dup(0) if processes.is_regular_file(0) else os.open(os.devnull, os.O_RDONLY)
+        stack.callback(os.close, given)
+        errors = output = stack.enter_context(_relay(made, _as_text(made.terminal, 2)))
+        if options.output != "stderr":
+            output = stack.enter_context(
+                _relay(made, kept.append if options.output == "capture" else _as_text(made.terminal, 1))
+            )
+        made.streams = [given, output, errors]
+        yield made
+    made.captured = b"".join(kept).decode(errors="replace") if options.output == "capture" else None
+
+
+@contextmanager
+def _relay(counted: Destination, deliver: Callable[[bytes], None]) -> Iterator[int]:
+    """Gives the descriptor to write to."""
+    reading, writing = os.pipe()
+
+    def pump() -> None:
+        with open(reading, "rb", buffering=0) as pipe:  # noqa: PTH123
+            for data in iter(partial(pipe.read, 1 << 16), b""):
+                deliver(data)
+                counted.bytes_written += len(data)
+                counted.lines_written += data.count(b"\n")
+                counted.crash = next((name for words, name in _LAST_WORDS.items() if words in data), counted.crash)
+
+    thread = threading.Thread(target=pump, daemon=True)
+    thread.start()
+    try:
+        yield writing
+    finally:
+        os.close(writing)
+        # After an exception, a worker that has yet to be stopped may still hold the pipe.
+        thread.join(1 if sys.exception() else None)
+
+
+def _as_text(terminal: Terminal, descriptor: int) -> Callable[[bytes], None]:
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="backslashreplace")
+
+    def deliver(data: bytes) -> None:
+        text = _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), decoder.decode(data))
+        terminal.write(descriptor, text.encode())
+
+    return deliver
