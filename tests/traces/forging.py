@@ -11,6 +11,12 @@ from sharpcheck.trace import archive
 
 RECORDED = Path(__file__).with_name("recorded")
 EVERYTHING = RECORDED / "everything-format-1.trace"
+FOUND_IN = {
+    "stale-grads": [("SC1002", 13)],
+    "replica-init": [("SC1020", 9)],
+    "sharded-embedding": [("SC1026", 45)],
+}
+"""What the live runs found, from which the traces of these samples' broken.cs come."""
 MANIFEST = {"program": "forged.cs", "devices": {"kind": "virtual", "count": 8}}
 END = {"event": "end", "exit_code": 0}
 

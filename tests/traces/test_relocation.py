@@ -6,6 +6,7 @@ import torch
 import sharpcheck
 from sharpcheck import Verdict, reference
 from sharpcheck.trace.masks import host_state
+from sharpcheck.trace.on_cpu import OnCpu
 from sharpcheck.trace.relocation import Relocation
 from traces import forging
 from traces.in_process import replay, shifted
@@ -149,6 +150,14 @@ def test_twins_are_followed_through_moves_that_replace_them(correct):
     assert (report.verdict, report.findings) == (Verdict.AGREES, ()), str(report)
     [finding] = replay(STALE_GRADS, shifted()).findings
     assert (finding.subject, finding.notes[0]) == ("scale.grad", "Made by backward() at line 11, in step 1.")
+
+
+@pytest.mark.usefixtures("moves_make_new_parameters")
+@pytest.mark.parametrize("name", forging.FOUND_IN)
+def test_the_traces_for_xla_have_their_findings_on_the_cpu_and_on_other_gpus(name):
+    for report in (replay(forging.RECORDED / f"{name}.trace", each) for each in (OnCpu(8), shifted())):
+        assert places(report.findings) == forging.FOUND_IN[name]
+    assert report.calls.compared == report.calls.seen
 
 
 def test_a_call_that_mixes_two_devices_is_refused_before_it_is_made(mixed):

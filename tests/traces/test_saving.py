@@ -143,6 +143,14 @@ def test_a_trace_replaces_only_a_trace_and_only_when_it_is_whole(write, trace, c
     assert b"ones(2)" in zipfile.ZipFile(trace).read("trace.json")
 
 
+def test_a_trace_does_not_pass_for_runs_that_it_lacks(compare, trace):
+    body = "try { SharpCheck.Oracle.Compare(() => { init.xavier_normal_(empty(40, 40)); }); } catch (Exception) { }"
+    report = compare(f"ones(2).sum(); {body}", trace=trace)
+
+    assert (report.verdict, len(report.errors), trace.exists()) == (Verdict.REFUSED, 1, False)
+    assert "Oracle.Compare" in report.message
+
+
 def test_a_run_that_the_format_cannot_hold_keeps_its_findings(compare, trace):
     report = compare(
         """

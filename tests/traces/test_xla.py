@@ -9,7 +9,7 @@ import pytest
 
 import sharpcheck
 from sharpcheck import Verdict
-from traces.forging import RECORDED
+from traces.forging import FOUND_IN, RECORDED
 
 HAS_XLA = find_spec("torch_xla") is not None
 needs_xla = pytest.mark.skipif(not HAS_XLA, reason="torch_xla is not installed")
@@ -26,10 +26,18 @@ def test_a_missing_torch_xla_is_named():
 
 
 @needs_xla
-def test_stale_grads():
-    report = on_xla("stale-grads")
-    [finding] = report.errors
+@pytest.mark.parametrize("name", FOUND_IN)
+def test_a_sample_has_its_findings_on_xla(name):
+    report = on_xla(name)
 
-    assert (finding.code, finding.line, finding.torchsharp, finding.pytorch) == ("SC1002", 13, "xla:0", "cpu")
+    assert [(each.code, each.line) for each in report.findings] == FOUND_IN[name], str(report)
     assert (report.devices.kind, "torch_xla" in report.versions) == ("xla", True)
-    assert "crashed" not in report.message
+    assert report.calls.compared == report.calls.seen
+
+
+@needs_xla
+def test_a_grad_that_is_left_on_xla_is_named_and_does_not_abort_the_process():
+    report = on_xla("stale-grads")
+
+    assert (report.errors[0].torchsharp, report.errors[0].pytorch) == ("xla:0", "cpu")
+    assert "the program threw" in report.message

@@ -5,6 +5,7 @@ import math
 import torch
 
 from sharpcheck import events
+from sharpcheck.checks.throws import without_native_stack
 from sharpcheck.replay import checkpoints
 from sharpcheck.trace import tensors
 from sharpcheck.trace.fields import Json, without_defaults
@@ -34,7 +35,11 @@ class Encoder:
                 return fields | without_defaults(receiver=event.receiver, arguments=arguments, optimizer=optimizer)
             case events.Exit():
                 fields = {"event": "exit", "call": event.call, "thread": event.thread}
-                return fields | {"result": self._value(event.result)} | without_defaults(error=_thrown(event.error))
+                return (
+                    fields
+                    | {"result": self._value(event.result)}
+                    | without_defaults(error=event.error and _thrown(event.error))
+                )
             case events.Freed():
                 freed = without_defaults(tensors=event.tensors, storages=event.storages, objects=event.objects)
                 return {"event": "freed"} | freed
@@ -42,12 +47,13 @@ class Encoder:
                 frames = [{"method": method, "line": line, "file": file} for method, line, file in event.frames]
                 return {"event": "stack", "frames": frames}
             case events.Ending():
-                fields = without_defaults(exception=_uncaught(event.exception), stopped_after=event.stopped_after)
+                exception = event.exception and _uncaught(event.exception)
+                fields = without_defaults(exception=exception, stopped_after=event.stopped_after)
                 return {"event": "end", "exit_code": event.exit_code} | fields
 
     def _return(self, event: events.Return) -> Json:
         return {"result": self._value(event.result)} | without_defaults(
-            error=_thrown(event.error),
+            error=event.error and _thrown(event.error),
             arguments=self._value(event.arguments),
             content=self._content(self._open.pop(event.call), event.content),
             reread=event.reread,
@@ -171,12 +177,10 @@ class Encoder:
         return {name: self._value(value) for name, value in values.items()}
 
 
-def _thrown(error: events.Thrown | None) -> Json | None:
-    return None if error is None else {"id": error.id, "type": error.type, "message": error.message}
+def _thrown(error: events.Thrown | events.Uncaught) -> Json:
+    # No check reads libtorch's stack, which is long and names the machine's folders.
+    return {"id": error.id, "type": error.type, "message": without_native_stack(error.message)}
 
 
-def _uncaught(error: events.Uncaught | None) -> Json | None:
-    if error is None:
-        return None
-    place = {"file": error.file, "line": error.line, "column": error.column}
-    return {"id": error.id, "type": error.type, "message": error.message} | place
+def _uncaught(error: events.Uncaught) -> Json:
+    return _thrown(error) | {"file": error.file, "line": error.line, "column": error.column}
