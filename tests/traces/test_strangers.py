@@ -125,6 +125,13 @@ def test_a_sparse_tensor_cannot_point_outside_itself(forgery, tmp_path):
     assert "size is inconsistent with indices" in report.findings[0].pytorch
 
 
+def test_a_trace_is_held_to_the_limit_on_memory(forgery, tmp_path):
+    for _ in range(8):
+        forgery.call("torch.ones", {"size": [1 << 26]}, forgery.object())
+    report = sharpcheck.replay_trace(forgery.write(tmp_path / "forged.trace"), max_memory=500 << 20, timeout=120)
+    assert (report.verdict, "--max-memory" in report.message) == ("failed", True)
+
+
 def test_the_files_that_a_trace_names_are_not_read(forgery, tmp_path):
     secret = tmp_path / "secret.cs"
     secret.write_text("a private line\n")

@@ -4,6 +4,7 @@ import argparse
 
 from sharpcheck.cli.printing import Printer
 from sharpcheck.errors import UsageError
+from sharpcheck.system import memory
 from sharpcheck.trace.replaying import TARGETS, replay_trace
 
 
@@ -12,6 +13,7 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("--on", choices=TARGETS, help="what stands for the run's GPUs (by default, virtual ones)")
     command.add_argument("--devices", choices=("real",), help="use the machine's real GPUs")
     command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for each trace")
+    command.add_argument("--max-memory", metavar="SIZE", help="the limit for each trace, such as 4G")
 
 
 def main(given: argparse.Namespace) -> int:
@@ -20,5 +22,6 @@ def main(given: argparse.Namespace) -> int:
     options = {
         name: getattr(given, name) for name in ("on", "devices", "timeout", "strict", "baseline", "update_baseline")
     }
+    options["max_memory"] = None if given.max_memory is None else memory.parse(given.max_memory)
     printer = Printer(given.format, given.output)
     return printer.show(replay_trace(path, keep_values=False, **options) for path in given.traces)

@@ -190,9 +190,10 @@ class Archive:
         if int.from_bytes(content[:8], "little") > _MAX_SHARD_HEADER_BYTES:
             raise Malformed(f"the header of {name} is over the limit of {_MAX_SHARD_HEADER_BYTES >> 20} MiB")
         try:
-            return len(content), {key: entry["data"] for key, entry in safetensors.deserialize(content)}
+            entries = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
         except safetensors.SafetensorError as error:
             raise Malformed(f"{name} is not safetensors ({str(error)[:100]})") from None
+        return len(content), {key: entry["data"] for key, entry in entries}
 
 
 def _open(path: Path) -> _Source:

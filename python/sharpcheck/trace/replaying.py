@@ -25,6 +25,7 @@ def replay_trace(
     on: Target | None = None,
     devices: Literal["real"] | None = None,
     timeout: float | None = None,
+    max_memory: int | None = None,
     keep_values: bool = True,
     strict: bool = False,
     baseline: StrPath | None = None,
@@ -51,6 +52,7 @@ def replay_trace(
     options = Options(
         devices="real",
         timeout=timeout,
+        max_memory=max_memory,
         keep_values=keep_values,
         strict=strict,
         baseline=baseline,
