@@ -33,6 +33,19 @@ public static class HostApi
 
     public static void LeaveBreadcrumbs(long place, long file, int fileBytes) => Stacks.Breadcrumb = new((nint)place, (nint)file, fileBytes);
 
+    /// <summary>.NET keeps a copy of the environment, which is older than the job if the worker was a spare.</summary>
+    public static void SetEnvironment(string[] names, string[] values)
+    {
+        foreach (var name in Environment.GetEnvironmentVariables().Keys.Cast<string>().Except(names))
+        {
+            Environment.SetEnvironmentVariable(name, null);
+        }
+        foreach (var (name, value) in names.Zip(values))
+        {
+            Environment.SetEnvironmentVariable(name, value);
+        }
+    }
+
     public static bool HasLeftThreads() => ProgramThreads.HasGivenUp;
 
     public static string Position() => $"{Stacks.Anchor.File}\n{Stacks.Anchor.Line}\n{Stacks.Anchor.Column}";

@@ -105,5 +105,14 @@ def test_a_program_sees_nothing_of_the_one_before(compare):
     assert (before.verdict, after.verdict, after.output) == (Verdict.AGREES, Verdict.AGREES, before.output)
 
 
+def test_a_program_gets_the_environment_of_its_own_time(compare, monkeypatch):
+    program = 'Console.Write(Environment.GetEnvironmentVariable("OLD") + Environment.GetEnvironmentVariable("NEW"));'
+    monkeypatch.setenv("OLD", "old")
+    assert compare(program).output == "old"
+    monkeypatch.delenv("OLD")
+    monkeypatch.setenv("NEW", "größer")
+    assert compare(program).output == "größer"
+
+
 def test_unseeded_programs_do_not_all_draw_the_same(compare):
     assert len({compare("Console.Write(randint(1L << 40, [1]).item<long>());").output for _ in range(2)}) == 2

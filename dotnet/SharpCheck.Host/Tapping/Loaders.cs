@@ -31,13 +31,10 @@ internal static class Loaders
         var isTorchSharps = collate.Method.Module.Assembly == typeof(Tensor).Assembly;
         // The program's own dataset makes its samples with calls of its own. A TensorDataset's twin needs their indices.
         var byIndex = loader.dataset is TensorDataset;
-        if (byIndex)
-        {
-            Fields.Write(loader, "<sampler>k__BackingField", Recorded(loader.sampler));
-        }
+        Fields.Write(loader, "<sampler>k__BackingField", Recorded(loader.sampler));
         Fields.Write(loader, "<collate_fn>k__BackingField", (Func<IEnumerable<TSample>, Device, TBatch>)((samples, device) =>
         {
-            object?[] arguments = byIndex ? [loader, TakeDrawn(samples.Count()), null] : [loader, null, samples];
+            object?[] arguments = [loader, TakeDrawn(samples.Count()), byIndex ? null : samples];
             Stacks.AnchorAtCaller();
             if (isTorchSharps)
             {

@@ -1,6 +1,7 @@
 """Starts .NET in this process, and calls the host. Import torch first: TorchSharp binds to the libtorch it finds."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -93,6 +94,9 @@ class Runtime:
         from System import Int32, Int64
 
         self._invoke("LeaveBreadcrumbs", Int64(place_address), Int64(file_address), Int32(file_size))
+
+    def take_environment(self) -> None:
+        self._invoke("SetEnvironment", list(os.environ), list(os.environ.values()))
 
     def has_left_threads(self) -> bool:
         return bool(self._invoke("HasLeftThreads"))

@@ -17,6 +17,8 @@ from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import Twins
 from sharpcheck.replicas import MultiDevice
 
+_BEGIN_A_STEP = frozenset(("call", "forward", "zero_grad", "backward"))
+
 
 class Lockstep:
     """Events may come from many threads, but one at a time."""
@@ -51,7 +53,8 @@ class Lockstep:
                 return
             self._observe(call, made)
         if type(event) is events.Call and (started := self._plain_calls.start(event)) is not None:
-            self.last_site, self._plain = event.site, (event, started)
+            self._plain = event, started
+            self._reach(event.site)
         else:
             self._observe(event, None)
 
@@ -72,12 +75,7 @@ class Lockstep:
                 # These are not calls into TorchSharp, and are for the observers alone.
                 self.last_site = event.site
             case events.Call():
-                self.last_site = event.site
-                # A step lasts until the next begins, so what follows the optimizer's call still belongs to it.
-                if event.site.name == "backward" or (
-                    self.steps.done and event.site.name in ("call", "forward", "zero_grad")
-                ):
-                    self.log.step = self.steps.done + 1
+                self._reach(event.site)
                 parent = None if event.parent is None else self.open.get(event.parent)
                 self.open[event.id] = CallCheck(event, parent, self.twins, self.ambient, self._streams, self.log, made)
             case events.Enter():
@@ -92,6 +90,12 @@ class Lockstep:
                 self.twins.forget(event)
                 for identity in event.objects:
                     self._throws.pop(identity, None)
+
+    def _reach(self, site: events.Site) -> None:
+        self.last_site = site
+        # A step lasts until the next begins, so what follows the optimizer's call still belongs to it.
+        if site.name in _BEGIN_A_STEP and (self.steps.done or site.name == "backward"):
+            self.log.step = self.steps.done + 1
 
     def _finish(self, event: events.Return) -> None:
         check = self.open.pop(event.call)

@@ -16,7 +16,7 @@ _KEEP_STRUCTURE = ("call", "forward", "zero_grad", "parameters", "named_paramete
 def prepare_module(comparison: Comparison, view: events.ModuleView) -> None:
     """Before a call, take in what the program has done to the module without one."""
     twins = comparison.twins
-    if _is_as_checked(comparison, view) and not any(each.storage in twins.exposed for each in view.tensors):
+    if is_ready(comparison.site, view, twins):
         return
     for _, _, parts in registration.walk(view, twins):
         for tensor in (*parts.parameters.values(), *parts.buffers.values()):
@@ -26,7 +26,7 @@ def prepare_module(comparison: Comparison, view: events.ModuleView) -> None:
 
 def check_module(comparison: Comparison, root: events.ModuleView) -> None:
     twins = comparison.twins
-    if _is_as_checked(comparison, root) and not comparison.adopting and _tensors_are_settled(root, twins):
+    if not comparison.adopting and is_settled(comparison.site, root, twins):
         return
     _check_tree(comparison, root)
     notes, keeps_structure = notes_of(twins.objects[root.id]), comparison.site.name in _KEEP_STRUCTURE
@@ -35,14 +35,22 @@ def check_module(comparison: Comparison, root: events.ModuleView) -> None:
     notes.settled = (root.digest, twins.reshapings if keeps_structure else -1)
 
 
-def _is_as_checked(comparison: Comparison, root: events.ModuleView) -> bool:
+def is_as_checked(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:
     """Whether the structure is, on both sides, what the last walk through the tree has found."""
-    twin = comparison.twins.objects.get(root.id)
-    is_known = twin is not None and root.digest is not None and comparison.site.name in _KEEP_STRUCTURE
-    return is_known and notes_of(twin).settled == (root.digest, comparison.twins.reshapings)
+    twin = twins.objects.get(root.id)
+    is_known = twin is not None and root.digest is not None and site.name in _KEEP_STRUCTURE
+    return is_known and notes_of(twin).settled == (root.digest, twins.reshapings)
 
 
-def _tensors_are_settled(root: events.ModuleView, twins: Twins) -> bool:
+def is_ready(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:
+    """True only where `prepare_module` would have nothing to do."""
+    return is_as_checked(site, root, twins) and twins.exposed.isdisjoint([each.storage for each in root.tensors])
+
+
+def is_settled(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:
+    """True only where `check_module` would find nothing and change nothing."""
+    if not is_as_checked(site, root, twins):
+        return False
     for view in root.tensors:
         twin = twins.tensors.get(view.id)
         if twin is None or tensors.is_superseded(view, twin) or not tensors.is_settled(view, twin, twins):

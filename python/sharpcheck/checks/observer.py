@@ -17,7 +17,7 @@ class Observer:
         """Before the first event."""
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
-        """Whether it need not be told of this call, which is on these tensors and plain values. That is much faster.
+        """Whether it need not be told of this call, an op or a layer on these tensors. That is much faster.
 
         If the call turns out to differ or to make a parameter, it is still told of it, once both sides have made it.
         """

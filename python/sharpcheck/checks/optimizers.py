@@ -10,7 +10,7 @@ from sharpcheck import events
 from sharpcheck.checks import tensors, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
-from sharpcheck.replay import options
+from sharpcheck.replay import kernels, options
 from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twins import copy_of, overwrite, tensors_in
@@ -19,6 +19,8 @@ from sharpcheck.replay.twins import copy_of, overwrite, tensors_in
 _SCALAR_ROUNDING = 1e-5
 _OPTION_ROUNDING = 1e-9
 
+type Held = tuple[str, events.TensorView, torch.Tensor, dict[str, Any]]
+"""A parameter's name, view and twin, and its state in C#."""
 type Weights = dict[int, torch.Tensor]
 """Copies of an optimizer's twin parameters, by the id() of each."""
 
@@ -33,11 +35,12 @@ def prepare_optimizer(comparison: Comparison, view: events.OptimizerView) -> Non
     if twin is None:
         return
     options.follow_fields(view, twin, comparison.twins)
-    live = {id(parameter) for _, _, parameter, _ in _held(comparison, view)}
-    for parameter in tensors_in(twin):
+    moved = [each for each in tensors_in(twin) if notes_of(each).replaced_at is not None]
+    live = {id(parameter) for _, _, parameter, _ in _held(comparison, view)} if moved else ()
+    for parameter in moved:
         notes = notes_of(parameter)
         # A move that replaces parameters is harmless until their optimizer is used again, so it is reported now.
-        if id(parameter) not in live and notes.replaced_at is not None:
+        if id(parameter) not in live:
             mismatch = Mismatch(Code.OPTIMIZER_PARAMETERS, notes.name, "replaced", "still held", twin=twin)
             mismatch.at = notes.replaced_at
             comparison.warn(mismatch, f"holds {id(parameter)}")
@@ -57,14 +60,15 @@ def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: 
         for name, parameter_view, parameter, _ in _held(comparison, view):
             tensors.check_state(comparison, name, parameter_view, parameter)
         return
-    check_parameters(comparison, view, before)
+    held = check_parameters(comparison, view, before)
     _check_options(comparison, view, twin, effect)
     notes_of(twin).last_seen["moves"] = {id(each): notes_of(each).replaced_at for each in tensors_in(twin)}
-    for name, _, parameter, state in _held(comparison, view):
-        _check_state(comparison, name, state, twin, parameter)
+    for name, parameter_view, _, state in held:
+        # After an error it may have another twin.
+        _check_state(comparison, name, state, twin, comparison.twins.tensors[parameter_view.id])
 
 
-def check_parameters(comparison: Comparison, view: events.OptimizerView, before: Weights | None) -> None:
+def check_parameters(comparison: Comparison, view: events.OptimizerView, before: Weights | None) -> list[Held]:
     """After a step the update is judged: at a rate of 1e-3, rounding of the weights would hide a 1% error."""
     held = list(_held(comparison, view))
 
@@ -91,11 +95,10 @@ def check_parameters(comparison: Comparison, view: events.OptimizerView, before:
         tensors.check_state(comparison, name, parameter_view, parameter, tensors.Role.UPDATED, tolerance)
         for mismatch in comparison.mismatches[earlier:]:
             mismatch.cause = grad_cause or mismatch.cause
+    return held
 
 
-def _held(
-    comparison: Comparison, view: events.OptimizerView
-) -> Iterator[tuple[str, events.TensorView, torch.Tensor, dict[str, Any]]]:
+def _held(comparison: Comparison, view: events.OptimizerView) -> Iterator[Held]:
     for index, (parameter_view, state) in enumerate(view.held):
         if isinstance(parameter_view, events.TensorView):
             parameter = comparison.twins.tensors.get(parameter_view.id)
@@ -107,10 +110,17 @@ def _check_options(
     comparison: Comparison, view: events.OptimizerView, twin: torch.optim.Optimizer, effect: Effect
 ) -> None:
     is_new = not notes_of(twin).last_seen or comparison.site.name == "add_param_group"
+    standing = notes_of(twin).standing
     for index, (group_view, group) in enumerate(zip(view.groups, twin.param_groups, strict=False)):
         for name, value in group_view.options.items():
-            expected, key = options.read(group, name), f"option {index} {name}"
-            if expected is None or value is None or values.same_number(value, expected, _OPTION_ROUNDING):
+            expected = options.read(group, name)
+            is_same = (
+                value == expected or None in (value, expected) or values.same_number(value, expected, _OPTION_ROUNDING)
+            )
+            if is_same and not standing:
+                continue
+            key = f"option {index} {name}"
+            if is_same:
                 comparison.settle(twin, key)
                 continue
             subject = options.key_of(name) + (f" of group {index}" if len(view.groups) > 1 else "")
@@ -134,7 +144,10 @@ def _check_state(
         return
     # TorchSharp makes its state before the first step, and PyTorch in it.
     for key, expected in twin.state.get(parameter, {}).items():
-        value, subject = state.get(key), f"{key} of {name}"
+        value = state.get(key)
+        if _is_same_state(value, expected, comparison):
+            continue
+        subject = f"{key} of {name}"
         mismatch = None
         if isinstance(value, events.TensorView) and isinstance(expected, torch.Tensor):
 
@@ -154,6 +167,12 @@ def _check_state(
         if mismatch is not None:
             mismatch.code, mismatch.twin = Code.OPTIMIZER_STATE, twin
             comparison.warn(mismatch, f"state {key} {id(parameter)}")
+
+
+def _is_same_state(value: events.Value, expected: Any, comparison: Comparison) -> bool:
+    if type(value) is events.TensorView and comparison.twins.tensors.get(value.id) is expected:
+        return kernels.current.agrees(value.id, value.data, value.requires_grad, expected)
+    return type(value) is int and value == float(expected)
 
 
 def _adopt_state(state: dict[str, Any], twin: torch.optim.Optimizer, parameter: torch.Tensor) -> None:

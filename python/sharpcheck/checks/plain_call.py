@@ -1,4 +1,4 @@
-"""The short way through for most calls: an op on tensors and numbers, after which both sides are the same bit for bit.
+"""The short way through for most calls: an op or a layer on tensors and numbers, which leaves both sides the same.
 
 It decides nothing else. At the least doubt the call, with the twin's call that has been made, goes on to a CallCheck.
 """
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from sharpcheck import events
+from sharpcheck.checks import modules
 from sharpcheck.checks.observer import Observer
 from sharpcheck.checks.streams import Streams
 from sharpcheck.checks.tensors import is_settled
@@ -24,6 +25,8 @@ from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import PLAIN_TYPES, Twins
 
 _WITHOUT_TENSORS = PLAIN_TYPES | {events.Choice, events.Numbers}
+_RUN_A_MODULE = ("call", "forward")
+_UNKNOWN = Rule(lambda _: None)
 _is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
 
 
@@ -35,10 +38,14 @@ class PlainCalls:
 
     def start(self, call: events.Call) -> TwinCall | None:
         """None if the call is not of this kind."""
-        site = call.site
-        rule = self._rules[site] if site in self._rules else self._rules.setdefault(site, _rule_for(site))
+        site, twins, arguments = call.site, self._twins, call.arguments
+        module = arguments[0] if site.receiver_type and type(arguments[0]) is events.ModuleView else None
+        if module is not None and not (site.name in _RUN_A_MODULE and modules.is_ready(site, module, twins)):
+            return None
+        if (rule := self._rules.get(site, _UNKNOWN)) is _UNKNOWN:
+            rule = self._rules[site] = _rule_for(site, module, twins)
         views: list[TensorView] = []
-        if rule is None or not _gather(call.arguments, views):
+        if rule is None or not _gather(arguments[1:] if module else arguments, views):
             return None
         known = self._twins.tensors
         for view in views:
@@ -51,6 +58,8 @@ class PlainCalls:
             invocation = Invocation(call, self._twins, self._ambient)
         except Unmapped:
             return None
+        if module is not None and rule.calls_back(invocation):
+            return None
         self._ambient.watch_for(invocation)
         return TwinCall(rule, invocation, is_inline=True)
 
@@ -59,8 +68,15 @@ class PlainCalls:
         state, twins = twin_call.state, self._twins
         if type(state) is not Finished or event.error or twin_call.invocation.different_defaults:
             return False
+        site, arguments = twin_call.invocation.site, event.arguments
         views: list[TensorView] = []
-        if not _gather(event.arguments, views) or not self._streams.are_in_step(twin_call):
+        held: Sequence[TensorView] = ()
+        if site.receiver_type:
+            module, *arguments = arguments
+            if not modules.is_settled(site, module, twins):
+                return False
+            held = module.tensors
+        if not _gather(arguments, views) or not self._streams.are_in_step(twin_call):
             return False
         for view in views:
             twin = twins.tensors.get(view.id)
@@ -68,12 +84,14 @@ class PlainCalls:
                 return False
         result = event.result
         if type(result) is TensorView:
-            return self._settle_tensor(result, state.result, views, twin_call.invocation.site)
+            return self._settle_tensor(result, state.result, views, held, site)
         if type(result) is events.Numbers:
             return type(state.result) in (torch.Size, tuple) and result.data.tolist() == list(state.result)
         return type(result) is type(state.result) and type(result) in PLAIN_TYPES and result == state.result
 
-    def _settle_tensor(self, result: TensorView, twin: Any, given: list[TensorView], site: events.Site) -> bool:
+    def _settle_tensor(
+        self, result: TensorView, twin: Any, given: list[TensorView], held: Sequence[TensorView], site: events.Site
+    ) -> bool:
         known = self._twins.tensors
         if result.id in known:
             return known[result.id] is twin and any(view.id == result.id for view in given)
@@ -81,28 +99,30 @@ class PlainCalls:
             return False
         if not kernels.current.agrees(result.id, result.data, result.requires_grad, twin):
             return False
-        neighbour, device = None, twin.device
         for view in given:
-            source = known[view.id]
-            if (view.storage == result.storage) != _is_alias_of(twin, source):
+            if (view.storage == result.storage) != _is_alias_of(twin, known[view.id]):
                 return False
-            if neighbour is None and source.device == device:
-                neighbour = source
         known[result.id] = twin
         notes = notes_of(twin)
         if notes.placed_at is None:
-            notes.placed_at = (None if neighbour is None else notes_of(neighbour).placed_at) or site
+            notes.placed_at, device = site, twin.get_device()
+            for view in (*held, *given) if held else given:
+                if view.data.get_device() == device:
+                    notes.placed_at = notes_of(known[view.id]).placed_at or site
+                    break
         return True
 
 
-def _rule_for(site: events.Site) -> Rule | None:
-    if site.receiver_type or site.saved or site.zero_is_dtype or site.kind not in ("static", "virtual", "direct"):
+def _rule_for(site: events.Site, module: events.ModuleView | None, twins: Twins) -> Rule | None:
+    if site.saved or site.zero_is_dtype or site.kind not in ("static", "virtual", "direct"):
+        return None
+    if not site.type.startswith("TorchSharp.") or (site.receiver_type and not (module and site.has_receiver)):
         return None
     try:
-        rule = TABLE.find(site, None, None)
+        rule = TABLE.find(site, module, module and twins.objects[module.id])
     except Unmapped:
         return None
-    return rule if rule.is_plain and site.type.startswith("TorchSharp.") else None
+    return rule if rule.only_computes and (module or rule.calls_back_only_delegates) else None
 
 
 def _gather(values: list[events.Value], views: list[TensorView]) -> bool:

@@ -82,7 +82,7 @@ class Invocation:
         return self.find(name).value
 
     def __contains__(self, name: str) -> bool:
-        return any(argument.name == name and argument.is_given for argument in self.arguments)
+        return True in [argument.is_given for argument in self.arguments if argument.name == name]
 
     @property
     def values(self) -> list[Any]:
@@ -114,12 +114,14 @@ class Invocation:
         return self.arguments.pop(0).value
 
     def drop(self, *names: str) -> None:
-        self.arguments = [argument for argument in self.arguments if argument.name not in names]
+        if names:
+            self.arguments = [argument for argument in self.arguments if argument.name not in names]
 
     def rename(self, **names: str) -> None:
-        self.arguments = [
-            replace(argument, name=names.get(argument.name, argument.name)) for argument in self.arguments
-        ]
+        if names:
+            self.arguments = [
+                replace(each, name=names[each.name]) if each.name in names else each for each in self.arguments
+            ]
 
     def convert(self, name: str, spell: Callable[[Any], Any]) -> None:
         """Change an argument's value, if there is such an argument."""
@@ -150,7 +152,7 @@ class Invocation:
         """
         if isinstance(function, _WITH_SIGNATURE):
             self._compare_defaults(function)
-        given = [each for each in self.arguments if (not each.optional and each.written) or each.is_given]
+        given = [each for each in self.arguments if each.written and (not each.optional or each.is_given)]
         try:
             return self._call_with(given, function, leading, extra)
         except Unmapped:
@@ -188,8 +190,8 @@ class Invocation:
         if not parameter.optional:
             return Argument(parameter.name, value, parameter.type, False, True, parameter.default, raw)
         could_be_default = parameter.default is None or value == parameter.default
-        written = not (parameter.omitted and could_be_default)
-        written &= not (parameter.name in spelling.ABSENT_IF_MINUS_ONE and parameter.default == -1 and value == -1)
+        is_absent = parameter.default == -1 and value == -1 and parameter.name in spelling.ABSENT_IF_MINUS_ONE
+        written = not ((parameter.omitted and could_be_default) or is_absent)
         certain = parameter.omitted is not None or not could_be_default
         return Argument(
             parameter.name, value, parameter.type, parameter.optional, written, parameter.default, raw, certain

@@ -43,7 +43,7 @@ class Notes:
 
 def notes_of(twin: object) -> Notes:
     """Kept on the twin itself, so that they go when it does."""
-    attributes = vars(twin)
+    attributes = twin.__dict__
     notes: Notes | None = attributes.get(_ATTRIBUTE)
     if notes is None:
         notes = attributes[_ATTRIBUTE] = Notes()

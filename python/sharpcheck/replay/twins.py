@@ -32,6 +32,8 @@ class Twins:
         self.objects: dict[int, Any] = {}
         self.exposed: set[int] = set()
         """The storages that the program can write to with no call that the twin repeats."""
+        self.has_custom_functions = False
+        """Without one, a backward cannot call the program back."""
         self.reshapings = 0
         """Goes up whenever the structure of any module may have changed."""
         self.strangers = 0
@@ -172,8 +174,12 @@ def modules_in(root: torch.nn.Module, found: dict[int, torch.nn.Module] | None =
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
     """The twin tensors in a translated value, with those of modules and optimizers."""
+    if type(value) in PLAIN_TYPES:
+        return []
     if isinstance(value, torch.Tensor):
         return [value]
+    if type(value) is list:
+        return [tensor for item in value for tensor in tensors_in(item)]
     if isinstance(value, torch.nn.Module):
         modules = modules_in(value)
         found = [

@@ -1,5 +1,6 @@
 """Runs the job's program in this process, with the oracle listening."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import NoReturn
 
@@ -28,6 +29,7 @@ def execute(job: Job, exchange: Exchange) -> NoReturn:
     built, options = job.built, job.options
     _seed_generators(options)
     runtime = started()
+    runtime.take_environment()
     runtime.load(built.torchsharp, built.version, built.references)
     heading = ProgramReport(
         built.program,
@@ -44,6 +46,8 @@ def execute(job: Job, exchange: Exchange) -> NoReturn:
         observers.append(join(job.member, options, runtime, exchange, lambda problems: judge.abort(*problems)))
     native = load_tensor_views()
     kernels.use(native)
+    # Nobody profiles the twins, and an optimizer spends much of a small step on marking itself for a profiler.
+    vars(torch.autograd.profiler)["record_function"] = lambda *_: nullcontext()
     ambient = Ambient()
     if options.devices != "real":
         native.read_gpus_in_place()

@@ -62,10 +62,12 @@ class Rule:
     """It stands for any name or any class, which it then looks up in PyTorch."""
 
     @property
-    def is_plain(self) -> bool:
-        """It only computes its result from its arguments."""
-        is_direct = self.calls_back is _is_given_a_delegate and not self.needs_content
-        return is_direct and self.effect is Effect.COMPUTE and self.outcome is Outcome.EQUAL
+    def only_computes(self) -> bool:
+        return self.effect is Effect.COMPUTE and self.outcome is Outcome.EQUAL and not self.needs_content
+
+    @property
+    def calls_back_only_delegates(self) -> bool:
+        return self.calls_back is _is_given_a_delegate
 
 
 def always(call: Invocation) -> bool:
