@@ -107,7 +107,15 @@ class ReplicaSet(Declaration):
             return
         trace = stepped.flow.get(slot)
         update = Update(
-            stepped.site, member, stepped.device, trace, stepped.after, stepped.grad, stepped.optimizer, stepped.options
+            stepped.site,
+            member,
+            stepped.weight,
+            stepped.device,
+            trace,
+            stepped.after,
+            stepped.grad,
+            stepped.optimizer,
+            stepped.options,
         )
         self._record(slot, update)
 
@@ -122,7 +130,9 @@ class ReplicaSet(Declaration):
         after = closeness.kept(twin)
         if slot in flow:
             is_partial = write.target.data.numel() < twin.numel() or operation.name == "set_TensorItems"
-            self._record(slot, Update(operation.site, member, weight.device, flow[slot], after, is_partial=is_partial))
+            self._record(
+                slot, Update(operation.site, member, weight, weight.device, flow[slot], after, is_partial=is_partial)
+            )
         elif member is not None:
             for each in filter(None, (slot.previous, slot.round)):
                 if each.updates and closeness.within(after, each.leading.after, equality.allowance(each, after)):
@@ -185,11 +195,7 @@ class ReplicaSet(Declaration):
         held, current = slot.of(member), slot.round
         weights = closeness.kept(held.twin)
         if current is None or self._is_over(current, member, weights):
-            if current is not None:
-                self._judge(current, weights)
-                self.step = step if current.updates else self.step
-            grads: Contributions[Member] = Contributions(len(self._placements), self.summed, held.twin.dtype)
-            slot.previous, slot.round = current, Round(slot, max(self.step, current.step + 1 if current else 0), grads)
+            self._begin_round(slot, weights, held.twin.dtype, step)
         current, previous = slot.round, slot.previous
         assert current is not None
         if previous is not None and not is_reached:
@@ -206,6 +212,19 @@ class ReplicaSet(Declaration):
             assert current.first is not None
             return list(equality.unequal_start(slot, current.first, current.start))
         return []
+
+    def _begin_round(self, slot: Slot, weights: torch.Tensor, dtype: torch.dtype, step: int) -> None:
+        grads: Contributions[Member] = Contributions(len(self._placements), self.summed, dtype)
+        if (last := slot.round) is None:
+            slot.round = Round(slot, self.step, grads)
+            return
+        self._judge(last, weights)
+        if last.updates:
+            self.step = step
+        if last.start is None and slot.previous is not None:
+            # No replica has used the parameter since then.
+            last.start = slot.previous.start
+        slot.previous, slot.round = last, Round(slot, max(self.step, last.step + 1), grads, drift=last.drift)
 
     def _is_over(self, current: Round, member: Member, weights: torch.Tensor) -> bool:
         is_same = current.start is None or closeness.within(weights, current.start, current.drift)
@@ -266,7 +285,8 @@ class ReplicaSet(Declaration):
         if previous and member and is_of_previous and member not in current.grads and member not in previous.updates:
             # Its thread is behind another, which has begun the next step.
             current = previous
-        if (known := current.updates.get(member)) is not None and update.grad is not None:
+        known = current.updates.get(member)
+        if known is not None and known.weight is update.weight and update.grad is not None:
             if not update.grad.any():
                 known.after = update.after
                 return

@@ -14,6 +14,7 @@ import torch
 from sharpcheck import events
 from sharpcheck.replicas.contributions import Contributions
 from sharpcheck.replicas.members import Held, Member
+from sharpcheck.replicas.weights import Weight
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Update:
     site: events.Site
     member: Member | None
     """None for a master copy."""
+    weight: Weight
     device: torch.device
     trace: Trace | None
     after: torch.Tensor

@@ -34,6 +34,19 @@ manual_seed(0);
         optimizer.step();
     });
 }
+{ // A master and an optimizer on each device.
+    var masters = Replicate(2, Small);
+    var replicas = Replicate(2, Small, masters[0]);
+    Expect.Replicas(replicas);
+    var optimizers = Adam(masters);
+    Train(2, () =>
+    {
+        Backward(replicas);
+        Columns(masters).Zip(Columns(replicas)).ToList().ForEach(pair => Array.ForEach(pair.First, p => p.grad = Stacked(pair.Second).mean([0]).to(p.device)));
+        optimizers.ForEach(each => each.step());
+        replicas.Zip(masters).ToList().ForEach(pair => pair.First.load_state_dict(pair.Second.state_dict()));
+    });
+}
 { // New replicas for each step, and a master that is updated by hand.
     var master = Small();
     Train(2, () =>
