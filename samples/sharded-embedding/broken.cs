@@ -41,7 +41,7 @@ for (var step = 1; step <= 2; step++)
         replicas[d].weight!.grad!.copy_(mean);
         shards[d].grad = null;
         columns[d].backward([cat(rowGrads.Select(grad => grad.narrow(1, d, 1).to(gpus[d])).ToList(), 0)]);
-        denseOptimizers[d].step();
-        shardOptimizers[d].step();
     }
+    Array.ForEach(denseOptimizers, optimizer => optimizer.step());
+    Array.ForEach(shardOptimizers, optimizer => optimizer.step());
 }

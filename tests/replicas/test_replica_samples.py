@@ -16,7 +16,7 @@ SAMPLES = {
     "replica-init": (Code.REPLICAS_START_UNEQUAL, "Build().to(gpu)", "Linear(6, 5)", "0.weight on cuda:1, cuda:2"),
     "replica-aliasing": (Code.REPLICAS_SHARE, "model.to(gpu)", None, "0.weight on cuda:2"),
     "rnn-stale-weights": (Code.FOREIGN_WEIGHTS, "flatWeights[0]", "replica.flatWeights =", "inputWeight gets no grad"),
-    "sharded-embedding": (Code.SHARD_UPDATE, "shardOptimizers[d].step", "[shard], Rate", "8 times as far"),
+    "sharded-embedding": (Code.SHARD_UPDATE, "ForEach(shardOptimizers", "[shard], Rate", "8 times as far"),
 }
 
 
@@ -51,6 +51,25 @@ def test_a_trace_gives_the_same_finding_even_on_one_cpu(tmp_path):
     live = sharpcheck.compare(ROOT / "samples/sharded-embedding/broken.cs", trace=trace, steps=1, timeout=300)
 
     assert told(sharpcheck.replay_trace(trace, on="cpu")) == told(live) != []
+
+
+def test_a_run_that_is_stopped_between_two_replicas_steps_raises_no_alarm(compare):
+    report = compare(
+        """
+        var replicas = new[] { 0, 1 }.Select(at => Linear(2, 2, false).to(device(DeviceType.CUDA, at))).ToList();
+        replicas[1].load_state_dict(replicas[0].state_dict());
+        SharpCheck.Expect.Replicas(replicas);
+        replicas.ForEach(each => each.call(randn(3, 2).to(each.weight.device)).mean().backward());
+        var mean = stack(replicas.Select(each => each.weight.grad!.cpu())).mean([0]);
+        replicas.ForEach(each => each.weight.grad!.copy_(mean));
+        replicas.ForEach(each => { optim.SGD(each.parameters(), 0.1).step(); Other(); });
+        void Other() => ones(1, requires_grad: true).backward();
+        """,
+        steps=1,
+    )
+
+    assert report.verdict is Verdict.AGREES, str(report)
+    assert [each.reason for each in report.unchecked] == ["the run ended before all replicas had the last update"]
 
 
 def test_a_declaration_does_not_disturb_the_program(write):

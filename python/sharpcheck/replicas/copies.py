@@ -55,6 +55,9 @@ class Copies:
         self.epoch = 0
         """It goes up at each declaration and each update."""
 
+    def knows(self, view: events.TensorView) -> bool:
+        return view.id in self._copies
+
     def uses_in(self, views: list[events.TensorView]) -> frozenset[Use]:
         found = [self._uses[each.id] for each in views if each.id in self._uses]
         return found[0] if len(found) == 1 else frozenset().union(*found)

@@ -40,6 +40,15 @@ class MultiDevice(Observer):
         """The open calls, each with the replica whose forward it is part of."""
         self._begun: dict[int, Backward | Step] = {}
 
+    def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
+        """Before a declaration, only calls on weights, their copies and their grads matter."""
+        if self._declarations and self._active():
+            return False
+        for view in tensors:
+            if view.is_parameter or self._weights.under(view) or self._copies.knows(view) or self._unlike.knows(view):
+                return False
+        return True
+
     def before(self, event: events.Event) -> None:
         if not isinstance(event, events.Call):
             return
@@ -78,8 +87,9 @@ class MultiDevice(Observer):
                 self._follow(call, Operation(call, event), inside, begun)
 
     def finish(self, ending: events.Ending) -> None:
+        is_complete = ending.exception is None and not ending.exit_code and ending.stopped_after is None
         for each in self._active():
-            each.finish(is_complete=ending.exception is None and not ending.exit_code)
+            each.finish(is_complete)
 
     def _active(self) -> list[Declaration]:
         return [each for each in self._declarations if each.is_active]

@@ -151,8 +151,10 @@ class ReplicaSet(Declaration):
                 leading = each.leading
                 now = leading.after if leading.member is None else closeness.kept(each.slot.of(leading.member).twin)
                 self._judge(each, now)
-                unequal += self._unequal_at_end(each, now) if is_complete else ()
-        self._conclude(unequal)
+                unequal += self._unequal_at_end(each, now)
+        self._conclude(unequal if is_complete else [])
+        if unequal and self.is_active:
+            self._note_unfinished_step()
         if is_complete and not self._has_updated:
             self._give_up("the replicas got grads, but no update was seen to come from them")
 

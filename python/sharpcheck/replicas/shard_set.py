@@ -210,7 +210,10 @@ class ShardSet(Declaration):
 
     def _conclude(self, is_complete: bool) -> None:
         updated = [each for each in self._shards if each.update is not None]
-        if not updated or not (is_complete or len(updated) == len(self._shards)):
+        if not updated:
+            return
+        if not is_complete and len(updated) < len(self._shards):
+            self._note_unfinished_step()
             return
         judgement = TableStep(
             self._shards, [each for rates in self._replicas_rates for each in rates()], self._rate

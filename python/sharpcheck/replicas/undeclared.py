@@ -47,6 +47,9 @@ class UnlikeGrads:
         self._origins: dict[Weight, _Origin] = {}
         self._writes = 0
 
+    def knows(self, view: events.TensorView) -> bool:
+        return view.storage in self._marks
+
     def forget(self, freed: events.Freed) -> None:
         for storage in freed.storages:
             self._marks.pop(storage, None)
