@@ -17,8 +17,12 @@ from sharpcheck.replay.twins import tensors_in
 rows = Table()
 
 
-@rows.row("torch.Tensor torch.autograd", "backward", effect=Effect.BACKWARD, calls_back=always)
-@rows.row("torch.autograd", "grad", effect=Effect.BACKWARD, calls_back=always)
+def _may_call_back(call: Invocation) -> bool:
+    return call.twins.has_custom_functions
+
+
+@rows.row("torch.Tensor torch.autograd", "backward", effect=Effect.BACKWARD, calls_back=_may_call_back)
+@rows.row("torch.autograd", "grad", effect=Effect.BACKWARD, calls_back=_may_call_back)
 def _backward(call: Invocation) -> Any:
     call.rename(grad_tensor="grad_tensors")
     function = getattr(torch.autograd, call.site.name)
@@ -68,6 +72,7 @@ _CONTEXT = "torch.autograd.AutogradContext"
 
 @rows.row(_FUNCTIONS, "apply", calls_back=always)
 def _apply(call: Invocation) -> Any:
+    call.twins.has_custom_functions = True
     function: Any = _SingleOutput if call.site.type.endswith("SingleTensorFunction") else _ManyOutputs
     return function.apply(*call["vars"])
 

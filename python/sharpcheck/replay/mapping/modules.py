@@ -10,6 +10,7 @@ from sharpcheck.replay.mapping.convention import member, nothing
 from sharpcheck.replay.mapping.table import Effect, Outcome, Table, never
 from sharpcheck.replay.notes import hand_over, notes_of
 from sharpcheck.replay.registration import ProgramModule
+from sharpcheck.replay.twins import modules_in
 
 rows = Table()
 
@@ -22,8 +23,8 @@ def _runs_program_code(call: Invocation) -> bool:
         module._forward_hooks
         or module._forward_pre_hooks
         or "forward" in vars(module)
-        or getattr(module, "distance_function", None)
-        for module in call.receiver.modules()
+        or vars(module).get("distance_function")
+        for module in modules_in(call.receiver)
     )
 
 
