@@ -3,7 +3,7 @@
 Importing this package imports neither torch nor .NET. Programs run in a worker process.
 """
 
-from sharpcheck.api import compare, run
+from sharpcheck.api import compare, render_html, run
 from sharpcheck.errors import InstallationError, SharpcheckError, UsageError
 from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, OriginalPlace, Severity, Unchecked
 from sharpcheck.fixes import check_fix
@@ -58,6 +58,7 @@ __all__ = [
     "check_fix",
     "compare",
     "compare_tests",
+    "render_html",
     "replay_trace",
     "reproduce",
     "run",

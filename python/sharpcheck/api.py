@@ -20,6 +20,7 @@ def compare(
     steps: int | None = None,
     output: Output = "capture",
     keep_values: bool = True,
+    history: bool = False,
     strict: bool = False,
     baseline: StrPath | None = None,
     update_baseline: bool = False,
@@ -43,6 +44,7 @@ def compare(
         steps: It is stopped after this many optimizer steps, and judged on what it has done.
         output: Where its standard output goes. Captured output is the report's `output`.
         keep_values: Whether findings keep their tensors, for `Finding.arrays()`.
+        history: Whether to follow modules, devices, losses and errors over the run, for `render_html`.
         strict: Whether warnings make the verdict `differs`, and any unchecked call `unchecked`.
         baseline: A file of accepted findings. They go to the report's `accepted`, like those that comments accept.
         update_baseline: Whether to record what this run finds in the baseline first. It is created if need be.
@@ -61,6 +63,7 @@ def compare(
         steps=steps,
         output=output,
         keep_values=keep_values,
+        history=history,
         strict=strict,
         baseline=baseline,
         update_baseline=update_baseline,
@@ -96,6 +99,13 @@ def run(
         output=output,
     )
     return _only_report(path, options)
+
+
+def render_html(*reports: ProgramReport) -> str:
+    """One self-contained page. It has the tree, the timeline and the plots of those that ran with `history=True`."""
+    from sharpcheck.report.page import document
+
+    return document.render(reports)
 
 
 def _only_report(path: StrPath, options: Options) -> ProgramReport:

@@ -34,6 +34,7 @@ class Options:
     filter: str | None = None
     output: Output = "capture"
     keep_values: bool = False
+    history: bool = False
     strict: bool = False
     baseline: StrPath | None = None
     update_baseline: bool = False
@@ -63,6 +64,8 @@ class Options:
             raise UsageError("there is no baseline to update. Name its file with --baseline.")
         if self.trace is not None and self.ranks is not None:
             raise UsageError("a trace holds one process, so --trace cannot be used with --ranks.")
+        if self.trace is not None and self.against is not None:
+            raise UsageError("a trace does not hold the Python original, so --trace cannot be used with --against.")
         request.check(self.against, self.map, self.ranks)
         for reference in self.references:
             find_reference(Path(reference))

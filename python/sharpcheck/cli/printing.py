@@ -15,7 +15,7 @@ from sharpcheck.report import suite_summary
 from sharpcheck.report.model import ProgramReport, exit_code_of
 
 INTERRUPTED = 130
-_RENDERERS = {"json": "json_form", "sarif": "sarif", "junit": "junit"}
+_RENDERERS = {"json": "json_form", "sarif": "sarif", "junit": "junit", "html": "page.document"}
 FORMATS = ("text", *_RENDERERS)
 
 
@@ -23,6 +23,7 @@ class Printer:
     def __init__(self, form: str, output: str | None, *, beside_program: bool = True) -> None:
         """Without `beside_program`, text goes to standard error, and leaves standard output to the program."""
         self._form, self._path = form, None if output is None else Path(output)
+        self.wants_history = form == "html"
         self._owns_stdout = form != "text" and output is None
         self._text: TextIO = sys.stdout if beside_program else sys.stderr
         if self._path is not None:

@@ -34,6 +34,7 @@ def main(given: argparse.Namespace) -> int:
         timeout=given.timeout,
         max_memory=None if given.max_memory is None else memory.parse(given.max_memory),
         output=printer.program_output,
+        history=has_oracle and printer.wants_history,
         **{name: getattr(given, name) for name in _COMPARE_ONLY if has_oracle},
     )
     check = reports_of if given.before is None else partial(fixes.reports_of, before=given.before)

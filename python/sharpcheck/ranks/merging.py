@@ -19,6 +19,7 @@ def merged(reports: Sequence[ProgramReport], *, oracle: bool) -> ProgramReport:
         calls=Calls(sum(each.calls.seen for each in reports), sum(each.calls.compared for each in reports)),
         findings=tuple(_findings(reports)),
         unchecked=tuple(_unchecked(reports)),
+        histories=tuple(replace(it, rank=rank) for rank, each in enumerate(reports) for it in each.histories),
     )
     problems = _problems(reports)
     for outcome in (Verdict.BROKEN, Verdict.REFUSED):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from sharpcheck.findings import Finding, Severity, Unchecked
+from sharpcheck.history.model import History
 from sharpcheck.report.fix import Fix, Passes, Place
 from sharpcheck.report.port import Port
 
@@ -140,6 +141,8 @@ class ProgramReport:
     """How the program was compared with its Python original, where one was given."""
     original_sources: dict[str, str] = field(default_factory=dict, repr=False)
     """The text of the original, and of those of its files that findings name."""
+    histories: tuple[History, ...] = field(default=(), repr=False, compare=False)
+    """For sharpcheck's own use in making the page: one for each worker, if they were asked for."""
 
     @property
     def source(self) -> str:

@@ -34,6 +34,7 @@ class Progress:
 class Exchange:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.history = folder / "history"
         self._progress: mmap.mmap | None = None
         self._file = ""
 

@@ -13,6 +13,7 @@ from sharpcheck.checks.lockstep import Lockstep
 from sharpcheck.checks.log import Log
 from sharpcheck.checks.observer import Observer
 from sharpcheck.checks.throws import without_native_stack
+from sharpcheck.history.recording import Historian
 from sharpcheck.options import Options
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.twins import Twins
@@ -36,6 +37,8 @@ class Judge:
         """`heading` has what is known before the run: the program's name, the devices and the versions."""
         self._report, self._options, self._exchange = heading, options, exchange
         self._log = Log(heading.program, options.keep_values, changed=self._save)
+        if options.history:
+            observers = (*observers, Historian(exchange.history))
         self._lockstep = Lockstep(self._log, observers, twins, ambient)
         # One thread may end the program while another is in the middle of an event.
         self._busy = threading.RLock()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from sharpcheck import interruption, scratch
+from sharpcheck.history import journal
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.system import processes
 from sharpcheck.worker import forks, terminal, verdict
@@ -84,7 +85,10 @@ def reports_of(started: Sequence[Started], is_hopeless: Callable[[], bool] = lam
         forks.stop_together(workers)
         output.drain()
         output.terminal.clear()
-        return [each.report(why) for each, why in zip(started, reasons, strict=True)]
+        return [
+            replace(each.report(why), histories=journal.read(each.exchange.history))
+            for each, why in zip(started, reasons, strict=True)
+        ]
 
 
 def _status(program: str, progress: Sequence[Progress], seconds: float) -> str:
