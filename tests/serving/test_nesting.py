@@ -5,11 +5,11 @@ from sharpcheck import Code, Verdict
 
 PROGRAM = """
 var size = 3;
-SharpCheck.Oracle.Compare(() => {
+if (args.Length == 0) SharpCheck.Oracle.Compare(() => {
     Console.WriteLine($"{ones(size).numel()} on {cuda.device_count()}");
     ones(1).cuda(device("cuda:1")); // sharpcheck: accept SC1003
 });
-if (args.Length > 0) SharpCheck.Oracle.Compare(() => { clamp_min_(-ones(size), 0); });
+else SharpCheck.Oracle.Compare(() => { clamp_min_(-ones(size), 0); });
 """
 
 

@@ -1,3 +1,4 @@
+using System.Globalization;
 using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
@@ -94,13 +95,19 @@ internal sealed class BodyReader(BinaryReader input)
 
     private object? ReadFields(object? owner)
     {
-        while (Read() is Type type)
+        var count = 0;
+        for (; Read() is Type type; count++)
         {
-            var name = input.ReadString();
-            var field = type.GetField(name, Own) ?? throw new MissingFieldException(
-                $"A captured {type.Name} cannot be copied to the worker's version of .NET. Create it inside the body.");
-            field.SetValue(owner, Read());
+            var field = type.GetField(input.ReadString(), Own) ?? throw Changed(type);
+            var value = Read();
+            // A later .NET may keep the same number in a wider type, as DateOnly does.
+            field.SetValue(owner, field.FieldType.IsPrimitive ? Convert.ChangeType(value, field.FieldType, CultureInfo.InvariantCulture) : value);
         }
-        return owner;
+        return owner is not (null or CancellationToken) && PlainTypes.IsFrameworks(owner.GetType()) && count != PlainTypes.FieldsOf(owner.GetType()).Count()
+            ? throw Changed(owner.GetType())
+            : owner;
     }
+
+    private static NotSupportedException Changed(Type type) =>
+        new($"A captured {Names.OfType(type)} cannot be copied to the worker's version of .NET. Create it inside the body.");
 }

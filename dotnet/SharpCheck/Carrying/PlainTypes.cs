@@ -33,6 +33,8 @@ internal static class PlainTypes
 
     public static bool IsNumber(Type type) => type.IsPrimitive && type != typeof(nint) && type != typeof(nuint);
 
+    public static bool IsFrameworks(Type type) => type.Assembly.IsDynamic || type.Assembly.FullName!.StartsWith("System.", StringComparison.Ordinal);
+
     public static bool IsTorchSharps(Type type) => Lineage(type).Any(each => each.Assembly.GetName().Name == "TorchSharp");
 
     /// <summary>Whether a new one with the same items added is the same.</summary>
@@ -65,6 +67,4 @@ internal static class PlainTypes
         var value = Expression.Field(Expression.Convert(owner, field.DeclaringType!), field);
         return Expression.Lambda<Func<object, object?>>(Expression.Convert(value, typeof(object)), owner).Compile();
     }
-
-    private static bool IsFrameworks(Type type) => type.Assembly.IsDynamic || type.Assembly.FullName!.StartsWith("System.", StringComparison.Ordinal);
 }
