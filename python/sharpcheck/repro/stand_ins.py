@@ -29,7 +29,7 @@ def made_up(variable: Variable, place: Place) -> Step:
     size = Argument("size", "Int64[]", Array("Int64", list(facts.shape)))
     if facts.dtype.startswith(_FLOATING):
         # There are overloads for up to four sizes.
-        sizes = [Argument("size", "Int64", each) for each in facts.shape] if 0 < len(facts.shape) <= 4 else [size]
+        sizes = [Argument("size", "Int64", each) for each in facts.shape or [1]] if len(facts.shape) <= 4 else [size]
         name, arguments = "rand" if facts.least >= 0 else "randn", [*sizes, *_placement(facts, "Float32")]
     else:
         high = Argument("high", "Int64", max(int(facts.most) + 1, 1))

@@ -108,7 +108,8 @@ class Scene:
         else:
             variable = self._result()
         if isinstance(value, events.TensorView) and mismatch.values is not None:
-            return readings.of_tensor(index if index[:1].isalpha() else "result", variable, value, mismatch)
+            label = index if index[:1].isalpha() else variable.name or "result"
+            return readings.of_tensor(label, variable, value, mismatch)
         if isinstance(value, list | tuple):
             return Reading("items", "«0».Count()", "len(«0»)", (variable,), mismatch.pytorch.split()[0])
         if isinstance(value, events.TensorView):

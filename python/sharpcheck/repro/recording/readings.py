@@ -91,7 +91,11 @@ def of_tensor(
     if ours.is_complex():
         csharp, python = f"{csharp}.view_as_real()", f"torch.view_as_real({python})"
         ours, theirs = (torch.view_as_real(side.resolve_conj()) for side in (ours, theirs))
-    if ours.numel() > _MOST_PRINTED:
+    if ours.numel() > _MOST_PRINTED and ours.is_floating_point() and _reach_differs(ours, theirs):
+        # It says more than one element does, above all of a random draw.
+        label, csharp, python = f"largest in {label}", f"{csharp}.abs().max()", f"{python}.abs().max()"
+        ours, theirs = ours.abs().max(), theirs.abs().max()
+    elif ours.numel() > _MOST_PRINTED:
         gaps = (ours.double() - theirs.double()).abs().nan_to_num(torch.inf)
         gaps[(ours == theirs) | (ours.isnan() & theirs.isnan())] = 0
         worst = tuple(map(int, torch.unravel_index(gaps.argmax(), gaps.shape)))
@@ -101,6 +105,11 @@ def of_tensor(
     python += ".item()" if ours.numel() == 1 else ".tolist()" if ours.dim() == 1 else ".flatten().tolist()"
     rounding = 1e-15 if ours.dtype is torch.float64 else 2e-7 if ours.is_floating_point() else 0.0
     return Reading(label, elements(csharp, ours), python, values, str(theirs.flatten().tolist()), rounding)
+
+
+def _reach_differs(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+    least, most = sorted(float(side.abs().max()) for side in (ours, theirs))
+    return most > 1.1 * least
 
 
 def elements(csharp: str, tensor: torch.Tensor) -> str:

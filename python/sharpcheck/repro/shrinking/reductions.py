@@ -28,7 +28,7 @@ from sharpcheck.repro.sightings import Sighting
 
 _SMALL = 3
 _NOT_SIZES = re.compile(r"seed|kernel|stride|pad|dilation|groups|heads|^dim$|axis|index|key|^(raw|data)Array$|^scalar$")
-# Without its rate, an optimizer's steps would be too small to read.
+# Without its rate an optimizer's steps would be too small to read, as would a scheduler's without its options.
 _ALWAYS_KEPT = ("lr", "learningRate", "disposeBatch")
 
 
@@ -73,7 +73,9 @@ def openings(sighting: Sighting, full: Script) -> Iterator[Script]:
 def reductions(script: Script) -> Iterator[Reduction]:
     """The boldest first."""
     steps = list(all_steps(script))[:-1]
-    effects = Counter(step.place for step in steps if _may_go(step))
+    # A reader would blame a missing zero_grad for whatever follows.
+    adds_up = any(step.closures for step in script) or sum(step.name == "backward" for step in script) > 1
+    effects = Counter(step.place for step in steps if _may_go(step) and not (adds_up and step.name == "zero_grad"))
     places, rounds = list(effects), max(effects.values(), default=0)
     for parts in (1, 2, 4):
         if len(places) > 2 * parts:
@@ -101,7 +103,7 @@ def reductions(script: Script) -> Iterator[Reduction]:
         yield from (Reduction(_resized, (frozenset([size]), smaller)) for smaller in (2, 4, 16) if smaller < size)
     for step in (script[-1], *latest_first):
         for argument in step.arguments:
-            if argument.optional and argument.name not in _ALWAYS_KEPT:
+            if argument.optional and argument.name not in _ALWAYS_KEPT and "lr_scheduler" not in step.owner:
                 yield Reduction(_without_argument, (step.place, argument.name))
             if isinstance(argument.value, list) and len(argument.value) > 1 and any(variables_in(argument.value)):
                 yield from (

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+import sharpcheck
+from sharpcheck.cli import main
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+DIFFERS = "clamp_min_(-ones(3), 0);"
+
+
+@pytest.mark.parametrize("make", [Path.mkdir, Path.touch, lambda path: path.symlink_to("nowhere")])
+def test_nothing_that_exists_is_written_over(write, tmp_path, capsys, make):
+    make(tmp_path / "out")
+
+    assert main(["repro", str(write(DIFFERS)), "--output", str(tmp_path / "out")]) == 2
+    assert "exists already" in capsys.readouterr().err
+    assert not list(tmp_path.rglob("issue.md"))
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "words"),
+    [
+        ("ones(3).sum();", {}, "has no finding"),
+        ("ones(3).nothing();", {}, "CS1061"),
+        (DIFFERS, {"line": 9}, "no such finding. It has SC1008 on line 1"),
+        (DIFFERS, {"code": "SC9"}, "not the code of a finding"),
+        (DIFFERS, {"line": 0}, "1 or more"),
+    ],
+)
+def test_what_cannot_be_reproduced_is_refused(write, tmp_path, body, options, words):
+    with pytest.raises(sharpcheck.UsageError, match=words):
+        sharpcheck.reproduce(write(body), tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_mistake_with_replicas_has_no_twin():
+    with pytest.raises(sharpcheck.UsageError, match=r"SC1020 .* no PyTorch twin"):
+        sharpcheck.reproduce(SAMPLES / "replica-init/broken.cs", code="SC1020")
+
+
+def test_a_finding_that_needs_the_programs_own_override_fails_and_writes_nothing(tmp_path, capsys):
+    assert main(["repro", str(SAMPLES / "stale-grads/broken.cs"), "--output", str(tmp_path / "out")]) == 3
+    assert "could not be reproduced" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
