@@ -85,7 +85,7 @@ internal static class Polisher
 
         /// <summary>Many members take their sizes as <c>int</c> too, and mean the same. In <c>tensor(1)</c> it is the dtype.</summary>
         private static string? Signature(ISymbol? member) =>
-            member?.Name is "tensor" or "ToTensor" ? member.ToDisplayString() : member is null ? null : Regex.Replace(member.ToDisplayString(), @"\bint(?=[,)])", "long");
+            member?.Name is "tensor" or "ToTensor" ? member.ToDisplayString() : member is null ? null : Regex.Replace(member.ToDisplayString(), @"\bint(?=[,)[])", "long");
 
         private static BaseArgumentListSyntax? ListOf(ExpressionSyntax call) =>
             call.ChildNodes().OfType<BaseArgumentListSyntax>().FirstOrDefault();

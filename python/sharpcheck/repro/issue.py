@@ -21,10 +21,17 @@ def needs(gpus: int) -> str:
     return "" if not gpus else "Needs a CUDA GPU." if gpus == 1 else f"Needs {gpus} CUDA GPUs."
 
 
-def text(finding: Finding, sources: tuple[str, str], outputs: tuple[str, str], gpus: int, report: ProgramReport) -> str:
+def text(
+    finding: Finding,
+    sources: tuple[str, str],
+    outputs: tuple[str, str],
+    gpus: int,
+    report: ProgramReport,
+    is_own_build: bool = False,
+) -> str:
     """`finding` and `report` are those of the minimal program."""
     parts = [f"# {_plain(_title(finding))}", _plain(_sentence(finding.message))]
-    parts += [f"{_KINDS[known.kind]}: {_with_code(known.explanation)}" for known in finding.known]
+    parts += [f"{_KINDS[known.kind]}: {known.explanation}" for known in finding.known]
     if gpus:
         is_virtual = report.devices is not None and report.devices.kind == "virtual"
         where = (
@@ -35,7 +42,7 @@ def text(finding: Finding, sources: tuple[str, str], outputs: tuple[str, str], g
     for (heading, language, command), source, output in zip(sides, sources, outputs, strict=True):
         parts += [f"## {heading}", _fenced(source, language), f"Output of `{command}`:", _fenced(output, "text")]
     versions = {
-        "TorchSharp": report.versions["torchsharp"],
+        "TorchSharp": report.versions["torchsharp"] + ", a local build, which NuGet's may not match" * is_own_build,
         "PyTorch and libtorch": report.versions["pytorch"],
         ".NET": report.versions["dotnet"],
         "Python": platform.python_version(),
@@ -64,11 +71,6 @@ def _plain(words: str) -> str:
     escaped = re.sub(r"[\\`*\[\]<>&~|$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(words))
     # GitHub finds these after it has taken the backslashes out.
     return re.sub(r"@|#(?=\d)|:(?=//)|(?<=www)\.", "\\g<0>\N{WORD JOINER}", escaped)
-
-
-def _with_code(words: str) -> str:
-    """The catalogue's own text is Markdown."""
-    return " ".join(words.split())
 
 
 def _fenced(content: str, language: str) -> str:

@@ -111,7 +111,8 @@ class _Attempt:
                 "TorchSharp's calls alone do not give it. It may depend on the program's own overrides, hooks, threads "
                 "or data." + (f" One attempt did not compile: {trials.complaint}" if trials.complaint else "")
             )
-        script, recordings = first, []
+        script = first
+        recordings: list[_Recording] = []
         # A new recording knows the shapes as they now are, and ends at the finding.
         for _ in range(_MOST_PASSES):
             smaller = search.shrunk(script, trials)
@@ -149,4 +150,10 @@ class _Attempt:
         verification.verify(self._goal.symptom, probe, *outcomes)
         shown = next((each for each in report.findings if recording.sighting.is_of(each)), self._finding)
         outputs = (str(outcomes[0]), str(outcomes[1]))
-        return Reproduction(self._finding, *sources, *outputs, gpus, issue.text(shown, sources, outputs, gpus, report))
+        return Reproduction(
+            self._finding,
+            *sources,
+            *outputs,
+            gpus,
+            issue.text(shown, sources, outputs, gpus, report, self._shop.is_own_build),
+        )

@@ -99,7 +99,7 @@ class Goal:
         return Goal(target.symptom, frozenset(each.symptom.kind for each in earlier), cause)
 
     def find(self, sightings: list[Sighting]) -> Sighting | None:
-        seen = set()
+        seen: set[tuple[Code, str]] = set()
         for sighting in sightings:
             if self.symptom.fits(sighting.symptom) and self.cause in (None, *seen):
                 return sighting

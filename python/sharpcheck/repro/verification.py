@@ -40,7 +40,9 @@ class Outcome:
 def outcome_of(report: ProgramReport) -> Outcome:
     """Of the C# program."""
     # The first line names the package, which is not downloaded here.
-    if repairs := [repair for repair in report.repairs if repair.line != 1 or "TorchSharp-" not in repair.message]:
+    if repairs := [
+        repair for repair in report.repairs if repair.line != 1 or not re.search("TorchSharp[- ]", repair.message)
+    ]:
         raise ReproductionError(f"the C# program does not compile as it stands: {repairs[0].message}")
     if report.verdict is Verdict.RAN:
         return Outcome(report.output or "")

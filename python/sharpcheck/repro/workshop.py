@@ -11,7 +11,7 @@ from typing import Any
 from sharpcheck import running, scratch
 from sharpcheck.errors import InstallationError
 from sharpcheck.options import Options
-from sharpcheck.program import compiler
+from sharpcheck.program import compiler, toolchain
 from sharpcheck.program.built import Built
 from sharpcheck.report.model import ProgramReport, Verdict
 from sharpcheck.repro import sightings
@@ -36,6 +36,7 @@ def recorded(program: Built, options: Options) -> tuple[ProgramReport, list[Sigh
 class Workshop:
     def __init__(self, program: Built, options: Options) -> None:
         self._torchsharp = str(program.torchsharp.assembly)
+        self.is_own_build = options.torchsharp is not None and not toolchain.is_version(options.torchsharp)
         self.options = Options(
             devices=options.devices, torchsharp=self._torchsharp, timeout=options.timeout or _USUAL_TIMEOUT
         )

@@ -47,7 +47,7 @@ class Layout:
         self._read_again(steps)
         waiting: dict[Variable, Step] = {}
         for step in steps:
-            width = len(step.owner if step.kind is Kind.STATIC else "") + len(step.name)
+            width = len(step.owner if step.kind in (Kind.STATIC, Kind.NEW) else "") + len(step.name)
             width += sum(
                 len(each.name) * each.optional + 4 * len(list(leaves_of(each.value))) for each in step.arguments
             )

@@ -83,7 +83,8 @@ def literal(value: Value, kind: str) -> str:
         case Table():
             return f"epoch => {_looked_up(value)}"
     assert isinstance(value, Array), value
-    rank, inner = 0, value.items
+    rank = 0
+    inner: Any = value.items
     while isinstance(inner, list):
         rank, inner = rank + 1, inner[0] if inner else None
     return f"new {type_name(value.element)}[{',' * (rank - 1)}] {_elements(value.items, value.element)}"

@@ -1,5 +1,6 @@
 """Makes one step of one call."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -168,7 +169,13 @@ def _hint(step: Step, result: events.Value) -> str:
         return "optimizer"
     if isinstance(result, events.ModuleView):
         kind = result.type
-        return "criterion" if kind.endswith("Loss") else "model" if kind == "Sequential" else "layer"
+        return (
+            "criterion"
+            if kind.endswith("Loss")
+            else "model"
+            if kind == "Sequential"
+            else re.sub(r"\dd$", "", kind).lower()
+        )
     if isinstance(result, events.ObjectView):
         return "group" if result.type == "ParamGroup" else result.type[0].lower() + result.type[1:]
     if step.name.startswith("get_") and not step.name.endswith(("Item", "Items")):

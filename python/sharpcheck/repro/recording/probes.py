@@ -40,7 +40,8 @@ class Scene:
         found, steps = [], self.bindings.steps
         for mismatch in sorted(mismatches, key=lambda each: each.values is None)[:_MOST_PROBES]:
             scene = replace(self, script=(*self.script[:-1], replace(self.script[-1], is_pinned=True)))
-            self.bindings.steps = added = []
+            added: list[Step] = []
+            self.bindings.steps = added
             self.bindings.open_scope()
             with suppress(Unwritable):
                 reading = scene._reading(mismatch)
@@ -74,7 +75,7 @@ class Scene:
             case Code.SHARING if mismatch.subject == "result":
                 return readings.of_sharing(self._result(), self.script[-1].operands[0], mismatch.pytorch != "a copy")
             case Code.STATE_DICT_GRAD:
-                return Reading("requires_grad", *["«0».requires_grad"] * 2, (self._result(),), "False")
+                return Reading("requires_grad", "«0».requires_grad", "«0».requires_grad", (self._result(),), "False")
         if mismatch.subject.startswith("result"):
             return self._of_result(mismatch)
         tensor, view = self._tensor(mismatch)

@@ -125,7 +125,7 @@ def of_saving(module: Variable, name: str, expected: bool) -> Reading:
 
 def of_sharing(result: Variable, source: Variable, expected: bool) -> Reading:
     csharp = "«0».storage<byte>().data_ptr() == «1».storage<byte>().data_ptr()"
-    kind = _NUMBERS.get(getattr(torch, source.facts.dtype.lower(), None) if source.facts else None, "float")
+    kind = _NUMBERS.get(getattr(torch, source.facts.dtype.lower() if source.facts else "", torch.float32), "float")
     python = "«0».untyped_storage().data_ptr() == «1».untyped_storage().data_ptr()"
     return Reading("shares memory", csharp.replace("byte", kind), python, (result, source), str(expected))
 

@@ -1,5 +1,6 @@
 """Follows a run, and leaves a script of it for each finding."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from sharpcheck.repro.recording import calls, probes
 from sharpcheck.repro.recording.bindings import LONGEST_ARRAY, Bindings, Unwritable, facts_of, variable_for
 from sharpcheck.repro.recording.calls import OpenCall
 from sharpcheck.repro.recording.fields import OwnModules
-from sharpcheck.repro.recording.python_calls import Eavesdropper, python_of, unpacking_of
+from sharpcheck.repro.recording.python_calls import Eavesdropper, Made, python_of, unpacking_of
 from sharpcheck.repro.recording.symptoms import sighting_of
 from sharpcheck.repro.script import (
     DISPOSE_SCOPE,
@@ -52,7 +53,8 @@ class Recorder(Observer):
         self._seen: set[object] = set()
         self._news: list[tuple[Sighting, list[Mismatch]]] = []
         self._waiting: dict[int, list[tuple[Sighting, list[Mismatch]]]] = {}
-        self._eavesdropper: Eavesdropper | None = None
+        self._eavesdropping = ExitStack()
+        self._heard: list[Made] = []
 
     def start(self, lockstep: Lockstep) -> None:
         self._lockstep = lockstep
@@ -61,13 +63,11 @@ class Recorder(Observer):
     def before(self, event: events.Event) -> None:
         # Some layers take another route while a mode is on.
         if self._is_last and isinstance(event, events.Call) and event.site.name not in ("call", "forward"):
-            self._eavesdropper = Eavesdropper().__enter__()
+            self._heard = self._eavesdropping.enter_context(Eavesdropper()).heard
 
     def after(self, event: events.Event) -> None:
-        heard = []
-        if self._eavesdropper is not None:
-            self._eavesdropper.__exit__(None, None, None)
-            heard, self._eavesdropper = self._eavesdropper.heard, None
+        self._eavesdropping.close()
+        heard, self._heard = self._heard, []
         if isinstance(event, events.Call) and event.id in self._lockstep.open and len(self._script) < MOST_STEPS:
             self._begin(event).heard = heard
         elif isinstance(event, events.Enter | events.Exit | events.Return) and (call := self._open.get(event.call)):
@@ -133,12 +133,12 @@ class Recorder(Observer):
         call.is_unrolled = True
         made = [view for view in events.views_in(event.arguments) if isinstance(view, events.TensorView)]
         made = [view for view in made if not self._bindings.knows(view)]
-        # A hook is given its module, and the output if that has run.
-        hooked = next((view.id for view in event.arguments[:1] if isinstance(view, events.ModuleView)), None)
-        reached = [layer.id for layer in call.layers]
-        if (current := hooked or event.receiver) in reached:
-            is_done = hooked is not None and len(event.arguments) > 2
-            if self._call_layers(call, reached.index(current) + is_done, made[-1] if made else None):
+        # A hook is given its module and the input, and also the output if the module has run.
+        hooked = next((_layers_of(each) for each in event.arguments[:1] if isinstance(each, events.ModuleView)), [])
+        has_run = bool(hooked) and len(event.arguments) > 2
+        current = hooked[-has_run].id if hooked else event.receiver
+        if current in (ahead := [layer.id for layer in call.layers]):
+            if self._call_layers(call, ahead.index(current) + has_run, made[-1] if made else None):
                 self._report(call, call.outer[-1], None)
             call.layers = call.layers if hooked else call.layers[1:]
 
@@ -222,7 +222,7 @@ class Recorder(Observer):
 
     def _in_order(self, step: Step, call: OpenCall, event: events.Return) -> Step:
         """A load needs its save. PyTorch warns of a scheduler that steps before its optimizer."""
-        receiver = next(iter(event.arguments), None)
+        receiver: events.Value = next(iter(event.arguments), None)
         if call.effect is Effect.STEP:
             self._optimizer_steps[receiver.id] = step.key
         elif call.effect is Effect.SCHEDULE and step.name == "step" and receiver.state is not None:
@@ -251,7 +251,9 @@ class Recorder(Observer):
     def _glance_at(self, view: events.Value) -> Step | None:
         """A call that does nothing, after which the module is compared with its twin."""
         module = self._bindings.variable(view) if isinstance(view, events.ModuleView) else None
-        return module and Step(Kind.METHOD, "", "children", module, python=Phrase("«0».children()", (module,)))
+        if module is None:
+            return None
+        return Step(Kind.METHOD, "", "children", module, python=Phrase("«0».children()", (module,)))
 
     def _report(self, call: OpenCall, last: Step | None, event: events.Return | None) -> None:
         for sighting, mismatches in self._waiting.pop(call.event.id, ()):

@@ -90,6 +90,8 @@ def reductions(script: Script) -> Iterator[Reduction]:
     for step in latest_first:
         if step.operands and any(result.facts for result in step.results):
             yield Reduction(_made_up, (frozenset([step.place]),))
+    if any(step.name == "backward" for step in script):
+        yield from (Reduction(_summed, (step.place,)) for step in latest_first if step.name in ("call", "forward"))
     for place in reversed(places):
         yield Reduction(_without, (frozenset([place]),))
     yield from (Reduction(_once, (place,)) for place in places if effects[place] > 1)
@@ -176,6 +178,20 @@ def _made_up(script: Sequence[Step], places: Collection[Place]) -> list[Step]:
         return [stand_ins.made_up(result, step.place) for result in step.results if result.facts]
 
     return _before_last(script, change)
+
+
+def _summed(script: Script, place: Place) -> list[Step]:
+    """The sum of a layer's output takes the place of the loss, and of all that leads to that."""
+    steps, output = [], None
+    for step in script:
+        if step.place == place and step.results:
+            output = step.results[0]
+        elif step.name == "backward" and step.receiver and output:
+            loss = replace(step.receiver, name=None)
+            steps.append(Step(Kind.METHOD, "torch.Tensor", "sum", output, results=(loss,), place=(*place[:3], "sum")))
+            step = replace(step, receiver=loss)
+        steps.append(step)
+    return steps
 
 
 def _spelled_out(script: Sequence[Step], sighting: Sighting) -> list[Step]:

@@ -16,7 +16,8 @@ def sliced(steps: Sequence[Step]) -> Script | None:
 
 
 def _runnable(steps: Sequence[Step], defined: set[Variable]) -> list[Step]:
-    kept, keys = [], {None}
+    kept = []
+    keys: set[object] = {None}
     for step in steps:
         step = _with_runnable_closures(step, defined) if step.closures else step
         if step.follows in keys and defined.issuperset(step.operands):
