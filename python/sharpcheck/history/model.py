@@ -65,8 +65,10 @@ class Moment:
     call: Call
     step: int | None
     devices: bytes
-    """For each row, 0 if it has no tensor, or else its device's place in `History.devices`, from 1. Zeros may be cut."""
+    """For each row, its device's place in `History.devices`, from 1, or 0 for no tensor. The last zeros are cut."""
     threw: bool = False
+    differs: bool = False
+    """An error was first found here."""
     times: int = 1
     """How often this call left everything like this."""
     last_step: int | None = None

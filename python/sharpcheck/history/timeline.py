@@ -32,7 +32,8 @@ class Timeline:
             self._only_adds = True
         self._only_adds &= only_adds
         self._touched.update(changes)
-        self._open = Moment(call, step, b"", threw, last_step=step)
+        differs |= self._open is not None and self._open.differs
+        self._open = Moment(call, step, b"", threw, differs, last_step=step)
         for row, device in changes.items():
             self._place(row, device)
         strays = len(self._strays)
@@ -72,6 +73,7 @@ class Timeline:
             if (known.call, known.threw, known.devices) == (moment.call, moment.threw, moment.devices):
                 known.times += 1
                 known.last_step = moment.step
+                known.differs |= moment.differs
                 return
         moments.append(moment)
         if self._is_notable and len(moments) > _FIRST and len(self._notable) < _NOTABLE:

@@ -1,0 +1,150 @@
+"""The timeline of devices: a column for each moment, and a bar for each stay on a device."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from sharpcheck.findings import Code, Finding, Severity
+from sharpcheck.history.model import GRAD, ITSELF, History, Moment, Slot
+from sharpcheck.report.page.links import Links
+from sharpcheck.report.page.markup import Content, Html, count, separated, tag
+from sharpcheck.report.page.models import Models, Node
+
+_MOST_GROUPS = 32
+_OPEN_NAMES, _MOST_NAMES = 3, 300
+_HUES = 8
+
+type Track = tuple[int, ...]
+"""A device for each moment."""
+
+
+@dataclass(frozen=True)
+class _Course:
+    """What some tensors have in common. Those of one model that went the same way share their rows."""
+
+    root: Node | None
+    is_buffer: bool
+    tracks: tuple[tuple[str, Track], ...]
+    expected: tuple[tuple[int, str], ...]
+    """The moments at which PyTorch had them on another device, and which."""
+
+    @property
+    def is_notable(self) -> bool:
+        (_, own), *others = self.tracks
+        apart = (device not in (0, home) for _, track in others for device, home in zip(track, own, strict=True))
+        return bool(self.expected) or any(apart)
+
+
+def render(history: History, models: Models, links: Links) -> Content:
+    found = [_findings_at(moment, links) for moment in history.moments]
+    groups = _grouped(history, models, found)
+    if not groups:
+        return None
+    kept = set(sorted(groups, key=lambda course: not course.is_notable)[:_MOST_GROUPS])
+    left_out = sum(len(slots) for course, slots in groups.items() if course not in kept)
+    heads = [_heading(*each, links) for each in zip(history.moments, found, strict=True)]
+    bodies = [
+        tag("tbody", _rows(course, [models.name_of(slot) for slot in slots], history.devices))
+        for course, slots in groups.items()
+        if course in kept
+    ]
+    return tag(
+        "section.devices",
+        tag("h3", "Devices"),
+        tag("div.scroll", tag("table.timeline", tag("thead", tag("tr", tag("td", colspan=2), heads)), bodies)),
+        tag(
+            "p.quiet",
+            "Each column shows where everything was after a call that placed something, differed or threw.",
+            " A call that a loop repeats has one column." if any(each.times > 1 for each in history.moments) else None,
+            f" Not shown: {count(left_out, 'more tensor')}." if left_out else None,
+        ),
+    )
+
+
+def _findings_at(moment: Moment, links: Links) -> list[Finding]:
+    place = (moment.call.file or links.report.program, moment.call.line)
+    return [
+        each
+        for each in links.findings
+        if each.severity is Severity.ERROR and (each.file, each.line) == place and moment.differs
+    ]
+
+
+def _grouped(history: History, models: Models, found: list[list[Finding]]) -> dict[_Course, list[Slot]]:
+    tracks: dict[Slot, dict[str, Track]] = {}
+    for index, row in enumerate(history.rows):
+        if any(track := tuple(moment.device_of(index) for moment in history.moments)):
+            tracks.setdefault(row.slot, {})[row.part] = track
+    expected: dict[Slot, dict[int, str]] = {}
+    for at, findings in enumerate(found):
+        for finding in (each for each in findings if each.code is Code.STATE_DEVICE):
+            wanted = {item.subject: item.pytorch for item in finding.items}
+            for slot in models.subjects_of(finding)[1]:
+                if device := wanted.get(models.name_of(slot), wanted.get(slot.name)):
+                    expected.setdefault(slot, {})[at] = device
+    groups: dict[_Course, list[Slot]] = {}
+    for slot, parts in tracks.items():
+        if ITSELF in parts:
+            ordered = tuple(sorted(parts.items(), key=lambda part: (part[0] != ITSELF, part[0] != GRAD, part[0])))
+            is_buffer = slot in models.held and models.held[slot].is_buffer
+            course = _Course(models.root_of(slot), is_buffer, ordered, tuple(expected.get(slot, {}).items()))
+            groups.setdefault(course, []).append(slot)
+    order = {root: at for at, root in enumerate((*models.roots, None))}
+    return dict(sorted(groups.items(), key=lambda group: order[group[0].root]))
+
+
+def _heading(moment: Moment, findings: list[Finding], links: Links) -> Html:
+    first, last = moment.step, moment.last_step
+    when = f"step {first:,}" if first else "at first"
+    if last and last != first:
+        when = f"steps {first or 1:,}\N{EN DASH}{last:,}"
+    return tag(
+        "th.gap" if moment.follows_gap else "th",
+        tag("div.quiet", "\N{HORIZONTAL ELLIPSIS} later") if moment.follows_gap else None,
+        [tag("div", links.badge(each)) for each in findings],
+        tag("div", tag("span.badge.error", "throws")) if moment.threw else None,
+        tag("code", moment.call.title),
+        tag("div", links.to_line(moment.call.file, moment.call.line)),
+        tag("div.quiet", when, f", \N{MULTIPLICATION SIGN}{moment.times:,}" if moment.times > 1 else None),
+        scope="col",
+    )
+
+
+def _rows(course: _Course, names: list[str], devices: tuple[str, ...]) -> Iterator[Html]:
+    own, expected = course.tracks[0][1], dict(course.expected)
+    for part, track in course.tracks:
+        cells = [
+            (device, expected.get(at) if part == ITSELF else None, device not in (0, own[at]))
+            for at, device in enumerate(track)
+        ]
+        bars = [_bar(part, devices, len(list(run)), *cell) for cell, run in groupby(cells)]
+        label = part or ("buffer" if course.is_buffer else "parameter")
+        group = tag("th.group", _names(course, names), rowspan=len(course.tracks), scope="rowgroup")
+        yield tag("tr", group if part == ITSELF else None, tag("th.part", label, scope="row"), bars)
+
+
+def _names(course: _Course, names: list[str]) -> Content:
+    model = tag("b", course.root.name if course.root else "Outside any module")
+    if len(names) <= _OPEN_NAMES:
+        return model, tag("div", separated((tag("code", name) for name in names), ", "))
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else None
+    summary = tag("summary", tag("code", names[0]), f" and {len(names) - 1:,} more")
+    return model, tag("details", summary, tag("code", ", ".join(names[1:_MOST_NAMES])), more)
+
+
+def _bar(part: str, devices: tuple[str, ...], width: int, device: int, expected: str | None, is_apart: bool) -> Html:
+    span = width if width > 1 else None
+    if not device:
+        return tag("td.absent", tag("div", "none" if part == GRAD else None), colspan=span)
+    name = devices[device - 1]
+    index = name.partition(":")[2]
+    hue = f"gpu{int(index) % _HUES}" if index.isdecimal() else "host"
+    kind, remark = "", None
+    if expected is not None:
+        kind, remark = "stray", f"\N{MULTIPLICATION X} PyTorch: {expected}"
+    elif is_apart and part == GRAD:
+        kind, remark = "stray", "\N{MULTIPLICATION X} left behind"
+    elif is_apart:
+        # PyTorch does not move an optimizer's state either, and that harms only an optimizer that steps again.
+        kind, remark = "apart", "apart from its parameter"
+    return tag(f"td.{kind}", tag(f"div.{hue}", name, (" ", tag("b", remark)) if remark else None), colspan=span)

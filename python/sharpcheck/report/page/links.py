@@ -1,0 +1,63 @@
+"""Links within one report's part of the page."""
+
+import re
+
+from sharpcheck.findings import Finding, Severity
+from sharpcheck.report.model import ProgramReport
+from sharpcheck.report.page.markup import Content, Html, tag
+
+MOST_FINDINGS = 200
+
+_CSHARP_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+_PYTHON_LINE_BREAK = re.compile("\r\n|[\r\n]")
+_SIGNS = {Severity.ERROR: "\N{MULTIPLICATION X}", Severity.WARNING: "!"}
+
+
+class Links:
+    """It remembers the lines that have been linked to, so that the listing, which is made last, shows them."""
+
+    def __init__(self, report: ProgramReport, prefix: str) -> None:
+        self.report, self.prefix = report, prefix
+        self.wanted: dict[str, set[int]] = {}
+        self.first = next(iter(report.errors), None)
+        """The first difference."""
+        kept = set(map(id, (*report.errors, *report.warnings)[:MOST_FINDINGS]))
+        self.findings = [each for each in report.findings if id(each) in kept]
+        self._numbers = {id(each): number for number, each in enumerate(self.findings, 1)}
+        self._files = {name: number for number, name in enumerate((*report.sources, *report.original_sources))}
+        self._lines: dict[str, list[str]] = {}
+
+    def lines_of(self, file: str) -> list[str]:
+        if file not in self._lines:
+            if file in self.report.sources:
+                lines = _CSHARP_LINE_BREAK.split(self.report.sources[file])
+            else:
+                lines = _PYTHON_LINE_BREAK.split(self.report.original_sources.get(file, ""))
+            self._lines[file] = lines if lines[-1] else lines[:-1]
+        return self._lines[file]
+
+    def has_line(self, file: str, line: int | None) -> bool:
+        return line is not None and 0 < line <= len(self.lines_of(file))
+
+    def line_id(self, file: str, line: int) -> str:
+        return f"{self.prefix}-{self._files[file]}-{line}"
+
+    def to_line(self, file: str | None, line: int | None) -> Html:
+        file = file or self.report.program
+        is_plain = file == self.report.program
+        text = file if not line else f"line {line}" if is_plain else f"{file.rpartition('/')[2]}:{line}"
+        if line is None or not self.has_line(file, line):
+            return tag("span", text)
+        self.wanted.setdefault(file, set()).add(line)
+        return tag("a", text, href=f"#{self.line_id(file, line)}")
+
+    def finding_id(self, finding: Finding) -> str | None:
+        number = self._numbers.get(id(finding))
+        return None if number is None else f"{self.prefix}-f{number}"
+
+    def badge(self, finding: Finding, *more: Content) -> Html:
+        """A sign as well as a colour tells an error from a warning."""
+        target = self.finding_id(finding)
+        name = f"{'a' if target else 'span'}.badge.{finding.severity}"
+        text = f"{_SIGNS[finding.severity]} {finding.code}"
+        return tag(name, text, more, href=target and f"#{target}", title=f"{finding.severity}: {finding.message}")

@@ -1,0 +1,91 @@
+"""Arranges a history's modules as trees, names their tensors, and tells which of them each finding is about."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+from sharpcheck.findings import Finding
+from sharpcheck.history.model import Held, History, Module, Slot
+
+
+@dataclass(eq=False)
+class Node:
+    id: int
+    name: str
+    module: Module
+    parent: Node | None
+    children: list[Node] = field(default_factory=list)
+    same_as: Node | None = None
+    """Where this module has its first place, if it has several."""
+
+    @property
+    def lineage(self) -> list[Node]:
+        return [self] if self.parent is None else [*self.parent.lineage, self]
+
+    @property
+    def path(self) -> str:
+        return ".".join(each.name for each in self.lineage[1:])
+
+    @property
+    def size(self) -> int:
+        """The number of elements in its parameters."""
+        own = sum(math.prod(each.shape) for each in self.module.tensors if not each.is_buffer)
+        return 0 if self.same_as else own + sum(child.size for child in self.children)
+
+
+class Models:
+    def __init__(self, history: History, program: str) -> None:
+        self._history = history
+        self._marks = {(each.code, each.file or program, each.line): each for each in history.marks}
+        self.nodes: dict[int, Node] = {}
+        self.roots: list[Node] = []
+        modules = history.modules
+        inner = {child for module in modules.values() for _, child in module.children}
+        # Where a part points back at its owner, neither is outermost. The owner is seen later.
+        for identity in (*(each for each in modules if each not in inner), *reversed(modules)):
+            if identity not in self.nodes:
+                self.roots.append(self._grow(identity, modules[identity].type, None))
+        totals, seen = Counter(root.name for root in self.roots), Counter[str]()
+        for root in self.roots:
+            seen[root.name] += 1
+            root.name += f" #{seen[root.name]}" if totals[root.name] > 1 else ""
+        self.held: dict[Slot, Held] = {
+            Slot(identity, each.name): each for identity, node in self.nodes.items() for each in node.module.tensors
+        }
+        self._by_name: dict[str, list[Slot]] = {}
+        for slot in self.held:
+            self._by_name.setdefault(self.name_of(slot), []).append(slot)
+
+    def root_of(self, slot: Slot) -> Node | None:
+        node = None if slot.module is None else self.nodes.get(slot.module)
+        return None if node is None else node.lineage[0]
+
+    def name_of(self, slot: Slot) -> str:
+        node = None if slot.module is None else self.nodes.get(slot.module)
+        return f"{node.path}.{slot.name}" if node and node.path else slot.name
+
+    def slot_named(self, name: str) -> Slot | None:
+        """None where several models have such a tensor."""
+        found = self._by_name.get(name, ())
+        return found[0] if len(found) == 1 else None
+
+    def subjects_of(self, finding: Finding) -> tuple[Node | None, list[Slot]]:
+        """The module that it happened in, and the tensors that it is about."""
+        if (mark := self._marks.get((finding.code, finding.file, finding.line))) is not None:
+            slots = [each for each in mark.slots if each in self.held]
+            if slots or mark.module in self.nodes:
+                return None if mark.module is None else self.nodes.get(mark.module), slots
+        # Findings about ports and ranks are made after the call, and have only names.
+        named = (self.slot_named(item.subject.removesuffix(".grad")) for item in finding.items)
+        nodes = [node for node in self.nodes.values() if finding.module and (node.path or node.name) == finding.module]
+        return nodes[0] if len(nodes) == 1 else None, [slot for slot in named if slot is not None]
+
+    def _grow(self, identity: int, name: str, parent: Node | None) -> Node:
+        node = Node(identity, name, self._history.modules[identity], parent, same_as=self.nodes.get(identity))
+        if node.same_as is None:
+            self.nodes[identity] = node
+            known = (each for each in node.module.children if each[1] in self._history.modules)
+            node.children = [self._grow(child, child_name, node) for child_name, child in known]
+        return node
