@@ -49,7 +49,7 @@ def concluded(report: ProgramReport, messages: Sequence[Message], review: Review
         return report if is_different else replace(report, verdict=Verdict.SKIPPED, message=reasons[0])
     report = review(report)
     if report.verdict is Verdict.UNCHECKED and not report.calls.seen and not report.unchecked:
-        return replace(report, verdict=Verdict.RAN, message="It makes no call into TorchSharp.")
+        return replace(report, verdict=Verdict.RAN, message="It computes nothing with TorchSharp.")
     if reasons and not report.message:
         return replace(report, message=f"Rows skipped: {len(reasons)}. {reasons[0]}")
     return report
