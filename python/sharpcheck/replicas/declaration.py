@@ -69,12 +69,12 @@ class Declaration(ABC):
         if found[0].code is Code.REPLICA_DEVICE:
             self._is_crowded = True
         else:
-            self._give_up(f"these {self.noun}s are not checked after their first error")
+            self.give_up(f"these {self.noun}s are not checked after their first error")
 
     def _note_unfinished_step(self) -> None:
         self._log.list_unchecked(self.site, f"the run ended before all {self.noun}s had the last update", False)
 
-    def _give_up(self, reason: str) -> None:
+    def give_up(self, reason: str) -> None:
         if self.is_active:
             self._log.list_unchecked(self.site, reason, essential=True)
         self.is_active = False

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from torch import distributed
+
 from sharpcheck import events
 from sharpcheck.checks.observer import Observer
+from sharpcheck.ranks.following import news_in
 from sharpcheck.replicas.backward import Backward
 from sharpcheck.replicas.copies import Copies
 from sharpcheck.replicas.declaration import Declaration
@@ -57,6 +60,10 @@ class MultiDevice(Observer):
             return
         self._calls[event.id] = event, self._running(event)
         if not self._active():
+            return
+        if _comes_from_other_ranks(event):
+            for each in self._active():
+                each.give_up("it covers one process, and tensors come from other ranks. Use Distributed.DataParallel")
             return
         self._flows.inspect(event)
         for shards in self._active_of(ShardSet):
@@ -193,3 +200,9 @@ class MultiDevice(Observer):
         if site.name == "Replicas":
             return ReplicaSet(site, members, summed, log, self._flows, self._copies, self._owners.get)
         return ShardSet(site, members, summed, log, twins, self._ambient, dim, rate)
+
+
+def _comes_from_other_ranks(call: events.Call) -> bool:
+    """A single number is a loss or a count, for a log."""
+    is_received = news_in(call) == "Received" and any(each.data.numel() > 1 for each in tensors_in(call.arguments))
+    return is_received and distributed.is_initialized() and distributed.get_world_size() > 1

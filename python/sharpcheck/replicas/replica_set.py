@@ -49,7 +49,7 @@ class ReplicaSet(Declaration):
         self.rates: list[float] = []
         """The learning rates of the latest step that has been judged."""
         if not members[0].parameters:
-            self._give_up("the replicas have no registered parameters")
+            self.give_up("the replicas have no registered parameters")
         # The program may yet copy and move them. If it never trains them, they need only have been right once.
         self._was_ready = self.is_active and not any(self._unready())
         self._unequal_buffers = equality.unequal_buffers(members)
@@ -103,7 +103,7 @@ class ReplicaSet(Declaration):
         if slot is None:
             return
         if stepped.optimizer == "LBFGS":
-            self._give_up("LBFGS changes the weights many times within one step")
+            self.give_up("LBFGS changes the weights many times within one step")
             return
         trace = stepped.flow.get(slot)
         update = Update(
@@ -156,7 +156,7 @@ class ReplicaSet(Declaration):
         if unequal and self.is_active:
             self._note_unfinished_step()
         if is_complete and not self._has_updated:
-            self._give_up("the replicas got grads, but no update was seen to come from them")
+            self.give_up("the replicas got grads, but no update was seen to come from them")
 
     def _paired(self) -> list[Slot]:
         """Tied parameters make one slot."""
@@ -188,9 +188,9 @@ class ReplicaSet(Declaration):
         if not self._was_ready and (is_complete or any(each.has_run for each in self.members)):
             self._report(self._unready())
         if self._backwards and not any(each.has_run for each in self.members):
-            self._give_up("no backward reached these replicas; if a lazy query builds them, store it in a list first")
+            self.give_up("no backward reached these replicas; if a lazy query builds them, store it in a list first")
         elif any(has_grad(each) for each in self.held):
-            self._give_up("the replicas got their grads before this line; declare them before the first backward")
+            self.give_up("the replicas got their grads before this line; declare them before the first backward")
 
     def _enter(self, slot: Slot, member: Member, is_reached: bool, step: int) -> list[Fault]:
         """A replica has computed from this parameter. That may end one round, and it must fit the next."""

@@ -51,7 +51,7 @@ class ShardSet(Declaration):
         self._backwards = 0
         self._width: int | None = None
         if flaw := _flaw(members, dim, rate):
-            self._give_up(flaw)
+            self.give_up(flaw)
         else:
             named = [next(iter(member.parameters.items())) for member in members]
             self._shards = [Shard(name or "the table", held, self._no_grads(held.twin)) for name, held in named]
@@ -132,7 +132,7 @@ class ShardSet(Declaration):
             self._check_placement(self.members)
         self._conclude(is_complete)
         if is_complete and not self._has_judged and (self._has_trained or self._backwards):
-            self._give_up("no update of these shards was seen to follow from a backward")
+            self.give_up("no update of these shards was seen to follow from a backward")
 
     def _shard_of(self, weight: Weight) -> Shard | None:
         return next((each for each in self._shards if each.held.weight is weight), None)
@@ -206,7 +206,7 @@ class ShardSet(Declaration):
         if len(shard.grads):
             shard.update = update
         elif update.change.any():
-            self._give_up("a shard was updated, but no backward was seen to reach rows gathered from all the shards")
+            self.give_up("a shard was updated, but no backward was seen to reach rows gathered from all the shards")
 
     def _conclude(self, is_complete: bool) -> None:
         updated = [each for each in self._shards if each.update is not None]

@@ -1,0 +1,105 @@
+"""What is measured. Each gives its rows."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from speed.workbench import ENVIRONMENT, SHARPCHECK, Run, Workbench
+
+_SMALL = "mlp-regression"
+_REPEATS = 5
+_FURTHER = 8
+_MEGABYTE = 1e6
+_LARGE_WIDTH = 2041
+_PAUSE_BETWEEN_EDITS = 1.0
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: float
+    yardstick: float | None
+    unit: str
+    bar: float
+    """The most that `ours` may be, as a multiple of the yardstick if there is one."""
+
+    @property
+    def score(self) -> float:
+        return self.ours if self.yardstick is None else self.ours / self.yardstick
+
+
+def small(bench: Workbench) -> Iterator[Row]:
+    name = f"{_SMALL}.cs"
+    # The first restores packages, and the second starts the compiler server that an edit loop has.
+    for _ in range(2):
+        bench.dotnet_run(name)
+    dotnet, python, first = _medians(
+        lambda: bench.dotnet_run(name),
+        lambda: bench.python(f"{_SMALL}.py"),
+        lambda: bench.compare([bench.edited(name)]),
+    )
+    yield Row("One small program, from a new process", first, dotnet + python, "s", 0.8)
+    copies = [bench.edited(name, to=f"copy{number}.cs") for number in range(1 + _FURTHER)]
+    [together] = _medians(lambda: bench.compare(copies))
+    yield Row("Each further one, in one command", (together - first) / _FURTHER, dotnet, "s", 0.5)
+    yield Row("Each further one, in --watch", _watched(bench, name), dotnet, "s", 0.5)
+    calls = [seconds for _, seconds in bench.oracle(copies).timings]
+    yield Row("Each further one, from Oracle.Compare", statistics.mean(calls[1:]), dotnet, "s", 0.5)
+
+
+def steps(bench: Workbench) -> Iterator[Row]:
+    for name, few, many, bar in (("gpt", 10, 60, 1.2), ("mlp", 500, 3500, 1.5)):
+        ways: list[Callable[[int], Run]] = [
+            lambda count, name=name: bench.csharp(f"{name}.cs", count),  # type: ignore[misc]
+            lambda count, name=name: bench.python(f"{name}.py", count),  # type: ignore[misc]
+            lambda count, name=name: bench.compare([bench.edited(f"{name}.cs")], count),  # type: ignore[misc]
+        ]
+        rounds = [[(way(many).seconds - way(few).seconds) / (many - few) for way in ways] for _ in range(3)]
+        csharp, python, ours = (1000 * statistics.median(each) for each in zip(*rounds, strict=True))
+        yield Row(f"Each further step of {name}.cs", ours, csharp + python, "ms", bar)
+
+
+def tiny(bench: Workbench) -> Iterator[Row]:
+    for name, microseconds in bench.compare([bench.edited("tiny.cs")], 10_000).timings:
+        yield Row(f"A tiny call: {name}", microseconds, None, "µs", 20)
+
+
+def memory(bench: Workbench) -> Iterator[Row]:
+    def peak(name: str, argument: int) -> float:
+        return bench.compare([bench.with_peak(name)], argument).peak_bytes / _MEGABYTE
+
+    for name, few in (("gpt.cs", 10), ("mlp.cs", 300)):
+        yield Row(f"Peak memory of {name} at ten times the steps", peak(name, 10 * few), peak(name, few), "MB", 1.1)
+    alone = (bench.csharp("large.cs", _LARGE_WIDTH).peak_bytes - bench.csharp("large.cs", 1).peak_bytes) / _MEGABYTE
+    ours = peak("large.cs", _LARGE_WIDTH) - peak("large.cs", 1)
+    yield Row("Memory for 100 million parameters under Adam", ours, alone, "MB", 2.5)
+
+
+def _medians(*ways: Callable[[], Run]) -> list[float]:
+    """The ways take turns, so that a busy moment of the machine hits them all."""
+    rounds = [[way().seconds for way in ways] for _ in range(_REPEATS)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
+
+
+def _watched(bench: Workbench, name: str) -> float:
+    """From saving the file to the last line of its report."""
+    path = bench.edited(name)
+    command = [*SHARPCHECK, str(path), "--watch"]
+    waits = []
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, env=ENVIRONMENT
+    ) as watcher:
+        assert watcher.stdout is not None
+        try:
+            start = time.perf_counter()
+            for _ in range(1 + _FURTHER):
+                next(line for line in watcher.stdout if line.startswith(f"{path}: agrees"))
+                waits.append(time.perf_counter() - start)
+                time.sleep(_PAUSE_BETWEEN_EDITS)
+                bench.edited(name)
+                start = time.perf_counter()
+        finally:
+            watcher.terminate()
+    return statistics.mean(waits[1:])

@@ -1,0 +1,109 @@
+"""Runs the benchmark's programs in the three ways that are compared, each with one thread."""
+
+import itertools
+import os
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from sharpcheck.bridge.files import HOST
+
+PROGRAMS = Path(__file__).parent / "programs"
+ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "DOTNET_CLI_TELEMETRY_OPTOUT": "1"}
+SHARPCHECK = (sys.executable, "-m", "sharpcheck", "compare")
+
+_PATIENCE_SECONDS = 900
+_DIRECTIVES = "#:package TorchSharp-cpu@0.107.0\n#:property PublishAot=false\n"
+# The C# code runs in the process whose memory matters, both alone and in a worker.
+_PEAK = """
+static class PeakMemory
+{
+    public static void Show() =>
+        Console.WriteLine(File.ReadLines("/proc/self/status").First(line => line.StartsWith("VmHWM")));
+}
+"""
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    output: str
+
+    @property
+    def peak_bytes(self) -> int:
+        return 1024 * max(map(int, re.findall(r"VmHWM:\s*(\d+)", self.output)))
+
+    @property
+    def timings(self) -> list[tuple[str, float]]:
+        return [(name, float(number)) for name, number in re.findall(r"^timed\t(.*)\t(.*)$", self.output, re.M)]
+
+
+class Workbench:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._edits = itertools.count()
+        self._built: dict[str, Path] = {}
+
+    def edited(self, name: str, *, to: str | None = None, standalone: bool = False) -> Path:
+        """A copy of a program that no compiler has seen."""
+        path = self.folder / (to or name)
+        source = (PROGRAMS / name).read_text()
+        path.write_text(f"{_DIRECTIVES * standalone}{source}\nclass Edit{next(self._edits)};\n")
+        return path
+
+    def with_peak(self, name: str, *, standalone: bool = False) -> Path:
+        """A copy that ends by showing its peak memory."""
+        path = self.edited(name, to=f"peak-{name}", standalone=standalone)
+        source = path.read_text()
+        first_class = re.search(r"^class ", source, re.M)
+        assert first_class is not None
+        path.write_text(f"{source[: first_class.start()]}PeakMemory.Show();\n{source[first_class.start() :]}{_PEAK}")
+        return path
+
+    def dotnet_run(self, name: str) -> Run:
+        return _timed(["dotnet", "run", self.edited(name, to=f"by-hand-{name}", standalone=True)], alone=True)
+
+    def csharp(self, name: str, *arguments: object) -> Run:
+        """The built program, so that no compiler is timed."""
+        if name not in self._built:
+            source, output = self.with_peak(name, standalone=True), self.folder / f"{name}.out"
+            _timed(["dotnet", "build", source, "-o", output])
+            self._built[name] = output / f"{source.stem}.dll"
+        return _timed(["dotnet", self._built[name], *arguments], alone=True)
+
+    def python(self, name: str, *arguments: object) -> Run:
+        return _timed([sys.executable, PROGRAMS / name, *arguments])
+
+    def compare(self, programs: list[Path], *arguments: object) -> Run:
+        return _timed([*SHARPCHECK, *programs, "--", *arguments])
+
+    def oracle(self, programs: list[Path]) -> Run:
+        """From a .NET process that calls Oracle.Compare, as a test does."""
+        project = self.folder / "oracle"
+        project.mkdir(exist_ok=True)
+        (project / "Program.cs").write_text((PROGRAMS / "oracle.cs").read_text())
+        (project / "oracle.csproj").write_text(
+            '<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><OutputType>Exe</OutputType>'
+            "<TargetFramework>net10.0</TargetFramework><ImplicitUsings>enable</ImplicitUsings></PropertyGroup>"
+            f'<ItemGroup><Reference Include="{HOST / "SharpCheck.dll"}" /></ItemGroup></Project>'
+        )
+        _timed(["dotnet", "build", project, "-o", project / "out"])
+        return _timed(["dotnet", project / "out" / "oracle.dll", *programs])
+
+
+def _timed(command: list[object], *, alone: bool = False) -> Run:
+    environment = ENVIRONMENT | {"SHARPCHECK_PYTHON": sys.executable}
+    if alone and (library := Path(sys.prefix) / "lib" / "libstdc++.so.6").exists():
+        # TorchSharp's native library asks for a newer one than some systems have.
+        environment["LD_PRELOAD"] = str(library)
+    start = time.perf_counter()
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env=environment, timeout=_PATIENCE_SECONDS
+    )
+    seconds = time.perf_counter() - start
+    if done.returncode:
+        raise SystemExit(f"{' '.join(map(str, command))} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return Run(seconds, done.stdout)
