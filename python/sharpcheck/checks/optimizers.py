@@ -170,8 +170,9 @@ def _check_state(
 
 
 def _is_same_state(value: events.Value, expected: Any, comparison: Comparison) -> bool:
-    if type(value) is events.TensorView and comparison.twins.tensors.get(value.id) is expected:
-        return kernels.current.agrees(value.id, value.data, value.requires_grad, expected)
+    if type(value) is events.TensorView and isinstance(expected, torch.Tensor):
+        is_paired = comparison.twins.tensors.get(value.id) is expected
+        return is_paired and kernels.current.agrees(value.id, value.data, value.requires_grad, expected)
     return type(value) is int and value == float(expected)
 
 

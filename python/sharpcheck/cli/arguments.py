@@ -117,7 +117,7 @@ def _add_build_option(command: argparse.ArgumentParser) -> None:
 
 
 class _Build(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, build: object, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, build: object, *_: object) -> None:
         if given.before is not None or (given.torchsharp is not None and not parser.prog.endswith(" compare")):
             parser.error("--torchsharp can be given once, or to `compare` twice: before a fix, and after it")
         given.before, given.torchsharp = given.torchsharp, build

@@ -106,4 +106,4 @@ class _Channel(distributed.ProcessGroup):
 def _done(tensors: list[torch.Tensor]) -> Any:
     future: torch.futures.Future[list[torch.Tensor]] = torch.futures.Future()
     future.set_result(tensors)
-    return torch._C._distributed_c10d._create_work_from_future(future)
+    return torch._C._distributed_c10d._create_work_from_future(future)  # type: ignore[attr-defined]

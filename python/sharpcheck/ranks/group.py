@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import distributed
+from torch._C._distributed_c10d import FileStore, PrefixStore, Store, TCPStore
 
 from sharpcheck.ranks.membership import LOST_CONTACT, Member
 from sharpcheck.report.model import Problem
@@ -41,11 +42,11 @@ class Group:
     def __init__(self, member: Member, worker: Worker, *, on_real_gpus: bool) -> None:
         self.rank, self.size, self._worker = member.rank, member.world_size, worker
         self._turn = threading.RLock()
-        store: distributed.Store
+        store: Store
         if member.address is None:
-            store = distributed.FileStore(member.meeting, member.world_size)
+            store = FileStore(member.meeting, member.world_size)
         else:
-            store = distributed.PrefixStore(member.meeting, distributed.TCPStore(*member.address, timeout=PATIENCE))
+            store = PrefixStore(member.meeting, TCPStore(*member.address, timeout=PATIENCE))
         if member.address is None or network.is_loopback(member.address[0]):
             for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
                 os.environ.setdefault(name, network.LOOPBACK_INTERFACE)

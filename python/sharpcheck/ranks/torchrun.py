@@ -17,7 +17,7 @@ from sharpcheck.worker import started
 from sharpcheck.worker.job import Job
 
 if TYPE_CHECKING:
-    from torch.distributed import Store
+    from torch._C._distributed_c10d import Store
 
 _NAMES = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 # A rank that has ended waits for the slowest, and torchrun ends it if one is lost.
@@ -65,10 +65,10 @@ def _prefix() -> str:
 
 @cache
 def _store() -> "Store":
-    from torch import distributed
+    from torch.distributed.rendezvous import rendezvous
 
     try:
-        store: Store = next(distributed.rendezvous("env://", timeout=timedelta(minutes=10)))[0]
+        store: Store = next(rendezvous("env://", timeout=timedelta(minutes=10)))[0]
     except (RuntimeError, ValueError) as error:
         place = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"
         raise UsageError(

@@ -71,7 +71,7 @@ class Invocation:
         if ambient.relocates:
             arguments = list(map(ambient.relocated, arguments))
         self.given = tuple(arguments)
-        self.arguments = arguments
+        self.arguments: list[Argument] = arguments
         self.inputs = [self.receiver] + [argument.value for argument in arguments]
         self.content: bytes | None = None
         self.different_defaults: list[DifferentDefault] = []

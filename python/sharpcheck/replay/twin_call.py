@@ -18,6 +18,9 @@ _REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError)
 
 
 class TwinCall:
+    state: State
+    positions_after: shared.Positions
+
     def __init__(self, rule: Rule, invocation: Invocation, is_inline: bool = False) -> None:
         """`is_inline` says that the call is known not to call back."""
         self.rule, self.invocation = rule, invocation
@@ -87,7 +90,7 @@ class TwinCall:
         self.positions_after = self._ambient.positions()
         if self.positions_after is not self.positions_before:
             shared.rewind(self.positions_before, self.positions_after)
-        self.state: State = Raised(_classify(state.error)) if type(state) is Raised else state
+        self.state = Raised(_classify(state.error)) if type(state) is Raised else state
 
 
 def _widened(value: Any) -> Any:
