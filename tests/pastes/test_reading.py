@@ -85,6 +85,7 @@ def test_text_with_no_name_is_told_by_its_looks(text, form, language):
         ('{"cells": [\n{"source": ', ".ipynb", "not valid JSON at line 2"),
         ('{"cells": [{"cell_type": "code", "source": 3}]}', ".ipynb", "not a notebook"),
         ("[" * 100_000, ".ipynb", "nested too deeply"),
+        ("\n" * 300_000, ".md", "more than 200,000 lines"),
         ("a();\n" * 900_000, ".cs", "more than 4,000,000 characters"),
     ],
     ids=lambda value: value[:20],

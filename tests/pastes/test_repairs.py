@@ -343,6 +343,9 @@ MISSING = {
     "a name in one of two blocks": (".md", "```cs\nones(1);\n```\n```cs\nmodel.eval();\n```", 5, "'model'"),
     "another script": (".csx", '//\n#load "model.csx"\nones(1);', 2, "model.csx"),
     "shallow nesting": (".cs", "//\nvar x = " + "(" * 5000 + "1" + ")" * 5000 + ";", 2, "nested"),
+    "shallow F#": (".fsx", "//\nlet x = " + "(" * 5000 + "1" + ")" * 5000, 2, "nested"),
+    "shallow strings": (".cs", "//\nvar x = " + '$"{' * 50 + "1" + '}"' * 50 + ";", 2, "nested"),
+    "few choices": (".cs", "//\nvar x = " + "a ? b < c > (d) : " * 3000 + "1;", 2, "nested"),
     "a short expression": (".cs", "//\nvar x = 1" + " + 1" * 50000 + ";", 2, "nested"),
 }
 

@@ -102,7 +102,7 @@ def _counted(job: Job) -> ProgramReport:
     for file, line, column, count, first_found in (row for rows in counted for row in rows):
         place = (file or report.program, line, column)
         others = passes.get(place, Passes(0, 1))
-        passes[place] = Passes(others.count + count, max(others.first_found, first_found))
+        passes[place] = Passes(others.made + count, max(others.first_found, first_found))
     return replace(report, passes=passes if counted else None)
 
 

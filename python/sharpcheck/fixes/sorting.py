@@ -53,16 +53,16 @@ def _doubt(finding: Finding, before: ProgramReport, after: ProgramReport) -> str
         is_new = (each.file, each.line, each.reason) not in known
         if (is_here and (is_new or each.column == finding.column)) or (is_new and each.essential):
             return f"The second run could not compare {each.call} at line {each.line}."
-    earlier, made = _passes(finding, before), _passes(finding, after).count
+    earlier, made = _passes(finding, before), _passes(finding, after).made
     # A run that ends well may need fewer turns of a loop. One that does not may have missed the turn that matters.
-    needed = max(earlier.count if after.problems else earlier.first_found, 1)
+    needed = max(earlier.made if after.problems else earlier.first_found, 1)
     if not made:
         return "The second run never got there."
     return None if made >= needed else f"The second run got there {made} of the {needed} times that it takes."
 
 
 def _new(finding: Finding, before: ProgramReport) -> Finding:
-    if before.passes is not None and not _passes(finding, before).count:
+    if before.passes is not None and not _passes(finding, before).made:
         return _noted(finding, "The first run never got there.")
     return finding
 

@@ -27,6 +27,8 @@ def build(program: str, paste: Paste, needs: Requirements, options: Options, fol
     core = Path(shutil.copy(sdk.folder() / "FSharp" / "FSharp.Core.dll", output))
     references = [str(needs.torchsharp.assembly), str(files.HOST / "SharpCheck.dll"), *needs.references]
     draft = Draft(paste, references)
+    if excess := draft.too_deep():
+        raise RefusedError([draft.problem(excess)])
     for _ in range(_MOST_ROUNDS):
         errors = _compile(draft, [*references, str(core)], output)
         problems, repairs = [draft.problem(error) for error in errors], list(draft.repairs)

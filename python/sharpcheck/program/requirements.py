@@ -24,7 +24,7 @@ class Requirements:
 
     def with_references(self, paths: Iterable[Path]) -> "Requirements":
         """Of two with one name, the earlier stays."""
-        named = {Path(path).name.lower(): str(path) for path in reversed([*self.references, *paths])}
+        named = {Path(path).name.lower(): path for path in reversed([*self.references, *map(str, paths)])}
         return replace(self, references=tuple(reversed(named.values())))
 
 

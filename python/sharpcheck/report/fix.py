@@ -18,7 +18,7 @@ _GROUPS = ("fixed", "new", "remaining", "unconfirmed")
 
 
 class Passes(NamedTuple):
-    count: int
+    made: int
     """How often the calls at one place were completed."""
     first_found: int
     """In which of those passes a difference first showed there."""

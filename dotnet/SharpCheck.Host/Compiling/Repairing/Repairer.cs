@@ -29,11 +29,17 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
     {
         List<Cell> cells = [.. paste.Cells];
         List<Repair> leftOut = [];
+        var draft = Draft.Of(cells);
+        if (Limits.Exceeded(draft) is { } excess)
+        {
+            return Refused(draft, [excess]);
+        }
         while (true)
         {
-            var outcome = Attempt(Draft.Of(cells, leftOut));
-            var spare = cells.FindAll(cell => ErrorIn(cell, outcome) is not null && (cell.Doubtful || IsIdle(cell, cells)));
-            if (spare.Count == 0 || spare.Count == cells.Count || clock.Elapsed > Patience)
+            var outcome = Attempt(draft);
+            var spare = cells.FindAll(cell =>
+                clock.Elapsed < Patience && ErrorIn(cell, outcome) is not null && (cell.Doubtful || IsIdle(cell, cells)));
+            if (spare.Count == 0 || spare.Count == cells.Count)
             {
                 return outcome;
             }
@@ -42,15 +48,12 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
                 cell.Anchors[0][1],
                 1))];
             cells.RemoveAll(spare.Contains);
+            draft = Draft.Of(cells, leftOut);
         }
     }
 
     private Outcome Attempt(Draft draft)
     {
-        if (Limits.Exceeded(draft) is { } excess)
-        {
-            return Refused(draft, [excess]);
-        }
         // Blocks that compile together may still hold methods that are meant to be run.
         if (paste.Form is not PasteForm.Prose && !Entries.AreAllUncalled(draft.Root) && Emit(draft) is { Program.Image: not null } asGiven)
         {

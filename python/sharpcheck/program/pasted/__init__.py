@@ -12,6 +12,7 @@ __all__ = ["SUFFIXES", "Cell", "Form", "Language", "Line", "Paste", "parse", "re
 
 SUFFIXES = (".cs", ".csx", ".fsx", ".fs", ".md", ".markdown", ".ipynb", ".dib", ".txt")
 MOST_CHARACTERS = 4_000_000
+MOST_LINES = 200_000
 
 _FENCE = re.compile(r"(?:^|\r)[ \t>]*(?:```|~~~)", re.MULTILINE)
 _SCRIPT_DIRECTIVE = re.compile(r'(?:^|\r)[ \t]*#r[ \t]*@?"', re.MULTILINE)
@@ -28,9 +29,9 @@ def parse(text: str, suffix: str) -> Paste:
     is_unknown = suffix in ("", ".txt")
     if suffix == ".ipynb" or (is_unknown and notebooks.looks_like_jupyter(text)):
         paste = _of_cells(Form.SCRIPT, notebooks.jupyter_cells(text))
-        _require_small(sum(len(line.text) + 1 for cell in paste.cells for line in cell.lines))
+        _require_small("".join(cell.text for cell in paste.cells))
         return paste
-    _require_small(len(text))
+    _require_small(text)
     if suffix == ".dib" or notebooks.looks_like_polyglot(text):
         return _of_cells(Form.SCRIPT, notebooks.polyglot_cells(text))
     if suffix in (".md", ".markdown") and not _FENCE.search(text) and languages.starts_as_code(text):
@@ -44,9 +45,11 @@ def parse(text: str, suffix: str) -> Paste:
     return Paste(Form.SCRIPT if is_script else Form.FILE, (cell,), whole=text)
 
 
-def _require_small(characters: int) -> None:
-    if characters > MOST_CHARACTERS:
-        raise UsageError(f"the program has more than {MOST_CHARACTERS:,} characters. Read its data from a file.")
+def _require_small(text: str) -> None:
+    lines = max(text.count("\n"), text.count("\r"))
+    for size, most, unit in ((len(text), MOST_CHARACTERS, "characters"), (lines, MOST_LINES, "lines")):
+        if size > most:
+            raise UsageError(f"the program has more than {most:,} {unit}. Have it read its data from a file.")
 
 
 def _has_fence(text: str) -> bool:

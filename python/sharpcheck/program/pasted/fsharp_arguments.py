@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sharpcheck.program.pasted.cells import Line
-from sharpcheck.program.pasted.fsharp_repairs import LITERAL
+from sharpcheck.program.pasted.fsharp_repairs import code_of
 
 _NAMED = re.compile(r"\s*(\??)(?:``)?(\w+)(?:``)?\s*=")
 # A comma may belong to one of these, and not to the call.
@@ -17,7 +17,7 @@ _UNCLEAR = re.compile(r"<|\b(?:fun|function|if|match|let)\b")
 def mark_omitted(sites_file: Path, program: str, lines: list[Line]) -> None:
     """Changes the call sites that the weaver has saved."""
     sites = json.loads(sites_file.read_text(encoding="utf-8"))
-    text = re.sub(LITERAL, _blanked, "\n".join(line.text for line in lines))
+    text = code_of(lines)
     spans: dict[int, list[tuple[int, int]]] = {}
     start = 0
     for line in lines:
@@ -35,13 +35,10 @@ def mark_omitted(sites_file: Path, program: str, lines: list[Line]) -> None:
     sites_file.write_text("[\n" + ",\n".join(map(json.dumps, sites)) + "\n]\n")
 
 
-def _blanked(literal: re.Match[str]) -> str:
-    return re.sub(r".", " " if literal[0].startswith(("//", "(*")) else "_", literal[0])
-
-
 def _arguments(text: str, start: int) -> list[str] | None:
     """Each without what it has in brackets."""
-    outer, depth = [], 0
+    outer: list[str] = []
+    depth = 0
     for at in range(start, len(text)):
         depth += (text[at] in "([{") - (text[at] in ")]}")
         if depth < 0:

@@ -10,9 +10,12 @@ from sharpcheck.program import compiler
 from sharpcheck.program.pasted.cells import Line, Paste
 from sharpcheck.report.model import Problem, Repair
 
-LITERAL = r'"""[\s\S]*?"""|@"(?:[^"]|"")*"|"(?:[^"\\]|\\[\s\S])*"|//.*|\(\*(?!\))[\s\S]*?\*\)|\'(?:[^\'\\]|\\.)\''
+_DEEPEST_BRACKETS = 200
+_LITERAL = (
+    r'"""[\s\S]*?"""|@"(?:[^"]|"")*"|"(?:[^"\\]|\\[\s\S])*"|//.*|\(\*(?!\))[\s\S]*?(?:\*\)|\Z)|\'(?:[^\'\\]|\\.)\''
+)
 _FROM_THE_WEB = re.compile(
-    rf"{LITERAL}|(?P<quoted>[\u201c\u201d][^\n\"\u201c\u201d]*[\"\u201c\u201d])|(?P<odd>[\t\xa0\u2002-\u200d\u202f\u2212\u2013])"
+    rf"{_LITERAL}|(?P<quoted>[\u201c\u201d][^\n\"\u201c\u201d]*[\"\u201c\u201d])|(?P<odd>[\t\xa0\u2002-\u200d\u202f\u2212\u2013])"
 )
 _PLAIN = {"\t": "    ", "\u2212": "-", "\u2013": "-", "\u200b": "", "\u200c": "", "\u200d": ""}
 _UNDEFINED = re.compile(
@@ -50,9 +53,19 @@ class Draft:
                 self.repairs.append(Repair("left out a block that is not F#", cell.lines[0].number))
         self._call_bare_functions()
 
+    def too_deep(self) -> Error | None:
+        """The compiler would take minutes to find out."""
+        depth = 0
+        for at, line in enumerate(code_of(self.lines).split("\n")):
+            for bracket in re.finditer(r"[][(){}]", line):
+                if (depth := depth + (1 if bracket[0] in "([{" else -1)) > _DEEPEST_BRACKETS:
+                    message = f"brackets are nested more than {_DEEPEST_BRACKETS} deep here. Split them."
+                    return Error("", at + 1, bracket.end(), message)
+        return None
+
     def problem(self, error: Error) -> Problem:
         line = self._line_of(error)
-        return Problem(error.message, line.number, max(line.column + error.column - 1, 1), error.code)
+        return Problem(error.message, line.number, max(line.column + error.column - 1, 1), error.code or None)
 
     def mend(self, errors: list[Error]) -> bool:
         """Returns whether anything has changed."""
@@ -102,7 +115,7 @@ class Draft:
             self.lines[at] = replace(line, text=text)
 
     def _opens(self, errors: list[Error]) -> None:
-        names = {}
+        names: dict[str, Line] = {}
         for error in errors:
             if error.code == "FS0039" and (undefined := _UNDEFINED.match(error.message)):
                 line = self._line_of(error)
@@ -152,6 +165,15 @@ class Draft:
     def _insert(self, at: int, line: Line) -> None:
         self.lines.insert(at, line)
         self._cells.insert(at, self._cells[min(at, len(self._cells) - 1)])
+
+
+def code_of(lines: list[Line]) -> str:
+    """With comments blanked and literals filled in, so that their brackets and commas do not count."""
+    return re.sub(_LITERAL, _blanked, "\n".join(line.text for line in lines))
+
+
+def _blanked(literal: re.Match[str]) -> str:
+    return re.sub(r".", " " if literal[0].startswith(("//", "(*")) else "_", literal[0])
 
 
 def _is_call(text: str) -> bool:
