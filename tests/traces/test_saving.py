@@ -82,6 +82,10 @@ def test_a_bad_ending_is_kept_with_what_came_before(compare, trace, ending, opti
     assert_replays_alike(live, trace)
 
 
+def test_a_default_may_be_a_character(compare, trace):
+    assert assert_replays_alike(compare("linalg.eigvalsh(eye(2));", trace=trace), trace).verdict is Verdict.AGREES
+
+
 TRAINING = """
     manual_seed(0);
     var frozen = randn(256, 256);
