@@ -81,7 +81,12 @@ def run_against(job: Job, run: Callable[[Job], ProgramReport]) -> ProgramReport:
         with listener, started.start(original, streams) as beside:
             # Only the original holds it now, so the port cannot wait for one that has died.
             listener.close()
-            report = run(replace(job, observers=(*job.observers, partial(_observer, folder, name, has_random))))
+            report = run(
+                replace(
+                    job,
+                    observers=(*job.observers, partial(_observer, folder, name, has_random, job.options.keep_values)),
+                )
+            )
         outcome = Outcome(Port(name))
         with suppress(FileNotFoundError):
             outcome = pickle.loads((folder / _OUTCOME).read_bytes())
@@ -96,10 +101,10 @@ def run_against(job: Job, run: Callable[[Job], ProgramReport]) -> ProgramReport:
     return _with_sources(_merged(report, outcome), name)
 
 
-def _observer(folder: Path, original: str, has_random: bool) -> Observer:
+def _observer(folder: Path, original: str, has_random: bool, keep_values: bool) -> Observer:
     from sharpcheck.ports.observer import PortObserver
 
-    return PortObserver(folder, original, has_random)
+    return PortObserver(folder, original, has_random, keep_values)
 
 
 def _merged(report: ProgramReport, outcome: Outcome) -> ProgramReport:

@@ -53,6 +53,4 @@ def _renaming(text: str) -> Renaming:
     sides = [tuple(name.strip() for name in side.split("+")) for side in text.split("=")]
     if len(sides) != 2 or not all(sides[0] + sides[1]) or min(map(len, sides)) > 1:
         raise UsageError(f"--map takes PORT=ORIGINAL, such as head=fc or qkv=query+key+value, not {text!r}.")
-    if len({name.count("*") for side in sides for name in side}) > 1:
-        raise UsageError(f"--map: every name in {text!r} must have the same number of *.")
     return Renaming(text, *sides)

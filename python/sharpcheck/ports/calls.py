@@ -1,0 +1,98 @@
+"""Reads a call that PyTorch hands to a function mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+_ALIASES = {"truediv": "div", "true_divide": "div", "divide": "div", "multiply": "mul", "subtract": "sub"}
+_OPERATORS = ("add", "sub", "mul", "truediv", "div", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
+_TENSOR_PROPERTIES = {"T", "mT", "H", "mH", "data", "grad", "real", "imag"}
+_QUESTIONS = set(
+    ["size", "dim", "ndimension", "numel", "nelement", "stride", "item", "tolist", "numpy", "array", "repr", "format", "hash", "len", "bool", "int", "float", "index", "element_size", "data_ptr", "untyped_storage", "storage", "storage_offset", "requires_grad_", "retain_grad", "register_hook", "deepcopy", "reduce_ex", "setstate", "dir", "get_device", "has_compatible_shallow_copy_type", "parse_to", "set_grad_enabled", "share_memory_", "fix_weakref", "device", "equal", "allclose"]
+)
+_PLACEMENT = {"device", "inplace", "out", "generator", "non_blocking", "requires_grad", "_stacklevel", "pin_memory"}
+_MOST_NUMBERS = 8
+
+
+@dataclass(slots=True)
+class TorchCall:
+    op: str
+    """The function's name, alike for its method and its operator. That of an in-place call ends in an underscore."""
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def run(self) -> Any:
+        return self.function(*self.args, **self.kwargs)
+
+    @property
+    def tensors(self) -> list[torch.Tensor]:
+        return list(tensors_in((self.args, self.kwargs)))
+
+    @property
+    def written(self) -> list[torch.Tensor]:
+        if self.op.endswith("_") or self.kwargs.get("inplace"):
+            return list(tensors_in(self.args[0] if self.args else next(iter(self.kwargs.values()), None)))
+        return list(tensors_in(self.kwargs.get("out")))
+
+    @property
+    def settings(self) -> tuple[tuple[str, Any], ...]:
+        named = [*(("", value) for value in self.args), *self.kwargs.items()]
+        return tuple((name, _plain(value)) for name, value in named if name not in _PLACEMENT and _is_plain(value))
+
+    def with_tensors(self, change: Callable[[torch.Tensor], torch.Tensor]) -> TorchCall:
+        return TorchCall(self.op, self.function, map_tensors(self.args, change), map_tensors(self.kwargs, change))
+
+
+def op_of(function: Any) -> str | None:
+    """None for a call that only asks about a tensor."""
+    name: str = getattr(function, "__name__", "")
+    if name in ("__get__", "__set__"):
+        attribute: str = getattr(function.__self__, "__name__", "")
+        if attribute not in _TENSOR_PROPERTIES:
+            return None
+        return attribute if name == "__get__" else f"set_{attribute}_"
+    if name in ("float", "int", "bool"):
+        return name
+    if name.startswith("__"):
+        name = name.strip("_")
+        if name == "setitem":
+            return "setitem_"
+        if name[1:] in _OPERATORS and name[0] in "ri":
+            return _ALIASES.get(name[1:], name[1:]) + ("_" if name[0] == "i" else "")
+    name = name.lstrip("_")
+    return None if name in _QUESTIONS or name.startswith("is_") else _ALIASES.get(name, name)
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            if not isinstance(item, int | float):
+                yield from tensors_in(item)
+
+
+def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    if type(value) is dict:
+        return {key: map_tensors(item, change) for key, item in value.items()}
+    return type(value)(map_tensors(item, change) for item in value) if type(value) in (list, tuple) else value
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) <= _MOST_NUMBERS and all(isinstance(item, int | float) for item in value)
+    return isinstance(value, int | float | str)
+
+
+def _plain(value: Any) -> Any:
+    """Without a class of the program's, which the other process could not unpickle."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    return next(kind(value) for kind in (bool, int, float, str) if isinstance(value, kind))

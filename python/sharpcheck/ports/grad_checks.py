@@ -1,0 +1,203 @@
+"""Compares the grads that a step uses, and finds out why they differ."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import replace
+
+import numpy
+
+from sharpcheck.findings import Code, Item
+from sharpcheck.ports import closeness, remarks
+from sharpcheck.ports.narrowing import FINEST, ROUNDING, Parting
+from sharpcheck.ports.records import Kind
+from sharpcheck.ports.remarks import Remark
+from sharpcheck.ports.tape import ancestors
+from sharpcheck.ports.trial import Pair, Trial
+
+_KINKED = re.compile("relu|max|min|abs|l1|clamp|clip|hardtanh|threshold|topk|sort|where|sign|round|floor|multi_head")
+_NOISE_OF_FLIPS = 2e-3
+
+
+class GradCheck:
+    def __init__(self) -> None:
+        self.error: float | None = None
+        """Of the latest step, as a share of its largest grad."""
+        self._scale = closeness.Scale()
+        self._suspects: dict[frozenset[int], Remark] = {}
+        self._has_agreed = False
+        self._faint_steps = 0
+
+    @property
+    def unrefuted(self) -> Remark | None:
+        """A difference that was put down to rounding, where no step has shown that the two can agree."""
+        return None if self._has_agreed else next(iter(self._suspects.values()), None)
+
+    def measure(self, trial: Trial) -> list[Pair]:
+        """Those that differ."""
+        self._scale.begin_step(iter(trial.port.grads.values()), trial.rounding)
+        pairs = self._pairs(trial)
+        errors = [closeness.error_of(each.port, each.original) for each in pairs]
+        size = max((closeness.largest(side) for each in pairs for side in (each.port, each.original)), default=0)
+        self.error = (max(errors) / size if size else 0.0) if pairs else None
+        return [each for each, error in zip(pairs, errors, strict=True) if error > self._scale.allowed(each.port)]
+
+    def explain(self, trial: Trial, wrong: list[Pair]) -> Remark | None:
+        stepped = frozenset(trial.port.updates)
+        suspect = self._suspects.pop(stepped, None)
+        if not wrong:
+            self._has_agreed = True
+            return self._in_faint_grads(trial)
+        if parting := trial.narrowing.parting(*trial.losses):
+            return self._with_outcome(trial, trial.remark_on(parting), wrong)
+        if remark := self._in_handling(trial, wrong) or self._in_flow(trial, wrong):
+            return remark
+        finer = (trial.narrowing.parting(*trial.losses, floor) for floor in (ROUNDING / 5, FINEST))
+        if (parting := next(filter(None, finer), None)) is None:
+            return self._remark(trial, wrong, "the same forward pass gives other grads than in the original")
+        remark = self._with_outcome(trial, trial.remark_on(parting), wrong)
+        if not all(self._scale.is_near(each.port, each.original) for each in wrong) or not _has_kinks(trial):
+            return remark
+        if self._is_slight(trial) and _has_flipped(trial):
+            return None
+        # A last bit that flips a maximum spoils one step. A mistake spoils the next one too.
+        if suspect is None:
+            self._suspects[stepped] = remark
+        return suspect
+
+    def _in_faint_grads(self, trial: Trial) -> Remark | None:
+        """A grad that is small beside the others may be noise. It is not if a layer's input is off as well."""
+        faint = [each for each in self._pairs(trial) if self._scale.is_faintly_off(each.port, each.original)]
+        self._faint_steps += bool(faint)
+        # Noise comes in every step, and to look costs more than the step.
+        if not faint or self._faint_steps.bit_count() > 2:
+            return None
+        parting = trial.narrowing.before_a_layer(*trial.losses)
+        return parting and self._with_outcome(trial, trial.remark_on(parting), faint)
+
+    def _pairs(self, trial: Trial) -> list[Pair]:
+        port, original = trial.sides
+        pairs = []
+        for link in trial.links:
+            updates = port.updates.get(link.port[0]), original.updates.get(link.original[0])
+            is_stepped = all(updates) or not (port.updates or original.updates)
+            if is_stepped and (pair := trial.pair(link, port.grads, original.grads)):
+                if (weight := link.of_port(port.before)) is not None:
+                    pair = replace(pair, port=closeness.grad_for_original(pair.port, weight, *updates, pair.original))
+                pairs.append(pair)
+        return pairs
+
+    def _is_slight(self, trial: Trial) -> bool:
+        pairs = self._pairs(trial)
+        error = math.hypot(*(numpy.linalg.norm(each.port - each.original) for each in pairs))
+        return error <= _NOISE_OF_FLIPS * math.hypot(*(numpy.linalg.norm(each.port) for each in pairs))
+
+    def _in_handling(self, trial: Trial, wrong: list[Pair]) -> Remark | None:
+        """In what is done to the grads before the first backward, and after the last."""
+        port, original = trial.sides
+        raw = [trial.pair(each.link, port.raw_grads, original.raw_grads) for each in wrong]
+        edits = port.grad_edit, original.grad_edit
+        if any(edits) and all(
+            not each or closeness.error_of(each.port, each.original) <= self._scale.allowed(each.port) for each in raw
+        ):
+            if all(edits):
+                message = f"{edits[0].title} leaves other grads than the original has at its step"  # type: ignore[union-attr]
+            else:
+                message = (
+                    f"only the {'port' if edits[0] else 'original'} changes its grads between backward() and the step"
+                )
+            remark = self._remark(trial, wrong, message)
+            remark.layer = remark.original_layer = None
+            remark.place, remark.original = edits[0] or trial.steps[0], edits[1] or trial.steps[1]
+            return remark
+        link = wrong[0].link
+        kept = link.port[0] in port.uncleared, link.original[0] in original.uncleared
+        if kept[0] != kept[1]:
+            side, other = ("port", "original") if kept[0] else ("original", "port")
+            remark = self._remark(
+                trial, wrong, f"the {side} adds to grads from an earlier step, which the {other} has cleared"
+            )
+            remark.place = remark.place if kept[0] else port.cleared or remark.place
+            remark.original = original.cleared or remark.original if kept[0] else remark.original
+            remark.layer = remark.original_layer = None
+            remark.cause = port.cleared if kept[0] else None
+            return remark
+        return None
+
+    def _in_flow(self, trial: Trial, wrong: list[Pair]) -> Remark | None:
+        if (cut := trial.narrowing.cut_in_grads(*trial.losses)) is not None:
+            return self._of_cut(trial, wrong, cut)
+        for pair in wrong:
+            has = pair.link.port[0] in trial.port.grads, pair.link.original[0] in trial.original.grads
+            if has[0] != has[1]:
+                message = f"{trial.name_of(pair.link)} gets a grad only in the {'port' if has[0] else 'original'}"
+                return self._remark(trial, wrong, message)
+        if len(trial.port.backwards) != len(trial.original.backwards) and not _same_loss(trial):
+            calls = (remarks.count(len(side.backwards), "backward") for side in trial.sides)
+            return self._remark(trial, wrong, "the step follows {}, and in the original {}".format(*calls))
+        return None
+
+    def _of_cut(self, trial: Trial, wrong: list[Pair], cut: Parting) -> Remark:
+        here, there = cut.port or cut.agreed, cut.original or cut.agreed_there
+        assert here is not None and there is not None
+        if cut.port is None:
+            message = f"grads flow back through this {here.op}(), and in the original they do not"
+        else:
+            message = f"no grads flow back through this {here.op}(), and in the original they do"
+        remark = self._remark(trial, wrong, message)
+        remark.place, remark.original, remark.layer, remark.original_layer = (
+            here.place,
+            there.place,
+            here.layer,
+            there.layer,
+        )
+        remark.notes.append(
+            f"Look for a detach() or a no_grad() that only the {'port' if cut.port else 'original'} has."
+        )
+        return remark
+
+    def _remark(self, trial: Trial, wrong: list[Pair], message: str) -> Remark:
+        here, there = trial.weights_of(wrong[0].link)
+        return Remark(
+            Code.PORT_GRAD, *trial.backwards, message, self._items(trial, wrong), None, here.layer, there.layer
+        )
+
+    def _with_outcome(self, trial: Trial, remark: Remark, wrong: list[Pair]) -> Remark:
+        losses = trial.port.loss, trial.original.loss
+        if not _same_loss(trial):
+            remark.items.append(Item("loss", *map(remarks.show, losses)))
+        remark.items += self._items(trial, wrong[:1])
+        return remark
+
+    def _items(self, trial: Trial, wrong: list[Pair]) -> list[Item]:
+        return [
+            remarks.item_of(
+                f"{trial.name_of(each.link)}.grad", each.port, each.original, self._scale.allowed(each.port)
+            )
+            for each in wrong
+        ]
+
+
+def _same_loss(trial: Trial) -> bool:
+    return math.isclose(trial.port.loss or 0, trial.original.loss or 0, rel_tol=ROUNDING)
+
+
+def _kinks(trial: Trial) -> list[int]:
+    nodes = trial.port.nodes
+    return [at for at in ancestors(nodes, trial.losses[0], of_grads=True) if _KINKED.search(nodes[at].op)]
+
+
+def _has_kinks(trial: Trial) -> bool:
+    return bool(_kinks(trial))
+
+
+def _has_flipped(trial: Trial) -> bool:
+    """Whether an element that is zero within rounding has another sign on each side, where that decides a grad."""
+    side = trial.narrowing.port
+    for given in (each for at in _kinks(trial) for each in side.inputs(side.nodes[at], Kind.LEARNED)):
+        other = side.counterpart(given)
+        if other is not None and given.value is not None and other.value is not None:
+            if ((given.value > 0).reshape(-1) != (other.value > 0).reshape(-1)).any():
+                return True
+    return False

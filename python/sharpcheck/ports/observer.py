@@ -1,0 +1,282 @@
+"""In the port's worker: has the original follow each step that the port has made, and reports where they part."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, Literal
+
+from sharpcheck import events
+from sharpcheck.checks.comparison import Mismatch
+from sharpcheck.checks.lockstep import Lockstep
+from sharpcheck.checks.observer import Observer
+from sharpcheck.errors import SharpcheckError
+from sharpcheck.findings import Code, Finding, OriginalPlace, Severity, Unchecked
+from sharpcheck.ports import records
+from sharpcheck.ports.comparison import Comparison
+from sharpcheck.ports.history import History
+from sharpcheck.ports.launching import WAITING, Outcome
+from sharpcheck.ports.port_recorder import PortRecorder, place_of
+from sharpcheck.ports.records import Account, Brief, Link, Place, Stretch, Weight
+from sharpcheck.ports.remarks import Obstacle, Remark
+from sharpcheck.ports.trial import Trial
+from sharpcheck.report.model import Problem
+from sharpcheck.report.port import Pair, Port
+from sharpcheck.system import sockets
+
+_SECONDS_BETWEEN_SAVES = 0.5
+
+
+class OriginalFault(SharpcheckError):
+    """sharpcheck has failed in the original's worker."""
+
+
+class _Vanished(Exception):
+    """The original's process has ended without a word."""
+
+
+class PortObserver(Observer):
+    def __init__(self, folder: Path, original: str, has_random: bool, keep_values: bool) -> None:
+        self._folder, self._has_random, self._keep_values = folder, has_random, keep_values
+        self._outcome = Outcome(Port(original))
+        self._line: Connection | None = None
+        self._comparison, self._history = Comparison(), History()
+        self._links: list[Link] = []
+        self._weights: tuple[dict[int, Weight], dict[int, Weight]] = ({}, {})
+        self._replayed: dict[Place, Code] = {}
+        self._said: set[Code] = set()
+        self._step = 0
+        self._last_step: Place | None = None
+        self._has_parted = False
+        self._map_error: str | None = None
+        self._saved_at = 0.0
+
+    def start(self, lockstep: Lockstep) -> None:
+        self._lockstep, self._recorder = lockstep, PortRecorder(lockstep)
+        lockstep.log.watchers.append(self._note_replay)
+        try:
+            self._line = Connection(sockets.connect_to(self._folder).detach())
+            lockstep.ambient.witness = self._recorder.witness
+        except OSError:
+            self._outcome.has_vanished = True
+
+    def before(self, event: events.Event) -> None:
+        if self._line is not None and isinstance(event, events.Call):
+            self._recorder.before_call(event)
+
+    def after(self, event: events.Event) -> None:
+        if self._line is None:
+            return
+        recorder = self._recorder
+        match event:
+            case events.Call():
+                recorder.after_call()
+            case events.Enter():
+                recorder.after_enter(event)
+            case events.Return():
+                recorder.after_return(event)
+            case events.Freed():
+                recorder.forget(event)
+        self._catch_up()
+
+    def finish(self, ending: events.Ending) -> None:
+        if self._line is not None:
+            self._recorder.close_step()
+            is_whole = ending.exception is None and not ending.exit_code and ending.stopped_after is None
+            if is_whole:
+                self._recorder.finish()
+            self._catch_up()
+            if not self._has_parted and (remark := self._comparison.grads.unrefuted):
+                self._report(remark)
+            if ending.stopped_after is not None and not self._step:
+                self._give_up(Obstacle("the port was stopped before any step that could be compared"))
+        self._refuse_bad_map()
+        self._save()
+
+    def _catch_up(self) -> None:
+        recorder = self._recorder
+        if recorder.error is not None:
+            raise recorder.error
+        while recorder.closed and self._line is not None:
+            try:
+                self._settle(recorder.closed.pop(0))
+            except Obstacle as obstacle:
+                self._give_up(obstacle)
+            except _Vanished:
+                self._outcome.has_vanished = True
+                self._hang_up()
+            if time.monotonic() > self._saved_at + _SECONDS_BETWEEN_SAVES:
+                self._save()
+
+    def _settle(self, stretch: Stretch) -> None:
+        sent = replace(stretch, nodes=[])
+        if self._has_parted:
+            sent = replace(sent, starts={}, raw_grads={}, grads={}, before={}, after={})
+        account: Account = self._ask(Brief(sent, not self._has_parted, self._has_random))
+        if account.fault is not None:
+            raise OriginalFault(account.fault)
+        trial = self._trial(stretch, account)
+        self._step += bool(stretch.updates)
+        self._map_error = account.map_error
+        try:
+            if self._has_parted:
+                self._comparison.grads.measure(trial)
+            elif account.failure is None:
+                self._judge(trial)
+        finally:
+            if stretch.updates and account.stretch.updates:
+                self._history.add(self._step, stretch.loss, account.stretch.loss, self._comparison.grads.error)
+        self._last_step = trial.steps[0] or self._last_step
+        if (failure := account.failure) is not None:
+            line, file = (
+                (failure.place.line, failure.place.file) if failure.place else (None, self._outcome.port.original)
+            )
+            self._outcome.failure = Problem(failure.message, line, file=file)
+        if account.has_ended:
+            self._hang_up()
+
+    def _judge(self, trial: Trial) -> None:
+        comparison = self._comparison
+        for remark in comparison.handed_over(trial):
+            self._report(remark, is_start=remark.code in (Code.PORT_START, Code.PORT_INITIALISATION))
+        if (found := comparison.first_difference(trial)) is None:
+            for remark in comparison.harmless(trial) if len(self._said & _HARMLESS) < len(_HARMLESS) else ():
+                self._report(remark)
+            return
+        if Code.RANDOM_STREAM in (self._replayed.get(each) for each in (found.place, found.cause) if each):
+            raise Obstacle(
+                "TorchSharp draws other numbers here than PyTorch, so the original cannot be given them", found.place
+            )
+        self._has_parted = True
+        self._report(found)
+        self._refuse_bad_map()
+        self._save()
+
+    def _trial(self, stretch: Stretch, account: Account) -> Trial:
+        given = stretch.weights, account.stretch.weights
+        self._weights = (
+            self._weights[0] if given[0] is None else given[0],
+            self._weights[1] if given[1] is None else given[1],
+        )
+        port, original = self._weights
+        self._links = self._links if account.links is None else account.links
+        links = [
+            link for link in self._links if port.keys() >= set(link.port) and original.keys() >= set(link.original)
+        ]
+        trial = Trial(stretch, account, links, port, original, lambda: self._ask(records.NODES))
+        if account.links is not None or given != (None, None):
+            self._list_pairs(trial)
+        return trial
+
+    def _list_pairs(self, trial: Trial) -> None:
+        """Of the models that are alive. Those of the last stretch may be gone already."""
+        pairs = []
+        for link in trial.links:
+            port = tuple(trial.port_weights[key].name for key in link.port)
+            original = tuple(trial.original_weights[key].name for key in link.original)
+            pairs += [] if trial.weights_of(link)[0].is_statistic else [Pair(port, original, link.by, link.transposed)]
+        if trial.port.updates or not self._step:
+            port, original = (tuple(each.name for each in side if not each.is_statistic) for side in trial.unpaired())
+            self._outcome.port = replace(
+                self._outcome.port, pairs=tuple(pairs), only_in_port=port, only_in_original=original
+            )
+
+    def _ask(self, message: object) -> Any:
+        assert self._line is not None
+        marker = self._folder / WAITING
+        marker.touch()
+        try:
+            self._line.send(message)
+            return self._line.recv()
+        except (EOFError, OSError) as error:
+            raise _Vanished from error
+        finally:
+            marker.unlink()
+
+    def _note_replay(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
+        code = mismatches[0].code
+        if code.severity is Severity.ERROR or code is Code.RANDOM_STREAM:
+            self._replayed[place_of(site)] = code
+            self._recorder.note_difference(site)
+
+    def _report(self, remark: Remark, *, is_start: bool = False) -> None:
+        if remark.code in self._said and not self._has_parted:
+            return
+        self._said.add(remark.code)
+        place = remark.place or self._last_step or self._last_place()
+        cause = (
+            remark.cause
+            if remark.cause and (remark.cause.file, remark.cause.line) != (place.file, place.line)
+            else None
+        )
+        there = remark.original
+        notes = [*remark.notes, *([f"This follows from {cause.title} at {_line_from(cause, place)}."] if cause else [])]
+        fault: Literal["port", "torchsharp", "data"] = (
+            "data" if remark.code in (Code.PORT_DATA, Code.PORT_RANDOM_DATA) else "port"
+        )
+        replayed = next((self._replayed[each] for each in (place, cause) if each in self._replayed), None)
+        if replayed is not None:
+            fault = "torchsharp"
+            notes.append(f"This is TorchSharp's doing: the same call differs from PyTorch's ({replayed}).")
+        elif remark.code.severity is Severity.ERROR and fault == "port":
+            notes.append("This is the port's doing: TorchSharp agrees with PyTorch on that call.")
+        layers = [each.path if each else None for each in (remark.layer, remark.original_layer)]
+        self._lockstep.log.add(
+            Finding(
+                remark.code,
+                place.file,
+                place.line,
+                place.column,
+                remark.message,
+                tuple(each if self._keep_values else replace(each, values=None) for each in remark.items),
+                cause and cause.line,
+                None if is_start else self._step or None,
+                notes=tuple(notes),
+                call=place.member,
+                cause_call=cause and cause.member,
+                cause_file=cause and cause.file,
+                module=layers[0],
+                original=OriginalPlace(
+                    there.file if there else self._outcome.port.original, there and there.line, layers[1]
+                ),
+                fault=fault,
+            )
+        )
+
+    def _last_place(self) -> Place:
+        site = self._lockstep.last_site
+        return Place("", 1) if site is None else place_of(site)
+
+    def _give_up(self, obstacle: Obstacle) -> None:
+        place, name = obstacle.place or self._last_step or self._last_place(), self._outcome.port.original
+        self._outcome.obstacle = Unchecked(
+            place.line, place.column, f"the step against {name}", obstacle.reason, True, file=place.file
+        )
+        self._hang_up()
+
+    def _refuse_bad_map(self) -> None:
+        if self._map_error is not None and self._outcome.failure is None:
+            self._outcome.failure, self._outcome.is_refused = Problem(self._map_error), True
+
+    def _hang_up(self) -> None:
+        if self._line is not None:
+            with suppress(OSError):
+                self._line.close()
+        self._line = self._lockstep.ambient.witness = None
+        self._save()
+
+    def _save(self) -> None:
+        outcome = self._outcome
+        outcome.port = replace(outcome.port, steps=self._comparison.steps, history=self._history.records)
+        outcome.save(self._folder)
+        self._saved_at = time.monotonic()
+
+
+_HARMLESS = {Code.PORT_LOSS, Code.PORT_GRAD_MODE}
+
+
+def _line_from(place: Place, other: Place) -> str:
+    return f"line {place.line}" + ("" if place.file == other.file else f" of {place.file}")

@@ -1,0 +1,149 @@
+"""Compares what the two programs train, how that starts, and what it holds between steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from sharpcheck.findings import Code, Item
+from sharpcheck.ports import closeness, distributions, remarks
+from sharpcheck.ports.records import Place, Weight
+from sharpcheck.ports.remarks import Remark
+from sharpcheck.ports.trial import Pair, Trial, unpaired_obstacle
+
+_SAME_STATE = 1e-4
+_NOISE_OF_A_MEAN = 1e-6
+_COARSE_ULPS = 4
+
+
+def starts(trial: Trial) -> Iterator[Remark]:
+    """The original has been given the port's, so neither remark ends the comparison."""
+    pairs = [each for each in trial.pairs(trial.account.port_starts, trial.original.starts) if _differs(each, 1e-6)]
+    wrong = [each for each in pairs if _is_initialised_otherwise(trial, each)]
+    note = "The original was started from the port's weights."
+    for code, found, what in (
+        (Code.PORT_INITIALISATION, wrong, "is initialised from another distribution than"),
+        (
+            Code.PORT_START,
+            [each for each in pairs if all(each is not other for other in wrong)],
+            "starts from other values than",
+        ),
+    ):
+        if not found:
+            continue
+        here, there = trial.weights_of(found[0].link)
+        names = [trial.name_of(each.link) for each in found]
+        items = [
+            Item(name, *map(distributions.describe, (each.port, each.original)), values=(each.port, each.original))
+            for name, each in zip(names, found, strict=True)
+        ]
+        message = f"{names[0]} {what} in the original" + (f", like {len(names) - 1} more" if len(names) > 1 else "")
+        places = here.initialised or here.made, there.initialised or there.made
+        yield Remark(code, *places, message, items, None, here.layer, there.layer, [note])
+
+
+def _is_initialised_otherwise(trial: Trial, pair: Pair) -> bool:
+    """Layers of other kinds, such as one fused and three split, cannot be expected to start alike."""
+    here, there = trial.weights_of(pair.link)
+    kinds = [each.layer.kind if each.layer and each.in_library else "" for each in (here, there)]
+    is_plain = len(pair.link.port) == len(pair.link.original) and not pair.link.transposed
+    is_sure = not here.is_statistic and there.key not in trial.account.unsure_starts and not pair.link.is_guess
+    return (
+        kinds[0] == kinds[1]
+        and is_plain
+        and is_sure
+        and distributions.have_other_distributions(pair.port, pair.original)
+    )
+
+
+def parameters(trial: Trial) -> Remark | None:
+    """Raises Obstacle if what is left unpaired could be the same weights in other pieces."""
+    left = [
+        [each for each in found if each.key in side.grads]
+        for found, side in zip(trial.unpaired(), trial.sides, strict=True)
+    ]
+    if not any(left):
+        return None
+    sizes = [sum(math.prod(each.shape) for each in side) for side in left]
+    if sizes[0] == sizes[1]:
+        raise unpaired_obstacle([each.name for each in left[0]], [each.name for each in left[1]], left[0][0].made)
+    here, there = (side[0] if side else None for side in left)
+    items = [Item(each.name, _shape(each), "none") for each in left[0]]
+    items += [Item(each.name, "none", _shape(each)) for each in left[1]]
+    if here and there:
+        message = (
+            f"the port trains {here.name} of {_shape(here)}, where the original trains {there.name} of {_shape(there)}"
+        )
+    else:
+        side, other = ("port", "original") if here else ("original", "port")
+        message = (
+            f"the {side} trains {remarks.and_others([each.subject for each in items])}, which the {other} does not have"
+        )
+    here, there = here or _beside(trial, there, 1), there or _beside(trial, here, 0)
+    places = here.made if here else trial.steps[0] or trial.backwards[0], there.made if there else None
+    return Remark(
+        Code.PORT_PARAMETERS,
+        *places,
+        message,
+        items,
+        _first_use(trial, here),
+        here and here.layer,
+        there and there.layer,
+    )
+
+
+def _beside(trial: Trial, weight: Weight | None, side: int) -> Weight | None:
+    """The other program's weight in the same layer, or else in the layer that is used before it."""
+    if weight is None:
+        return None
+    pairs = [trial.weights_of(link) for link in trial.links]
+    mates = [pair for pair in pairs if pair[side].owner == weight.owner]
+    earlier = sorted(
+        (pair for pair in pairs if pair[side].first_use < weight.first_use), key=lambda pair: -pair[side].first_use
+    )
+    return next((pair[1 - side] for pair in (*mates, *earlier)), None)
+
+
+def _first_use(trial: Trial, weight: Weight | None) -> Place | None:
+    return next(
+        (node.place for node in trial.port.nodes if weight and node.is_use and weight.key in node.weights), None
+    )
+
+
+def state(trial: Trial, *, of_statistics: bool) -> Remark | None:
+    """As it is when the step begins. The last step left it equal."""
+    share = max(_SAME_STATE, _COARSE_ULPS * trial.rounding)
+    pairs = [each for each in trial.pairs(trial.port.before, trial.original.before)]
+    pairs = [each for each in pairs if trial.weights_of(each.link)[0].is_statistic == of_statistics]
+    found = [each for each in pairs if _differs(each, share, _NOISE_OF_A_MEAN if of_statistics else 0.0)]
+    if not found:
+        return None
+    here, there = trial.weights_of(found[0].link)
+    names = [trial.name_of(each.link) for each in found]
+    items = [remarks.item_of(name, each.port, each.original) for name, each in zip(names, found, strict=True)]
+    remark = Remark(Code.PORT_STATE, None, None, "", items, None, here.layer, there.layer)
+    remark.message = f"{remarks.and_others(names)} {'differ' if names[1:] else 'differs'} from the original's"
+    if of_statistics:
+        remark.message += ", as after another number of passes in training mode, or with another momentum"
+        uses = (node for node in trial.port.nodes if node.is_use and node.layer == here.layer)
+        remark.place, remark.cause = next((node.place for node in uses), here.made), here.made
+        remark.original = there.made
+        return remark
+    written = trial.port.writes.get(here.key), trial.original.writes.get(there.key)
+    if bool(written[0]) != bool(written[1]):
+        remark.message += (
+            f", since only the {'port' if written[0] else 'original'} has written to it since the last step"
+        )
+    remark.place, remark.original = (
+        written[0] or _first_use(trial, here) or trial.steps[0],
+        written[1] or trial.steps[1],
+    )
+    return remark
+
+
+def _differs(pair: Pair, share: float, floor: float = 0.0) -> bool:
+    return closeness.error_of(pair.port, pair.original) > share * closeness.largest(pair.original) + floor
+
+
+def _shape(weight: Weight) -> str:
+    return f"shape {list(weight.shape)}"
