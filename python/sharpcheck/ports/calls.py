@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+MOVES = ("to", "cpu", "cuda", "float", "double", "half", "bfloat16", "long", "type", "type_as")
 _ALIASES = {"truediv": "div", "true_divide": "div", "divide": "div", "multiply": "mul", "subtract": "sub"}
 _OPERATORS = ("add", "sub", "mul", "truediv", "div", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _TENSOR_PROPERTIES = {"T", "mT", "H", "mH", "data", "grad", "real", "imag"}
-_QUESTIONS = set(
-    ["size", "dim", "ndimension", "numel", "nelement", "stride", "item", "tolist", "numpy", "array", "repr", "format", "hash", "len", "bool", "int", "float", "index", "element_size", "data_ptr", "untyped_storage", "storage", "storage_offset", "requires_grad_", "retain_grad", "register_hook", "deepcopy", "reduce_ex", "setstate", "dir", "get_device", "has_compatible_shallow_copy_type", "parse_to", "set_grad_enabled", "share_memory_", "fix_weakref", "device", "equal", "allclose"]
+_QUESTIONS = re.compile(
+    r"is_.*|size|n?dim(ension)?|numel|nelement|stride|item|tolist|numpy|array|repr|format|hash|len|bool|int|float|index|"
+    r"element_size|data_ptr|(untyped_)?storage(_offset)?|requires_grad_|retain_grad|register_hook|deepcopy|reduce_ex|"
+    r"setstate|dir|(get_)?device|has_compatible_shallow_copy_type|parse_to|set_grad_enabled|share_memory_|equal|allclose"
 )
 _PLACEMENT = {"device", "inplace", "out", "generator", "non_blocking", "requires_grad", "_stacklevel", "pin_memory"}
 _MOST_NUMBERS = 8
@@ -65,7 +69,7 @@ def op_of(function: Any) -> str | None:
         if name[1:] in _OPERATORS and name[0] in "ri":
             return _ALIASES.get(name[1:], name[1:]) + ("_" if name[0] == "i" else "")
     name = name.lstrip("_")
-    return None if name in _QUESTIONS or name.startswith("is_") else _ALIASES.get(name, name)
+    return None if _QUESTIONS.fullmatch(name) else _ALIASES.get(name, name)
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sharpcheck.findings import Code, Item
 from sharpcheck.ports import distributions, passes, remarks, weight_checks
@@ -61,7 +63,7 @@ class Comparison:
                 or weight_checks.state(trial, of_statistics=True)
                 or self._updates(trial)
             )
-            self.steps += found is None
+            self.steps += 1 if found is None else -found.steps_ago
             return found
         found = self._in_passes(trial)
         if port.backwards and original.backwards and not (port.updates or original.updates):
@@ -98,16 +100,14 @@ class Comparison:
             [each for each in side.nodes if each.op in ops and each.inputs]
             for side in (narrowing.port, narrowing.original)
         ]
-        for one in calls[0]:
-            for other in calls[1]:
-                settings = _fine_setting(one), _fine_setting(other)
-                if one.op == other.op and settings[0] != settings[1] and one.kind is Kind.LEARNED:
-                    if narrowing.same_inputs(one, other) and (not one.is_use or narrowing.share_weights(one, other)):
-                        remark = trial.remark_on(Parting(one, other))
-                        name = FINE_SETTINGS[one.op][0]
-                        remark.message = f"{one.op}() has {name} {settings[0]}, and in the original {settings[1]}"
-                        remark.items = [Item(name, *settings)]
-                        return remark
+        for one, other in itertools.product(*calls):
+            settings = _fine_setting(one), _fine_setting(other)
+            if one.op != other.op or settings[0] == settings[1] or one.kind is not Kind.LEARNED:
+                continue
+            if narrowing.same_inputs(one, other) and (not one.is_use or narrowing.share_weights(one, other)):
+                name = FINE_SETTINGS[one.op][0]
+                message = f"{one.op}() has {name} {settings[0]}, and in the original {settings[1]}"
+                return replace(trial.remark_on(Parting(one, other)), message=message, items=[Item(name, *settings)])
         return None
 
     def _in_endings(self, trial: Trial) -> Remark | None:

@@ -1,6 +1,6 @@
 """Gives the original the port's random numbers.
 
-The original's own call is made again from the state that the port's generator had. So a wrong rate or scale still shows.
+The original's own call is made again, from the state that the port's generator had. A wrong rate or scale still shows.
 """
 
 from __future__ import annotations

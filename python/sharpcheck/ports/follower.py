@@ -1,4 +1,4 @@
-"""The original's recorder. It gives the original the port's weights, draws and batches as the original comes to them."""
+"""The original's recorder. It gives the original the port's weights, draws and batches as it comes to them."""
 
 from __future__ import annotations
 
@@ -78,19 +78,18 @@ class Follower(Recorder):
     def batch(self, own: list[int], size: int, order: list[int], is_first: bool) -> list[int]:
         """The rows for a shuffling loader's next batch. `order` is what is left of the port's for this epoch."""
         self.close_step()
-        for at, (rows, place) in enumerate(self._port.batches):
-            if len(rows) == len(own) and max(rows) < size:
-                del self._port.batches[at]
-                break
-        else:
-            draw = self._supply.take_order(size) if is_first else None
-            order += draw.order if draw and draw.order else []
-            if len(order) < len(own):
-                self._supply.has_run_short = True
-                return own
-            rows, place = order[: len(own)], draw.place if draw else None  # type: ignore[assignment]
-            del order[: len(own)]
-        if rows != own and place is not None:
+        batches = self._port.batches
+        found = next((each for each in batches if len(each[0]) == len(own) and max(each[0]) < size), None)
+        draw = self._supply.take_order(size) if is_first and found is None else None
+        order += draw.order if draw and draw.order else []
+        if found is not None:
+            batches.remove(found)
+        elif len(order) < len(own):
+            self._supply.has_run_short, self._account.shuffles_alone = True, "original"
+            return own
+        rows = order[: len(own)] if found is None else found[0]
+        del order[: len(own)]
+        if rows != own and (place := found[1] if found else draw and draw.place):
             self._account.redrawn = self._account.redrawn or (place, self.locate()[0])
         return rows
 
@@ -136,9 +135,9 @@ class Follower(Recorder):
         if not self._brief.follow:
             return
         for weight, _ in self.inventory.live():
-            if not weight.first_op and (link := self._link_of(weight.key, is_used=False)):
-                if weight.key not in self._handed and link.of_port(self._port.before) is not None:
-                    self.stretch.before |= self._start(link)
+            link = None if weight.first_op or weight.key in self._handed else self._link_of(weight.key, is_used=False)
+            if link is not None:
+                self.stretch.before |= self._start(link)
         self._take_weights(self._port.before, list(self.stretch.before))
 
     def weights_stepped(self, keys: Sequence[int]) -> None:
@@ -153,6 +152,7 @@ class Follower(Recorder):
         if pairing.has_changed:
             account.links, pairing.has_changed = list(dict.fromkeys(pairing.links.values())), False
         account.map_error, account.has_foreign_data = pairing.map_error, self._has_foreign_data()
+        account.shuffles_alone = "port" if self._port.batches else account.shuffles_alone
         account.has_ended, account.failure = self._has_ended, self._failure
         # Only the fact is kept of weights whose initialisation is over.
         weights = self.inventory.weights

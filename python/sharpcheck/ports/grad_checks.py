@@ -16,7 +16,7 @@ from sharpcheck.ports.remarks import Remark
 from sharpcheck.ports.tape import ancestors
 from sharpcheck.ports.trial import Pair, Trial
 
-_KINKED = re.compile("relu|max|min|abs|l1|clamp|clip|hardtanh|threshold|topk|sort|where|sign|round|floor|multi_head")
+_KINKED = re.compile(r"relu|(?<!soft)(max|min)|abs|l1|clamp|clip|hardtanh|threshold|topk|sort|where|sign|round|floor")
 _NOISE_OF_FLIPS = 2e-3
 
 
@@ -25,14 +25,15 @@ class GradCheck:
         self.error: float | None = None
         """Of the latest step, as a share of its largest grad."""
         self._scale = closeness.Scale()
-        self._suspects: dict[frozenset[int], Remark] = {}
+        self._suspects: dict[frozenset[int], tuple[Remark, int]] = {}
+        self._steps = 0
         self._has_agreed = False
         self._faint_steps = 0
 
     @property
     def unrefuted(self) -> Remark | None:
         """A difference that was put down to rounding, where no step has shown that the two can agree."""
-        return None if self._has_agreed else next(iter(self._suspects.values()), None)
+        return None if self._has_agreed else next((remark for remark, _ in self._suspects.values()), None)
 
     def measure(self, trial: Trial) -> list[Pair]:
         """Those that differ."""
@@ -44,27 +45,40 @@ class GradCheck:
         return [each for each, error in zip(pairs, errors, strict=True) if error > self._scale.allowed(each.port)]
 
     def explain(self, trial: Trial, wrong: list[Pair]) -> Remark | None:
+        self._steps += 1
         stepped = frozenset(trial.port.updates)
         suspect = self._suspects.pop(stepped, None)
         if not wrong:
             self._has_agreed = True
-            return self._in_faint_grads(trial)
+            return self._in_clipped_grads(trial) or self._in_faint_grads(trial)
+        if suspect is not None:
+            return replace(suspect[0], steps_ago=self._steps - suspect[1])
         if parting := trial.narrowing.parting(*trial.losses):
             return self._with_outcome(trial, trial.remark_on(parting), wrong)
         if remark := self._in_handling(trial, wrong) or self._in_flow(trial, wrong):
             return remark
         finer = (trial.narrowing.parting(*trial.losses, floor) for floor in (ROUNDING / 5, FINEST))
         if (parting := next(filter(None, finer), None)) is None:
-            return self._remark(trial, wrong, "the same forward pass gives other grads than in the original")
+            remark = self._remark(trial, wrong, "the same forward pass gives other grads than in the original")
+            return replace(remark, cause=trial.port.custom_backward)
         remark = self._with_outcome(trial, trial.remark_on(parting), wrong)
         if not all(self._scale.is_near(each.port, each.original) for each in wrong) or not _has_kinks(trial):
             return remark
         if self._is_slight(trial) and _has_flipped(trial):
             return None
         # A last bit that flips a maximum spoils one step. A mistake spoils the next one too.
-        if suspect is None:
-            self._suspects[stepped] = remark
-        return suspect
+        self._suspects[stepped] = remark, self._steps
+        return None
+
+    def _in_clipped_grads(self, trial: Trial) -> Remark | None:
+        """Clipping can make equal grads of a loss that has the wrong scale, for as long as they are large."""
+        port, original = trial.sides
+        if not port.grad_edits or len(port.grad_edits) != len(original.grad_edits) or _same_loss(trial):
+            return None
+        pairs = trial.pairs(port.raw_grads, original.raw_grads)
+        wrong = [each for each in pairs if not self._scale.is_near(each.port, each.original)]
+        parting = trial.narrowing.parting(*trial.losses) if wrong else None
+        return parting and self._with_outcome(trial, trial.remark_on(parting), wrong)
 
     def _in_faint_grads(self, trial: Trial) -> Remark | None:
         """A grad that is small beside the others may be noise. It is not if a layer's input is off as well."""
@@ -97,7 +111,7 @@ class GradCheck:
         """In what is done to the grads before the first backward, and after the last."""
         port, original = trial.sides
         raw = [trial.pair(each.link, port.raw_grads, original.raw_grads) for each in wrong]
-        edits = port.grad_edit, original.grad_edit
+        edits = [next(reversed(side.grad_edits), None) for side in trial.sides]
         if any(edits) and all(
             not each or closeness.error_of(each.port, each.original) <= self._scale.allowed(each.port) for each in raw
         ):
@@ -197,7 +211,8 @@ def _has_flipped(trial: Trial) -> bool:
     side = trial.narrowing.port
     for given in (each for at in _kinks(trial) for each in side.inputs(side.nodes[at], Kind.LEARNED)):
         other = side.counterpart(given)
-        if other is not None and given.value is not None and other.value is not None:
-            if ((given.value > 0).reshape(-1) != (other.value > 0).reshape(-1)).any():
-                return True
+        if other is None or given.value is None or other.value is None:
+            continue
+        if ((given.value > 0).reshape(-1) != (other.value > 0).reshape(-1)).any():
+            return True
     return False

@@ -7,9 +7,11 @@ search goes up from the outcome, and stops at every result that has a counterpar
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from sharpcheck.ports.calls import MOVES
 from sharpcheck.ports.matching import Pool, distance
 from sharpcheck.ports.records import Kind, Link, Node
 from sharpcheck.ports.tape import ancestors
@@ -21,9 +23,7 @@ SAME = 1e-4
 """Results that are further apart are never the same."""
 _GROWTH, _JUMP = 8, 200
 _NEARLY = 0.2
-LAYOUT_OPS = frozenset(
-    ["view", "reshape", "flatten", "unflatten", "transpose", "permute", "t", "T", "mT", "contiguous", "squeeze", "unsqueeze", "swapaxes", "movedim"]
-)
+_LAYOUTS = re.compile(r"view|reshape|(un)?flatten|transpose|permute|t|T|mT|contiguous|(un)?squeeze|swapaxes|movedim")
 
 
 class Side:
@@ -80,7 +80,7 @@ class Side:
 
     def origin_of(self, node: Node) -> Node:
         """The call that computed it, before it was only laid out anew."""
-        while node.op in LAYOUT_OPS and node.inputs:
+        while (_LAYOUTS.fullmatch(node.op) or node.op in MOVES) and node.inputs:
             node = self.nodes[node.inputs[0]]
         return node
 
@@ -99,6 +99,8 @@ class Parting:
     """Where the two are written differently: the port's last call before its next layer."""
     operands: tuple[Node, Node] | None = None
     """Inputs of the two that have the same values in other shapes."""
+    is_left_out: bool = False
+    """The original comes to the port's call later, after others."""
 
 
 class Narrowing:
@@ -130,7 +132,8 @@ class Narrowing:
         later = [each for each in region if each.index >= here.index and each.kind is Kind.LEARNED]
         until = next((at for at, each in enumerate(later) if each.is_use and at), len(later))
         reaches = later[until - 1] if until and here.op != there.op and not here.is_use else None
-        return Parting(here, there, agreed, agreed_there, False, reaches, self._reshaped(here, there))
+        is_left_out = any(each.op == here.op and self.share_weights(here, each) for each in region_there)
+        return Parting(here, there, agreed, agreed_there, False, reaches, self._reshaped(here, there), is_left_out)
 
     def before_a_layer(self, ends: Sequence[int], original_ends: Sequence[int]) -> Parting | None:
         """Where a layer's input is nearly the original's, and much further from it than all that came before.
@@ -163,8 +166,10 @@ class Narrowing:
             return None
         first = self.port.first(self.port.region([odd[0].index], ROUNDING), Kind.DATA)
         first_there = self.original.first(self.original.region([odd_there[0].index], ROUNDING), Kind.DATA)
-        first, first_there = first or odd[0], first_there or odd_there[0]
-        is_data = first.layer is None and first_there.layer is None
+        first, first_there = first or self.port.origin_of(odd[0]), first_there or self.original.origin_of(odd_there[0])
+        # What else a model's own code is given, such as a mask in a buffer, is part of the model.
+        is_fed = here.is_use or here.layer is None or here.layer.is_library
+        is_data = is_fed and first.layer is None and first_there.layer is None
         return Parting(first, first_there, is_data=is_data)
 
     def cut_in_grads(self, ends: Sequence[int], original_ends: Sequence[int]) -> Parting | None:
@@ -219,7 +224,9 @@ class Narrowing:
                 while self.port.is_rearranged(earlier := self.port.nodes[one.inputs[0]]) and earlier.inputs:
                     one = earlier
                 return Parting(one, other, _last_agreed(self.port, one))
-            if is_made and one.kind is Kind.WEIGHT and distance(one.value, other.value) > self.port.same:
+            is_carried = {one.kind, other.kind} == {Kind.DATA, Kind.LEARNED} and _shape(one) == _shape(other)
+            is_suspect = (is_made and one.kind is Kind.WEIGHT) or (is_carried and here.is_use)
+            if is_suspect and distance(one.value, other.value) > self.port.same:
                 return Parting(one, other)
         return None
 

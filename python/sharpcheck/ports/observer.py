@@ -28,6 +28,9 @@ from sharpcheck.report.port import Pair, Port
 from sharpcheck.system import sockets
 
 _SECONDS_BETWEEN_SAVES = 0.5
+_HARMLESS = {Code.PORT_LOSS, Code.PORT_GRAD_MODE}
+
+type Fault = Literal["port", "torchsharp", "data"]
 
 
 class OriginalFault(SharpcheckError):
@@ -198,7 +201,7 @@ class PortObserver(Observer):
 
     def _note_replay(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
         code = mismatches[0].code
-        if code.severity is Severity.ERROR or code is Code.RANDOM_STREAM:
+        if code.severity is Severity.ERROR or (code is Code.RANDOM_STREAM and mismatches[0].values is not None):
             self._replayed[place_of(site)] = code
             self._recorder.note_difference(site)
 
@@ -214,15 +217,7 @@ class PortObserver(Observer):
         )
         there = remark.original
         notes = [*remark.notes, *([f"This follows from {cause.title} at {_line_from(cause, place)}."] if cause else [])]
-        fault: Literal["port", "torchsharp", "data"] = (
-            "data" if remark.code in (Code.PORT_DATA, Code.PORT_RANDOM_DATA) else "port"
-        )
-        replayed = next((self._replayed[each] for each in (place, cause) if each in self._replayed), None)
-        if replayed is not None:
-            fault = "torchsharp"
-            notes.append(f"This is TorchSharp's doing: the same call differs from PyTorch's ({replayed}).")
-        elif remark.code.severity is Severity.ERROR and fault == "port":
-            notes.append("This is the port's doing: TorchSharp agrees with PyTorch on that call.")
+        fault, blame = self._fault_of(remark, place, cause)
         layers = [each.path if each else None for each in (remark.layer, remark.original_layer)]
         self._lockstep.log.add(
             Finding(
@@ -233,8 +228,8 @@ class PortObserver(Observer):
                 remark.message,
                 tuple(each if self._keep_values else replace(each, values=None) for each in remark.items),
                 cause and cause.line,
-                None if is_start else self._step or None,
-                notes=tuple(notes),
+                None if is_start else self._step - remark.steps_ago or None,
+                notes=(*notes, *blame),
                 call=place.member,
                 cause_call=cause and cause.member,
                 cause_file=cause and cause.file,
@@ -245,6 +240,16 @@ class PortObserver(Observer):
                 fault=fault,
             )
         )
+
+    def _fault_of(self, remark: Remark, *places: Place | None) -> tuple[Fault | None, list[str]]:
+        if replayed := next((self._replayed[each] for each in places if each in self._replayed), None):
+            return "torchsharp", [f"The fault is TorchSharp's: this call also differs from PyTorch's ({replayed})."]
+        if remark.code in (Code.PORT_DATA, Code.PORT_RANDOM_DATA):
+            return "data", []
+        unchecked = {(each.file, each.line, each.column) for each in self._lockstep.log.unchecked}
+        if any((each.file, each.line, each.column) in unchecked for each in places if each):
+            return None, ["This call could not be replayed, so the fault may be the port's or TorchSharp's."]
+        return "port", ["The fault is the port's, not TorchSharp's."] if remark.code.severity is Severity.ERROR else []
 
     def _last_place(self) -> Place:
         site = self._lockstep.last_site
@@ -273,9 +278,6 @@ class PortObserver(Observer):
         outcome.port = replace(outcome.port, steps=self._comparison.steps, history=self._history.records)
         outcome.save(self._folder)
         self._saved_at = time.monotonic()
-
-
-_HARMLESS = {Code.PORT_LOSS, Code.PORT_GRAD_MODE}
 
 
 def _line_from(place: Place, other: Place) -> str:

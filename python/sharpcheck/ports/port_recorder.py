@@ -100,6 +100,7 @@ class PortRecorder(Recorder):
         opened = self._starting = self.running = _OpenCall(call, place_of(site), module, is_in_backward)
         self._open[call.id] = opened
         if is_in_backward:
+            self.stretch.custom_backward = opened.place
             return
         if _is_backward(site):
             self.begin_backward(self._twins_in(call.arguments[0]), opened.place)

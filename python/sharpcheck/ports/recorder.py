@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from sharpcheck.ports import draws
-from sharpcheck.ports.calls import TorchCall, op_of, tensors_in
+from sharpcheck.ports.calls import MOVES, TorchCall, op_of, tensors_in
 from sharpcheck.ports.inventory import Inventory
 from sharpcheck.ports.records import Backward, Draw, Kind, Place, Stretch, Update, Values, Weight
 from sharpcheck.ports.tape import Origin, Tape, ancestors, array_of, has_values
@@ -27,7 +27,7 @@ FINE_SETTINGS = {"gelu": ("approximate", "none")} | {
 _MOST_DRAWS = 20_000
 _MOST_BACKWARDS = 10_000
 _ALIASING = ("data", "detach", "grad")
-_NO_OPS = ("to", "cpu", "cuda", "contiguous", "float", "long", "type", "type_as", "as_tensor")
+_NO_OPS = (*MOVES, "contiguous", "as_tensor")
 
 
 @dataclass(slots=True)
@@ -139,7 +139,7 @@ class Recorder(abc.ABC):
     def end_backward(self) -> None:
         stretch = self.stretch
         if not (stretch.has_closure and stretch.raw_grads):
-            stretch.raw_grads, stretch.grad_edit = self._grads(), None
+            stretch.raw_grads, stretch.grad_edits = self._grads(), {}
             self.grads_made()
         self._grad_storages = {_storage_of(each.grad) for _, each in self.inventory.live() if _has_grad(each)}
 
@@ -287,7 +287,9 @@ class Recorder(abc.ABC):
         return origin or Origin(Kind.DATA, place=place)
 
     def _changed_weights(self, call: TorchCall, written: list[torch.Tensor], place: Place | None) -> list[Weight]:
-        changed = []
+        changed: list[Weight] = []
+        if call.op == "set_data_" and self._origin_of(call.args[1]).op in MOVES:
+            return changed
         for tensor in written:
             origin = self._origin_of(tensor, place)
             if call.op == "set_grad_" or (origin.kind is Kind.GRAD and _storage_of(tensor) in self._grad_storages):
@@ -311,7 +313,7 @@ class Recorder(abc.ABC):
 
     def _edit_grads(self, place: Place | None) -> None:
         if not self._is_cut:
-            self.stretch.grad_edit = place
+            self.stretch.grad_edits[place] = None
 
     def _start_weights(self, weights: list[Weight], op: str) -> None:
         for weight in weights:

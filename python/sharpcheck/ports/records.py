@@ -210,8 +210,10 @@ class Stretch:
     """The weights that had a grad before the first backward."""
     raw_grads: Values = field(default_factory=dict)
     """As the last backward left them."""
-    grad_edit: Place | None = None
+    grad_edits: dict[Place | None, None] = field(default_factory=dict)
     """What changed them after that."""
+    custom_backward: Place | None = None
+    """A call that the program's own code made during a backward."""
     cleared: Place | None = None
     grads: Values = field(default_factory=dict)
     """As the step used them."""
@@ -264,6 +266,8 @@ class Account:
     refed: list[tuple[Feed, Feed]] = field(default_factory=list)
     """The port's data, and the original's that it replaced."""
     has_foreign_data: bool = False
+    shuffles_alone: str = ""
+    """The program that has a shuffling loader whose order the other did not take."""
     map_error: str | None = None
     has_ended: bool = False
     failure: Failure | None = None

@@ -31,6 +31,7 @@ class Remark:
     layer: Layer | None = None
     original_layer: Layer | None = None
     notes: list[str] = field(default_factory=list)
+    steps_ago: int = 0
 
 
 class Obstacle(Exception):
@@ -116,8 +117,11 @@ def _two_sided(remark: Remark, parting: Parting, here: Node, there: Node) -> Non
     made = here.layer.made if here.layer and here.layer.is_library else None
     agreed = parting.agreed.place if parting.agreed else None
     # What the port leaves out belongs after its last result that agrees.
-    is_left_out = here.is_use and not there.is_use and agreed is not None and here.place is not None
+    is_left_out = here.is_use and not there.is_use and parting.is_left_out
     remark.cause = agreed if is_left_out and agreed and here.place and agreed.line != here.place.line else made
+    if is_left_out and parting.agreed is not None:
+        remark.message = f"the original computes {calls[1]} before this {here.op}(), and the port does not"
+        remark.items = [Item("next call", *calls)]
     if parting.operands is not None:
         shapes = [str(list(each.value.shape)) for each in parting.operands if each.value is not None]
         remark.message = f"{here.op}() is given the shape {shapes[0]} where the original gives it {shapes[1]}"

@@ -109,7 +109,10 @@ class Trial:
             raise Obstacle("the port makes too many random draws in one step for the original to be given them all")
         if here is not None and there is not None:
             self._require_sound(here, there)
-        return remarks.of_parting(parting, self.backwards[0])
+        remark = remarks.of_parting(parting, self.backwards[0])
+        if parting.is_data and self.account.shuffles_alone:
+            remark.notes.insert(0, f"Only the {self.account.shuffles_alone} has a DataLoader that shuffles.")
+        return remark
 
     def _require_sound(self, here: Node, there: Node) -> None:
         narrowing = self.narrowing
@@ -126,8 +129,8 @@ class Trial:
         is_same_call = here.op == there.op and here.settings == there.settings
         if here.is_draw and there.is_draw and is_same_call and given and "dropout" in here.op:
             raise Obstacle(
-                "the two apply the same dropout to tensors that are laid out differently, so they cannot share its mask. "
-                "Set its rate to 0 in both",
+                "the two apply the same dropout to tensors that are laid out differently, so they cannot share "
+                "its mask. Set its rate to 0 in both",
                 here.place,
             )
 

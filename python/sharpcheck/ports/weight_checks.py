@@ -113,7 +113,7 @@ def _first_use(trial: Trial, weight: Weight | None) -> Place | None:
 def state(trial: Trial, *, of_statistics: bool) -> Remark | None:
     """As it is when the step begins. The last step left it equal."""
     share = max(_SAME_STATE, _COARSE_ULPS * trial.rounding)
-    pairs = [each for each in trial.pairs(trial.port.before, trial.original.before)]
+    pairs = list(trial.pairs(trial.port.before, trial.original.before))
     pairs = [each for each in pairs if trial.weights_of(each.link)[0].is_statistic == of_statistics]
     found = [each for each in pairs if _differs(each, share, _NOISE_OF_A_MEAN if of_statistics else 0.0)]
     if not found:

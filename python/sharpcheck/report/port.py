@@ -40,7 +40,7 @@ class Port:
     only_in_port: tuple[str, ...] = ()
     only_in_original: tuple[str, ...] = ()
     history: tuple[StepRecord, ...] = ()
-    """Of a long run, the step with the largest error in each of at most 1,000 equal stretches."""
+    """Of a long run, about 1,000 steps: the first, the last, and those where the error or the loss peaks."""
 
 
 def from_json(fields: dict[str, Any]) -> Port:
