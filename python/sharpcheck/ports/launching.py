@@ -87,6 +87,9 @@ def run_against(job: Job, run: Callable[[Job], ProgramReport]) -> ProgramReport:
                     observers=(*job.observers, partial(_observer, folder, name, has_random, job.options.keep_values)),
                 )
             )
+            # Only a worker that is known to have started is waited for, when it is stopped.
+            while beside.worker.pid is None and beside.worker.exit_code is None:
+                beside.worker.listen()
         outcome = Outcome(Port(name))
         with suppress(FileNotFoundError):
             outcome = pickle.loads((folder / _OUTCOME).read_bytes())

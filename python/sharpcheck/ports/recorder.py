@@ -103,7 +103,7 @@ class Recorder(abc.ABC):
 
     def record(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Make a call of the program's."""
-        if (op := op_of(function)) is None:
+        if (op := op_of(function)) is None or (op == "set_data_" and self._is_moved(args[1])):
             return function(*args, **kwargs)
         call, operands = TorchCall(op, function, args, kwargs), None
         if op == "backward":
@@ -179,6 +179,11 @@ class Recorder(abc.ABC):
         self.stretch.updates, self.stretch.grads, self._stepped = {}, self.stretch.raw_grads, {}
         self._cut()
         self._close()
+
+    def _is_moved(self, tensor: torch.Tensor) -> bool:
+        """`Module.to` assigns each parameter its own values, from another device or from the same."""
+        origin: Origin | None = self.tape.origins.get(tensor)
+        return origin is not None and (origin.is_weight or (origin.op in MOVES and origin.kind is not Kind.DATA))
 
     def _record_backward(self, call: TorchCall) -> Any:
         with self.guarded():
@@ -288,8 +293,6 @@ class Recorder(abc.ABC):
 
     def _changed_weights(self, call: TorchCall, written: list[torch.Tensor], place: Place | None) -> list[Weight]:
         changed: list[Weight] = []
-        if call.op == "set_data_" and self._origin_of(call.args[1]).op in MOVES:
-            return changed
         for tensor in written:
             origin = self._origin_of(tensor, place)
             if call.op == "set_grad_" or (origin.kind is Kind.GRAD and _storage_of(tensor) in self._grad_storages):
