@@ -24,4 +24,5 @@ def main(given: argparse.Namespace) -> int:
     }
     options["max_memory"] = None if given.max_memory is None else memory.parse(given.max_memory)
     printer = Printer(given.format, given.output)
+    options["history"] = printer.wants_history
     return printer.show(replay_trace(path, keep_values=False, **options) for path in given.traces)
