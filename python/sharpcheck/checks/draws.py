@@ -16,6 +16,9 @@ _FEWEST_DRAWS = 3
 _ELEMENTS_IN_ALL = 2_000_000
 _SAMPLE = 50_000
 _FALSE_ALARM_RATE = 1e-6
+# Student's t gives that rate for this many deviations, when they are estimated from _MOST_DRAWS.
+_TAIL_DEVIATIONS = 6
+_FEWEST_FOR_TAILS = 100
 
 
 def judge_draws(comparison: Comparison, call: TwinCall, same_stream: bool) -> bool:
@@ -64,7 +67,19 @@ def _fits(found: torch.Tensor, draws: list[torch.Tensor]) -> bool:
         return False
     pool = torch.cat(draws).sort().values
     limit = math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / 2 * (1 / len(found) + 1 / len(pool)))
-    return _distance(found, pool) <= max(limit, 2 * max(_distance(draw, pool) for draw in draws))
+    is_near = _distance(found, pool) <= max(limit, 2 * max(_distance(draw, pool) for draw in draws))
+    return is_near and not _lacks_tails(found, draws)
+
+
+def _lacks_tails(found: torch.Tensor, draws: list[torch.Tensor]) -> bool:
+    """That test hardly sees tails, and needs thousands of elements to tell a uniform draw from a normal one."""
+    if len(draws) < _MOST_DRAWS or len(found.unique()) < _FEWEST_FOR_TAILS:
+        return False
+    # Geary's ratio. It is bounded above, so no outlier can make it too high.
+    centred = [each - each.mean() for each in (found, *draws)]
+    ours, *theirs = (each.abs().mean() / each.square().mean().sqrt() for each in centred)
+    usual = torch.stack(theirs)
+    return bool(ours > usual.mean() + _TAIL_DEVIATIONS * usual.std())
 
 
 def _distance(sample: torch.Tensor, pool: torch.Tensor) -> float:

@@ -136,7 +136,7 @@ def _describe(
 
 
 def _dense(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.is_xla:
+    if tensor.device.type == "xla":
         # XLA would compile a graph for each comparison, and cannot view a tensor as another dtype.
         return tensor.detach().cpu()
     if tensor.is_quantized:
