@@ -41,7 +41,8 @@ internal sealed class Feeds : IDisposable
         Dictionary<NuGetVersion, (FindPackageByIdResource Finder, string Address)> offers = [];
         FatalProtocolException? failure = null;
         var mapping = PackageSourceMapping.GetPackageSourceMapping(settings);
-        foreach (var source in sources.Where(source => !mapping.IsEnabled || mapping.GetConfiguredPackageSources(id).Contains(source.PackageSource.Name)))
+        foreach (var source in sources.Where(source =>
+            !mapping.IsEnabled || mapping.GetConfiguredPackageSources(id).Contains(source.PackageSource.Name)))
         {
             try
             {
@@ -71,7 +72,8 @@ internal sealed class Feeds : IDisposable
     }
 
     private IEnumerable<NuGetVersion> CachedVersions(string id) => Directory.Exists(cache.GetVersionListPath(id))
-        ? Directory.GetDirectories(cache.GetVersionListPath(id)).Select(folder => NuGetVersion.TryParse(Path.GetFileName(folder), out var version) ? version : null).OfType<NuGetVersion>()
+        ? Directory.GetDirectories(cache.GetVersionListPath(id))
+        .Select(folder => NuGetVersion.TryParse(Path.GetFileName(folder), out var version) ? version : null).OfType<NuGetVersion>()
         : [];
 
     private PackageArchiveReader? Cached(string id, NuGetVersion version)
@@ -79,7 +81,8 @@ internal sealed class Feeds : IDisposable
         try
         {
             var content = File.ReadAllBytes(cache.GetPackageFilePath(id, version));
-            return Convert.ToBase64String(SHA512.HashData(content)) == File.ReadAllText(cache.GetHashPath(id, version)).Trim() ? new(new MemoryStream(content)) : null;
+            return Convert.ToBase64String(SHA512.HashData(content)) == File.ReadAllText(cache.GetHashPath(id, version)).Trim()
+                ? new(new MemoryStream(content)) : null;
         }
         catch (Exception error) when (error is IOException or UnauthorizedAccessException or InvalidDataException)
         {

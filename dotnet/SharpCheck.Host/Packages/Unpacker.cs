@@ -42,16 +42,19 @@ internal sealed partial class Unpacker(PackageRequest request)
                 }
             }
         }
-        catch (Exception error) when (error is NuGetProtocolException or NuGetConfigurationException or PackagingException or IOException or InvalidDataException
+        catch (Exception error) when (
+            error is NuGetProtocolException or NuGetConfigurationException or PackagingException or IOException or InvalidDataException
             or HttpRequestException or OperationCanceledException or TimeoutException or UnauthorizedAccessException or System.Xml.XmlException)
         {
-            throw new RefusalException($"the package {Describe(current)} could not be fetched: {error.Message.TrimEnd('.')}. Check the network, and nuget.config.");
+            throw new RefusalException(
+                $"the package {Describe(current)} could not be fetched: {error.Message.TrimEnd('.')}. Check the network, and nuget.config.");
         }
         return assemblies;
     }
 
     private static string Describe((string Id, VersionRange Range, string Root) mention) =>
-        mention.Id + (mention.Range.IsFloating ? "" : $" {mention.Range.ToShortString().Trim('[', ']')}") + (mention.Root == mention.Id ? "" : $", which {mention.Root} needs,");
+        mention.Id + (mention.Range.IsFloating ? "" : $" {mention.Range.ToShortString().Trim('[', ']')}") + (mention.Root == mention.Id ? ""
+            : $", which {mention.Root} needs,");
 
     private static VersionRange RangeOf(Wanted wanted) => VersionRange.TryParse(wanted.Version ?? "*", allowFloating: true, out var range)
         ? range
@@ -69,11 +72,13 @@ internal sealed partial class Unpacker(PackageRequest request)
         var platforms = new[] { request.Runtime, request.Runtime.Split('-')[0], "unix" };
         var managed = platforms.Select(platform => $"runtimes/{platform}/lib/").Append("lib/")
             .Select(root => NuGetFrameworkUtility.GetNearest(
-                files.Where(each => each.File.StartsWith(root, StringComparison.OrdinalIgnoreCase) && each.Parts.Length == root.Count('/') + 2).GroupBy(each => each.Parts[^2]),
+                files.Where(each => each.File.StartsWith(root, StringComparison.OrdinalIgnoreCase) && each.Parts.Length == root.Count('/') + 2)
+                    .GroupBy(each => each.Parts[^2]),
                 framework,
                 group => NuGetFramework.ParseFolder(group.Key)))
             .FirstOrDefault(group => group is not null)?.Where(each => each.File.EndsWith(".dll", StringComparison.OrdinalIgnoreCase)).ToList() ?? [];
-        var native = files.Where(each => each.Parts is ["runtimes", var platform, "native", var name] && platform == request.Runtime && !LibtorchFile().IsMatch(name));
+        var native = files.Where(each =>
+            each.Parts is ["runtimes", var platform, "native", var name] && platform == request.Runtime && !LibtorchFile().IsMatch(name));
         foreach (var each in managed.Concat(native))
         {
             var name = Path.GetFileName(each.Parts[^1]);

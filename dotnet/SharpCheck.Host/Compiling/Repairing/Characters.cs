@@ -59,7 +59,8 @@ internal static partial class Characters
             _ => char.GetUnicodeCategory(found) == UnicodeCategory.Format ? "" : null,
         };
         return plain is null ? null : new(
-            plain == "" ? $"removed the invisible character U+{(int)found:X4}" : $"replaced U+{(int)found:X4} with `{plain}`", at, new Edit(new(at, 1), plain));
+            plain == "" ? $"removed the invisible character U+{(int)found:X4}"
+                : $"replaced U+{(int)found:X4} with `{plain}`", at, new Edit(new(at, 1), plain));
     }
 
     /// <summary>A string that opens with a straight quote and closes with a curly one.</summary>

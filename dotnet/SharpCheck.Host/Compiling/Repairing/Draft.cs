@@ -76,7 +76,8 @@ internal sealed class Draft
         var changed = new bool[Text.Length + 1];
         foreach (var fix in fixes)
         {
-            if (!fix.Edits.Any(edit => (edit.From is null && made.Contains((edit.Span, edit.Text))) || changed.AsSpan(edit.Span.Start, edit.Span.Length).Contains(true)))
+            if (!fix.Edits.Any(edit =>
+                (edit.From is null && made.Contains((edit.Span, edit.Text))) || changed.AsSpan(edit.Span.Start, edit.Span.Length).Contains(true)))
             {
                 foreach (var edit in fix.Edits)
                 {

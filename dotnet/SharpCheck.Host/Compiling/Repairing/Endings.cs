@@ -12,7 +12,8 @@ internal static partial class Endings
 
     public static IEnumerable<Fix> Mend(Draft draft, ParsedCell cell, PasteForm form)
     {
-        if (cell.Errors.Length == 0 && cell.Items.LastOrDefault() is ExpressionStatementSyntax { SemicolonToken.IsMissing: true, Expression: var last })
+        if (cell.Errors.Length == 0
+            && cell.Items.LastOrDefault() is ExpressionStatementSyntax { SemicolonToken.IsMissing: true, Expression: var last })
         {
             var span = cell.At(last.Span);
             yield return CanStandAlone(last)
@@ -41,7 +42,8 @@ internal static partial class Endings
         where statement is { Expression: not AssignmentExpressionSyntax }
             && trial.Draft[statement.SemicolonToken.SpanStart].Added && !trial.Draft[statement.SemicolonToken.SpanStart - 1].Added
             && trial.TypeOf(statement.Expression) is { SpecialType: not SpecialType.System_Void, IsRefLikeType: false, TypeKind: not TypeKind.Error }
-        select new Fix(Shown, statement.SpanStart, Edit.Insert(statement.SpanStart, "Console.WriteLine("), Edit.Insert(statement.Expression.Span.End, ")"));
+        select new Fix(
+            Shown, statement.SpanStart, Edit.Insert(statement.SpanStart, "Console.WriteLine("), Edit.Insert(statement.Expression.Span.End, ")"));
 
     /// <summary>The compiler's errors, or else the places where the author has written `...` for code.</summary>
     public static IEnumerable<CompilerError> Errors(Draft draft, ParsedCell cell)
@@ -51,9 +53,11 @@ internal static partial class Endings
             .Distinct()
             .Select(line => (line.Start, Gap: Ellipsis().Match(line.ToString())))
             .Where(line => line.Gap.Success)
-            .Select(line => draft.Error("", line.Start + line.Gap.Index, "`...` stands for code that was left out. Put that code in, or delete the dots."))
+            .Select(line =>
+                draft.Error("", line.Start + line.Gap.Index, "`...` stands for code that was left out. Put that code in, or delete the dots."))
             .ToList();
-        return gaps.Count > 0 ? gaps : cell.Errors.Select(error => draft.Error(error.Id, cell.At(error.Location.SourceSpan.Start), error.GetMessage()));
+        return gaps.Count > 0 ? gaps
+            : cell.Errors.Select(error => draft.Error(error.Id, cell.At(error.Location.SourceSpan.Start), error.GetMessage()));
     }
 
     private static bool CanStandAlone(ExpressionSyntax expression) => expression
@@ -65,7 +69,8 @@ internal static partial class Endings
         var token = cell.Root.FindToken(Math.Max(offset - 1, 0));
         token = token.Span.End > offset ? token.GetPreviousToken() : token;
         var end = cell.At(token.Span.End);
-        return token.Span.Length > 0 && draft.Text[end..draft.Source.Lines.GetLineFromPosition(end).End].TrimStart() is "" or ['/', '/', ..] ? end : null;
+        return token.Span.Length > 0 && draft.Text[end..draft.Source.Lines.GetLineFromPosition(end).End].TrimStart() is "" or ['/', '/', ..]
+            ? end : null;
     }
 
     [GeneratedRegex(@"\A[}\s]+\z")]

@@ -7,9 +7,11 @@ namespace SharpCheck.Host.Compiling.Repairing;
 /// <summary>Calls the methods that were posted to be run: a bare method, a test, or a Main that statements have displaced.</summary>
 internal static class Entries
 {
-    private static readonly string[] TestMarks = ["Fact", "Theory", "Test", "TestCase", "TestMethod", "DataTestMethod", "FactIgnoreOnPlatform", "Benchmark"];
+    private static readonly string[] TestMarks = ["Fact", "Theory", "Test", "TestCase", "TestMethod", "DataTestMethod", "FactIgnoreOnPlatform",
+        "Benchmark"];
     private static readonly string[] RowMarks = ["InlineData", "TestCase", "DataRow"];
-    private static readonly string[] OtherMarks = ["TestOf", "Trait", "Collection", "TestClass", "TestFixture", "TestCategory", "Category", "MemoryDiagnoser"];
+    private static readonly string[] OtherMarks = ["TestOf", "Trait", "Collection", "TestClass", "TestFixture", "TestCategory", "Category",
+        "MemoryDiagnoser"];
 
     public static bool HasMain(SyntaxNode node) => Methods(node).Any(method => method is { Name.Text: "Main", Owner: not null, IsStatic: true });
 
@@ -17,17 +19,21 @@ internal static class Entries
     public static bool AreAllUncalled(CompilationUnitSyntax root) =>
         root.Members.OfType<GlobalStatementSyntax>().ToList() is [_, ..] all && all.All(global => global.Statement is LocalFunctionStatementSyntax);
 
-    public static bool HasSomethingToRun(SyntaxNode root) => Methods(root).Any(method => method.IsTest || method.Name.Text == "Main" || (method.Owner is null && method.Rows.Any()));
+    public static bool HasSomethingToRun(SyntaxNode root) =>
+        Methods(root).Any(method => method.IsTest || method.Name.Text == "Main" || (method.Owner is null && method.Rows.Any()));
 
     public static IEnumerable<Fix> Call(Draft draft, PasteForm form)
     {
-        var statements = draft.Root.Members.OfType<GlobalStatementSyntax>().Where(global => global.Statement is not LocalFunctionStatementSyntax).ToList();
-        var acting = statements.Where(global => global.Statement is not LocalDeclarationStatementSyntax).Select(global => draft[global.SpanStart].Cell).ToHashSet();
+        var statements = draft.Root.Members.OfType<GlobalStatementSyntax>()
+            .Where(global => global.Statement is not LocalFunctionStatementSyntax).ToList();
+        var acting = statements.Where(global => global.Statement is not LocalDeclarationStatementSyntax)
+            .Select(global => draft[global.SpanStart].Cell).ToHashSet();
         var unused = Unused(draft.Root).Where(method => method.Rows.Any()).ToList();
         var declared = unused.Where(method => method.IsTest || method.Name.Text == "Main").ToList();
         var chosen = unused.Where(method => declared.Contains(method) || method switch
         {
-            { Owner: null } when form is PasteForm.Prose => !acting.Contains(draft[method.Name.SpanStart].Cell) && (method.ReturnsNothing || statements.Count == 0),
+            { Owner: null } when form is PasteForm.Prose =>
+                !acting.Contains(draft[method.Name.SpanStart].Cell) && (method.ReturnsNothing || statements.Count == 0),
             { Owner: null } => declared.Count == 0 && acting.Count == 0 && (method.ReturnsNothing || statements.Count == 0),
             _ => declared.Count == 0 && statements.Count == 0 && method.Name.Text != "Dispose"
                 && (method.Owner.Identifier.Text == Layout.Wrapper || (method.ReturnsNothing && method.Owner.BaseList is null)),
@@ -46,13 +52,16 @@ internal static class Entries
         {
             return null;
         }
-        if (Unused(draft.Root).FirstOrDefault(method => method.Required.Any() && (method.IsTest || method.Owner?.Identifier.Text is null or Layout.Wrapper)) is { } needy)
+        if (Unused(draft.Root).FirstOrDefault(method =>
+            method.Required.Any() && (method.IsTest || method.Owner?.Identifier.Text is null or Layout.Wrapper)) is { } needy)
         {
             var names = string.Join(", ", needy.Required.Select(parameter => $"`{parameter.Identifier}`"));
-            return draft.Error("CS5001", needy.Name.SpanStart, $"nothing calls `{needy.Name}`, and it needs {names}. Add a call that gives its arguments.");
+            return draft.Error(
+                "CS5001", needy.Name.SpanStart, $"nothing calls `{needy.Name}`, and it needs {names}. Add a call that gives its arguments.");
         }
         return draft.Root.DescendantNodes().OfType<BaseTypeDeclarationSyntax>().FirstOrDefault() is { } type
-            ? draft.Error("CS5001", type.Identifier.SpanStart, $"`{type.Identifier}` is declared, and there is no code to run. Add statements that use it, or a Main.")
+            ? draft.Error("CS5001", type.Identifier.SpanStart,
+                $"`{type.Identifier}` is declared, and there is no code to run. Add statements that use it, or a Main.")
             : draft.Error("CS5001", 0, "there is no code to run. Add statements, or a Main.");
     }
 
@@ -91,15 +100,18 @@ internal static class Entries
         // A test is often named after what it calls, as in `void Linear() { nn.Linear(1, 1); }`.
         var mentions = root.DescendantNodes().OfType<SimpleNameSyntax>().ToLookup(name => name.Identifier.Text);
         return Methods(root).Where(method => method.IsTest || mentions[method.Name.Text].All(name =>
-            method.Node.Span.Contains(name.Span) || (method.Owner is null && name.Parent is MemberAccessExpressionSyntax access && access.Name == name)));
+            method.Node.Span.Contains(name.Span)
+                || (method.Owner is null && name.Parent is MemberAccessExpressionSyntax access && access.Name == name)));
     }
 
     private static IEnumerable<Method> Methods(SyntaxNode root) => root
         .DescendantNodes(node => node is CompilationUnitSyntax or GlobalStatementSyntax or BaseNamespaceDeclarationSyntax or ClassDeclarationSyntax { TypeParameterList: null })
         .Select(node => node switch
         {
-            LocalFunctionStatementSyntax { TypeParameterList: null } each => new Method(each, each.Identifier, each.AttributeLists, each.Modifiers, each.ReturnType, each.ParameterList),
-            MethodDeclarationSyntax { TypeParameterList: null } each when !each.Modifiers.Any(word => word.Text is "override" or "abstract" or "extern") =>
+            LocalFunctionStatementSyntax { TypeParameterList: null } each =>
+                new Method(each, each.Identifier, each.AttributeLists, each.Modifiers, each.ReturnType, each.ParameterList),
+            MethodDeclarationSyntax { TypeParameterList: null } each when !each.Modifiers.Any(word =>
+                word.Text is "override" or "abstract" or "extern") =>
                 new Method(each, each.Identifier, each.AttributeLists, each.Modifiers, each.ReturnType, each.ParameterList),
             _ => null,
         })
@@ -108,7 +120,8 @@ internal static class Entries
     private static string NameOf(AttributeSyntax mark) => mark.Name.GetLastToken().Text.Replace("Attribute", "");
 
     private sealed record Method(
-        SyntaxNode Node, SyntaxToken Name, SyntaxList<AttributeListSyntax> MarkLists, SyntaxTokenList Modifiers, TypeSyntax Returns, ParameterListSyntax Parameters)
+        SyntaxNode Node, SyntaxToken Name, SyntaxList<AttributeListSyntax> MarkLists, SyntaxTokenList Modifiers, TypeSyntax Returns,
+            ParameterListSyntax Parameters)
     {
         public TypeDeclarationSyntax? Owner => Node.Parent as TypeDeclarationSyntax;
 

@@ -18,7 +18,8 @@ internal static class Layout
     {
         var seen = draft.Root.Usings.Select(each => each.WithoutTrivia().NormalizeWhitespace().ToString()).ToHashSet();
         var (depth, top, late) = (0, WhereUsingsGo(draft), draft.Root.Usings.LastOrDefault()?.Span.End ?? 0);
-        var inNamespace = draft.Root.Members.OfType<FileScopedNamespaceDeclarationSyntax>().SelectMany(each => each.Usings).Select(each => each.SpanStart).ToHashSet();
+        var inNamespace = draft.Root.Members.OfType<FileScopedNamespaceDeclarationSyntax>().SelectMany(each => each.Usings)
+            .Select(each => each.SpanStart).ToHashSet();
         foreach (var token in SyntaxFactory.ParseTokens(draft.Text, options: ProgramCompiler.Language))
         {
             depth += token.Text switch { "{" => 1, "}" => -1, _ => 0 };
@@ -54,7 +55,8 @@ internal static class Layout
             select new Fix(
                 $"removed `{string.Join(' ', misplaced)}`, which only a member of a class can have",
                 each.Cell.At(misplaced[0].SpanStart),
-                [.. misplaced.Select(modifier => Edit.Remove(each.Cell.At(TextSpan.FromBounds(modifier.SpanStart, modifier.Span.End + SpacesAfter(modifier)))))]);
+                [.. misplaced.Select(modifier =>
+                    Edit.Remove(each.Cell.At(TextSpan.FromBounds(modifier.SpanStart, modifier.Span.End + SpacesAfter(modifier)))))]);
     }
 
     /// <summary>What an override means depends on the class that it came from.</summary>
@@ -62,14 +64,16 @@ internal static class Layout
         from cell in cells
         from method in cell.Items.OfType<MethodDeclarationSyntax>()
         where method.Modifiers.Any(SyntaxKind.OverrideKeyword)
-        select draft.Error("", cell.At(method.Identifier.SpanStart), $"`{method.Identifier}` is an override, and its class is missing. Add the class, and code that uses it.");
+        select draft.Error("", cell.At(method.Identifier.SpanStart),
+            $"`{method.Identifier}` is an override, and its class is missing. Add the class, and code that uses it.");
 
     /// <summary>Statements cannot share a file with a namespace that takes all of it.</summary>
     public static IEnumerable<Fix> CloseNamespaces(List<ParsedCell> cells) =>
         from cell in cells
         from space in cell.Items.OfType<FileScopedNamespaceDeclarationSyntax>()
         where cells.Count > 1 || !Entries.HasMain(space)
-        select new Fix("gave the namespace braces", cell.At(space.SpanStart), new(cell.At(space.SemicolonToken.Span), " {"), Edit.Insert(cell.Span.End - 1, "\n}"));
+        select new Fix("gave the namespace braces", cell.At(space.SpanStart), new(cell.At(space.SemicolonToken.Span), " {"),
+            Edit.Insert(cell.Span.End - 1, "\n}"));
 
     /// <summary>This comes last, since it takes a type out of its cell.</summary>
     public static IEnumerable<Fix> MoveTypes(Draft draft)
@@ -87,18 +91,22 @@ internal static class Layout
     {
         foreach (var (code, node) in trial.Errors("CS8421", "CS0260", "CS1527"))
         {
-            if (code == "CS1527" && node is MemberDeclarationSyntax type && type.Modifiers.FirstOrDefault(each => each.Text is "private" or "protected") is { Span.Length: > 0 } hiding)
+            if (code == "CS1527" && node is MemberDeclarationSyntax type
+                && type.Modifiers.FirstOrDefault(each => each.Text is "private" or "protected") is { Span.Length: > 0 } hiding)
             {
-                yield return new($"removed `{hiding}`, which only a member of a class can have", hiding.SpanStart, Edit.Remove(new(hiding.SpanStart, hiding.Span.Length + SpacesAfter(hiding))));
+                yield return new($"removed `{hiding}`, which only a member of a class can have", hiding.SpanStart,
+                    Edit.Remove(new(hiding.SpanStart, hiding.Span.Length + SpacesAfter(hiding))));
             }
             else if (code == "CS0260" && node is ClassDeclarationSyntax { Identifier.Text: "Program" } program)
             {
-                yield return new("made `Program` partial, since the statements are part of it", program.SpanStart, Edit.Insert(program.Keyword.SpanStart, "partial "));
+                yield return new("made `Program` partial, since the statements are part of it", program.SpanStart,
+                    Edit.Insert(program.Keyword.SpanStart, "partial "));
             }
             else if (code == "CS8421" && node.Ancestors().OfType<LocalFunctionStatementSyntax>().Last() is { Parent: GlobalStatementSyntax } function
                 && function.Modifiers.FirstOrDefault(each => each.IsKind(SyntaxKind.StaticKeyword)) is { Span.Length: > 0 } modifier)
             {
-                yield return new($"removed `static`, so that `{function.Identifier}` sees the variables beside it", modifier.SpanStart, Edit.Remove(modifier.Span));
+                yield return new($"removed `static`, so that `{function.Identifier}` sees the variables beside it", modifier.SpanStart,
+                    Edit.Remove(modifier.Span));
             }
         }
     }
@@ -108,7 +116,8 @@ internal static class Layout
     /// <summary>A script's grammar takes every variable for a field.</summary>
     public static bool IsMember(SyntaxNode item) => item switch
     {
-        FieldDeclarationSyntax field => !field.Declaration.Type.IsVar && (field.Modifiers.Count > 0 || field.Declaration.Variables.All(each => each.Initializer is null)),
+        FieldDeclarationSyntax field =>
+            !field.Declaration.Type.IsVar && (field.Modifiers.Count > 0 || field.Declaration.Variables.All(each => each.Initializer is null)),
         _ => item is MethodDeclarationSyntax or PropertyDeclarationSyntax,
     };
 
@@ -128,7 +137,8 @@ internal static class Layout
         }
     }
 
-    private static int SpacesAfter(SyntaxToken token) => token.TrailingTrivia.TakeWhile(each => each.IsKind(SyntaxKind.WhitespaceTrivia)).Sum(each => each.Span.Length);
+    private static int SpacesAfter(SyntaxToken token) =>
+        token.TrailingTrivia.TakeWhile(each => each.IsKind(SyntaxKind.WhitespaceTrivia)).Sum(each => each.Span.Length);
 
     private static SyntaxTokenList ModifiersOf(SyntaxNode item) => item switch
     {

@@ -17,11 +17,13 @@ internal static class Notebooks
             {
                 yield return new("replaced `display` with `Console.WriteLine`", at, new Edit(name.Span, "Console.WriteLine"));
             }
-            else if (word is "Display" or "Dump" && call is { ArgumentList.Arguments.Count: 0, Expression: MemberAccessExpressionSyntax access } && call.Parent == statement)
+            else if (word is "Display" or "Dump" && call is { ArgumentList.Arguments.Count: 0, Expression: MemberAccessExpressionSyntax access }
+                && call.Parent == statement)
             {
                 yield return new(
                     $"replaced `{word}` with `Console.WriteLine`", at,
-                    Edit.Insert(call.SpanStart, "Console.WriteLine("), new(new(access.Expression.Span.End, call.Span.End - access.Expression.Span.End), ")"));
+                    Edit.Insert(call.SpanStart, "Console.WriteLine("),
+                        new(new(access.Expression.Span.End, call.Span.End - access.Expression.Span.End), ")"));
             }
             else if (word == "Formatter" && statement is { Parent: GlobalStatementSyntax } && statement.SpanStart == at)
             {

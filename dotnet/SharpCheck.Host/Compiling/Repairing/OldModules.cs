@@ -8,7 +8,8 @@ internal static class OldModules
 {
     private const string OneTensor = "<Tensor, Tensor>";
 
-    public static IEnumerable<Fix> Mend(Trial trial) => Bases(trial).Concat(Containers(trial)).Concat(Calls(trial)).Concat(Conversions(trial)).Concat(Receivers(trial));
+    public static IEnumerable<Fix> Mend(Trial trial) =>
+        Bases(trial).Concat(Containers(trial)).Concat(Calls(trial)).Concat(Conversions(trial)).Concat(Receivers(trial));
 
     private static IEnumerable<Fix> Bases(Trial trial) =>
         from error in trial.Errors("CS0115")
@@ -36,7 +37,8 @@ internal static class OldModules
 
     private static IEnumerable<Fix> Containers(Trial trial) =>
         from name in trial.Names("CS0305")
-        where name is IdentifierNameSyntax { Identifier.Text: "ModuleList" or "ModuleDict" or "Loss" } && trial.Meanings(name).Any(Trial.IsTorchSharps)
+        where name is IdentifierNameSyntax { Identifier.Text: "ModuleList" or "ModuleDict" or "Loss" }
+            && trial.Meanings(name).Any(Trial.IsTorchSharps)
         select Specialized([name], name.Identifier.Text == "Loss" ? "<Tensor, Tensor, Tensor>" : "<Module>");
 
     private static IEnumerable<Fix> Calls(Trial trial)
@@ -66,7 +68,8 @@ internal static class OldModules
             var inner = value is TupleExpressionSyntax { Arguments: [_, var second] } ? second.Expression
                 : value is InvocationExpressionSyntax { Expression: MemberAccessExpressionSyntax { Name.Identifier.Text: "ToArray" or "ToList" } copy } ? copy.Expression
                 : value;
-            var fix = written.Count > 0 ? Specialized(written, OneTensor) : Redeclared(trial, inner) ?? (IsPlain(trial.TypeOf(inner)) ? Cast(inner, OneTensor) : null);
+            var fix = written.Count > 0 ? Specialized(written, OneTensor) : Redeclared(trial, inner)
+                ?? (IsPlain(trial.TypeOf(inner)) ? Cast(inner, OneTensor) : null);
             if (fix is not null)
             {
                 yield return fix;
@@ -82,7 +85,8 @@ internal static class OldModules
             var receiver = node is not ExpressionSyntax value || !HoldsTyped(trial.TypeOf(value)) ? null : node.Parent switch
             {
                 ArgumentSyntax { NameColon: null, Parent: ArgumentListSyntax list } argument =>
-                    trial.Meanings(list.Parent!).OfType<IMethodSymbol>().FirstOrDefault()?.Parameters.ElementAtOrDefault(list.Arguments.IndexOf(argument)),
+                    trial.Meanings(list.Parent!).OfType<IMethodSymbol>()
+                        .FirstOrDefault()?.Parameters.ElementAtOrDefault(list.Arguments.IndexOf(argument)),
                 AssignmentExpressionSyntax assignment => trial.Meanings(assignment.Left).FirstOrDefault(),
                 EqualsValueClauseSyntax { Parent: { } declared } => trial.Model.GetDeclaredSymbol(declared),
                 ReturnStatementSyntax or ArrowExpressionClauseSyntax => trial.Model.GetEnclosingSymbol(node.SpanStart),
@@ -96,8 +100,10 @@ internal static class OldModules
     }
 
     private static bool WantsTyped(Trial trial, ExpressionSyntax value, string code) => code == "CS1503"
-        ? value.Parent?.Parent?.Parent is { } call && trial.Meanings(call).OfType<IMethodSymbol>().SelectMany(method => method.Parameters).Any(each => HoldsTyped(each.Type))
-        : HoldsTyped(value.Parent is AssignmentExpressionSyntax assignment ? trial.TypeOf(assignment.Left) : trial.Model.GetTypeInfo(value).ConvertedType);
+        ? value.Parent?.Parent?.Parent is { } call
+        && trial.Meanings(call).OfType<IMethodSymbol>().SelectMany(method => method.Parameters).Any(each => HoldsTyped(each.Type))
+        : HoldsTyped(value.Parent is AssignmentExpressionSyntax assignment ? trial.TypeOf(assignment.Left)
+            : trial.Model.GetTypeInfo(value).ConvertedType);
 
     /// <summary>Changes the type in the declaration of a variable, a field or a method, if that is where it is written.</summary>
     private static Fix? Redeclared(Trial trial, ExpressionSyntax value) => Redeclared(trial, trial.Meanings(value).FirstOrDefault());
@@ -123,10 +129,12 @@ internal static class OldModules
         new($"changed `{names[0]}` to `{names[0]}{arguments}`", names[0].SpanStart, [.. names.Select(name => Edit.Insert(name.Span.End, arguments))]);
 
     private static Fix Cast(ExpressionSyntax module, string arguments) => new(
-        $"cast a `Module` to `Module{arguments}`", module.SpanStart, Edit.Insert(module.SpanStart, $"((Module{arguments})"), Edit.Insert(module.Span.End, ")"));
+        $"cast a `Module` to `Module{arguments}`", module.SpanStart, Edit.Insert(module.SpanStart, $"((Module{arguments})"),
+            Edit.Insert(module.Span.End, ")"));
 
     private static IEnumerable<SimpleNameSyntax> Plain(Trial trial, SyntaxNode node) =>
-        node.DescendantNodesAndSelf().OfType<IdentifierNameSyntax>().Where(name => name.Identifier.Text == "Module" && IsPlain(trial.Meanings(name).FirstOrDefault() as ITypeSymbol));
+        node.DescendantNodesAndSelf().OfType<IdentifierNameSyntax>()
+            .Where(name => name.Identifier.Text == "Module" && IsPlain(trial.Meanings(name).FirstOrDefault() as ITypeSymbol));
 
     private static bool IsPlain(ITypeSymbol? type) => type is INamedTypeSymbol { Name: "Module", Arity: 0 } && Trial.IsTorchSharps(type);
 

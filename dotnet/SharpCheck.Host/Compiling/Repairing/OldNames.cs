@@ -21,7 +21,8 @@ internal static partial class OldNames
 
     private static readonly ILookup<string, string> Parameters = new (string Old, string New)[]
     {
-        ("dimension", "dim"), ("dimensions", "dim"), ("dimensions", "dims"), ("keepdims", "keepdim"), ("keepdimension", "keepdim"), ("probability", "p"),
+        ("dimension", "dim"), ("dimensions", "dim"), ("dimensions", "dims"), ("keepdims", "keepdim"), ("keepdimension", "keepdim"),
+            ("probability", "p"),
         ("learningrate", "lr"), ("features", "numfeatures"), ("inputchannel", "inchannels"), ("outputchannel", "outchannels"),
         ("strides", "stride"), ("paddings", "padding"), ("kernelsizes", "kernelsize"), ("outputsizes", "outputsize"), ("stddev", "std"),
         ("means", "mean"), ("inputsize", "infeatures"), ("outputsize", "outfeatures"), ("hasbias", "bias"), ("bias", "hasbias"),
@@ -52,7 +53,8 @@ internal static partial class OldNames
     };
 
     public static IEnumerable<Fix> Mend(Trial trial) =>
-        LossFactories(trial).Concat(Reshaped(trial)).Concat(Renamed(trial)).Concat(Arguments(trial)).Concat(Forwards(trial)).Concat(TypedFactories(trial));
+        LossFactories(trial).Concat(Reshaped(trial)).Concat(Renamed(trial)).Concat(Arguments(trial)).Concat(Forwards(trial))
+            .Concat(TypedFactories(trial));
 
     private static IEnumerable<Fix> Renamed(Trial trial)
     {
@@ -80,7 +82,8 @@ internal static partial class OldNames
             {
                 yield return new($"changed `{word}()` to the property `{word}`", at, Edit.Remove(call.ArgumentList.Span));
             }
-            else if (word is "set_grad" or "SetBytes" && Trial.IsTorchSharps(owner) && call is { ArgumentList: { Arguments.Count: 1 } list, Parent: ExpressionStatementSyntax })
+            else if (word is "set_grad" or "SetBytes" && Trial.IsTorchSharps(owner)
+                && call is { ArgumentList: { Arguments.Count: 1 } list, Parent: ExpressionStatementSyntax })
             {
                 var setter = word == "set_grad" ? "grad" : "bytes";
                 yield return new(
@@ -94,8 +97,10 @@ internal static partial class OldNames
             else if (word == "DataLoader" && Trial.IsTorchSharps(owner) && Trial.Whole(name) is var whole)
             {
                 yield return whole.Parent is ObjectCreationExpressionSyntax made
-                    ? new("removed `new`, since `DataLoader` is a function now", made.SpanStart, Edit.Remove(TextSpan.FromBounds(made.SpanStart, whole.SpanStart)))
-                    : new($"changed `{whole}` to `TorchSharp.Modules.DataLoader`", whole.SpanStart, new Edit(whole.Span, "TorchSharp.Modules.DataLoader"));
+                    ? new("removed `new`, since `DataLoader` is a function now", made.SpanStart,
+                        Edit.Remove(TextSpan.FromBounds(made.SpanStart, whole.SpanStart)))
+                    : new($"changed `{whole}` to `TorchSharp.Modules.DataLoader`", whole.SpanStart,
+                        new Edit(whole.Span, "TorchSharp.Modules.DataLoader"));
             }
         }
         foreach (var (code, node) in trial.Errors("CS0021", "CS0149", "CS1955", "CS1729"))
@@ -105,7 +110,8 @@ internal static partial class OldNames
             {
                 yield return AsArray(item.Expression);
             }
-            else if (code is "CS0149" or "CS1955" && callee?.Parent is InvocationExpressionSyntax && Lineage(ValueType(trial, callee)).Any(type => type.Name == "Loss" && Trial.IsTorchSharps(type)))
+            else if (code is "CS0149" or "CS1955" && callee?.Parent is InvocationExpressionSyntax
+                && Lineage(ValueType(trial, callee)).Any(type => type.Name == "Loss" && Trial.IsTorchSharps(type)))
             {
                 yield return new("added `.forward`, since a loss is a module now", callee.SpanStart, Edit.Insert(callee.Span.End, ".forward"));
             }
@@ -114,11 +120,13 @@ internal static partial class OldNames
 
     private static IEnumerable<Fix> LossFactories(Trial trial) =>
         from name in trial.Names("CS0103", "CS0117", "CS7036", "CS1501").Union(
-            trial.Errors("CS1503").Select(error => Trial.LastName(error.Node.FirstAncestorOrSelf<InvocationExpressionSyntax>()?.Expression)).OfType<SimpleNameSyntax>())
+            trial.Errors("CS1503").Select(error => Trial.LastName(error.Node.FirstAncestorOrSelf<InvocationExpressionSyntax>()?.Expression))
+                .OfType<SimpleNameSyntax>())
         let module = Losses.GetValueOrDefault(name.Identifier.Text)
         let call = Trial.CallOf(name)
         where module is not null && call is not null && trial.Meanings(name).All(Trial.IsTorchSharps)
-            && call.ArgumentList.Arguments.Count(argument => argument.NameColon is null && trial.TypeOf(argument.Expression) is { Name: "Tensor" } or { TypeKind: TypeKind.Error }) < 2
+            && call.ArgumentList.Arguments.Count(argument =>
+                argument.NameColon is null && trial.TypeOf(argument.Expression) is { Name: "Tensor" } or { TypeKind: TypeKind.Error }) < 2
             && trial.WouldBind(call, $"TorchSharp.torch.nn.{module}{call.ArgumentList}")
         select new Fix($"changed `{name}` to the module `{module}`", name.SpanStart, new Edit(call.Expression.Span, $"torch.nn.{module}"));
 
@@ -129,8 +137,10 @@ internal static partial class OldNames
         {
             var old = Folded(name.Identifier.ValueText);
             var call = name.Ancestors().OfType<BaseArgumentListSyntax>().First().Parent!;
-            var offered = trial.Meanings(call).OfType<IMethodSymbol>().Where(Trial.IsTorchSharps).SelectMany(method => method.Parameters).Select(each => each.Name).ToList();
-            if ((offered.Find(each => Folded(each) == old && each != name.Identifier.ValueText) ?? offered.Find(each => Parameters[old].Contains(Folded(each)))) is { } renamed)
+            var offered = trial.Meanings(call).OfType<IMethodSymbol>().Where(Trial.IsTorchSharps).SelectMany(method => method.Parameters)
+                .Select(each => each.Name).ToList();
+            if ((offered.Find(each => Folded(each) == old && each != name.Identifier.ValueText)
+                ?? offered.Find(each => Parameters[old].Contains(Folded(each)))) is { } renamed)
             {
                 yield return new($"changed the argument `{name}:` to `{renamed}:`", name.SpanStart, new Edit(name.Span, renamed));
             }

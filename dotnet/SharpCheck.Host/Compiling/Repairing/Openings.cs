@@ -15,7 +15,8 @@ internal static class Openings
         return
         [
             .. from use in trial.Draft.Source.Lines.Take(request.Uses.Length)
-               let name = trial.Root.DescendantNodes(use.Span).OfType<IdentifierNameSyntax>().FirstOrDefault(each => use.Span.Contains(each.Span) && each.Identifier.Text != "_")
+               let name = trial.Root.DescendantNodes(use.Span).OfType<IdentifierNameSyntax>()
+                   .FirstOrDefault(each => use.Span.Contains(each.Span) && each.Identifier.Text != "_")
                let provider = name is null ? null : Usings.Provider(trial, name)
                select provider is ITypeSymbol ? $"type {provider}" : provider?.ToString(),
         ];

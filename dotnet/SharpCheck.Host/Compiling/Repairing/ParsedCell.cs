@@ -14,20 +14,23 @@ internal sealed record ParsedCell(TextSpan Span, CompilationUnitSyntax Root, Dia
     private static readonly CSharpParseOptions Script = ProgramCompiler.Language.WithKind(SourceCodeKind.Script);
 
     /// <summary>The top-level declarations and statements, without the wrapper that a statement has there.</summary>
-    public IEnumerable<SyntaxNode> Items => Root.Members.Select(member => member is GlobalStatementSyntax global ? global.Statement : (SyntaxNode)member);
+    public IEnumerable<SyntaxNode> Items =>
+        Root.Members.Select(member => member is GlobalStatementSyntax global ? global.Statement : (SyntaxNode)member);
 
     public static List<ParsedCell> All(Draft draft) => [.. draft.Cells().Select(span => Of(draft.Text.Substring(span.Start, span.Length), span))];
 
     public static ParsedCell Of(string text, TextSpan span)
     {
         var script = Parse(Script);
-        return script.Errors.Length > 0 && Parse(ProgramCompiler.Language) is var plain && plain.Errors.Length < script.Errors.Length ? plain : script;
+        return script.Errors.Length > 0 && Parse(ProgramCompiler.Language) is var plain && plain.Errors.Length < script.Errors.Length
+            ? plain : script;
 
         ParsedCell Parse(CSharpParseOptions options)
         {
             var root = SyntaxFactory.ParseCompilationUnit(text, options: options);
             // A late `using` is moved afterwards, and a namespace is only wrong in a script.
-            return new(span, root, [.. root.GetDiagnostics().Where(each => each is { Severity: DiagnosticSeverity.Error, Id: not ("CS1529" or "CS7021") })]);
+            return new(span, root,
+                [.. root.GetDiagnostics().Where(each => each is { Severity: DiagnosticSeverity.Error, Id: not ("CS1529" or "CS7021") })]);
         }
     }
 

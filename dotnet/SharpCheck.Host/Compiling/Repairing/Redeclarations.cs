@@ -31,9 +31,11 @@ internal static class Redeclarations
         var tokens = trial.Root.DescendantTokens().Where(token => token.IsKind(SyntaxKind.IdentifierToken)).ToLookup(token => token.Text);
         foreach (var (_, node) in trial.Form is PasteForm.File ? [] : trial.Errors("CS0136"))
         {
-            if (trial.Model.GetDeclaredSymbol(node) is { } inner && tokens[inner.Name].FirstOrDefault(token => token.Parent == node) is { Span.Length: > 0 } declaration)
+            if (trial.Model.GetDeclaredSymbol(node) is { } inner
+                && tokens[inner.Name].FirstOrDefault(token => token.Parent == node) is { Span.Length: > 0 } declaration)
             {
-                var uses = tokens[inner.Name].Where(token => token == declaration || trial.Meanings(token.Parent!).Contains(inner, SymbolEqualityComparer.Default));
+                var uses = tokens[inner.Name].Where(token =>
+                    token == declaration || trial.Meanings(token.Parent!).Contains(inner, SymbolEqualityComparer.Default));
                 yield return Renaming(declaration, uses, FreeNames(inner.Name, tokens).First(), "hides another");
             }
         }
@@ -75,7 +77,13 @@ internal static class Redeclarations
         GlobalStatementSyntax { Statement: LocalFunctionStatementSyntax function } => [function.Identifier],
         GlobalStatementSyntax { Statement: LocalDeclarationStatementSyntax or ExpressionStatementSyntax } global => global
             .DescendantNodes(node => node is not AnonymousFunctionExpressionSyntax)
-            .Select(node => node switch { VariableDeclaratorSyntax each => each.Identifier, SingleVariableDesignationSyntax each => each.Identifier, _ => default })
+            .Select(node => node switch
+            {
+                VariableDeclaratorSyntax each => each.Identifier,
+                SingleVariableDesignationSyntax each =>
+                each.Identifier,
+                _ => default
+            })
             .Where(token => token.Span.Length > 0),
         _ => [],
     };

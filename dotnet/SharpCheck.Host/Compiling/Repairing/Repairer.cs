@@ -44,7 +44,8 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
                 return outcome;
             }
             leftOut = [.. leftOut, .. spare.Select(cell => new Repair(
-                cell.Doubtful ? "left out a block that is not C#" : $"left out a block that nothing uses, and that does not compile: {ErrorIn(cell, outcome)!.Message}",
+                cell.Doubtful ? "left out a block that is not C#"
+                    : $"left out a block that nothing uses, and that does not compile: {ErrorIn(cell, outcome)!.Message}",
                 cell.Anchors[0][1],
                 1))];
             cells.RemoveAll(spare.Contains);
@@ -72,9 +73,11 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
         draft = draft.With(Endings.ShowValues(trial));
         var outcome = Emit(draft.With(Layout.MoveTypes(draft)));
         // The compiler's own errors on those lines only follow from what is missing.
-        var others = outcome.Program.Errors.Where(error => error.Code != "CS5001" && (error.Code == "CS0103" || missing.All(each => each.Line != error.Line)));
+        var others = outcome.Program.Errors.Where(error =>
+            error.Code != "CS5001" && (error.Code == "CS0103" || missing.All(each => each.Line != error.Line)));
         var errors = missing.Count == 0 ? outcome.Program.Errors : [.. missing, .. others];
-        return errors.Count == 0 ? outcome : Refused(outcome.Draft, errors.Where(error => error.Code is not ("CS8130" or "CS8183") || errors.All(each => each.Code != "CS0103")));
+        return errors.Count == 0 ? outcome
+            : Refused(outcome.Draft, errors.Where(error => error.Code is not ("CS8130" or "CS8183") || errors.All(each => each.Code != "CS0103")));
     }
 
     private Draft Arranged(Draft draft)
@@ -91,7 +94,8 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
     private static IEnumerable<CompilerError> Missing(Trial trial)
     {
         var draft = trial.Draft;
-        var impostors = Usings.Impostors(trial).Select(name => draft.Error("CS0103", name.SpanStart, $"The name '{name}' does not exist in the current context"));
+        var impostors = Usings.Impostors(trial)
+            .Select(name => draft.Error("CS0103", name.SpanStart, $"The name '{name}' does not exist in the current context"));
         // What gave a field its value went with the rest of the class.
         var unset = trial.Errors("CS0649").Select(error => error.Node).OfType<VariableDeclaratorSyntax>()
             .Where(field => field.FirstAncestorOrSelf<TypeDeclarationSyntax>() is { } owner && draft[owner.Identifier.SpanStart].Added)

@@ -14,7 +14,8 @@ internal sealed class Trial
         var tree = draft.Root.SyntaxTree;
         (Draft, Form, Compilation) = (draft, form, ProgramCompiler.Prepare(tree, references));
         Model = Compilation.GetSemanticModel(tree);
-        diagnostics = [.. Compilation.GetDiagnostics().Where(each => each.Location.SourceTree == tree).OrderBy(each => each.Location.SourceSpan.Start)];
+        diagnostics = [.. Compilation.GetDiagnostics().Where(each => each.Location.SourceTree == tree)
+            .OrderBy(each => each.Location.SourceSpan.Start)];
     }
 
     public Draft Draft { get; }
@@ -56,7 +57,8 @@ internal sealed class Trial
         .Distinct();
 
     /// <summary>Likewise, where the code is about a name.</summary>
-    public IEnumerable<SimpleNameSyntax> Names(params string[] codes) => Errors(codes).Select(error => LastName(error.Node)).OfType<SimpleNameSyntax>().Distinct();
+    public IEnumerable<SimpleNameSyntax> Names(params string[] codes) =>
+        Errors(codes).Select(error => LastName(error.Node)).OfType<SimpleNameSyntax>().Distinct();
 
     public ITypeSymbol? TypeOf(ExpressionSyntax expression) => Model.GetTypeInfo(expression).Type;
 
@@ -79,5 +81,6 @@ internal sealed class Trial
 
     /// <summary>Whether this text would resolve, if it stood in the node's place.</summary>
     public bool WouldBind(SyntaxNode node, string expression) =>
-        Model.GetSpeculativeSymbolInfo(node.SpanStart, SyntaxFactory.ParseExpression(expression), SpeculativeBindingOption.BindAsExpression).Symbol is not null;
+        Model.GetSpeculativeSymbolInfo(node.SpanStart, SyntaxFactory.ParseExpression(expression), SpeculativeBindingOption.BindAsExpression)
+            .Symbol is not null;
 }

@@ -34,11 +34,13 @@ internal static class Usings
             }
             if (code == "CS0138")
             {
-                yield return new($"made `using {name};` static, since that is a class now", directive.SpanStart, Edit.Insert(name.SpanStart, "static "));
+                yield return new(
+                    $"made `using {name};` static, since that is a class now", directive.SpanStart, Edit.Insert(name.SpanStart, "static "));
             }
             else if (node is IdentifierNameSyntax { Identifier.Text: "torch" or "torchvision" } && node.SpanStart == name.SpanStart)
             {
-                yield return new($"wrote `TorchSharp.{name}`, since a using cannot rely on another", name.SpanStart, Edit.Insert(name.SpanStart, "TorchSharp."));
+                yield return new(
+                    $"wrote `TorchSharp.{name}`, since a using cannot rely on another", name.SpanStart, Edit.Insert(name.SpanStart, "TorchSharp."));
             }
             else if (directive.Alias is null || directive.Alias.Name.ToString() != "F")
             {
@@ -51,13 +53,16 @@ internal static class Usings
     {
         var present = trial.Root.Usings.Select(each => each.Name?.ToString()).ToHashSet();
         var own = trial.Root.Members.OfType<BaseNamespaceDeclarationSyntax>().Select(space => space.Name.ToString());
-        var offers = own.Concat(Imported).Select(name => Find(trial, name)).OfType<INamespaceOrTypeSymbol>().Where(each => !present.Contains(each.ToString())).ToList();
+        var offers = own.Concat(Imported).Select(name => Find(trial, name)).OfType<INamespaceOrTypeSymbol>()
+            .Where(each => !present.Contains(each.ToString())).ToList();
         var top = Layout.WhereUsingsGo(trial.Draft);
-        foreach (var name in trial.Names("CS0103", "CS0246", "CS1955", "CS1061", "CS1929", "CS1501", "CS0305", "CS0308").Where(name => !IsInUsing(name)))
+        foreach (var name in trial.Names("CS0103", "CS0246", "CS1955", "CS1061", "CS1929", "CS1501", "CS0305", "CS0308")
+            .Where(name => !IsInUsing(name)))
         {
             var directive = name is { Identifier.Text: "F", Parent: MemberAccessExpressionSyntax access } && access.Expression == name
                 ? "using F = TorchSharp.torch.nn.functional;"
-                : offers.Where(offer => Provides(offer, name)).Select(offer => $"using {(offer is ITypeSymbol ? "static " : "")}{offer};").FirstOrDefault();
+                : offers.Where(offer => Provides(offer, name)).Select(offer => $"using {(offer is ITypeSymbol ? "static " : "")}{offer};")
+                .FirstOrDefault();
             if (directive is not null)
             {
                 yield return new($"added `{directive}`", name.SpanStart, Edit.Insert(top, directive + "\n", name.SpanStart));
@@ -85,7 +90,8 @@ internal static class Usings
         // Code from TorchSharp's own tests stands inside its namespace.
         foreach (var name in trial.Names("CS0103", "CS0246", "CS0229").Where(name => Trial.Whole(name) == name && !IsInUsing(name)))
         {
-            if (name.Identifier.Text is "Modules" or "Utils" or "TensorStringStyle" && name.Parent is MemberAccessExpressionSyntax or QualifiedNameSyntax
+            if (name.Identifier.Text is "Modules" or "Utils" or "TensorStringStyle"
+                && name.Parent is MemberAccessExpressionSyntax or QualifiedNameSyntax
                 && Trial.LastName(name.Parent) is { } member && Find(trial, $"TorchSharp.{name}")?.GetMembers(member.Identifier.Text) is [_, ..])
             {
                 yield return new($"took `{name}` for `TorchSharp.{name}`", name.SpanStart, Edit.Insert(name.SpanStart, "TorchSharp."));
@@ -97,7 +103,8 @@ internal static class Usings
             .Where(name => IsSupplied(trial, name));
         foreach (var name in unknown.Union(misfits).Where(name => Trial.Whole(name) == name && !IsInUsing(name)))
         {
-            if (offers.Find(offer => Provides(offer, name) && (unknown.Contains(name) || trial.WouldBind(name, $"{offer}.{name.Parent}"))) is { } owner)
+            if (offers.Find(offer =>
+                Provides(offer, name) && (unknown.Contains(name) || trial.WouldBind(name, $"{offer}.{name.Parent}"))) is { } owner)
             {
                 var prefix = $"{owner}.".Replace("TorchSharp.", "").Replace("System.", "");
                 yield return new($"took `{name}` for `{prefix}{name}`", name.SpanStart, Edit.Insert(name.SpanStart, prefix));
@@ -116,14 +123,17 @@ internal static class Usings
         return trial.Root.DescendantNodes().OfType<IdentifierNameSyntax>().Where(name =>
             !name.IsVar && Trial.Whole(name) == name && Trial.CallOf(name) is null && IsSupplied(trial, name) && trial.Meanings(name).First() switch
             {
-                IMethodSymbol => trial.Model.GetTypeInfo(name).ConvertedType?.TypeKind is not TypeKind.Delegate || name.Parent is EqualsValueClauseSyntax { Parent.Parent: VariableDeclarationSyntax { Type.IsVar: true } },
+                IMethodSymbol => trial.Model.GetTypeInfo(name).ConvertedType?.TypeKind is not TypeKind.Delegate
+                    || name.Parent is EqualsValueClauseSyntax { Parent.Parent: VariableDeclarationSyntax { Type.IsVar: true } },
                 ITypeSymbol => char.IsLower(name.Identifier.Text[0]) && (memberless.Contains(name) || asValues.Contains(name)),
                 _ => false,
             });
     }
 
-    private static bool IsSupplied(Trial trial, SimpleNameSyntax name) => !IsInUsing(name) && trial.Meanings(name).FirstOrDefault()?.ContainingType is { } owner
-        && trial.Root.Usings.Any(each => each.StaticKeyword.Span.Length > 0 && trial.Draft[each.SpanStart].Added && each.Name?.ToString() == owner.ToString());
+    private static bool IsSupplied(Trial trial, SimpleNameSyntax name) =>
+        !IsInUsing(name) && trial.Meanings(name).FirstOrDefault()?.ContainingType is { } owner
+        && trial.Root.Usings.Any(each =>
+            each.StaticKeyword.Span.Length > 0 && trial.Draft[each.SpanStart].Added && each.Name?.ToString() == owner.ToString());
 
     private static bool IsInUsing(SyntaxNode name) => name.FirstAncestorOrSelf<UsingDirectiveSyntax>() is not null;
 
@@ -138,14 +148,16 @@ internal static class Usings
         }
         var isOwner = name.Parent is MemberAccessExpressionSyntax;
         var isType = SyntaxFacts.IsInNamespaceOrTypeContext(name);
-        return offer.GetMembers(word).Concat(name.Parent is AttributeSyntax ? offer.GetMembers(word + "Attribute") : []).Any(member =>
-            member.DeclaredAccessibility is Accessibility.Public || member.Locations[0].IsInSource ? member switch
+        return offer.GetMembers(word)
+            .Concat(name.Parent is AttributeSyntax ? offer.GetMembers(word + "Attribute") : [])
+            .Where(member => member.DeclaredAccessibility is Accessibility.Public || member.Locations[0].IsInSource)
+            .Any(member => member switch
             {
                 IMethodSymbol method => method.IsStatic && Trial.CallOf(name) is not null,
                 INamedTypeSymbol type => (isType || isOwner) && (type.Arity == name.Arity || name.Arity == 0),
                 IFieldSymbol or IPropertySymbol => member.IsStatic && !isType && Trial.CallOf(name) is null,
                 _ => false,
-            } : false);
+            });
 
         static bool IsExtension(ISymbol member) => member is IMethodSymbol { IsExtensionMethod: true, DeclaredAccessibility: Accessibility.Public };
     }
