@@ -36,6 +36,7 @@ def check_fix(
     steps: int | None = None,
     output: Output = "capture",
     keep_values: bool = True,
+    history: bool = False,
     strict: bool = False,
     baseline: StrPath | None = None,
 ) -> ProgramReport:
@@ -54,6 +55,7 @@ def check_fix(
         steps=steps,
         output=output,
         keep_values=keep_values,
+        history=history,
         strict=strict,
         baseline=baseline,
     )
