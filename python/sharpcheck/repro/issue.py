@@ -31,7 +31,7 @@ def text(
 ) -> str:
     """`finding` and `report` are those of the minimal program."""
     parts = [f"# {_plain(_title(finding))}", _plain(_sentence(finding.message))]
-    parts += [f"{_KINDS[known.kind]}: {known.explanation}" for known in finding.known]
+    parts += [f"{_KINDS[known.kind]}. {known.explanation}" for known in finding.known]
     if gpus:
         is_virtual = report.devices is not None and report.devices.kind == "virtual"
         where = (
@@ -44,7 +44,7 @@ def text(
     versions = {
         "TorchSharp": report.versions["torchsharp"] + ", a local build, which NuGet's may not match" * is_own_build,
         "PyTorch and libtorch": report.versions["pytorch"],
-        ".NET": report.versions["dotnet"],
+        ".NET": report.versions["dotnet"].removeprefix(".NET "),
         "Python": platform.python_version(),
         "System": f"{platform.system()} {platform.machine()}",
     }
