@@ -4,8 +4,8 @@ using Microsoft.CodeAnalysis.CSharp.Syntax;
 
 namespace SharpCheck.Host.Shrinking;
 
-/// <summary>What the result of a call is assigned to. The column is null where a call site has only its statement's.</summary>
-internal sealed record Naming(int Line, int? Column, string Member, string?[] Names);
+/// <summary>What the result of a call is assigned to.</summary>
+internal sealed record Naming(int Line, int Column, string Member, string?[] Names);
 
 internal sealed record Lines(int First, int Last);
 
@@ -43,7 +43,8 @@ internal static class SourceNames
     private static IEnumerable<Naming> Of(ExpressionSyntax value, string?[] names)
     {
         var statement = value.FirstAncestorOrSelf<SyntaxNode>(node => node is StatementSyntax or MemberDeclarationSyntax) ?? value;
-        var line = StartOf(statement.GetLocation()).Line;
+        // A property or an indexer has the place of its statement.
+        var (line, start) = StartOf(statement.GetLocation());
         return value switch
         {
             ParenthesizedExpressionSyntax inner => Of(inner.Expression, names),
@@ -55,16 +56,16 @@ internal static class SourceNames
                 [At(member.Name.GetLocation(), member.Name.Identifier.ValueText), .. NewObject(member.Expression)],
             BinaryExpressionSyntax binary => [At(binary.OperatorToken.GetLocation(), binary.OperatorToken.Text)],
             BaseObjectCreationExpressionSyntax => [At(value.GetLocation(), ".ctor")],
-            MemberAccessExpressionSyntax member => [new(line, null, $"get_{member.Name.Identifier.ValueText}", names)],
-            ElementAccessExpressionSyntax => [new(line, null, "get_TensorItems", names)],
+            MemberAccessExpressionSyntax member => [new(line, start, $"get_{member.Name.Identifier.ValueText}", names)],
+            ElementAccessExpressionSyntax => [new(line, start, "get_TensorItems", names)],
             _ => [],
         };
 
         // As SourceCalls places a call: in a chain that spans lines, at its own name.
         Naming At(Location name, string member)
         {
-            var (start, named) = (StartOf(value.GetLocation()), StartOf(name));
-            var (row, column) = named.Line == start.Line ? start : named;
+            var (whole, named) = (StartOf(value.GetLocation()), StartOf(name));
+            var (row, column) = named.Line == whole.Line ? whole : named;
             return new(row, column, member, names);
         }
 

@@ -12,7 +12,7 @@ from sharpcheck.repro.script import Kind, Script, Step, Variable, leaves_of
 
 _WIDEST_EXPRESSION = 76
 _LONGEST_ROUND = 2000
-_RESERVED = {"torch", "nn", "F", "self", "this", "closure", "state", "value", "name", "_", "p", "q", "epoch", "i"}
+_RESERVED = {"torch", "nn", "F", "self", "this", "closure", "state", "_", "i"}
 _RESERVED |= {*keyword.kwlist, "base", "params", "out", "ref", "event", "object", "string", "default", "operator"}
 _RESERVED |= {"print", "list", "len", "float", "int", "range", "next", "iter", "any"}
 
@@ -47,7 +47,8 @@ class Layout:
         self._read_again(steps)
         waiting: dict[Variable, Step] = {}
         for step in steps:
-            width = len(step.owner if step.kind in (Kind.STATIC, Kind.NEW) else "") + len(step.name)
+            width = len(step.owner if step.kind in (Kind.STATIC, Kind.NEW) else "")
+            width += 3 if step.name.startswith("op_") else len(step.name)
             width += sum(
                 len(each.name) * each.optional + 4 * len(list(leaves_of(each.value))) for each in step.arguments
             )

@@ -77,8 +77,9 @@ _form("Modules.DataLoader", "collate", "next(iter({self}))")
 
 
 @_idiom("TensorExtensionMethods", "ToSingle ToDouble ToInt32 ToInt64 ToBoolean")
+@_idiom("torch.Tensor", "op_Explicit")
 def _number(call: Invocation, say: Speech, step: Step) -> str:
-    kind = {"Sin": "float", "Dou": "float", "Int": "int", "Boo": "bool"}[call.site.name[2:5]]
+    kind = {"Single": "float", "Double": "float", "Boolean": "bool"}.get(call.site.returns, "int")
     return f"{kind}({say(call.given[0].value)})"
 
 

@@ -1,8 +1,9 @@
 """Says a call in Python. Where the twin makes one call of PyTorch's, that is the call which is written down."""
 
+import inspect
+import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from sys import _getframe
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from sharpcheck.repro.script import Phrase, Step
 
 type Made = tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]
 
+_TORCH = str(Path(torch.__file__).parent)
 _MAPPING = str(Path(mapping.__file__).parent)
 
 
@@ -30,7 +32,9 @@ class Eavesdropper(TorchFunctionMode):
         self.heard: list[Made] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        if _getframe(1).f_code.co_filename.startswith(_MAPPING) and func.__name__ not in ("__get__", "__set__"):
+        callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        caller = next((file for file in callers if file != __file__ and not file.startswith(_TORCH)), "")
+        if caller.startswith(_MAPPING) and func.__name__ not in ("__get__", "__set__"):
             self.heard.append((func, args, kwargs or {}))
         return func(*args, **(kwargs or {}))
 

@@ -102,6 +102,13 @@ class Speech:
             callee = f"{self(receiver)}.{name}"
         else:
             callee = self._name_of(function)
+        # Where an operator has `self`, PyTorch takes several names, and TorchSharp's may be an odd one.
+        if (
+            not ordered
+            and (first := next(iter(named), "")) in ("x", "a", "data")
+            and not isinstance(receiver, torch.Tensor)
+        ):
+            ordered.append(named.pop(first))
         slots = _required(function, isinstance(receiver, torch.Tensor), len(ordered), named)
         while len(ordered) < len(slots) and slots[len(ordered)] in named:
             ordered.append(named.pop(slots[len(ordered)]))
