@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import keyword
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,22 @@ BINARY_OPERATORS = {
     "op_GreaterThanOrEqual": ">=",
 }
 UNARY_OPERATORS = {"op_UnaryNegation": "-", "op_OnesComplement": "~"}
+CSHARP_KEYWORDS = (
+    "base",
+    "checked",
+    "default",
+    "event",
+    "in",
+    "object",
+    "operator",
+    "out",
+    "params",
+    "ref",
+    "string",
+    "this",
+)
+KEYWORDS = frozenset((*keyword.kwlist, *CSHARP_KEYWORDS))
+"""Python's, and those of C#'s that people use as names."""
 _HOLE = re.compile(r"«(\d+)»")
 
 

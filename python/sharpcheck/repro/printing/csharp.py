@@ -9,6 +9,7 @@ from sharpcheck.repro.printing import literals
 from sharpcheck.repro.printing.layout import Block, Classes, Layout, Line, Loop, Node, indented, outline
 from sharpcheck.repro.script import (
     BINARY_OPERATORS,
+    CSHARP_KEYWORDS,
     UNARY_OPERATORS,
     Argument,
     Closure,
@@ -26,7 +27,6 @@ USINGS = ["using TorchSharp;", "using TorchSharp.Modules;", "using static TorchS
 _INDEXERS = ("Item", "TensorItems", "SequentialItems")
 # IL does not tell these methods from properties.
 _NOT_PROPERTIES = ("get_last_lr", "get_state", "set_state", "set_", "get_saved_variables", "get_submodule")
-_KEYWORDS = ("out", "params", "base", "in", "ref", "object", "string", "default", "checked", "event")
 _WITH_FORWARD = "Module<Tensor,Tensor>"
 _NAME = "«name»"
 
@@ -133,7 +133,8 @@ class _Printer:
         # A required argument can follow optional ones only as `params`, and then none can go by name.
         by_name = max((at for at, each in enumerate(arguments) if not each.optional), default=-1) + 1
         names = [
-            f"{'@' * (each.name in _KEYWORDS)}{each.name}: " * (at >= by_name) for at, each in enumerate(arguments)
+            f"{'@' * (each.name in CSHARP_KEYWORDS)}{each.name}: " * (at >= by_name)
+            for at, each in enumerate(arguments)
         ]
         return ", ".join(name + self._value(each.value, each.type) for name, each in zip(names, arguments, strict=True))
 

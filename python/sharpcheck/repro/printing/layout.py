@@ -2,19 +2,17 @@
 
 import bisect
 import itertools
-import keyword
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from sharpcheck.repro.script import Kind, Script, Step, Variable, leaves_of
+from sharpcheck.repro.script import KEYWORDS, Kind, Script, Step, Variable, leaves_of
 
 _WIDEST_EXPRESSION = 76
 _LONGEST_ROUND = 2000
-_RESERVED = {"torch", "nn", "F", "self", "this", "closure", "state", "_", "i"}
-_RESERVED |= {*keyword.kwlist, "base", "params", "out", "ref", "event", "object", "string", "default", "operator"}
-_RESERVED |= {"print", "list", "len", "float", "int", "range", "next", "iter", "any"}
+_BUILT_IN = {"print", "list", "len", "float", "int", "range", "next", "iter", "any"}
+_RESERVED = {"torch", "nn", "F", "self", "closure", "state", "_", "i", *_BUILT_IN, *KEYWORDS}
 
 
 class Layout:

@@ -67,7 +67,7 @@ class _Printer:
             text = f"list({text})" if _GENERATORS.fullmatch(step.name) else text
             text = f"{Phrase(step.unpacking or '«0»', tuple(names)).filled(str)} = {text}"
         # The holes were filled with parentheses to spare. A new generator's first seed is of no use.
-        text = ast.unparse(ast.parse(text)).replace(".manual_seed(0).manual_seed(", ".manual_seed(")
+        text = _tidied(text).replace(".manual_seed(0).manual_seed(", ".manual_seed(")
         text = "".join(map(self._closure, step.closures)) + text
         return Line((), text, tuple(block for block in step.blocks if not block.startswith(DISPOSE_SCOPE)))
 
@@ -110,6 +110,13 @@ class _Printer:
             lines += ["", "def forward(self, x):", "    return x"]
         self._this = outer
         return self.classes.name(name, "\n".join(indented(lines)))
+
+
+def _tidied(statement: str) -> str:
+    try:
+        return ast.unparse(ast.parse(statement))
+    except SyntaxError:
+        raise ReproductionError(f"one of its calls cannot be written in Python: {statement}") from None
 
 
 def _looked_up(table: Table) -> str:

@@ -11,6 +11,7 @@ from sharpcheck import events
 from sharpcheck.replay import spelling
 from sharpcheck.repro import stand_ins
 from sharpcheck.repro.script import (
+    KEYWORDS,
     Argument,
     Array,
     Choice,
@@ -249,7 +250,11 @@ class Bindings:
 
 def attribute(getter: str, name: str) -> str:
     """How Python gets a module's parameter or buffer."""
-    return f"«0».{name}" if all(part.isidentifier() for part in name.split(".")) else f"«0».{getter}({name!a})"
+    return (
+        f"«0».{name}"
+        if all(part.isidentifier() and part not in KEYWORDS for part in name.split("."))
+        else f"«0».{getter}({name!a})"
+    )
 
 
 def _keys_in(collection: events.Value) -> tuple[Hashable, ...]:

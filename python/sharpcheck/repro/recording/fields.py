@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sharpcheck import events
 from sharpcheck.repro.recording.bindings import Bindings, Unwritable, key_of, modules_in
-from sharpcheck.repro.script import Argument, Kind, Step, Variable
+from sharpcheck.repro.script import KEYWORDS, Argument, Kind, Step, Variable
 
 
 class OwnModules:
@@ -52,6 +52,7 @@ class OwnModules:
         with suppress(Unwritable):
             # An auto-property's field is called <name>k__BackingField.
             plain = name.removeprefix("<").partition(">")[0].replace(".", "_")
+            plain += "_" * (plain in KEYWORDS)
             value = bindings.value(part)
             bindings.steps.append(
                 Step(

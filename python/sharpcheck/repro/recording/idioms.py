@@ -62,7 +62,6 @@ _form("torch", "get_default_device", "torch.{name}()")
 _form("torch.nn", "ParameterList ModuleList", "nn.{name}({all})")
 _form("Tensor", "ToScalar", "{self}.item()")
 _form("Tensor", "get_device_type", "{self}.device.type")
-_form("list", "append Add", "{self}.append({0})")
 _form("list", "extend", "{self}.extend({0})")
 _form("list", "Insert", "{self}.insert({all})")
 _form("list", "RemoveAt", "del {self}[{0}]")
@@ -156,6 +155,13 @@ def _sequential(call: Invocation, say: Speech, step: Step) -> str:
 @_idiom("Modules.Sequential", "append")
 def _append(call: Invocation, say: Speech, step: Step) -> str:
     return f"{say(call.receiver)}.{'add_module' if 'name' in call else 'append'}({say.listed(call.values)})"
+
+
+@_idiom("list", "append Add")
+def _lengthen(call: Invocation, say: Speech, step: Step) -> str:
+    """C#'s `append` takes any number."""
+    items = call.values[0] if isinstance(call.values[0], list) else call.values
+    return f"{say(call.receiver)}.{f'append({say(items[0])})' if len(items) == 1 else f'extend({say(items)})'}"
 
 
 @_idiom("torch.nn", "ModuleDict ParameterDict")

@@ -195,7 +195,11 @@ class Scene:
         if isinstance(part, events.ModuleView):
             values = (owner, self.bindings.value(part))
             return Reading(
-                f"{name} is a child", "«0».children().Contains(«1»)", "«1» in «0».children()", values, "True"
+                f"{'it' if name.isdigit() else name} is a child",
+                "«0».children().Contains(«1»)",
+                "«1» in «0».children()",
+                values,
+                "True",
             )
         if part is not None and "older" in mismatch.torchsharp:
             csharp = f'«0».state_dict()["{name}"].allclose(«1»)'
