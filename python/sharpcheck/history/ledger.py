@@ -76,7 +76,7 @@ class Ledger:
             tuple(self._marks),
             tuple(timeline.rows),
             tuple(timeline.devices),
-            timeline.moments,
+            tuple(timeline.moments),
             {call: each.closed() for call, each in self._losses.items()},
             {measure: each.closed() for measure, each in self._errors.items()},
             tuple(self._remarks),

@@ -63,14 +63,12 @@ class Progress:
     def confirm(self, differs: bool) -> None:
         """After the check. A call that turned out not to be comparable has no error."""
         pending, self._pending = self._pending, None
-        if pending is None or not (
-            differs or (self._lockstep.log.compared >= self._compared and not self._needs_finding)
-        ):
-            return
-        measure, point = pending[0], Point(self._step, pending[1])
-        if (worst := self._worst.get(measure)) is None or point > worst:
-            self._worst[measure] = point
-            self._write(Error(measure, point))
+        agrees = self._lockstep.log.compared >= self._compared and not self._needs_finding
+        if pending is not None and (differs or agrees):
+            self._note_error(*pending)
+            if pending[0] is Measure.GRADS:
+                # Every call that led to the loss may have been one that this is not told of.
+                self._note_error(Measure.RESULTS, 0.0)
 
     def forget(self, freed: events.Freed) -> None:
         for tensor in freed.tensors if self._as_computed else ():
@@ -79,6 +77,12 @@ class Progress:
     @property
     def _step(self) -> int:
         return self._lockstep.log.step or 1
+
+    def _note_error(self, measure: Measure, error: float) -> None:
+        point = Point(self._step, error)
+        if (worst := self._worst.get(measure)) is None or point > worst:
+            self._worst[measure] = point
+            self._write(Error(measure, point))
 
     def _remember(self, result: events.Value, pairs: list[Pair]) -> None:
         if isinstance(result, events.TensorView) and result.requires_grad and pairs and result.data.numel() == 1:

@@ -36,7 +36,7 @@ def cards_of(links: Links) -> Iterator[Card]:
         if finding.cause_line:
             text_of_cause = ("This leads to ", links.badge(finding), " at ", links.to_line(finding.file, finding.line))
             yield _remark(finding.cause_file or finding.file, finding.cause_line, "cause", text_of_cause)
-    for problem in report.problems:
+    for problem in links.problems:
         if links.has_line(problem.file or report.program, problem.line):
             yield Card(problem.file or report.program, problem.line, "error", problem_card(problem))
     yield from _remarks(links)

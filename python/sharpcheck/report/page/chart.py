@@ -10,7 +10,7 @@ from sharpcheck.report.page.markup import Content, Html, tag
 
 _WIDTH, _HEIGHT = 480, 224
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 458, 22, 188
-_BAND = 22
+_BAND = 26
 """The room for the values that are not on the scale: zero on a logarithmic one, and those that are not finite."""
 _MOST_MARKED = 30
 _MARKERS = ("m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0", "m-4.5-4.5h9v9h-9z", "m0-4.5l4 7.5h-8z")

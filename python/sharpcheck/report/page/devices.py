@@ -1,7 +1,7 @@
 """The timeline of devices: a column for each moment, and a bar for each stay on a device."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from sharpcheck.findings import Code, Finding, Severity
@@ -10,8 +10,8 @@ from sharpcheck.report.page.links import Links
 from sharpcheck.report.page.markup import Content, Html, count, separated, tag
 from sharpcheck.report.page.models import Models, Node
 
-_MOST_GROUPS = 32
-_OPEN_NAMES, _MOST_NAMES = 3, 300
+_MOST_GROUPS, _MOST_COLUMNS = 32, 9
+_OPEN_NAMES, _MOST_NAMES = 2, 300
 _HUES = 8
 
 type Track = tuple[int, ...]
@@ -36,10 +36,34 @@ class _Course:
 
 
 def render(history: History, models: Models, links: Links) -> Content:
+    if not history.rows:
+        return None
+    moments = history.moments
+    whole = _table(history, models, links)
+    more = None
+    if len(moments) > _MOST_COLUMNS:
+        more = tag("details", tag("summary.quiet", f"All {len(moments)} columns"), whole)
+        whole = _table(replace(history, moments=_at_a_glance(history)), models, links)
+    legend = "Each column shows where the tensors were after a call that placed some, differed or threw."
+    return tag("section.devices", tag("h3", "Devices"), whole, tag("p.quiet", legend), more)
+
+
+def _at_a_glance(history: History) -> tuple[Moment, ...]:
+    """As many moments as fit on a screen: those at which something goes wrong, what came just before, and the ends."""
+    moments = history.moments
+    own = {row.slot: index for index, row in enumerate(history.rows) if row.part == ITSELF}
+    parts = [(index, own[row.slot]) for index, row in enumerate(history.rows) if row.part and row.slot in own]
+    apart = [{part for part, home in parts if it.device_of(part) not in (0, it.device_of(home))} for it in moments]
+    wrong = [at for at, it in enumerate(moments) if it.differs or it.threw or (at and apart[at] - apart[at - 1])]
+    wrong.sort(key=lambda at: not moments[at].differs)
+    ranked = (0, *(each for at in wrong for each in (at, max(0, at - 1))), len(moments) - 1, *range(len(moments)))
+    kept = sorted(list(dict.fromkeys(ranked))[:_MOST_COLUMNS])
+    return tuple(replace(moments[at], follows_gap=True) if at and at - 1 not in kept else moments[at] for at in kept)
+
+
+def _table(history: History, models: Models, links: Links) -> Content:
     found = [_findings_at(moment, links) for moment in history.moments]
     groups = _grouped(history, models, found)
-    if not groups:
-        return None
     kept = set(sorted(groups, key=lambda course: not course.is_notable)[:_MOST_GROUPS])
     left_out = sum(len(slots) for course, slots in groups.items() if course not in kept)
     heads = [_heading(*each, links) for each in zip(history.moments, found, strict=True)]
@@ -48,17 +72,10 @@ def render(history: History, models: Models, links: Links) -> Content:
         for course, slots in groups.items()
         if course in kept
     ]
-    return tag(
-        "section.devices",
-        tag("h3", "Devices"),
-        tag("div.scroll", tag("table.timeline", tag("thead", tag("tr", tag("td", colspan=2), heads)), bodies)),
-        tag(
-            "p.quiet",
-            "Each column shows where everything was after a call that placed something, differed or threw.",
-            " A call that a loop repeats has one column." if any(each.times > 1 for each in history.moments) else None,
-            f" Not shown: {count(left_out, 'more tensor')}." if left_out else None,
-        ),
-    )
+    table = tag("table.timeline", tag("thead", tag("tr", tag("td", colspan=2), heads)), bodies)
+    return tag("div.scroll", table), tag(
+        "p.quiet", f"Not shown: {count(left_out, 'more tensor')}."
+    ) if left_out else None
 
 
 def _findings_at(moment: Moment, links: Links) -> list[Finding]:
@@ -95,7 +112,7 @@ def _grouped(history: History, models: Models, found: list[list[Finding]]) -> di
 
 def _heading(moment: Moment, findings: list[Finding], links: Links) -> Html:
     first, last = moment.step, moment.last_step
-    when = f"step {first:,}" if first else "at first"
+    when = f"step {first:,}" if first else "\N{NO-BREAK SPACE}"
     if last and last != first:
         when = f"steps {first or 1:,}\N{EN DASH}{last:,}"
     return tag(
@@ -103,9 +120,10 @@ def _heading(moment: Moment, findings: list[Finding], links: Links) -> Html:
         tag("div.quiet", "\N{HORIZONTAL ELLIPSIS} later") if moment.follows_gap else None,
         [tag("div", links.badge(each)) for each in findings],
         tag("div", tag("span.badge.error", "throws")) if moment.threw else None,
+        tag("div.quiet", f"{moment.times:,} times") if moment.times > 1 else None,
         tag("code", moment.call.title),
         tag("div", links.to_line(moment.call.file, moment.call.line)),
-        tag("div.quiet", when, f", \N{MULTIPLICATION SIGN}{moment.times:,}" if moment.times > 1 else None),
+        tag("div.quiet", when),
         scope="col",
     )
 
@@ -128,7 +146,7 @@ def _names(course: _Course, names: list[str]) -> Content:
     if len(names) <= _OPEN_NAMES:
         return model, tag("div", separated((tag("code", name) for name in names), ", "))
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else None
-    summary = tag("summary", tag("code", names[0]), f" and {len(names) - 1:,} more")
+    summary = tag("summary", tag("code", names[0]), tag("span.quiet", f" +{len(names) - 1:,}"))
     return model, tag("details", summary, tag("code", ", ".join(names[1:_MOST_NAMES])), more)
 
 

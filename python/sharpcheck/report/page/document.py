@@ -62,8 +62,6 @@ def _several(reports: Sequence[ProgramReport]) -> Content:
 def _report(report: ProgramReport, prefix: str) -> Iterator[Content]:
     links = Links(report, prefix)
     yield list(outline.render(links))
-    if of_port := list(plots.of_port(report)):
-        yield tag("div.panels", of_port)
     yield list(_histories(links))
     yield listing.render(links)
     if report.fix is not None:
@@ -75,21 +73,24 @@ def _report(report: ProgramReport, prefix: str) -> Iterator[Content]:
 def _histories(links: Links) -> Iterator[Content]:
     histories = [each for each in links.report.histories if each.modules or each.rows or each.losses]
     if len(histories) == 1 and histories[0].rank is None:
-        yield _history(histories[0], links)
+        yield _history(histories[0], links, with_port=True)
         return
+    yield plots.render(links.report, None, with_port=True)
     at_fault = links.first.ranks[:1] if links.first else ()
     numbered = sorted(enumerate(histories, 1), key=lambda each: (each[1].rank not in at_fault, not each[1].marks))
     for at, (number, history) in enumerate(numbered[:_MOST_HISTORIES]):
         name = f"Run {number}" if history.rank is None else f"Rank {history.rank}"
-        yield tag("details.report", tag("summary", tag("h2", name)), _history(history, links), open=not at)
+        yield tag(
+            "details.report", tag("summary", tag("h2", name)), _history(history, links, with_port=False), open=not at
+        )
     if len(histories) > _MOST_HISTORIES:
         yield tag("p.quiet", f"Not shown: the histories of {len(histories) - _MOST_HISTORIES} more processes.")
 
 
-def _history(history: History, links: Links) -> Iterator[Content]:
+def _history(history: History, links: Links, *, with_port: bool) -> Iterator[Content]:
     models = Models(history, links.report.program)
     yield devices.render(history, models, links)
-    yield tag("div.panels", tree.render(models, links), plots.of_history(history, links.report))
+    yield tag("div.panels", tree.render(models, links), plots.render(links.report, history, with_port=with_port))
     yield [tag("p.quiet", remark) for remark in history.remarks]
 
 

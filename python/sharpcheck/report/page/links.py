@@ -2,7 +2,7 @@
 
 import re
 
-from sharpcheck.findings import Finding, Severity
+from sharpcheck.findings import Code, Finding, Severity
 from sharpcheck.report.model import ProgramReport
 from sharpcheck.report.page.markup import Content, Html, tag
 
@@ -24,6 +24,9 @@ class Links:
         kept = set(map(id, (*report.errors, *report.warnings)[:MOST_FINDINGS]))
         self.findings = [each for each in report.findings if id(each) in kept]
         self._numbers = {id(each): number for number, each in enumerate(self.findings, 1)}
+        # A finding about the exception that ended the program says all that the problem would.
+        thrown = {(each.file, each.line) for each in self.findings if each.code is Code.ONLY_TORCHSHARP_THROWS}
+        self.problems = [each for each in report.problems if (each.file or report.program, each.line) not in thrown]
         self._files = {name: number for number, name in enumerate((*report.sources, *report.original_sources))}
         self._lines: dict[str, list[str]] = {}
 

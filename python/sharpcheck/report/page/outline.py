@@ -11,7 +11,7 @@ from sharpcheck.report.page.markup import Content, Html, count, separated, tag
 
 _OPEN_ENTRIES = 8
 _LONGEST_ENTRY = 240
-_NAMES = {"torchsharp": "TorchSharp", "pytorch": "PyTorch", "dotnet": ".NET"}
+_NAMES = {"torchsharp": "TorchSharp", "pytorch": "PyTorch", "dotnet": ""}
 _SIGNS = {Verdict.AGREES: "\N{CHECK MARK}", Verdict.DIFFERS: "\N{MULTIPLICATION X}"}
 
 
@@ -36,7 +36,7 @@ def render(links: Links) -> Iterator[Content]:
     if report.port:
         yield [tag("p", line.strip()) for line in port.lines_of(report.port)]
     yield _listed(list(_entries(links)))
-    yield [problem_card(each) for each in report.problems if not links.has_line(each.file or report.program, each.line)]
+    yield [problem_card(each) for each in links.problems if not links.has_line(each.file or report.program, each.line)]
     yield _fix(links)
 
 
@@ -53,7 +53,7 @@ def _facts(report: ProgramReport) -> Iterator[str]:
         yield count(report.ranks, "rank")
     if report.stopped_after:
         yield f"stopped after {count(report.stopped_after, 'step')}"
-    yield from (f"{_NAMES.get(name, name)} {version}" for name, version in report.versions.items())
+    yield from (f"{_NAMES.get(name, name)} {version}".strip() for name, version in report.versions.items())
 
 
 def _entries(links: Links) -> Iterator[Html]:
@@ -61,7 +61,7 @@ def _entries(links: Links) -> Iterator[Html]:
     # What decides the verdict must not be folded away.
     for finding in (each for each in links.findings if each.severity is Severity.ERROR):
         yield _finding(finding, links)
-    for problem in report.problems:
+    for problem in links.problems:
         if links.has_line(problem.file or report.program, problem.line):
             label = tag("span.badge.error", problem.code or "ended")
             yield _entry(label, links.to_line(problem.file, problem.line), problem.message.partition("\n")[0])

@@ -7,12 +7,20 @@ from sharpcheck.history.model import History, Measure
 from sharpcheck.report.model import ProgramReport
 from sharpcheck.report.page import chart
 from sharpcheck.report.page.chart import Line
-from sharpcheck.report.page.markup import Html
+from sharpcheck.report.page.markup import Html, tag
 
-_OF_ERROR = "The largest difference in each step, as a share of the largest value."
+_HOW = (
+    "A step's loss is the sum of those that go into backward(). Its error is the largest difference, as a share of the "
+    "largest value. PyTorch goes on from TorchSharp's values after each call, so errors do not add up."
+)
 
 
-def of_port(report: ProgramReport) -> Iterator[Html]:
+def render(report: ProgramReport, history: History | None, *, with_port: bool) -> Html | None:
+    figures = [*(_of_port(report) if with_port else ()), *(_of_history(history, report) if history else ())]
+    return tag("div.plots", figures, tag("p.quiet", _HOW)) if figures else None
+
+
+def _of_port(report: ProgramReport) -> Iterator[Html]:
     records = report.port.history if report.port else ()
     first = next((each.step or 1 for each in report.errors if each.original), None)
     losses = [
@@ -23,11 +31,10 @@ def of_port(report: ProgramReport) -> Iterator[Html]:
         yield chart.figure("Loss, port and original", losses, _ends(losses), first_difference=first, of_errors=False)
     errors = [Line("grads", [(each.step, each.error) for each in records if each.error is not None])]
     if errors[0].points:
-        caption = f"{_OF_ERROR} {_worst(errors)}"
-        yield chart.figure("Error against the original", errors, caption, first_difference=first, of_errors=True)
+        yield chart.figure("Error against the original", errors, _worst(errors), first_difference=first, of_errors=True)
 
 
-def of_history(history: History, report: ProgramReport) -> Iterator[Html]:
+def _of_history(history: History, report: ProgramReport) -> Iterator[Html]:
     first = next((each.step for each in report.errors if not each.original), None)
     for call, points in history.losses.items():
         losses = [
@@ -36,14 +43,12 @@ def of_history(history: History, report: ProgramReport) -> Iterator[Html]:
         ]
         elsewhere = "" if call.file in ("", report.program) else f" of {call.file.rpartition('/')[2]}"
         title = f"Loss at line {call.line}{elsewhere}" if len(history.losses) > 1 else "Loss"
-        caption = f"{_ends(losses)} PyTorch goes on from TorchSharp's values after each call, so the two do not drift."
-        yield chart.figure(title, losses, caption, first_difference=first, of_errors=False)
+        yield chart.figure(title, losses, _ends(losses), first_difference=first, of_errors=False)
     # Without these, the program has no steps.
     if history.losses or history.errors.keys() - {Measure.RESULTS}:
         errors = [Line(each, [point[:2] for point in history.errors.get(each, ())]) for each in Measure]
         if any(line.points for line in errors):
-            caption = f"{_OF_ERROR} {_worst(errors)}"
-            yield chart.figure("Error against PyTorch", errors, caption, first_difference=first, of_errors=True)
+            yield chart.figure("Error against PyTorch", errors, _worst(errors), first_difference=first, of_errors=True)
 
 
 def _ends(lines: list[Line]) -> str:
@@ -55,6 +60,6 @@ def _ends(lines: list[Line]) -> str:
 def _worst(lines: list[Line]) -> str:
     error, step, name = max((error, -step, line.name) for line in lines for step, error in line.points)
     if not error:
-        return "All were exactly equal."
+        return "All values that were compared are exactly equal."
     size = f"is {error:.2g}" if math.isfinite(error) else "is a NaN or an infinity on one side alone"
     return f"The worst {size}, in the {name} of step {-step:,}."

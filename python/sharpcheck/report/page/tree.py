@@ -48,7 +48,7 @@ class _Tree:
         return tag(
             "section.modules",
             tag("h3", "Modules"),
-            tag("p.quiet", "The first difference is outside these modules.") if is_outside else None,
+            tag("p.quiet", "The first difference is not tied to any one of these.") if is_outside else None,
             tag("ul.tree", [self._module(root) for root in roots if root in kept]),
             tag("p.quiet", f"Not shown: {count(len(roots) - len(kept), 'more model')}.")
             if kept != set(roots)
