@@ -9,7 +9,8 @@ from sharpcheck.report.page import axes
 from sharpcheck.report.page.markup import Content, Html, tag
 
 _WIDTH, _HEIGHT = 480, 224
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 458, 22, 188
+_RIGHT, _TOP, _BOTTOM = 452, 22, 188
+_LETTER = 8.5
 _BAND = 26
 """The room for the values that are not on the scale: zero on a logarithmic one, and those that are not finite."""
 _MOST_MARKED = 30
@@ -57,16 +58,17 @@ class _Chart:
             self._values = axes.logarithmic(min(spread), max(spread))
         else:
             self._values = axes.for_values(finite)
+        self._left = 10 + _LETTER * max(6, *(len(text) for _, text in self._values.ticks))
 
     def grid(self) -> Iterator[Content]:
         levels = [(self._y(value), text) for value, text in self._values.ticks]
         levels += [(_BOTTOM - 6.0, "equal")] * self._has_floor + [
             (float(_TOP), "NaN, \N{INFINITY}")
         ] * self._has_ceiling
-        yield tag("path.grid", d="".join(f"M{_LEFT} {y:.1f}H{_RIGHT}" for y, _ in levels))
-        yield [tag("text.end", text, x=_LEFT - 8, y=y + 4) for y, text in levels]
+        yield tag("path.grid", d="".join(f"M{self._left} {y:.1f}H{_RIGHT}" for y, _ in levels))
+        yield [tag("text.end", text, x=self._left - 8, y=y + 4) for y, text in levels]
         yield [tag("text.middle", text, x=self._x(step), y=_BOTTOM + 18) for step, text in self._steps.ticks]
-        yield tag("text.middle", "step", x=(_LEFT + _RIGHT) / 2, y=_HEIGHT - 3)
+        yield tag("text.middle", "step", x=(self._left + _RIGHT) / 2, y=_HEIGHT - 3)
 
     def flag(self, step: int) -> Content:
         if not self._steps.low <= step <= self._steps.high:
@@ -91,7 +93,7 @@ class _Chart:
         return tag(f"g.s{style}", tag("path.line", d="".join(strokes)), tag("path.marker", d=marks) if marks else None)
 
     def _x(self, step: float) -> float:
-        return _LEFT + (_RIGHT - _LEFT) * self._steps.share(step)
+        return self._left + (_RIGHT - self._left) * self._steps.share(step)
 
     def _y(self, value: float) -> float:
         if not math.isfinite(value):

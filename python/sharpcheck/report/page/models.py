@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sharpcheck.findings import Finding
-from sharpcheck.history.model import Held, History, Module, Slot
+from sharpcheck.history.model import ITSELF, Held, History, Module, Slot
 
 
 @dataclass(eq=False)
@@ -77,10 +78,23 @@ class Models:
             slots = [each for each in mark.slots if each in self.held]
             if slots or mark.module in self.nodes:
                 return None if mark.module is None else self.nodes.get(mark.module), slots
-        # Findings about ports and ranks are made after the call, and have only names.
-        named = (self.slot_named(item.subject.removesuffix(".grad")) for item in finding.items)
+        # Findings about ports, replicas and ranks are made after the call, and have only names.
+        named = dict.fromkeys(self._slot_in(item.subject) for item in finding.items)
         nodes = [node for node in self.nodes.values() if finding.module and (node.path or node.name) == finding.module]
         return nodes[0] if len(nodes) == 1 else None, [slot for slot in named if slot is not None]
+
+    def _slot_in(self, subject: str) -> Slot | None:
+        """Replicas have the same names, and are told apart as in `0.weight.grad on cuda:1`."""
+        name, _, device = subject.partition(" on ")
+        found = self._by_name.get(name.removesuffix(".grad"), [])
+        if len(found) > 1 and device in self._history.devices:
+            found = [slot for slot in found if self._last_devices.get(slot) == self._history.devices.index(device) + 1]
+        return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _last_devices(self) -> dict[Slot, int]:
+        rows, last = self._history.rows, self._history.moments[-1]
+        return {row.slot: last.device_of(index) for index, row in enumerate(rows) if row.part == ITSELF}
 
     def _grow(self, identity: int, name: str, parent: Node | None) -> Node:
         node = Node(identity, name, self._history.modules[identity], parent, same_as=self.nodes.get(identity))
