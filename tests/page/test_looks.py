@@ -167,3 +167,22 @@ def test_a_large_suite_shows_its_failures_first_and_only_their_lines(show):
     assert page.visible("pre.error") == ["line2000"]
     assert len(render_html(*reports)) < 200_000
     assert show().each("h1") == ["No program was run"]
+
+
+@pytest.mark.parametrize(
+    ("module", "subject", "expected"),
+    [
+        ("Net@7#2.layer", "result", "Net #3"),
+        ("Net@5", "result", "Net #1"),
+        (None, "Net@7.layer.weight.grad", "Net #2"),
+        ("layer", "layer.weight", None),
+    ],
+)
+def test_a_ports_names_find_their_model_and_are_not_guessed(show, module, subject, expected):
+    layer = Module("Linear", (), (Held("weight", (2,), False),))
+    nets = {at: Module("Net", (("layer", 10 + at),), (), line) for at, line in enumerate((5, 7, 7))}
+    history = History(nets | {10 + at: layer for at in nets})
+    finding = Finding(Code.PORT_VALUE, "a.cs", 1, 1, "differs", (Item(subject, "1", "2"),), module=module)
+    page = show(ProgramReport("a.cs", Verdict.DIFFERS, findings=(finding,), histories=(history,)))
+
+    assert page.each(".tree > li:has(.first)", "it.querySelector('code').textContent") == [expected] * bool(expected)

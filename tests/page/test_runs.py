@@ -151,10 +151,25 @@ def test_each_rank_has_its_own_history(show):
     assert report.errors[0].code is Code.RANKS_PART
     assert page.each("h2") == ["Rank 0", "Rank 1"]
     assert [row[-1] for row in timeline(page) if row[0] == "parameter"] == ["cuda:0", "cuda:1"]
-    assert first_differences(page)[0].startswith("Sequential/0")
+    assert first_differences(page)[0] == "DistributedDataParallel/module/0/weight"
 
 
 def test_replicas_are_told_apart_by_their_devices(show):
     report = sharpcheck.compare(SAMPLES / "replica-init/broken.cs", history=True, timeout=180)
 
     assert first_differences(show(report)) == [f"Sequential #{number}" for number in range(2, 9)]
+
+
+def test_a_port_is_shown_beside_its_original(show):
+    port = SAMPLES / "port"
+    report = sharpcheck.compare(port / "Port.cs", against=port / "original.py", steps=3, history=True, timeout=180)
+    page = show(report)
+
+    assert first_differences(page) == ["Model/selfAttention"]
+    csharp, python = page.visible("pre.error")
+    assert "Math.Sqrt" in csharp
+    assert "math.sqrt" in python
+    assert page.each("figure h3")[:2] == ["Loss, port and original", "Error against the original"]
+    last = report.port.history[-1]
+    assert last.loss != last.original_loss
+    assert page.each("figcaption")[0] == f"In step 3: port {last.loss:.7g}, original {last.original_loss:.7g}."

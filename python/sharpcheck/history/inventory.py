@@ -36,10 +36,13 @@ class Inventory:
     def knows(self, view: events.ModuleView) -> bool:
         return view.id in self._modules and self._digests[view.id] == view.digest
 
-    def see_module(self, view: events.ModuleView, even_if_empty: bool = False) -> None:
+    def see_module(self, view: events.ModuleView, site: events.Site, even_if_empty: bool = False) -> None:
         """A loop may make a loss or an activation in every step. Those hold nothing, and are passed over."""
         if even_if_empty or view.children or view.parameters or view.buffers or view.fields:
-            self._walk(view, set())
+            self._walk(view, site.line, set())
+        if site.kind == "constructed" and (known := self._modules.get(view.id)) is not None:
+            # One of the program's own classes was first seen inside its constructor.
+            self._modules[view.id] = self.new_modules[view.id] = known._replace(line=site.line)
 
     def see_optimizer(self, view: events.OptimizerView) -> None:
         for parameter, state in view.held:
@@ -81,7 +84,7 @@ class Inventory:
         known = self._twins.objects
         return None if twin is None else next((each for each in self._modules if known.get(each) is twin), None)
 
-    def _walk(self, view: events.ModuleView, walked: set[int]) -> None:
+    def _walk(self, view: events.ModuleView, line: int, walked: set[int]) -> None:
         if view.id in walked or not self._has_room(view.id in self._modules or len(self._modules) < MOST_MODULES):
             return
         walked.add(view.id)
@@ -95,12 +98,13 @@ class Inventory:
             if isinstance(tensor, events.TensorView):
                 held.append(Held(name, tuple(tensor.data.shape), name in view.buffers))
                 self._fill(Slot(view.id, name), tensor)
-        module = Module(view.type, tuple((name, each.id) for name, each in children.items()), tuple(held))
-        if self._modules.get(view.id) != module:
+        known, parts = self._modules.get(view.id), tuple((name, each.id) for name, each in children.items())
+        module = Module(view.type, parts, tuple(held), known.line if known else line)
+        if module != known:
             self._modules[view.id] = self.new_modules[view.id] = module
         self._digests[view.id] = view.digest
         for child in children.values():
-            self._walk(child, walked)
+            self._walk(child, line, walked)
 
     def _fill(self, slot: Slot, view: events.TensorView) -> None:
         if not self._has_room(slot in self._devices or len(self._devices) < MOST_SLOTS):

@@ -40,6 +40,8 @@ class Module(NamedTuple):
     type: str
     children: tuple[tuple[str, int], ...]
     tensors: tuple[Held, ...]
+    line: int = 0
+    """Where it was made."""
 
 
 class Mark(NamedTuple):

@@ -91,7 +91,7 @@ class Historian(Observer):
         for view in events.views_in([event.arguments, event.result]):
             if isinstance(view, events.ModuleView):
                 if site.name not in _RUNNING or not inventory.knows(view):
-                    inventory.see_module(view)
+                    inventory.see_module(view, site)
             elif isinstance(view, events.OptimizerView):
                 inventory.see_optimizer(view)
             elif isinstance(view, events.TensorView):
@@ -107,7 +107,7 @@ class Historian(Observer):
             self._marked.add(key)
             module = current.module if current is not None and current.site is site else None
             if isinstance(module, events.ModuleView):
-                inventory.see_module(module, even_if_empty=True)
+                inventory.see_module(module, site, even_if_empty=True)
                 module = module.id
             module = inventory.module_of(mismatches[0].twin) or module
             self._journal.write(Mark(*key, module, inventory.slots_of(each.twin for each in mismatches)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sharpcheck.findings import Finding, Item
+from sharpcheck.findings import Finding, Item, Severity
 from sharpcheck.report.model import Acceptance, Problem, name_ranks
 from sharpcheck.report.page.links import Links
 from sharpcheck.report.page.markup import Content, Html, count, separated, tag
@@ -29,7 +29,11 @@ def cards_of(links: Links) -> Iterator[Card]:
     for finding in links.findings:
         yield Card(finding.file, finding.line, finding.severity, _finding(finding, links, explained))
         if (there := finding.original) and there.line:
-            text = ("The port parts from this", f", in {there.module}" if there.module else "", ", at ")
+            text = (
+                "This is the original's side",
+                f", in {there.module}" if there.module else "",
+                ". The port's is at ",
+            )
             place = links.to_line(finding.file, finding.line)
             markup = tag(f"div.card.{finding.severity}", links.badge(finding), " ", text, place, ".")
             yield Card(there.file, there.line, finding.severity, markup)
@@ -107,7 +111,7 @@ def _circumstances(finding: Finding, links: Links) -> Iterator[Content]:
         yield "cause at ", links.to_line(finding.cause_file or finding.file, finding.cause_line)
     if finding.original and finding.original.line:
         yield "original at ", links.to_line(finding.original.file, finding.original.line)
-    if finding.fault:
+    if finding.fault and finding.severity is Severity.ERROR:
         yield f"the fault lies with {_FAULTS[finding.fault]}"
 
 

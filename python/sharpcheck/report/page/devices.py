@@ -45,6 +45,11 @@ def render(history: History, models: Models, links: Links) -> Content:
         more = tag("details", tag("summary.quiet", f"All {len(moments)} columns"), whole)
         whole = _table(replace(history, moments=_at_a_glance(history)), models, links)
     legend = "Each column shows where the tensors were after a call that placed some, differed or threw."
+    if len(history.devices) == 1 and not any(each.differs for each in moments):
+        summary = tag("summary.quiet", f"Everything stayed on {history.devices[0]}.")
+        return tag(
+            "section", tag("h3", "Devices"), tag("details.devices", summary, whole, tag("p.quiet", legend), more)
+        )
     return tag("section.devices", tag("h3", "Devices"), whole, tag("p.quiet", legend), more)
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from sharpcheck.findings import Finding
 from sharpcheck.history.model import ITSELF, Held, History, Module, Slot
+
+_MODEL_OF_PORT = re.compile(r"(?P<type>\w+)@(?P<line>[0-9]{1,9})(#(?P<number>[0-9]{1,9}))?(\.|$)")
 
 
 @dataclass(eq=False)
@@ -67,9 +70,16 @@ class Models:
         node = None if slot.module is None else self.nodes.get(slot.module)
         return f"{node.path}.{slot.name}" if node and node.path else slot.name
 
-    def slot_named(self, name: str) -> Slot | None:
-        """None where several models have such a tensor."""
-        found = self._by_name.get(name, ())
+    def slot_named(self, text: str) -> Slot | None:
+        """By any name that findings use. None where it would fit several."""
+        name, _, device = text.partition(" on ")
+        roots, name = self._roots_in(name.removesuffix(".grad"))
+        # A rank's findings leave out the wrapper of its model.
+        found = self._by_name.get(name) or self._by_name.get(f"module.{name}", [])
+        found = [slot for slot in found if self.root_of(slot) in roots]
+        if len(found) > 1 and device in self._history.devices:
+            # Replicas have the same names, and are told apart as in `0.weight.grad on cuda:1`.
+            found = [slot for slot in found if self._last_devices.get(slot) == self._history.devices.index(device) + 1]
         return found[0] if len(found) == 1 else None
 
     def subjects_of(self, finding: Finding) -> tuple[Node | None, list[Slot]]:
@@ -79,17 +89,24 @@ class Models:
             if slots or mark.module in self.nodes:
                 return None if mark.module is None else self.nodes.get(mark.module), slots
         # Findings about ports, replicas and ranks are made after the call, and have only names.
-        named = dict.fromkeys(self._slot_in(item.subject) for item in finding.items)
-        nodes = [node for node in self.nodes.values() if finding.module and (node.path or node.name) == finding.module]
-        return nodes[0] if len(nodes) == 1 else None, [slot for slot in named if slot is not None]
+        node = self._node_named(finding.module) if finding.module else None
+        named = [self.slot_named(name) for item in finding.items for name in item.subject.split("+")]
+        # Where a result differs first, the grads that are listed after it are only its effects.
+        return node, [slot for slot in dict.fromkeys(named) if slot is not None and named[0] is not None]
 
-    def _slot_in(self, subject: str) -> Slot | None:
-        """Replicas have the same names, and are told apart as in `0.weight.grad on cuda:1`."""
-        name, _, device = subject.partition(" on ")
-        found = self._by_name.get(name.removesuffix(".grad"), [])
-        if len(found) > 1 and device in self._history.devices:
-            found = [slot for slot in found if self._last_devices.get(slot) == self._history.devices.index(device) + 1]
+    def _node_named(self, text: str) -> Node | None:
+        roots, path = self._roots_in(text)
+        found = [node for node in self.nodes.values() if node.path == path and node.lineage[0] in roots]
+        found = found or [root for root in roots if root.module.type == path]
         return found[0] if len(found) == 1 else None
+
+    def _roots_in(self, name: str) -> tuple[list[Node], str]:
+        """The models that a name may be in, and the rest of it. A port's can begin as `Sequential@11#2.` does."""
+        if (prefix := _MODEL_OF_PORT.match(name)) is None:
+            return self.roots, name
+        made_there = [root for root in self.roots if root.module.line == int(prefix["line"]) and root.size]
+        alike = [root for root in made_there if root.module.type == prefix["type"]] or made_there
+        return alike[int(prefix["number"] or 1) - 1 :][:1], name[prefix.end() :]
 
     @cached_property
     def _last_devices(self) -> dict[Slot, int]:

@@ -61,6 +61,10 @@ def _entries(links: Links) -> Iterator[Html]:
     # What decides the verdict must not be folded away.
     for finding in (each for each in links.findings if each.severity is Severity.ERROR):
         yield _finding(finding, links)
+        if finding is links.first:
+            yield from _quoted(finding.file, finding.line, links, None)
+            if (there := finding.original) is not None:
+                yield from _quoted(there.file, there.line, links, links.to_line(there.file, there.line))
     for problem in links.problems:
         if links.has_line(problem.file or report.program, problem.line):
             label = tag("span.badge.error", problem.code or "ended")
@@ -80,6 +84,12 @@ def _entries(links: Links) -> Iterator[Html]:
 
 def _finding(finding: Finding, links: Links) -> Html:
     return _entry(links.badge(finding), links.to_line(finding.file, finding.line), finding.message)
+
+
+def _quoted(file: str, line: int | None, links: Links, place: Content) -> Iterator[Html]:
+    if line is not None and links.has_line(file, line):
+        text = clipped(links.lines_of(file)[line - 1].strip(), _LONGEST_ENTRY)
+        yield tag("tr.quoted", tag("td"), tag("td", place), tag("td", tag("code", text)))
 
 
 def _entry(label: Content, place: Content, text: str) -> Html:

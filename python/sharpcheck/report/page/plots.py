@@ -11,7 +11,7 @@ from sharpcheck.report.page.markup import Html, tag
 
 _HOW = (
     "A step's loss is the sum of those that go into backward(). Its error is the largest difference, as a share of the "
-    "largest value. PyTorch goes on from TorchSharp's values after each call, so errors do not add up."
+    "largest value. The Python side keeps taking over the C# side's values, so errors do not add up."
 )
 
 

@@ -14,7 +14,7 @@ _MOST_MARKED_TENSORS = 4
 """A finding about more is shown on the module that holds them all."""
 _LEAST_FOLDED = 3
 _SMALL_TREE = 24
-_MOST_ENTRIES = 1500
+_OPEN_ENTRIES, _MOST_ENTRIES = 6, 1500
 
 
 def render(models: Models, links: Links) -> Content:
@@ -36,7 +36,7 @@ class _Tree:
         self._originals = {
             models.slot_named(name): " + ".join(pair.original)
             for pair in pairs
-            if pair.port != pair.original
+            if _spelling_aside(pair.port) != _spelling_aside(pair.original)
             for name in pair.port
         }
 
@@ -75,7 +75,7 @@ class _Tree:
     def _module(self, node: Node, alike: list[Node] | None = None) -> Html:
         self._room -= 1
         name = f"{node.name} \N{HORIZONTAL ELLIPSIS} {alike[-1].name}" if alike else node.name
-        facts = [node.module.type] if node.parent else []
+        facts = [node.module.type] if node.parent else [f"line {node.module.line}"] * bool(node.module.line)
         facts += [f"the same as {node.same_as.path or node.same_as.name}"] if node.same_as else []
         facts += [f"{size:,} weights"] if (size := node.size) and (node.children or not node.parent) else []
         facts += [f"{len(alike)} alike"] if alike else []
@@ -92,19 +92,25 @@ class _Tree:
         for _, group in groupby(node.children, self._likeness):
             run = list(group)
             entries += [run] if len(run) >= _LEAST_FOLDED else [[each] for each in run]
-        left_out = 0
-        for entry in entries:
-            is_marked = (
-                Slot(node.id, entry.name) in self._marks if isinstance(entry, Held) else entry[0] in self._leading
-            )
-            if self._room <= 0 and not is_marked:
-                left_out += 1
-            elif isinstance(entry, Held):
-                yield self._tensor(node, entry)
+
+        def is_marked(entry: Held | list[Node]) -> bool:
+            return Slot(node.id, entry.name) in self._marks if isinstance(entry, Held) else entry[0] in self._leading
+
+        def item(entry: Held | list[Node]) -> Html:
+            if isinstance(entry, Held):
+                return self._tensor(node, entry)
+            return self._module(entry[0], entry if len(entry) > 1 else None)
+
+        for has_marks, stretch in groupby(entries, is_marked):
+            listed = list(stretch)
+            items = [item(entry) for entry in listed if has_marks or self._room > 0]
+            if len(items) < len(listed):
+                items.append(tag("li.quiet", f"and {len(listed) - len(items):,} more"))
+            if has_marks or len(items) <= _SMALL_TREE:
+                yield from items
             else:
-                yield self._module(entry[0], entry if len(entry) > 1 else None)
-        if left_out:
-            yield tag("li.quiet", f"and {left_out:,} more")
+                more = tag("summary.quiet", f"{len(listed) - _OPEN_ENTRIES:,} more")
+                yield from (*items[:_OPEN_ENTRIES], tag("li", tag("details", more, tag("ul", items[_OPEN_ENTRIES:]))))
 
     def _tensor(self, node: Node, held: Held) -> Html:
         self._room -= 1
@@ -127,6 +133,10 @@ class _Tree:
         """Numbered parts that are built alike, such as a transformer's blocks, are shown once."""
         is_numbered = node.name[-1:].isdecimal()
         return (node.name.rstrip("0123456789"), _build_of(node)) if is_numbered and node not in self._leading else node
+
+
+def _spelling_aside(names: tuple[str, ...]) -> list[str]:
+    return [name.replace("_", "").lower() for name in names]
 
 
 def _build_of(node: Node) -> Hashable:
