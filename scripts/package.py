@@ -16,7 +16,15 @@ def package(folder: Path) -> None:
     environment = os.environ | {"SHARPCHECK_BUILT_LIBRARIES": str(ROOT / "python/sharpcheck/_built")}
     platform = f"--config-setting=--build-option=--plat-name={PLATFORM}"
     subprocess.run([*wheel, platform, "--outdir", str(folder), str(ROOT)], env=environment, check=True)
-    nuget = ["dotnet", "pack", str(ROOT / "dotnet/SharpCheck"), "-v", "q", "--disable-build-servers"]
+    nuget = [
+        "dotnet",
+        "pack",
+        str(ROOT / "dotnet/SharpCheck"),
+        "-v",
+        "q",
+        "-p:RunAnalyzers=false",
+        "--disable-build-servers",
+    ]
     subprocess.run([*nuget, "--output", str(folder)], check=True)
     print(*sorted(file for file in folder.iterdir() if file.suffix in (".whl", ".nupkg")), sep="\n")
 

@@ -72,6 +72,7 @@ def _merged(report: ProgramReport, inner: list[ProgramReport]) -> ProgramReport:
             findings=(*report.findings, *findings),
             unchecked=(*report.unchecked, *unchecked),
             sources=each.sources | report.sources,
+            histories=(*report.histories, *each.histories),
         )
     problems = list(report.problems)
     if problems and problems[0].message.startswith(_UNCAUGHT):

@@ -62,7 +62,8 @@ class Service:
         devices = request["devices"]
         if devices is None:
             devices = DEFAULT_DEVICES if self._outer is None else self._outer.options.devices
-        return Options(devices=devices, **{name: request[name] for name in ("ranks", "strict", "timeout", "arguments")})
+        given = {name: request[name] for name in ("ranks", "strict", "timeout", "arguments")}
+        return Options(devices=devices, history=self._outer is not None and self._outer.options.history, **given)
 
     @contextmanager
     def _built(self, request: Json, options: Options) -> Iterator[Built | ProgramReport]:
