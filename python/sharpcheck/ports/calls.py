@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import abc
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from types import FunctionType
 from typing import Any
 
 import torch
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 MOVES = ("to", "cpu", "cuda", "float", "double", "half", "bfloat16", "long", "type", "type_as")
 _ALIASES = {"truediv": "div", "true_divide": "div", "divide": "div", "multiply": "mul", "subtract": "sub"}
@@ -20,6 +25,26 @@ _QUESTIONS = re.compile(
 )
 _PLACEMENT = {"device", "inplace", "out", "generator", "non_blocking", "requires_grad", "_stacklevel", "pin_memory"}
 _MOST_NUMBERS = 8
+
+
+class CallMode(TorchFunctionMode, abc.ABC):
+    """Sees each call that the program or a layer makes, and those that attention is made of."""
+
+    @abc.abstractmethod
+    def make(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.multi_head_attention_forward:
+            with self:
+                return _opened(func)(*args, **kwargs or {})
+        return self.make(func, args, kwargs or {})
+
+
+@cache
+def _opened(function: FunctionType) -> FunctionType:
+    """The same function, which does not hand itself to the mode again."""
+    names = function.__globals__ | {"has_torch_function": lambda _: False}
+    return FunctionType(function.__code__, names, function.__name__, function.__defaults__)
 
 
 @dataclass(slots=True)

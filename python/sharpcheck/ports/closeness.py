@@ -41,16 +41,16 @@ class Scale:
 
     def __init__(self) -> None:
         self.step = 0.0
-        self._run = 0.0
+        self.run = 0.0
         self._coarse = 0.0
 
     def begin_step(self, values: Iterator[Array], rounding: float) -> None:
         self.step = max(map(largest, values), default=0.0)
-        self._run = max(self._run, self.step)
+        self.run = max(self.run, self.step)
         self._coarse = _COARSE_ULPS * rounding if rounding > _FLOAT32 else 0.0
 
     def allowed(self, value: Array) -> float:
-        return _OF_OWN * largest(value) + (_OF_STEP + self._coarse) * self.step + _OF_RUN * self._run
+        return _OF_OWN * largest(value) + (_OF_STEP + self._coarse) * self.step + _OF_RUN * self.run
 
     def is_faintly_off(self, one: Array, other: Array) -> bool:
         return error_of(one, other) > _OF_OWN * largest(one) + self._coarse * self.step

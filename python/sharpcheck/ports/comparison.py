@@ -29,6 +29,7 @@ class Comparison:
         self._updates = UpdateCheck()
         self._settings_seen: set[tuple[str, object]] = set()
         self._largest_loss = 0.0
+        self._has_trained = False
 
     def handed_over(self, trial: Trial) -> Iterator[Remark]:
         """What the original has been given of the port's, so that the comparison can go on."""
@@ -53,6 +54,7 @@ class Comparison:
         """Raises Obstacle if the two cannot be compared."""
         port, original = trial.sides
         wrong = self.grads.measure(trial)
+        self._has_trained |= bool(original.updates and original.grads)
         if port.updates and original.updates:
             found = (
                 weight_checks.parameters(trial)
@@ -69,6 +71,10 @@ class Comparison:
         if port.backwards and original.backwards and not (port.updates or original.updates):
             found = found or weight_checks.parameters(trial) or self.grads.explain(trial, wrong)
         return found or self.grads.unrefuted or self._in_endings(trial)
+
+    def require_training(self) -> None:
+        if not self._has_trained:
+            raise Obstacle("the original never trains: it takes no step that updates a parameter from its grad")
 
     def harmless(self, trial: Trial) -> Iterator[Remark]:
         """Of a step that agrees."""
@@ -113,8 +119,8 @@ class Comparison:
     def _in_endings(self, trial: Trial) -> Remark | None:
         """At least one of the two has ended."""
         port, original = trial.sides
-        if not self.steps and not original.updates:
-            raise Obstacle("the original never trains: it ends without a step that changes a parameter")
+        if not original.updates:
+            self.require_training()
         if bool(port.updates) == bool(original.updates):
             return None
         side, other = ("port", "original") if port.updates else ("original", "port")

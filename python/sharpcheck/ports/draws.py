@@ -24,7 +24,7 @@ _FAMILIES = {
         "uniform": "rand rand_like uniform kaiming_uniform",
         "integers": "randint randint_like random",
         _MASKS: "dropout dropout1d dropout2d dropout3d alpha_dropout feature_dropout feature_alpha_dropout "
-        "scaled_dot_product_attention multi_head_attention_forward lstm gru rnn_tanh rnn_relu",
+        "scaled_dot_product_attention lstm gru rnn_tanh rnn_relu",
         "": "randperm bernoulli multinomial poisson binomial exponential cauchy geometric log_normal standard_gamma "
         "sample_dirichlet gumbel_softmax rrelu",
     }.items()

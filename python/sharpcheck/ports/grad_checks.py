@@ -23,7 +23,7 @@ _NOISE_OF_FLIPS = 2e-3
 class GradCheck:
     def __init__(self) -> None:
         self.error: float | None = None
-        """Of the latest step, as a share of its largest grad."""
+        """Of the latest step, as a share of the port's largest grad so far."""
         self._scale = closeness.Scale()
         self._suspects: dict[frozenset[int], tuple[Remark, int]] = {}
         self._steps = 0
@@ -40,8 +40,7 @@ class GradCheck:
         self._scale.begin_step(iter(trial.port.grads.values()), trial.rounding)
         pairs = self._pairs(trial)
         errors = [closeness.error_of(each.port, each.original) for each in pairs]
-        size = max((closeness.largest(side) for each in pairs for side in (each.port, each.original)), default=0)
-        self.error = (max(errors) / size if size else 0.0) if pairs else None
+        self.error = (max(errors) / self._scale.run if self._scale.run else 0.0) if pairs else None
         return [each for each, error in zip(pairs, errors, strict=True) if error > self._scale.allowed(each.port)]
 
     def explain(self, trial: Trial, wrong: list[Pair]) -> Remark | None:
@@ -57,12 +56,12 @@ class GradCheck:
             return self._with_outcome(trial, trial.remark_on(parting), wrong)
         if remark := self._in_handling(trial, wrong) or self._in_flow(trial, wrong):
             return remark
-        finer = (trial.narrowing.parting(*trial.losses, floor) for floor in (ROUNDING / 5, FINEST))
-        if (parting := next(filter(None, finer), None)) is None:
+        if (parting := _hidden_from_loss(trial)) is None:
             remark = self._remark(trial, wrong, "the same forward pass gives other grads than in the original")
-            return replace(remark, cause=trial.port.custom_backward)
-        remark = self._with_outcome(trial, trial.remark_on(parting), wrong)
-        if not all(self._scale.is_near(each.port, each.original) for each in wrong) or not _has_kinks(trial):
+            remark.cause = trial.port.custom_backward
+        else:
+            remark = self._with_outcome(trial, trial.remark_on(parting), wrong)
+        if not all(self._scale.is_near(each.port, each.original) for each in wrong) or not _may_have_flipped(trial):
             return remark
         if self._is_slight(trial) and _has_flipped(trial):
             return None
@@ -202,8 +201,17 @@ def _kinks(trial: Trial) -> list[int]:
     return [at for at in ancestors(nodes, trial.losses[0], of_grads=True) if _KINKED.search(nodes[at].op)]
 
 
-def _has_kinks(trial: Trial) -> bool:
-    return bool(_kinks(trial))
+def _may_have_flipped(trial: Trial) -> bool:
+    """Only an input that is not the original's bit for bit can."""
+    side = trial.narrowing.port
+    return any(side.pool.nearest(each)[0] for at in _kinks(trial) for each in side.inputs(side.nodes[at], Kind.LEARNED))
+
+
+def _hidden_from_loss(trial: Trial) -> Parting | None:
+    """With the losses equal, calls that differ in kind are more likely to be another spelling than the mistake."""
+    finer = (trial.narrowing.parting(*trial.losses, floor) for floor in (ROUNDING / 5, FINEST))
+    alike = (each for each in finer if each and each.port and each.original and each.port.op == each.original.op)
+    return trial.narrowing.before_a_layer(*trial.losses) or next(alike, None)
 
 
 def _has_flipped(trial: Trial) -> bool:

@@ -145,6 +145,7 @@ class Inventory:
             self.has_changed |= (weight.name, weight.shape) != (_join(shown, role), _shape_of(tensor))
             weight.name, weight.path, weight.root = _join(shown, role), _join(path, role), root
             weight.owner, weight.layer, weight.shape = birth.number, layer, _shape_of(tensor)
+            weight.rounding = torch.finfo(tensor.dtype).eps if tensor.is_floating_point() else 0.0
             weight.is_statistic = role not in module._parameters
             weight.made = layer.made if is_library else weight.made
         for name, child in module._modules.items():

@@ -53,6 +53,18 @@ class Original:
         run(self)
 
 
+@dataclass(frozen=True)
+class Setting:
+    """What the port's worker is told."""
+
+    folder: Path
+    program: str
+    original: str
+    has_random: bool
+    """Whether the port uses System.Random."""
+    keep_values: bool
+
+
 @dataclass
 class Outcome:
     """What the comparison has come to, beside its findings."""
@@ -81,12 +93,8 @@ def run_against(job: Job, run: Callable[[Job], ProgramReport]) -> ProgramReport:
         with listener, started.start(original, streams) as beside:
             # Only the original holds it now, so the port cannot wait for one that has died.
             listener.close()
-            report = run(
-                replace(
-                    job,
-                    observers=(*job.observers, partial(_observer, folder, name, has_random, job.options.keep_values)),
-                )
-            )
+            setting = Setting(folder, job.program, name, has_random, job.options.keep_values)
+            report = run(replace(job, observers=(*job.observers, partial(_observer, setting))))
             # Only a worker that is known to have started is waited for, when it is stopped.
             while beside.worker.pid is None and beside.worker.exit_code is None:
                 beside.worker.listen()
@@ -104,10 +112,10 @@ def run_against(job: Job, run: Callable[[Job], ProgramReport]) -> ProgramReport:
     return _with_sources(_merged(report, outcome), name)
 
 
-def _observer(folder: Path, original: str, has_random: bool, keep_values: bool) -> Observer:
+def _observer(setting: Setting) -> Observer:
     from sharpcheck.ports.observer import PortObserver
 
-    return PortObserver(folder, original, has_random, keep_values)
+    return PortObserver(setting)
 
 
 def _merged(report: ProgramReport, outcome: Outcome) -> ProgramReport:

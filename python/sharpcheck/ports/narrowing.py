@@ -189,6 +189,11 @@ class Narrowing:
                 is_cut = gap <= sides[own].same < tracked.nearest(node)[0]
                 if is_cut and found is not None and node.kind is Kind.LEARNED:
                     return Parting(None, found, node) if other else Parting(found, None, None, node)
+            # A result may be used twice, and be detached for only one of the two.
+            for node in (nodes[at] for at in sorted(reached[other], reverse=True)):
+                if found_edge := _cut_edge(sides[other], node, reached[other], sides[own], reached[own]):
+                    cut, kept = found_edge
+                    return Parting(None, cut, kept) if other else Parting(cut, None, None, kept)
         return None
 
     def links_behind(self, here: Node, there: Node) -> tuple[list[Link | None], list[Link | None]]:
@@ -239,6 +244,19 @@ class Narrowing:
         known = [each for each in nodes if each.value is not None]
         nearest = (min((distance(each.value, other.value) for other in others), default=math.inf) for each in known)
         return [each for each, gap in zip(known, nearest, strict=True) if gap > self.port.same / _GROWTH]
+
+
+def _cut_edge(
+    side: Side, node: Node, reached: set[int], other: Side, reached_there: set[int]
+) -> tuple[Node, Node] | None:
+    """An input of the call that gets no grad, and its counterpart, which gets one from the same call."""
+    untracked = [each for each in side.inputs(node, Kind.LEARNED) if each.index not in reached]
+    there = side.counterpart(node) if untracked else None
+    if there is None or there.op != node.op:
+        return None
+    pairs = zip(side.inputs(node), other.inputs(there), strict=False)
+    cut = ((one, its) for one, its in pairs if one in untracked and its.index in reached_there)
+    return next((pair for pair in cut if distance(pair[0].value, pair[1].value) <= side.same), None)
 
 
 def _last_agreed(side: Side, node: Node) -> Node | None:

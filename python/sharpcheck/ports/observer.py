@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, Literal
 
 from sharpcheck import events
@@ -17,8 +16,9 @@ from sharpcheck.errors import SharpcheckError
 from sharpcheck.findings import Code, Finding, OriginalPlace, Severity, Unchecked
 from sharpcheck.ports import records
 from sharpcheck.ports.comparison import Comparison
+from sharpcheck.ports.ending import title_of
 from sharpcheck.ports.history import History
-from sharpcheck.ports.launching import WAITING, Outcome
+from sharpcheck.ports.launching import WAITING, Outcome, Setting
 from sharpcheck.ports.port_recorder import PortRecorder, place_of
 from sharpcheck.ports.records import Account, Brief, Link, Place, Stretch, Weight
 from sharpcheck.ports.remarks import Obstacle, Remark
@@ -42,9 +42,9 @@ class _Vanished(Exception):
 
 
 class PortObserver(Observer):
-    def __init__(self, folder: Path, original: str, has_random: bool, keep_values: bool) -> None:
-        self._folder, self._has_random, self._keep_values = folder, has_random, keep_values
-        self._outcome = Outcome(Port(original))
+    def __init__(self, setting: Setting) -> None:
+        self._setting, self._folder = setting, setting.folder
+        self._outcome = Outcome(Port(setting.original))
         self._line: Connection | None = None
         self._comparison, self._history = Comparison(), History()
         self._links: list[Link] = []
@@ -92,12 +92,18 @@ class PortObserver(Observer):
             if is_whole:
                 self._recorder.finish()
             self._catch_up()
-            if not self._has_parted and (remark := self._comparison.grads.unrefuted):
-                self._report(remark)
-            if ending.stopped_after is not None and not self._step:
-                self._give_up(Obstacle("the port was stopped before any step that could be compared"))
+            if self._line is not None and not self._has_parted and ending.stopped_after is not None:
+                self._judge_stop()
         self._refuse_bad_map()
         self._save()
+
+    def _judge_stop(self) -> None:
+        if remark := self._comparison.grads.unrefuted:
+            self._report(remark)
+        try:
+            self._comparison.require_training()
+        except Obstacle as obstacle:
+            self._give_up(obstacle)
 
     def _catch_up(self) -> None:
         recorder = self._recorder
@@ -118,7 +124,7 @@ class PortObserver(Observer):
         sent = replace(stretch, nodes=[])
         if self._has_parted:
             sent = replace(sent, starts={}, raw_grads={}, grads={}, before={}, after={})
-        account: Account = self._ask(Brief(sent, not self._has_parted, self._has_random))
+        account: Account = self._ask(Brief(sent, not self._has_parted, self._setting.has_random))
         if account.fault is not None:
             raise OriginalFault(account.fault)
         trial = self._trial(stretch, account)
@@ -226,7 +232,7 @@ class PortObserver(Observer):
                 place.line,
                 place.column,
                 remark.message,
-                tuple(each if self._keep_values else replace(each, values=None) for each in remark.items),
+                tuple(each if self._setting.keep_values else replace(each, values=None) for each in remark.items),
                 cause and cause.line,
                 None if is_start else self._step - remark.steps_ago or None,
                 notes=(*notes, *blame),
@@ -253,18 +259,19 @@ class PortObserver(Observer):
 
     def _last_place(self) -> Place:
         site = self._lockstep.last_site
-        return Place("", 1) if site is None else place_of(site)
+        return Place(self._setting.program, 1) if site is None else place_of(site)
 
     def _give_up(self, obstacle: Obstacle) -> None:
         place, name = obstacle.place or self._last_step or self._last_place(), self._outcome.port.original
         self._outcome.obstacle = Unchecked(
-            place.line, place.column, f"the step against {name}", obstacle.reason, True, file=place.file
+            place.line, place.column, title_of(name), obstacle.reason, True, file=place.file
         )
         self._hang_up()
 
     def _refuse_bad_map(self) -> None:
         if self._map_error is not None and self._outcome.failure is None:
             self._outcome.failure, self._outcome.is_refused = Problem(self._map_error), True
+            self._outcome.obstacle = None
 
     def _hang_up(self) -> None:
         if self._line is not None:

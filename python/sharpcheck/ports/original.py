@@ -20,10 +20,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import torch
 from torch import nn
 from torch.optim import Optimizer, lr_scheduler
-from torch.overrides import TorchFunctionMode
 from torch.utils import data
 
 from sharpcheck.ports import request
+from sharpcheck.ports.calls import CallMode
 from sharpcheck.ports.follower import Follower
 from sharpcheck.ports.recorder import updates_of
 from sharpcheck.ports.records import Failure, Place
@@ -71,17 +71,17 @@ def _describe(error: BaseException, surroundings: Surroundings) -> Failure:
     return Failure(message, surroundings.last_own(lines))
 
 
-class _Mode(TorchFunctionMode):
+class _Mode(CallMode):
     def __init__(self, listening: _Listening) -> None:
         super().__init__()
         self._listening = listening
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def make(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         listening = self._listening
         if listening.is_muted:
-            return func(*args, **kwargs or {})
+            return function(*args, **kwargs)
         with listening.follower.lock:
-            return listening.follower.record(func, args, kwargs or {})
+            return listening.follower.record(function, args, kwargs)
 
 
 class _Listening:

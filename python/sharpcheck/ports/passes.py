@@ -5,8 +5,10 @@ Either program may make some that the other does not. Two correspond when their 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 
 from sharpcheck.ports.matching import Pool, distance
 from sharpcheck.ports.narrowing import Narrowing, Parting, Side
@@ -14,6 +16,7 @@ from sharpcheck.ports.records import Kind, Node
 from sharpcheck.ports.tape import ancestors
 
 _MOST_TRIED = 16
+_LOSS = re.compile("_loss$|cross_entropy")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,22 @@ def parting_in_passes(
             found = (narrowing.in_data(*entries) for entries in zip(one.entries, other.entries, strict=False))
             if parting := next(filter(None, found), None):
                 return parting
+    return _in_targets(narrowing, ends, original_ends) if trusts_data else None
+
+
+def _in_targets(narrowing: Narrowing, ends: Sequence[int], original_ends: Sequence[int]) -> Parting | None:
+    """One loss function, given the same predictions on both sides. Its reduction may be made up for in plain code."""
+
+    def odd_losses(side: Side, losses: Sequence[int]) -> list[Node]:
+        trained = ancestors(side.nodes, losses)
+        found = (node for node in side.nodes if _LOSS.search(node.op) and node.index not in trained)
+        return list(
+            islice((node for node in found if node.kind is Kind.LEARNED and not side.counterpart(node)), _MOST_TRIED)
+        )
+
+    for here, there in product(odd_losses(narrowing.port, ends), odd_losses(narrowing.original, original_ends)):
+        if here.op == there.op and narrowing.same_inputs(here, there) and (parting := narrowing.in_data(here, there)):
+            return parting
     return None
 
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
 from sharpcheck import events
 from sharpcheck.checks.lockstep import Lockstep
-from sharpcheck.ports.calls import TorchCall
+from sharpcheck.ports.calls import CallMode, TorchCall
 from sharpcheck.ports.recorder import Recorder, innermost_module, updates_of
 from sharpcheck.ports.records import Draw, Feed, Kind, Place, Stretch, Update, Weight
 from sharpcheck.ports.tape import ancestors, array_of
@@ -206,16 +206,16 @@ class PortRecorder(Recorder):
         self.record_made(site.name.strip("_"), [each for each in inputs if each in origins or each.requires_grad], made)
 
 
-class _Mode(TorchFunctionMode):
+class _Mode(CallMode):
     """It stays on the twin's thread while the call is paused, and other calls run."""
 
     def __init__(self, recorder: PortRecorder, opened: _OpenCall) -> None:
         super().__init__()
         self._recorder, self._opened = recorder, replace(opened)
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def make(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._recorder.running = self._opened
-        return self._recorder.record(func, args, kwargs or {})
+        return self._recorder.record(function, args, kwargs)
 
 
 def _is_backward(site: events.Site) -> bool:

@@ -90,6 +90,8 @@ class Weight:
     """Equal for the weights of one module."""
     layer: Layer | None = None
     is_statistic: bool = False
+    rounding: float = 0.0
+    """The epsilon of its type."""
     is_held: bool = False
     """By an optimizer."""
     first_use: float = math.inf

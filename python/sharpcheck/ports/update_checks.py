@@ -37,8 +37,9 @@ class UpdateCheck:
         self._scale.begin_step((new.port - old for new, old in changes), 0.0)
         wrong: dict[Link, Item] = {}
         for new, old in changes:
-            allowed = self._scale.allowed(new.port - old) + closeness.last_bits(old, new.port, trial.rounding)
-            if _updates(trial, new.link)[0] and _updates(trial, new.link)[0].optimizer == "LBFGS":  # type: ignore[union-attr]
+            rounding = max(each.rounding for each in trial.weights_of(new.link))
+            allowed = self._scale.allowed(new.port - old) + closeness.last_bits(old, new.port, rounding)
+            if any(each and each.optimizer == "LBFGS" for each in _updates(trial, new.link)):
                 allowed = allowed + _AFTER_A_SEARCH * self._scale.step
             if numpy.any(closeness.errors_of(new.port, new.original) > allowed):
                 subject = f"update of {trial.name_of(new.link)}"

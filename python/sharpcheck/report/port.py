@@ -28,7 +28,7 @@ class StepRecord:
     """The sum of the port's losses in this step. None if it has none, or if that is not finite."""
     original_loss: float | None
     error: float | None
-    """The largest difference between the two sides' grads, as a share of the largest grad."""
+    """The largest difference between the two sides' grads, as a share of the port's largest grad so far."""
 
 
 @dataclass(frozen=True)
