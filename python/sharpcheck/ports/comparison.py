@@ -46,7 +46,7 @@ class Comparison:
             here, there = (gross or account.refed)[0]
             code = Code.PORT_DATA if gross else Code.PORT_RANDOM_DATA
             message = f"the input data {'has another scale than' if gross else 'differs from'} the original's"
-            item = Item("data", *(distributions.describe(each.value) for each in (here, there)))
+            item = remarks.sides("data", (distributions.describe(each.value) for each in (here, there)))
             note = "The two draw from generators that cannot be shared, so the original was given the port's data."
             yield Remark(code, here.place, there.place, message, [item], notes=[note])
 
@@ -94,7 +94,7 @@ class Comparison:
         parting = passes.parting_in_passes(
             trial.narrowing, *trial.losses, trusts_data=not trial.account.has_foreign_data
         )
-        return parting and trial.remark_on(parting)
+        return trial.remark_on(parting) if parting else None
 
     def _in_fine_settings(self, trial: Trial) -> Remark | None:
         here, there = ({(op, remarks.show(value)) for op, value in side.fine_settings} for side in trial.sides)
@@ -131,7 +131,7 @@ class Comparison:
             None,
             trial.steps[1],
             f"the {other} ends {taken}, and the {side} trains on",
-            [Item("steps", *counts)],
+            [remarks.sides("steps", counts)],
         )
         remark.place = trial.steps[0] or trial.backwards[0]
         if self.steps:
@@ -166,11 +166,11 @@ def _needless_grads(trial: Trial) -> Remark | None:
                 return Remark(
                     Code.PORT_GRAD_MODE,
                     use.place,
-                    there and there.place,
+                    there.place if there else None,
                     message,
                     [item],
                     None,
                     use.layer,
-                    there and there.layer,
+                    there.layer if there else None,
                 )
     return None

@@ -12,7 +12,9 @@ def title_of(original: str) -> str:
 def why_unfinished(report: ProgramReport) -> str | None:
     if report.port is None:
         return None
-    if obstacle := next((each for each in report.unchecked if each.call == title_of(report.port.original)), None):
+    # To accept that does not get the rest compared.
+    unchecked = (*report.unchecked, *(each.found for each in report.accepted_unchecked))
+    if obstacle := next((each for each in unchecked if each.call == title_of(report.port.original)), None):
         return f"{obstacle.reason[0].upper()}{obstacle.reason[1:]}."
     accepted = (each.found for each in report.accepted if each.found.original and each.found.severity is Severity.ERROR)
     if last := next((each for each in accepted if each.code is not Code.PORT_INITIALISATION), None):

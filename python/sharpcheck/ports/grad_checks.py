@@ -77,7 +77,7 @@ class GradCheck:
         pairs = trial.pairs(port.raw_grads, original.raw_grads)
         wrong = [each for each in pairs if not self._scale.is_near(each.port, each.original)]
         parting = trial.narrowing.parting(*trial.losses) if wrong else None
-        return parting and self._with_outcome(trial, trial.remark_on(parting), wrong)
+        return self._with_outcome(trial, trial.remark_on(parting), wrong) if parting else None
 
     def _in_faint_grads(self, trial: Trial) -> Remark | None:
         """A grad that is small beside the others may be noise. It is not if a layer's input is off as well."""
@@ -87,7 +87,7 @@ class GradCheck:
         if not faint or self._faint_steps.bit_count() > 2:
             return None
         parting = trial.narrowing.before_a_layer(*trial.losses)
-        return parting and self._with_outcome(trial, trial.remark_on(parting), faint)
+        return self._with_outcome(trial, trial.remark_on(parting), faint) if parting else None
 
     def _pairs(self, trial: Trial) -> list[Pair]:
         port, original = trial.sides
@@ -179,7 +179,7 @@ class GradCheck:
     def _with_outcome(self, trial: Trial, remark: Remark, wrong: list[Pair]) -> Remark:
         losses = trial.port.loss, trial.original.loss
         if not _same_loss(trial):
-            remark.items.append(Item("loss", *map(remarks.show, losses)))
+            remark.items.append(remarks.sides("loss", map(remarks.show, losses)))
         remark.items += self._items(trial, wrong[:1])
         return remark
 

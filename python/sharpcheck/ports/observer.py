@@ -233,15 +233,15 @@ class PortObserver(Observer):
                 place.column,
                 remark.message,
                 tuple(each if self._setting.keep_values else replace(each, values=None) for each in remark.items),
-                cause and cause.line,
+                cause.line if cause else None,
                 None if is_start else self._step - remark.steps_ago or None,
                 notes=(*notes, *blame),
                 call=place.member,
-                cause_call=cause and cause.member,
-                cause_file=cause and cause.file,
+                cause_call=cause.member if cause else None,
+                cause_file=cause.file if cause else None,
                 module=layers[0],
                 original=OriginalPlace(
-                    there.file if there else self._outcome.port.original, there and there.line, layers[1]
+                    there.file if there else self._outcome.port.original, there.line if there else None, layers[1]
                 ),
                 fault=fault,
             )

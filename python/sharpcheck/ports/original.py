@@ -160,7 +160,7 @@ class _Listening:
                 self._after(kind, "step", scheduled)
         # The public hooks would not tell of a step that throws, and cannot tell a wrapper's step from the inner one.
         profiled = Optimizer.profile_hook_step
-        Optimizer.profile_hook_step = staticmethod(lambda step: profiled(self._watched_step(step)))  # type: ignore[method-assign]
+        Optimizer.profile_hook_step = staticmethod(lambda step: profiled(self._watched_step(step)))  # type: ignore[method-assign, assignment]
 
     def _watched_step(self, step: Callable[..., Any]) -> Callable[..., Any]:
         follower = self.follower
@@ -171,7 +171,7 @@ class _Listening:
                 return step(optimizer, *args, **kwargs)
             closure = args[0] if args else kwargs.get("closure")
             if has_closure := callable(closure):
-                heard = self._muted(False)(closure)  # type: ignore[arg-type]
+                heard = self._muted(False)(closure)
                 args, kwargs = ((heard, *args[1:]), kwargs) if args else (args, kwargs | {"closure": heard})
             self._tell(
                 lambda place: follower.begin_step(
@@ -187,7 +187,7 @@ class _Listening:
 
     def _watch_loaders(self) -> None:
         iterator_class = data.dataloader._BaseDataLoaderIter
-        next_index = iterator_class._next_index
+        next_index: Callable[[Any], Any] = iterator_class._next_index
 
         def get_iterator(loader: data.DataLoader[Any]) -> Any:
             # Workers would fetch ahead, and draw where nobody listens. The batches are the same without them.
@@ -210,7 +210,7 @@ class _Listening:
             return rows
 
         data.DataLoader._get_iterator = get_iterator  # type: ignore[method-assign, assignment]
-        iterator_class._next_index = choose_rows  # type: ignore[method-assign, assignment]
+        iterator_class._next_index = choose_rows  # type: ignore[method-assign]
 
     def _watch_threads(self) -> None:
         start = threading.Thread.start

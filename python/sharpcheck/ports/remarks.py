@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,11 +42,16 @@ class Obstacle(Exception):
         self.reason, self.place = reason, place
 
 
+def sides(subject: str, texts: Iterable[str]) -> Item:
+    port, original = texts
+    return Item(subject, port, original)
+
+
 def item_of(subject: str, port: Array | None, original: Array | None, allowed: Array | float = 0.0) -> Item:
     """With the element that is furthest apart."""
     if port is None or original is None or port.size != original.size or not port.size:
-        sides = ["none" if each is None else f"shape {list(each.shape)}" for each in (port, original)]
-        return Item(subject, sides[0], sides[1], values=(port, original))
+        shapes = ["none" if each is None else f"shape {list(each.shape)}" for each in (port, original)]
+        return Item(subject, shapes[0], shapes[1], values=(port, original))
     errors = closeness.errors_of(port, original.reshape(port.shape))
     worst = int(numpy.argmax(errors - allowed))
     rule = "must be equal"
@@ -78,8 +83,10 @@ def of_parting(parting: Parting, fallback: Place | None) -> Remark:
     """`fallback` is the port's line where it has no call of its own to show."""
     here, there, agreed = parting.port, parting.original, parting.agreed
     shown, shown_there = here or agreed, there or parting.agreed_there
-    remark = Remark(Code.PORT_VALUE, shown.place if shown else fallback, shown_there and shown_there.place, "", [])
-    remark.layer, remark.original_layer = shown and shown.layer, shown_there and shown_there.layer
+    remark = Remark(
+        Code.PORT_VALUE, shown.place if shown else fallback, shown_there.place if shown_there else None, "", []
+    )
+    remark.layer, remark.original_layer = shown.layer if shown else None, shown_there.layer if shown_there else None
     if here is None or there is None:
         _one_sided(remark, here, there)
     elif parting.is_data:
@@ -105,7 +112,7 @@ def _one_sided(remark: Remark, here: Node | None, there: Node | None) -> None:
         remark.cause = here.layer.made if here.layer and here.layer.is_library else None
     elif there is not None:
         remark.message = f"the original goes on with {_call(there)}, and the port does not"
-    remark.items = [Item("next call", *(_call(each) if each else "none" for each in (here, there)))]
+    remark.items = [sides("next call", (_call(each) if each else "none" for each in (here, there)))]
 
 
 def _two_sided(remark: Remark, parting: Parting, here: Node, there: Node) -> None:
@@ -121,11 +128,11 @@ def _two_sided(remark: Remark, parting: Parting, here: Node, there: Node) -> Non
     remark.cause = agreed if is_left_out and agreed and here.place and agreed.line != here.place.line else made
     if is_left_out and parting.agreed is not None:
         remark.message = f"the original computes {calls[1]} before this {here.op}(), and the port does not"
-        remark.items = [Item("next call", *calls)]
+        remark.items = [sides("next call", calls)]
     if parting.operands is not None:
         shapes = [str(list(each.value.shape)) for each in parting.operands if each.value is not None]
         remark.message = f"{here.op}() is given the shape {shapes[0]} where the original gives it {shapes[1]}"
-        remark.items.insert(0, Item("argument", *shapes))
+        remark.items.insert(0, sides("argument", shapes))
         remark.cause = parting.operands[0].place
     last = parting.reaches.place if parting.reaches else None
     if last and here.place and last.line != here.place.line:

@@ -51,7 +51,7 @@ class Surroundings:
             self._read.add(file)
             with suppress(OSError):
                 self._has_generator |= bool(_OWN_GENERATOR.search(Path(file).read_bytes()))
-        positions = random.getstate()[1][-1], numpy.random.get_state(legacy=False)["state"].get("pos")  # type: ignore[call-overload]
+        positions = random.getstate()[1][-1], numpy.random.get_state(legacy=False)["state"].get("pos")
         self._has_generator |= any(position not in (_JUST_SEEDED, None) for position in positions)
         return self._has_generator
 

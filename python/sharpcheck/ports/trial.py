@@ -104,7 +104,7 @@ class Trial:
         here, there = parting.port, parting.original
         loose = [[each.name for each in side if each.first_op and not each.is_statistic] for side in self.unpaired()]
         if all(loose) and not parting.is_data:
-            raise unpaired_obstacle(*loose, here and here.place)
+            raise unpaired_obstacle(loose[0], loose[1], here.place if here else None)
         if self.port.has_lost_draws:
             raise Obstacle("the port makes too many random draws in one step for the original to be given them all")
         if here is not None and there is not None:

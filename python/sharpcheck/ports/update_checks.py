@@ -112,7 +112,8 @@ def _in_update(trial: Trial, wrong: dict[Link, Item]) -> Remark:
         message,
         list(wrong.values()),
         known.made,
-        *layers,
+        layers[0],
+        layers[1],
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sharpcheck.findings import Code, Item
 from sharpcheck.ports import closeness, distributions, remarks
@@ -34,7 +35,10 @@ def starts(trial: Trial) -> Iterator[Remark]:
         here, there = trial.weights_of(found[0].link)
         names = [trial.name_of(each.link) for each in found]
         items = [
-            Item(name, *map(distributions.describe, (each.port, each.original)), values=(each.port, each.original))
+            replace(
+                remarks.sides(name, map(distributions.describe, (each.port, each.original))),
+                values=(each.port, each.original),
+            )
             for name, each in zip(names, found, strict=True)
         ]
         message = f"{names[0]} {what} in the original" + (f", like {len(names) - 1} more" if len(names) > 1 else "")
@@ -87,8 +91,8 @@ def parameters(trial: Trial) -> Remark | None:
         message,
         items,
         _first_use(trial, here),
-        here and here.layer,
-        there and there.layer,
+        here.layer if here else None,
+        there.layer if there else None,
     )
 
 
