@@ -131,7 +131,12 @@ uint64_t mark_of(c10::GeneratorImpl& generator) {
   // The engine renews its whole state at once, so a few words of it stand for all.
   for (const uint64_t word : {engine.state_[1], engine.state_[2], engine.state_.back(), engine.next_}) mix(word);
   mix(engine.left_);
-  mix(host.next_float_normal_sample().has_value() + 2 * host.next_double_normal_sample().has_value());
+  // Normal draws come in pairs, and the second waits here.
+  for (const double waiting : {double{host.next_float_normal_sample().value_or(NAN)}, host.next_double_normal_sample().value_or(NAN)}) {
+    uint64_t bits;
+    std::memcpy(&bits, &waiting, sizeof(bits));
+    mix(bits);
+  }
   return digest;
 }
 
