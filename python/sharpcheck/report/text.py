@@ -25,6 +25,7 @@ _WITHOUT_TABLE = (
     Code.CALLBACKS,
     Code.RANDOM_STREAM,
     Code.STATE_DICT_GRAD,
+    Code.PORT_DRAWS,
 )
 
 

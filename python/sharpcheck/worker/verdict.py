@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from sharpcheck.ports.ending import why_unfinished
 from sharpcheck.report.model import Problem, ProgramReport, Verdict, locate
 
 LAST_CALL = "This is the last call into TorchSharp that it reached."
@@ -17,6 +18,8 @@ def concluded(report: ProgramReport, *, oracle: bool, problem: Problem | None = 
         return replace(report, verdict=Verdict.DIFFERS)
     if not report.calls.compared:
         return replace(report, verdict=Verdict.UNCHECKED, message="No call into TorchSharp was compared.")
+    if reason := why_unfinished(report):
+        return replace(report, verdict=Verdict.UNCHECKED, message=reason)
     if essential := next((each for each in report.unchecked if each.essential), None):
         message = f"{essential.call} at line {essential.line} could not be compared."
         return replace(report, verdict=Verdict.UNCHECKED, message=message)
@@ -36,7 +39,7 @@ def reconsidered(report: ProgramReport, *, strict: bool) -> ProgramReport:
         return replace(report, verdict=Verdict.DIFFERS, message="Warnings fail a strict run.")
     if strict and report.unchecked and report.verdict is Verdict.AGREES:
         return replace(report, verdict=Verdict.UNCHECKED, message="Unchecked calls fail a strict run.")
-    if report.verdict is Verdict.UNCHECKED and report.calls.compared and report.accepted:
+    if report.verdict is Verdict.UNCHECKED and report.calls.compared and report.accepted and not report.port:
         return replace(report, message=f"{report.message} `// sharpcheck: accept unchecked` there accepts that too.")
     return report
 
