@@ -12,7 +12,6 @@ internal sealed record PolishRequest(string Source, string Torchsharp);
 /// <summary>Makes a generated program read as a written one, and compile with no warning under <c>dotnet run</c>.</summary>
 internal static class Polisher
 {
-    private const string ImplicitUsings = "global using System; global using System.Collections.Generic; global using System.Linq;";
     private const string UnusedUsing = "CS8019";
     private static readonly string[] MayBeNull = ["CS8600", "CS8601", "CS8602", "CS8603", "CS8604", "CS8625"];
 
@@ -37,14 +36,9 @@ internal static class Polisher
 
     private static SemanticModel Bind(string source, string torchsharp)
     {
-        var program = CSharpSyntaxTree.ParseText(source);
-        var framework = Directory.EnumerateFiles(Path.GetDirectoryName(typeof(object).Assembly.Location)!, "*.dll");
-        return CSharpCompilation.Create(
-            "Program",
-            [program, CSharpSyntaxTree.ParseText(ImplicitUsings)],
-            framework.Append(torchsharp).Select(References.Of),
-            new CSharpCompilationOptions(OutputKind.ConsoleApplication, nullableContextOptions: NullableContextOptions.Enable))
-            .GetSemanticModel(program);
+        var program = CSharpSyntaxTree.ParseText(source, ProgramCompiler.Language);
+        var compilation = ProgramCompiler.Prepare(program, [torchsharp]);
+        return compilation.WithOptions(compilation.Options.WithNullableContextOptions(NullableContextOptions.Enable)).GetSemanticModel(program);
     }
 
     /// <summary>Takes each plainer spelling with which an expression still binds to the same member.</summary>
@@ -60,7 +54,8 @@ internal static class Polisher
             WithPlainArguments(node, base.VisitElementAccessExpression(node));
 
         public override SyntaxNode? VisitMemberAccessExpression(MemberAccessExpressionSyntax node) =>
-            node.Expression is ThisExpressionSyntax && model.LookupSymbols(node.SpanStart, name: node.Name.Identifier.ValueText).All(symbol => symbol.Kind is not (SymbolKind.Local or SymbolKind.Parameter))
+            node.Expression is ThisExpressionSyntax
+            && model.LookupSymbols(node.SpanStart, name: node.Name.Identifier.ValueText).All(symbol => symbol.Kind is not (SymbolKind.Local or SymbolKind.Parameter))
                 ? node.Name.WithTriviaFrom(node)
                 : base.VisitMemberAccessExpression(node);
 
@@ -83,9 +78,10 @@ internal static class Polisher
         private bool BindsTo(ISymbol member, ExpressionSyntax candidate, int position) =>
             Signature(model.GetSpeculativeSymbolInfo(position, candidate, SpeculativeBindingOption.BindAsExpression).Symbol) == Signature(member);
 
-        /// <summary>Many members take their sizes as <c>int</c> too, and mean the same. In <c>tensor(1)</c> it is the dtype.</summary>
-        private static string? Signature(ISymbol? member) =>
-            member?.Name is "tensor" or "ToTensor" ? member.ToDisplayString() : member is null ? null : Regex.Replace(member.ToDisplayString(), @"\bint(?=[,)[])", "long");
+        /// <summary>Many members also take their sizes as <c>int</c>, and mean the same. In <c>tensor(1)</c> it is the dtype.</summary>
+        private static string? Signature(ISymbol? member) => member is null or { Name: "tensor" or "ToTensor" or "as_tensor" }
+            ? member?.ToDisplayString()
+            : Regex.Replace(member.ToDisplayString(), @"\bint(?=[,)[])", "long");
 
         private static BaseArgumentListSyntax? ListOf(ExpressionSyntax call) =>
             call.ChildNodes().OfType<BaseArgumentListSyntax>().FirstOrDefault();

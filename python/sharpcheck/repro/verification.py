@@ -93,7 +93,7 @@ def verify(symptom: Symptom, probe: Probe, csharp: Outcome, python: Outcome) -> 
     ours, theirs = (_tokens(each.printed.strip().removeprefix(probe.label)) for each in (csharp, python))
     # With no value of the twin's to go by, a difference must be well clear of drift.
     if _distance(ours, theirs) <= (_DRIFT / 10 if probe.expected is None else probe.rounding):
-        raise ReproductionError(f"the two programs no longer differ when they run on their own. Both print {python}")
+        raise ReproductionError(f"the two programs no longer differ when they run on their own. Both print `{python}`.")
     if probe.expected is not None:
         expected = _tokens(probe.expected)
         if _distance(theirs, expected) > max(probe.rounding, min(_DRIFT, _distance(ours, expected) / 10)):

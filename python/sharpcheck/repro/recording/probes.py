@@ -67,7 +67,7 @@ class Scene:
                 module = self._module_with(mismatch.twin)
                 return Reading("training", "«0».training", "«0».training", (module,), str(mismatch.pytorch == "train"))
             case Code.OPTIMIZER_PARAMETERS:
-                return self._held(mismatch)
+                return self._replaced()
             case Code.SCHEDULE | Code.OPTIMIZER_STATE | Code.DEFAULT_ARGUMENT:
                 return self._setting(mismatch)
             case Code.RANDOM_STREAM if mismatch.values is None:
@@ -195,7 +195,7 @@ class Scene:
         if isinstance(part, events.ModuleView):
             values = (owner, self.bindings.value(part))
             return Reading(
-                f"{'it' if name.isdigit() else name} is a child",
+                f"{values[1].name or values[1].hint if name.isdigit() else name} is a child",
                 "«0».children().Contains(«1»)",
                 "«1» in «0».children()",
                 values,
@@ -207,16 +207,22 @@ class Scene:
             return Reading(f"{name} is what is saved", csharp, python, (owner, self.bindings.value(part)), "True")
         return readings.of_saving(owner, name, mismatch.pytorch == "registered")
 
-    def _held(self, mismatch: Mismatch) -> Reading:
-        """The call only showed that the optimizer is used again, and may throw."""
-        view = self._optimizer()
-        moved = next((step.operands[0] for step in reversed(self.script) if _is_move(step)), None)
-        if view is None or moved is None:
-            raise Unwritable("the optimizer or its module cannot be reached")
-        self.script = self.script[:-1]
-        csharp = "«1».parameters().Any(p => «0».parameters().Any(q => ReferenceEquals(p, q)))"
-        python = "any(p is q for p in «1».parameters() for group in «0».param_groups for q in group['params'])"
-        return Reading("the optimizer holds the parameters", csharp, python, (self.bindings.value(view), moved), "True")
+    def _replaced(self) -> Reading:
+        """It ends at the move. The later call only showed that the optimizer is used again, and may throw."""
+        at = next((at for at in reversed(range(len(self.script))) if _is_move(self.script[at])), None)
+        if at is None:
+            raise Unwritable("the move cannot be found")
+        module, held = self.script[at].operands[0], Variable("Parameter", "held")
+        first = ("«0».parameters().First()", "next(«0».parameters())")
+        csharp, python = (Phrase(text, (module,)) for text in first)
+        before = (replace(step, is_pinned=step.owner == "torch.optim") for step in self.script[:at])
+        self.script = (
+            *before,
+            Step(Kind.PHRASE, "", "", results=(held,), csharp=csharp, python=python),
+            self.script[at],
+        )
+        same = (f"ReferenceEquals(«1», {first[0]})", f"«1» is {first[1]}")
+        return Reading("the parameter is still the one that the optimizer was given", *same, (module, held), "True")
 
     def _setting(self, mismatch: Mismatch) -> Reading:
         name, _, owner = mismatch.subject.partition(" of ")
