@@ -1,0 +1,30 @@
+"""Tells, from inside the worker, during which call each finding was made."""
+
+from pathlib import Path
+
+from sharpcheck import events
+from sharpcheck.checks.comparison import Mismatch
+from sharpcheck.checks.lockstep import Lockstep
+from sharpcheck.checks.observer import Observer
+
+
+class Witness(Observer):
+    def __init__(self, log: Path) -> None:
+        self._log = log.open("w", buffering=1)
+        self._call = 0
+
+    def start(self, lockstep: Lockstep) -> None:
+        lockstep.log.watchers.append(self._note)
+
+    def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
+        # The shortcuts are among what is measured.
+        return True
+
+    def before(self, event: events.Event) -> None:
+        if isinstance(event, events.Call):
+            self._call = event.id
+        elif isinstance(event, events.Return | events.Enter | events.Exit):
+            self._call = event.call
+
+    def _note(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
+        self._log.write(f"{self._call} {mismatches[0].code} {site.line}\n")

@@ -1,0 +1,1 @@
+"""Repeats programs that call TorchSharp from many threads, and counts the right verdicts."""
