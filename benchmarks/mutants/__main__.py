@@ -61,7 +61,8 @@ def measure(seed: int, count: int) -> int:
             outcomes[effect, outcome] += 1
             console.print(f"{'caught' if outcome.is_caught else 'MISSED'} {mutant}: {subject.name} {effect}; {outcome}")
             if not outcome.is_caught:
-                console.print(f"    {(report.errors[0].message if report.errors else report.message) or report.verdict}")
+                said = [f"line {each.line}: {each.message}" for each in (*report.errors, *report.problems)]
+                console.print(f"    {said[0] if said else report.verdict}")
             progress.advance(task)
             if outcomes.total() == count:
                 break

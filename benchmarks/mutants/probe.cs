@@ -1,4 +1,5 @@
 // What the mutated TorchSharp.dll calls at each place that can be mutated. It is built as a program, and never started.
+using System.Diagnostics;
 using System.Reflection;
 
 return;
@@ -40,7 +41,7 @@ public static class Probe
                 continue;
             }
             // sharpcheck runs TorchSharp's code too, to read a call's arguments. That is not the call's doing.
-            if ((bool)Read(frame, "IsBeingRead")!)
+            if ((bool)Read(frame, "IsBeingRead")! && !IsPullingResultOf(frame))
             {
                 return;
             }
@@ -53,6 +54,11 @@ public static class Probe
             }
         }
     }
+
+    /// <summary>The body of an iterator, such as <c>parameters()</c>, runs only when its result is read.</summary>
+    private static bool IsPullingResultOf(object call) =>
+        ((string)Read(Read(call, "Site")!, "Returns")!).StartsWith("IEnumerable")
+        && new StackTrace().GetFrames().Any(frame => frame.GetMethod() is { Name: "Items", DeclaringType.Name: "EventSender" });
 
     private static object? Read(object owner, string name) => owner.GetType().GetProperty(name, Any)!.GetValue(owner);
 }

@@ -24,7 +24,7 @@ from .witness import Witness
 
 HERE = Path(__file__).parent
 _MOST_MEMORY = 4 << 30
-_PATIENCE = 10
+_PATIENCE = 6
 
 
 class Effect(enum.StrEnum):
@@ -139,7 +139,7 @@ def laboratory(programs: list[Path]) -> Iterator[tuple[list[Mutant], Iterator[Su
 
 
 def _has_died(report: ProgramReport) -> bool:
-    return report.verdict is Verdict.FAILED and not (report.message or "").startswith("the program threw")
+    return report.verdict is Verdict.FAILED and not report.problems[0].message.startswith("the program threw")
 
 
 def _rows(log: Path) -> list[list[str]]:

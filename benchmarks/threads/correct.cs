@@ -83,6 +83,14 @@ if (Chosen("one-gpu"))
     OnThreads(3, _ => Halve.apply(Halve.apply(weight * randn(4, device: Gpu(0))).tanh()).sum().backward());
 }
 
+if (Chosen("two-gpus"))
+{
+    // One GPU's half of a backward goes on while the other's is in the program's code.
+    var weights = Enumerable.Range(0, 2).Select(gpu => randn(4, device: Gpu(gpu), requires_grad: true)).ToList();
+    OnThreads(3, _ => (Halve.apply(weights[0] * 3).to(Gpu(1)) + weights[1].tanh()).sum().backward());
+    OnThreads(3, _ => (weights[0].tanh().to(Gpu(1)) + Halve.apply(weights[1] * 3)).sum().backward());
+}
+
 if (Chosen("meeting"))
 {
     // As in a synchronised BatchNorm, each GPU's backward waits for the others.
