@@ -39,6 +39,15 @@ public sealed class Finding
     /// <summary>How PyTorch has the subject.</summary>
     public string PyTorch => (string)fields["pytorch"]!;
 
+    /// <summary>The Python file in which a port's original does otherwise. Null if the finding is not about a port.</summary>
+    public string? OriginalFile => (string?)fields["original"]?["file"];
+
+    /// <summary>The line in <see cref="OriginalFile"/>, if there is one to name.</summary>
+    public int? OriginalLine => (int?)fields["original"]?["line"];
+
+    /// <summary>Whose fault it is that a port parts from its original: <c>port</c>, <c>torchsharp</c> or <c>data</c>.</summary>
+    public string? Fault => (string?)fields["fault"];
+
     /// <summary>Its first line in the text report.</summary>
     public override string ToString() => $"{File}({Line},{Column}): {fields["severity"]} {Code}: {Message}";
 }

@@ -23,4 +23,10 @@ public sealed record OracleOptions
 
     /// <summary>The command-line arguments of a program that is given by its path.</summary>
     public IReadOnlyList<string> Arguments { get; init; } = [];
+
+    /// <summary>The Python script that the code is a port of. The two are compared step by step.</summary>
+    public string? Against { get; init; }
+
+    /// <summary>Pairs modules or parameters with those of <see cref="Against"/>, each as <c>PORT=ORIGINAL</c>.</summary>
+    public IReadOnlyList<string> Map { get; init; } = [];
 }

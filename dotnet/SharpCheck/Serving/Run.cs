@@ -27,13 +27,8 @@ internal sealed record Run(Report Report, Thrown? Thrown, Action<string> Print)
     public static Run Program(string path, OracleOptions? options)
     {
         ArgumentException.ThrowIfNullOrEmpty(path);
-        List<string> folders = [Environment.CurrentDirectory];
-        for (var folder = AppContext.BaseDirectory; !string.IsNullOrEmpty(folder); folder = Path.GetDirectoryName(folder))
-        {
-            folders.Add(folder);
-        }
         var request = Request(options);
-        request["program"] = folders.Select(folder => Path.GetFullPath(path, folder)).FirstOrDefault(Path.Exists) ?? Path.GetFullPath(path);
+        request["program"] = Find(path);
         return Send(request, Console.WriteLine);
     }
 
@@ -64,6 +59,16 @@ internal sealed record Run(Report Report, Thrown? Thrown, Action<string> Print)
     private static bool IsInWorker => AppDomain.CurrentDomain.GetAssemblies().Any(each => each.GetName().Name == "SharpCheck.Host")
         && Environment.GetEnvironmentVariable("SHARPCHECK_OUTER_RUN") is not null;
 
+    private static string Find(string path)
+    {
+        List<string> folders = [Environment.CurrentDirectory];
+        for (var folder = AppContext.BaseDirectory; !string.IsNullOrEmpty(folder); folder = Path.GetDirectoryName(folder))
+        {
+            folders.Add(folder);
+        }
+        return folders.Select(folder => Path.GetFullPath(path, folder)).FirstOrDefault(Path.Exists) ?? Path.GetFullPath(path);
+    }
+
     private static string FileOf(Assembly assembly) => assembly.Location is { Length: > 0 } file ? file : throw new OracleException(
         $"The body is in {assembly.GetName().Name}, which has no file for a worker to load. Call Oracle from a project that is built to a .dll.");
 
@@ -83,6 +88,8 @@ internal sealed record Run(Report Report, Thrown? Thrown, Action<string> Print)
             ["timeout"] = options.Timeout == Timeout.InfiniteTimeSpan ? null : options.Timeout?.TotalSeconds,
             ["accept"] = new JsonArray([.. options.Accept.Select(name => (JsonNode?)name)]),
             ["arguments"] = new JsonArray([.. options.Arguments.Select(argument => (JsonNode?)argument)]),
+            ["against"] = options.Against is null ? null : Find(options.Against),
+            ["map"] = new JsonArray([.. options.Map.Select(entry => (JsonNode?)entry)]),
             ["directory"] = Environment.CurrentDirectory,
             ["environment"] = new JsonObject(environment.Select(each => KeyValuePair.Create((string)each.Key, (JsonNode?)(string?)each.Value)))
             {

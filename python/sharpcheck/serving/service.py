@@ -62,7 +62,8 @@ class Service:
         devices = request["devices"]
         if devices is None:
             devices = DEFAULT_DEVICES if self._outer is None else self._outer.options.devices
-        given = {name: request[name] for name in ("ranks", "strict", "timeout", "arguments")}
+        passed_on = ("ranks", "strict", "timeout", "arguments", "against", "map")
+        given = {name: request[name] for name in passed_on if name in request}
         return Options(devices=devices, history=self._outer is not None and self._outer.options.history, **given)
 
     @contextmanager
