@@ -216,6 +216,7 @@ class Return:
     reread: bool  # TorchSharp enumerated a lazy argument again, and got other items
     leaves: list[TensorView]  # every tensor that can have a grad, after a call that may reach any of them
     modes: Modes
+    settings: dict[str, Value] | None = None  # the plain fields of the layer that it has made
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -50,6 +50,25 @@ def test_grads_left_on_the_old_gpu_are_found_at_the_move(tmp_path):
     assert "Made by backward() at line 13, in step 1." in first.notes
 
 
+def test_a_layers_wrong_setting_is_told_at_its_line_once_it_leads_to_an_error(compare, tmp_path):
+    report = compare(
+        """
+        var idle = LeakyReLU(0.5);
+        var used = LeakyReLU(0.25);
+        Sequential(Conv2d(1, 1, 1), MaxPool2d(1), BatchNorm2d(1), Dropout(0), used).call(randn(2, 1, 2, 2));
+        """,
+        torchsharp=patched(tmp_path, "wrong-setting"),
+        trace=tmp_path / "run.trace",
+    )
+
+    for each in (report, sharpcheck.replay_trace(tmp_path / "run.trace")):
+        found = [(finding.code, finding.line, finding.cause_line) for finding in each.findings]
+        assert found == [(Code.LAYER_SETTING, 3, None), (Code.RESULT_VALUE, 4, 3)]
+        assert (
+            each.findings[0].message == "LeakyReLU() makes a layer whose negative_slope is -0.25, and in PyTorch 0.25"
+        )
+
+
 def test_a_build_for_another_libtorch_is_refused_with_both_versions(tmp_path):
     report = sharpcheck.compare(HOP, torchsharp=patched(tmp_path, "other-libtorch"), timeout=300)
 

@@ -12,6 +12,12 @@ if (args[2] == "other-libtorch")
 {
     torch.Fields.Single(field => field.Name == "libtorchPackageVersion").Constant = "2.7.1.0";
 }
+else if (args[2] == "wrong-setting")
+{
+    var constructor = assembly.MainModule.GetType("TorchSharp.Modules.LeakyReLU").Methods.Single(method => method.IsConstructor).Body;
+    var store = constructor.Instructions.Single(instruction => instruction.Operand is MethodReference { Name: "set_negative_slope" });
+    constructor.GetILProcessor().InsertBefore(store, Instruction.Create(OpCodes.Neg));
+}
 else
 {
     // A contributor's build need not have the released version number.

@@ -53,6 +53,7 @@ internal sealed unsafe class EventSender(nint listener)
         // Nothing tells which parameters the program's own optimizer holds, and its base class can change their grads.
         var isOwnOptimizer = call.Receiver is torch.optim.Optimizer optimizer && !OptimizerWriter.IsKnown(optimizer);
         values.Words.Flag(call.RunsAutograd || isOwnOptimizer);
+        LayerSettings.Write(values, call.Site.HasReceiver() ? null : result);
     });
 
     public void Enter(CallFrame call, string key, object? receiver, object?[] arguments) => Send(Kind.Enter, call, (key, receiver, arguments), static (values, call, entry) =>

@@ -80,6 +80,10 @@ def _parse(data: bytes) -> object:
         raise DamagedError(f"it {what} (line {error.lineno}, column {error.colno})") from error
     except RecursionError as error:
         raise DamagedError("it is nested too deeply to be a baseline") from error
+    except DamagedError:
+        raise
+    except ValueError as error:
+        raise DamagedError("it has a number with thousands of digits") from error
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -82,10 +82,11 @@ class EventDecoder:
             tensors, storages = freed or ([], [])
             return events.Freed(tensors, storages, objects or []), event
         if kind == _RETURN:
-            _, call, thread, place, arguments, result, error, reread, has_leaves = fields
+            _, call, thread, place, arguments, result, error, reread, has_leaves, settings = fields
             leaves = sorted(self._native.leaves(), key=attrgetter("id")) if has_leaves else []
             thrown, content = error and events.Thrown(*error), place and _content(*place)
-            return (events.Return(call, thread, result, thrown, arguments, content, reread, leaves, _MODES[modes]),)
+            now = _MODES[modes]
+            return (events.Return(call, thread, result, thrown, arguments, content, reread, leaves, now, settings),)
         if kind == _ENTER:
             return (events.Enter(*fields[1:]),)
         if kind == _EXIT:

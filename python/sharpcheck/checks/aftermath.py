@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import grads, modules, optimizers, results, tensors, values
+from sharpcheck.checks import grads, layer_settings, modules, optimizers, results, tensors, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.checks.layouts import Expectation
 from sharpcheck.checks.streams import Streams
@@ -50,6 +50,8 @@ class Aftermath:
             if self.rule.effect is Effect.COMPUTE and call.is_inline and not comparison.site.name.endswith("_"):
                 comparison.referee = lambda twin: _noise_in(twin, call)
             results.check_result(comparison, "result", event.result, result, outcome)
+        if event.settings and isinstance(result, torch.nn.Module):
+            layer_settings.note(comparison, event.settings, result)
         self._finish(event)
 
     def adopt(self, event: events.Return) -> None:

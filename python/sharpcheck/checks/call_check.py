@@ -8,7 +8,17 @@ from contextlib import suppress
 import torch
 
 from sharpcheck import devices, events
-from sharpcheck.checks import draws, layouts, modules, optimizers, provenance, results, saved_entries, throws
+from sharpcheck.checks import (
+    draws,
+    layer_settings,
+    layouts,
+    modules,
+    optimizers,
+    provenance,
+    results,
+    saved_entries,
+    throws,
+)
 from sharpcheck.checks.aftermath import Aftermath
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.checks.log import Log, Place
@@ -137,6 +147,8 @@ class CallCheck:
     def enter(self, event: events.Enter) -> None:
         """TorchSharp has reached a callback. The twin should be waiting at the same one."""
         comparison, twin_call = self._comparison, self._twin_call
+        if self.effect is Effect.BACKWARD:
+            self._twins.accumulating[event.call] = comparison.upstream.leaves
         state = twin_call.state if twin_call else None
         paired = isinstance(state, Paused) and state.key == event.callback and state.receiver in (None, event.receiver)
         if twin_call and isinstance(state, Paused) and paired:
@@ -184,6 +196,7 @@ class CallCheck:
 
     def finish(self, event: events.Return) -> throws.Throw | None:
         comparison, aftermath = self._comparison, self._aftermath
+        self._twins.accumulating.pop(event.call, None)
         if self.effect is Effect.HOUSEKEEPING:
             return None
         if aftermath.rule.needs_content and self._invocation is not None:
@@ -288,6 +301,8 @@ class CallCheck:
 
     def _flush(self, notes: Sequence[str] = ()) -> None:
         comparison = self._comparison
+        if comparison.errors:
+            layer_settings.blame(comparison)
         if comparison.mismatches:
             cause = provenance.cause_among(comparison.inputs) if comparison.errors else None
             place = Place(self.site, self.module_path, self.effect is Effect.MOVE)

@@ -6,6 +6,7 @@ from sharpcheck import events
 from sharpcheck.checks.call_check import CallCheck
 from sharpcheck.checks.log import Log
 from sharpcheck.checks.observer import Observer
+from sharpcheck.checks.overlapping_backwards import OverlappingBackwards
 from sharpcheck.checks.plain_call import PlainCalls
 from sharpcheck.checks.steps import Steps
 from sharpcheck.checks.streams import Streams
@@ -34,7 +35,7 @@ class Lockstep:
         self._throws: dict[int, Throw] = {}
         self.steps = Steps()
         self.last_site: events.Site | None = None
-        self._observers = [Following(), *observers, MultiDevice()]
+        self._observers = [Following(), OverlappingBackwards(), *observers, MultiDevice()]
         self._plain_calls = PlainCalls(self.twins, self.ambient, self._streams, self._observers)
         self._plain: tuple[events.Call, TwinCall] | None = None
         for observer in self._observers:

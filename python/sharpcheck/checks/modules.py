@@ -1,5 +1,7 @@
 """Compares a module's tree with its twin's: what is registered, the training modes, and every tensor."""
 
+from dataclasses import replace
+
 import torch
 
 from sharpcheck import events
@@ -10,6 +12,7 @@ from sharpcheck.replay import registration
 from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twins import Twins
 
+_CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _KEEP_STRUCTURE = ("call", "forward", "zero_grad", "parameters", "named_parameters", "get_weight", "get_bias")
 
 
@@ -60,8 +63,13 @@ def is_settled(site: events.Site, root: events.ModuleView, twins: Twins) -> bool
 
 def _check_tree(comparison: Comparison, root: events.ModuleView) -> None:
     own_modes: list[str] = []
+    registered: set[int] = set()
     for path, view, parts in registration.walk(root, comparison.twins):
         twin = comparison.twins.objects[view.id]
+        registered.update(child.id for child in view.children.values())
+        if view.id in registered and view.type in _CONTAINERS:
+            # Registering a container registers its contents, whatever it says of itself.
+            view = replace(view, complete=True)
         name = _name(twin, path.removesuffix(".")) or view.type
         if "train" in view.overrides or "eval" in view.overrides:
             own_modes.append(path)

@@ -132,6 +132,8 @@ def check_grad(
     twin: torch.Tensor,
     tolerance: LazyTolerance = values.Tolerance,
 ) -> None:
+    if any(id(twin) in leaves for leaves in comparison.twins.accumulating.values()):
+        return
     notes, subject = notes_of(twin), f"{subject}.grad"
     csharp, pytorch = view.grad, twin.grad if is_leaf(twin) or twin.retains_grad else None
     if csharp is not None and pytorch is not None:

@@ -58,6 +58,7 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     Code.STATE_DICT_GRAD: ("{call} is given a state dict's entry that requires grad; in PyTorch those are detached",)
     * 2,
     Code.RANDOM_STREAM: ("{call} draws other random numbers than PyTorch does from the same seed",) * 2,
+    Code.LAYER_SETTING: ("{call} makes a layer whose {subject} is {csharp}, and in PyTorch {pytorch}",) * 2,
 }
 
 _GRAD_ELSEWHERE = "after {call}, {subject} is on {csharp}, and in PyTorch on {pytorch}"

@@ -65,19 +65,22 @@ def project_in(given: StrPath) -> Path:
 def build(project: Path) -> Path:
     """Returns its assembly, which is in a cache, so that the next build is incremental. Errors raise RefusedError."""
     project = Path(os.path.normpath(project.absolute()))
-    with project_cache.artifacts_for(project) as artifacts:
-        properties = _PROPERTIES | {"ArtifactsPath": _escaped(artifacts), "UseArtifactsOutput": "true"}
-        common = [str(project), *(f"-property:{name}={value}" for name, value in properties.items())]
-        asked = "-getProperty:TargetFramework,TargetFrameworks,UsingMicrosoftNETSdk"
-        about = _properties(project, ["msbuild", *common, asked])
-        if about["UsingMicrosoftNETSdk"] != "true":
-            raise UsageError('this project is not in the format of the .NET SDK. Give it Sdk="Microsoft.NET.Sdk".')
-        framework = _chosen_framework(about["TargetFramework"] or about["TargetFrameworks"])
-        common += ["--framework", framework] if framework and not about["TargetFramework"] else []
-        built = _properties(
-            project, ["build", *common, "--disable-build-servers", "-target:Build", "-getProperty:TargetPath,OutDir"]
-        )
-        return Path(built["TargetPath"])
+    return project_cache.build_in_cache(project, lambda artifacts: _build(project, artifacts))
+
+
+def _build(project: Path, artifacts: Path) -> Path:
+    properties = _PROPERTIES | {"ArtifactsPath": _escaped(artifacts), "UseArtifactsOutput": "true"}
+    common = [str(project), *(f"-property:{name}={value}" for name, value in properties.items())]
+    asked = "-getProperty:TargetFramework,TargetFrameworks,UsingMicrosoftNETSdk"
+    about = _properties(project, ["msbuild", *common, asked])
+    if about["UsingMicrosoftNETSdk"] != "true":
+        raise UsageError('this project is not in the format of the .NET SDK. Give it Sdk="Microsoft.NET.Sdk".')
+    framework = _chosen_framework(about["TargetFramework"] or about["TargetFrameworks"])
+    common += ["--framework", framework] if framework and not about["TargetFramework"] else []
+    built = _properties(
+        project, ["build", *common, "--disable-build-servers", "-target:Build", "-getProperty:TargetPath,OutDir"]
+    )
+    return Path(built["TargetPath"])
 
 
 def _projects_under(folder: Path) -> Iterator[Path]:

@@ -3,25 +3,51 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sharpcheck import scratch
+from sharpcheck.errors import UsageError
+from sharpcheck.program import project_seal
+from sharpcheck.program.built import RefusedError
 from sharpcheck.system import processes
 
 _OWNER = "project"
+_SEAL = "seal.json"
+_LEAST_FREE_BYTES = 256 << 20
 _WRITTEN_BY_BUILDS = ("bin", "obj", "package", "publish")
 
 
+def build_in_cache(project: Path, build: Callable[[Path], Path]) -> Path:
+    """`build` is given the folder for bin and obj. If the cache is read-only or full, a temporary one serves."""
+    # RuntimeError says that the user has no home folder.
+    with suppress(OSError, RuntimeError):
+        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "sharpcheck" / "builds"
+        try:
+            with _artifacts_for(project, root) as artifacts:
+                return build(artifacts)
+        except RefusedError:
+            if shutil.disk_usage(root).free >= _LEAST_FREE_BYTES:
+                raise
+    try:
+        with _artifacts_for(project, scratch.root() / "builds") as artifacts:
+            return build(artifacts)
+    except OSError as error:
+        raise UsageError(
+            f"the project could be built neither in the cache nor in a temporary folder: {error}. "
+            "Point XDG_CACHE_HOME at a folder with free space."
+        ) from error
+
+
 @contextmanager
-def artifacts_for(project: Path) -> Iterator[Path]:
+def _artifacts_for(project: Path, root: Path) -> Iterator[Path]:
     """The folder for its bin and obj, locked against other builds.
 
     Programs often reach their data from the assembly by `../../..`. So that folder, and those above it as far as the
     repository's root, have links to what the project's own folders hold.
     """
-    root = _root()
+    root.mkdir(parents=True, exist_ok=True)
     _forget_deleted_projects(root)
     entry = root / hashlib.sha256(os.fsencode(project)).hexdigest()[:16]
     entry.mkdir(exist_ok=True)
@@ -34,17 +60,10 @@ def artifacts_for(project: Path) -> Iterator[Path]:
             _mirror(original, mirror, [name])
             original, mirror = original / name, mirror / name
         _mirror(original, mirror, _WRITTEN_BY_BUILDS)
-        yield mirror
-
-
-def _root() -> Path:
-    with suppress(OSError, RuntimeError):
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "sharpcheck" / "builds"
-        root.mkdir(parents=True, exist_ok=True)
-        if os.access(root, os.W_OK):
-            return root
-    (root := scratch.root() / "builds").mkdir(exist_ok=True)
-    return root
+        if not all(os.access(folder, os.W_OK) for folder, _, _ in entry.walk()):
+            raise PermissionError(f"{entry} is read-only")
+        with project_seal.sealed(mirror, entry / _SEAL):
+            yield mirror
 
 
 def _forget_deleted_projects(root: Path) -> None:

@@ -34,6 +34,9 @@ class Twins:
         """The storages that the program can write to with no call that the twin repeats."""
         self.has_custom_functions = False
         """Without one, a backward cannot call the program back."""
+        self.accumulating: dict[int, dict[int, torch.Tensor]] = {}
+        """For each backward that is in a callback, its leaves by id(). The two sides fill their grads in different
+        orders, so those are compared when the last such backward ends."""
         self.reshapings = 0
         """Goes up whenever the structure of any module may have changed."""
         self.strangers = 0

@@ -117,6 +117,7 @@ class _Decoder:
             reread=fields.flag("reread"),
             leaves=self._values.items(fields, "leaves", events.TensorView),
             modes=modes,
+            settings=self._values.named(fields, "settings") or None,
         )
 
     def _enter(self, fields: Fields) -> events.Enter:

@@ -58,6 +58,7 @@ class Encoder:
             content=self._content(self._open.pop(event.call), event.content),
             reread=event.reread,
             leaves=self._value(event.leaves),
+            settings={name: self._value(value) for name, value in (event.settings or {}).items()},
         )
 
     def _content(self, site: events.Site, content: bytes | None) -> Json | None:

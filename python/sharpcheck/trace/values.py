@@ -36,7 +36,7 @@ class ValueReader:
     def items(self, fields: Fields, name: str, kind: type | UnionType = object) -> list[Any]:
         return [self.read(item, kind) for item in fields.get(name, list, ())]
 
-    def _named(self, fields: Fields, name: str, kind: type | UnionType = object) -> dict[str, Any]:
+    def named(self, fields: Fields, name: str, kind: type | UnionType = object) -> dict[str, Any]:
         return {key: self.read(item, kind) for key, item in fields.get(name, dict, {}).items()}
 
     def _tagged(self, fields: Fields) -> events.Value:
@@ -61,20 +61,20 @@ class ValueReader:
             complete=fields.flag("complete"),
             overrides=fields.list_of("overrides", str),
             training=fields.optional("training", bool),
-            parameters=self._named(fields, "parameters", _MAYBE_TENSOR),
-            buffers=self._named(fields, "buffers", _MAYBE_TENSOR),
+            parameters=self.named(fields, "parameters", _MAYBE_TENSOR),
+            buffers=self.named(fields, "buffers", _MAYBE_TENSOR),
             transient=fields.list_of("transient", str),
-            children=self._named(fields, "children", events.ModuleView),
-            fields=self._named(fields, "fields", events.ModuleView | events.TensorView),
+            children=self.named(fields, "children", events.ModuleView),
+            fields=self.named(fields, "fields", events.ModuleView | events.TensorView),
         )
 
     def _optimizer(self, fields: Fields) -> events.OptimizerView:
         groups = [
-            events.GroupView(group.natural("id"), group.natural("options_id"), self._named(group, "options"))
+            events.GroupView(group.natural("id"), group.natural("options_id"), self.named(group, "options"))
             for group in fields.parts("groups")
         ]
         held = [
-            (self.read(each.raw("parameter"), _MAYBE_TENSOR), self._named(each, "state"))
+            (self.read(each.raw("parameter"), _MAYBE_TENSOR), self.named(each, "state"))
             for each in fields.parts("held")
         ]
         return events.OptimizerView(fields.natural("id"), fields.get("type", str), groups, held)
