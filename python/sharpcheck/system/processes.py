@@ -19,6 +19,8 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 # With diagnostics on, a runtime that is not shut down leaves pipes and a socket in the temporary folder.
 DOTNET_SETTINGS = {"DOTNET_EnableDiagnostics": "0"}
+# Roslyn is precompiled. To compile most of it again, as .NET would after 30 calls, takes seconds from the workers.
+_RARELY_RECOMPILE = {"DOTNET_TC_CallCountThreshold": "0x2000"}
 
 
 def start(
@@ -42,7 +44,7 @@ def start(
 
 def start_dotnet(command: Sequence[Path | str], folder: Path | None = None, **settings: str) -> subprocess.Popen[bytes]:
     pipe = subprocess.PIPE
-    environment = os.environ | DOTNET_SETTINGS | settings
+    environment = os.environ | DOTNET_SETTINGS | _RARELY_RECOMPILE | settings
     return subprocess.Popen(
         command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, env=environment, cwd=folder
     )
