@@ -13,8 +13,9 @@ from sharpcheck.program.built import Built, RefusedError
 from sharpcheck.ranks import torchrun
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.review import Review
+from sharpcheck.system import forks
 from sharpcheck.trace.saving import run_recorded
-from sharpcheck.worker import forks, verdict
+from sharpcheck.worker import verdict
 from sharpcheck.worker.job import Job
 from sharpcheck.worker.parent import run_job
 

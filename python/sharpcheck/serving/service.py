@@ -19,7 +19,8 @@ from sharpcheck.report.model import NoticeKind, Problem, ProgramReport
 from sharpcheck.review import Review
 from sharpcheck.serving import nesting
 from sharpcheck.serving.accepted_names import AcceptedNames
-from sharpcheck.worker import forks, verdict
+from sharpcheck.system import forks
+from sharpcheck.worker import verdict
 from sharpcheck.worker.job import Job
 from sharpcheck.worker.parent import run_job
 

@@ -2,10 +2,13 @@
 
 import gc
 import importlib
+import json
 import os
+import sys
 import traceback
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,7 +16,7 @@ from sharpcheck import devices
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import DeviceChoice
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
-from sharpcheck.system import processes
+from sharpcheck.system import fork_server, processes
 from sharpcheck.worker import verdict
 from sharpcheck.worker.exchange import Exchange
 
@@ -41,7 +44,7 @@ def start_dotnet() -> None:
         importlib.import_module("sharpcheck.bridge.runtime").started().warm_up()
 
 
-def main(folder: Path, failure: Exception | None) -> NoReturn:
+def work(failure: Exception | None, folder: Path) -> NoReturn:
     exchange = Exchange(folder)
     job = exchange.read_job()
     try:
@@ -62,3 +65,14 @@ def main(folder: Path, failure: Exception | None) -> NoReturn:
     report = verdict.with_problems(ProgramReport(job.program, outcome), outcome, [Problem(message.rstrip())])
     exchange.write_report(report, final=True)
     os._exit(0)
+
+
+def main() -> NoReturn:
+    descriptor, device_choice, owner, scratch = sys.argv[1:]
+    failure = preload(json.loads(device_choice))
+    prepare = start_dotnet if failure is None else lambda: None
+    fork_server.serve(int(descriptor), int(owner), scratch, prepare, partial(work, failure))
+
+
+if __name__ == "__main__":
+    main()

@@ -8,8 +8,8 @@ from datetime import timedelta
 from sharpcheck import interruption, scratch
 from sharpcheck.history import journal
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
-from sharpcheck.system import processes
-from sharpcheck.worker import forks, terminal, verdict
+from sharpcheck.system import forks, processes
+from sharpcheck.worker import terminal, verdict
 from sharpcheck.worker.exchange import Exchange, Progress
 from sharpcheck.worker.job import Job, Task
 from sharpcheck.worker.limits import Limits

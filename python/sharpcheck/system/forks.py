@@ -96,7 +96,7 @@ class _Server:
         with theirs:
             arguments = (str(theirs.fileno()), json.dumps(devices), str(os.getpid()), str(scratch.root()))
             self.process = processes.start(
-                "sharpcheck.worker.fork_server", *arguments, stdout=subprocess.DEVNULL, descriptors=[theirs.fileno()]
+                "sharpcheck.worker.child", *arguments, stdout=subprocess.DEVNULL, descriptors=[theirs.fileno()]
             )
 
 

@@ -1,33 +1,32 @@
-"""Imports torch once, and forks a new worker for each job. It runs no program itself, so every worker starts clean.
+"""Forks a new worker for each job, from a process that has torch loaded. It runs no program, so each starts clean.
 
 A job comes as its folder and four descriptors: a socket, and the worker's three standard streams. The worker is ended
 when the other side closes that socket, on which it is told the worker's process id, and later its exit code. One spare
 worker is kept with .NET started, for the next job that wants it.
 """
 
-import json
 import os
 import select
 import shutil
 import signal
 import socket
-import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from sharpcheck.system import processes
-from sharpcheck.worker import child
-from sharpcheck.worker.forks import WITH_DOTNET
+from sharpcheck.system.forks import WITH_DOTNET
 
 _LONGEST_REQUEST = 1 << 16
 
 
 class ForkServer:
-    def __init__(self, requests: socket.socket, failure: Exception | None) -> None:
-        self._requests, self._failure = requests, failure
+    def __init__(
+        self, requests: socket.socket, start_dotnet: Callable[[], None], work: Callable[[Path], NoReturn]
+    ) -> None:
+        self._requests, self._start_dotnet, self._work = requests, start_dotnet, work
         self._workers: dict[int, socket.socket] = {}
         self._spare: tuple[int, socket.socket] | None = None
         self._stopping: set[int] = set()
@@ -68,7 +67,7 @@ class ForkServer:
                 os.close(stream)
             self._workers[pid] = line
             _tell(line, pid)
-        if with_dotnet and self._spare is None and self._failure is None:
+        if with_dotnet and self._spare is None:
             self._spare = self._fork(with_dotnet=True)
         return True
 
@@ -106,7 +105,7 @@ class ForkServer:
         # What its program leaves running then stays its own until it ends.
         processes.adopt_orphans()
         if with_dotnet:
-            child.start_dotnet()
+            self._start_dotnet()
         with inbox:
             folder, streams, _, _ = socket.recv_fds(inbox, _LONGEST_REQUEST, 3)
         if not folder:
@@ -114,7 +113,7 @@ class ForkServer:
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
             os.close(stream)
-        child.main(Path(os.fsdecode(folder)), self._failure)
+        self._work(Path(os.fsdecode(folder)))
 
     def _reap(self) -> None:
         ended = []
@@ -138,15 +137,13 @@ def _tell(line: socket.socket, number: int) -> None:
         line.sendall(f"{number}\n".encode())
 
 
-def main() -> NoReturn:
-    descriptor, device_choice, owner, scratch = sys.argv[1:]
-    ForkServer(socket.socket(fileno=int(descriptor)), child.preload(json.loads(device_choice))).serve()
+def serve(
+    descriptor: int, owner: int, scratch: str, start_dotnet: Callable[[], None], work: Callable[[Path], NoReturn]
+) -> NoReturn:
+    """The owner's scratch folder is removed if the owner has gone."""
+    ForkServer(socket.socket(fileno=descriptor), start_dotnet, work).serve()
     # A process that is killed closes its sockets a moment before its children pass to another.
     time.sleep(0.05)
-    if os.getppid() != int(owner):
+    if os.getppid() != owner:
         shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
-
-
-if __name__ == "__main__":
-    main()
