@@ -20,7 +20,7 @@ from sharpcheck.report.model import ProgramReport, Verdict
 from sharpcheck.worker.job import Job
 from sharpcheck.worker.parent import run_job
 
-from .witness import Witness
+from .witness import EARLIER, Witness
 
 HERE = Path(__file__).parent
 _MOST_MEMORY = 4 << 30
@@ -77,7 +77,7 @@ class Subject:
         began = time.monotonic()
         compared = self._run(None, oracle=True)
         self._timeout = _PATIENCE * (1 + time.monotonic() - began)
-        self._usual = {(code, line) for _, code, line in self._findings()}
+        self._usual = {(code, place) for _, code, place in self._findings()}
         for report, verdict in ((plain, Verdict.RAN), (compared, Verdict.AGREES)):
             if (report.verdict, report.output) != (verdict, self._output):
                 raise SystemExit(f"{self.name} is not clean, or its output is not repeatable:\n{report}")
@@ -93,16 +93,21 @@ class Subject:
     def outcome_of(self, mutant: Mutant) -> tuple[Outcome, ProgramReport]:
         report = self._run(mutant, oracle=True)
         reaching = {call: (line, column) for call, line, column in (map(int, row) for row in _rows(self._probed))}
-        new = [(call, code) for call, code, line in self._findings() if (code, line) not in self._usual]
-        severities = {code.severity for call, code in new if call in reaching}
+        severities = {
+            code.severity
+            for call, code, place in self._findings()
+            if (code, place) not in self._usual
+            and (place in reaching.values() if call == EARLIER else call in reaching)
+        }
         if severities:
             return Outcome.ERROR if Severity.ERROR in severities else Outcome.WARNING, report
         if _has_died(report) and (report.problems[0].line, report.problems[0].column) in reaching.values():
             return Outcome.STOPPED, report
         return Outcome.SILENT if report.verdict is Verdict.AGREES else Outcome.LATE, report
 
-    def _findings(self) -> list[tuple[int, Code, int]]:
-        return [(int(call), Code(code), int(line)) for call, code, line in _rows(self._witnessed)]
+    def _findings(self) -> list[tuple[int, Code, tuple[int, int]]]:
+        rows = _rows(self._witnessed)
+        return [(int(call), Code(code), (int(line), int(column))) for call, code, line, column in rows]
 
     def _run(self, mutant: Mutant | None, oracle: bool) -> ProgramReport:
         for log in (self._probed, self._witnessed):

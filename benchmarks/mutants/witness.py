@@ -7,6 +7,9 @@ from sharpcheck.checks.comparison import Mismatch
 from sharpcheck.checks.lockstep import Lockstep
 from sharpcheck.checks.observer import Observer
 
+EARLIER = -1
+"""Stands for the call of a finding that is reported at an earlier one, of which only the place is known."""
+
 
 class Witness(Observer):
     def __init__(self, log: Path) -> None:
@@ -27,4 +30,5 @@ class Witness(Observer):
             self._call = event.call
 
     def _note(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
-        self._log.write(f"{self._call} {mismatches[0].code} {site.line}\n")
+        call = self._call if mismatches[0].at is None else EARLIER
+        self._log.write(f"{call} {mismatches[0].code} {site.line} {site.column}\n")
