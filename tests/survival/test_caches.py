@@ -1,9 +1,10 @@
-"""The cache of project builds, when it is shared, damaged, read-only or full. tests/pastes has NuGet's."""
+"""The caches of builds and of packages, when they are shared, damaged, read-only or full. tests/pastes has more."""
 
 import os
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -15,6 +16,7 @@ BUILD_AND_RUN = (
     "import pathlib, subprocess; from sharpcheck.bridge import files; from sharpcheck.program import project;"
     "subprocess.run([files.find_dotnet(), project.build(pathlib.Path('app/App.csproj'))], check=True)"
 )
+UNPACK = "from sharpcheck.program import packages; print(packages.unpack((('Lib', '1.0.0'),))[0].read_text(), end='')"
 # Permissions bind root too, once it has given up this capability.
 BOUND_BY_PERMISSIONS = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 ON_A_SMALL_DISK = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=32k none "$XDG_CACHE_HOME" && exec "$@"', "-"]
@@ -35,10 +37,10 @@ class App:
         environment = os.environ | {"XDG_CACHE_HOME": str(self.cache)}
         return subprocess.Popen([*wrapper, *command], cwd=self.folder, env=environment, stdout=subprocess.PIPE)
 
-    def output(self, wrapper=()):
+    def output(self, wrapper=(), script=BUILD_AND_RUN):
         if wrapper and not (shutil.which(wrapper[0]) and self.start(wrapper, ["true"]).wait() == 0):
             pytest.skip(f"{wrapper[0]} cannot be used here")
-        return self.start(wrapper).communicate(timeout=300)[0]
+        return self.start(wrapper, [sys.executable, "-c", script]).communicate(timeout=300)[0]
 
 
 @pytest.fixture
@@ -74,3 +76,20 @@ def test_a_cache_that_is_shared_then_damaged_then_read_only(app):
 
 def test_a_disk_that_fills_during_the_build(app):
     assert app.output(ON_A_SMALL_DISK) == b"right"
+
+
+def test_packages_that_are_shared_and_then_on_a_full_disk(app):
+    (app.folder / "nuget.config").write_text(
+        '<configuration><config><add key="globalPackagesFolder" value="cache" /></config>'
+        '<packageSources><clear /><add key="mine" value="app" /></packageSources></configuration>'
+    )
+    content = b"larger than the disk " * 2000
+    with zipfile.ZipFile(app.folder / "app/Lib.1.0.0.nupkg", "w") as package:
+        about = "<id>Lib</id><version>1.0.0</version><authors>a</authors><description>d</description>"
+        package.writestr("Lib.nuspec", f"<package><metadata>{about}</metadata></package>")
+        package.writestr("lib/net8.0/Lib.dll", content)
+
+    together = [app.start(command=[sys.executable, "-c", UNPACK]) for _ in range(2)]
+    assert [each.communicate(timeout=300)[0] for each in together] == [content, content]
+    assert (app.cache / "lib/1.0.0/lib.1.0.0.nupkg").is_file()
+    assert app.output(ON_A_SMALL_DISK, UNPACK) == content
