@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sharpcheck.ports.calls import MOVES
 from sharpcheck.ports.matching import Pool, distance
@@ -154,6 +154,20 @@ class Narrowing:
             noise = max(noise, gap) if gap < _NEARLY else noise
         return None
 
+    def in_inputs(self, here: Node, there: Node) -> Parting | None:
+        """Before two calls that correspond."""
+        ends = [
+            [each.index for each in side.inputs(node, Kind.LEARNED)]
+            for side, node in ((self.port, here), (self.original, there))
+        ]
+        if self.same_inputs(here, there):
+            return (
+                None
+                if any(ends)
+                else self.in_data(replace(here, inputs=here.inputs[:1]), replace(there, inputs=there.inputs[:1]))
+            )
+        return self.parting(*ends)
+
     def in_data(self, here: Node, there: Node) -> Parting | None:
         """For calls that correspond, and are given other data."""
         data, data_there = self.port.inputs(here, Kind.DATA), self.original.inputs(there, Kind.DATA)
@@ -164,8 +178,11 @@ class Narrowing:
             odd = [each for each in odd if not self.port.counterpart(each) and not self.port.is_rearranged(each)]
         if not odd or not odd_there:
             return None
-        first = self.port.first(self.port.region([odd[0].index], ROUNDING), Kind.DATA)
-        first_there = self.original.first(self.original.region([odd_there[0].index], ROUNDING), Kind.DATA)
+        regions = self.port.region([odd[0].index], ROUNDING), self.original.region([odd_there[0].index], ROUNDING)
+        if not all(any(each.is_older for each in region) for region in regions):
+            # The other program may have it too, and only make no use of it in this step.
+            regions = _without_older(regions[0]), _without_older(regions[1])
+        first, first_there = self.port.first(regions[0], Kind.DATA), self.original.first(regions[1], Kind.DATA)
         first, first_there = first or self.port.origin_of(odd[0]), first_there or self.original.origin_of(odd_there[0])
         # What else a model's own code is given, such as a mask in a buffer, is part of the model.
         is_fed = here.is_use or here.layer is None or here.layer.is_library
@@ -257,6 +274,10 @@ def _cut_edge(
     pairs = zip(side.inputs(node), other.inputs(there), strict=False)
     cut = ((one, its) for one, its in pairs if one in untracked and its.index in reached_there)
     return next((pair for pair in cut if distance(pair[0].value, pair[1].value) <= side.same), None)
+
+
+def _without_older(region: list[Node]) -> list[Node]:
+    return [each for each in region if not each.is_older]
 
 
 def _last_agreed(side: Side, node: Node) -> Node | None:

@@ -66,6 +66,8 @@ class Node:
     settings: tuple[tuple[str, Any], ...] = ()
     """The arguments that are not tensors. Those that were given by position have no name."""
     is_draw: bool = False
+    is_older: bool = False
+    """It was made before the step."""
     mode_set: Place | None = None
     """The last `train()` or `eval()` before it."""
 

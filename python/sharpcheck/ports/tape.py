@@ -75,7 +75,9 @@ class Tape:
         base = self.origins.get(tensor._base) if inputs and tensor._base is not None else None
         if base is not None and base.tape == self.number:
             inputs.append(base.index)
-        return self.add(tensor, origin, inputs, [tensor.requires_grad] * len(inputs)).index
+        node = self.add(tensor, origin, inputs, [tensor.requires_grad] * len(inputs))
+        node.is_older = not inputs
+        return node.index
 
     def add(self, tensor: torch.Tensor, origin: Origin, inputs: Sequence[int], tracked: Sequence[bool]) -> Node:
         is_dataset = origin.kind is Kind.DATA and tensor.numel() > _LARGEST_DATA

@@ -128,11 +128,7 @@ def state(trial: Trial, *, of_statistics: bool) -> Remark | None:
     remark = Remark(Code.PORT_STATE, None, None, "", items, None, here.layer, there.layer)
     remark.message = f"{remarks.and_others(names)} {'differ' if names[1:] else 'differs'} from the original's"
     if of_statistics:
-        remark.message += ", as after another number of passes in training mode, or with another momentum"
-        uses = (node for node in trial.port.nodes if node.is_use and node.layer == here.layer)
-        remark.place, remark.cause = next((node.place for node in uses), here.made), here.made
-        remark.original = there.made
-        return remark
+        return _in_statistics(trial, remark, here, there)
     written = trial.port.writes.get(here.key), trial.original.writes.get(there.key)
     if bool(written[0]) != bool(written[1]):
         remark.message += (
@@ -143,6 +139,23 @@ def state(trial: Trial, *, of_statistics: bool) -> Remark | None:
         written[1] or trial.steps[1],
     )
     return remark
+
+
+def _in_statistics(trial: Trial, remark: Remark, here: Weight, there: Weight) -> Remark:
+    """A norm hides the scale and the offset of its input from all but its statistics."""
+    narrowing = trial.narrowing
+    sides = (narrowing.port, here), (narrowing.original, there)
+    uses = [
+        [node for node in side.nodes if node.op.endswith("norm") and node.layer == weight.layer]
+        for side, weight in sides
+    ]
+    partings = map(narrowing.in_inputs, *uses) if len(uses[0]) == len(uses[1]) else ()
+    if parting := next(filter(None, partings), None):
+        upstream = trial.remark_on(parting)
+        return replace(upstream, items=upstream.items + remark.items)
+    message = f"{remark.message}, as after another number of passes in training mode, or with another momentum"
+    place = uses[0][0].place if uses[0] else here.made
+    return replace(remark, message=message, place=place, cause=here.made, original=there.made)
 
 
 def _differs(pair: Pair, share: float, floor: float = 0.0) -> bool:
