@@ -16,6 +16,13 @@ def test_renamed_and_reordered_modules_with_other_starting_weights(against):
     assert len(pairs) == 10
 
 
+def test_extra_passes_do_not_take_the_masks_of_training(against):
+    logging = "model.norm.eval(), model(inputs.cuda() + 1), model.norm.train()\n            optimizer.zero_grad()"
+    report = against("classifier", None, {"optimizer.zero_grad()": logging})
+
+    assert (report.verdict, report.port.steps) == ("agrees", 4), str(report)
+
+
 def test_a_fused_layer_against_split_ones_and_a_fused_kernel(against):
     layers = "self.value, self.query, self.key = (nn.Linear(WIDTH, WIDTH) for _ in range(3))"
     edits = {

@@ -16,6 +16,7 @@ from sharpcheck.ports.calls import TorchCall, map_tensors, tensors_in
 from sharpcheck.ports.records import Draw, Place
 
 _MOST_REMEMBERED = 1000
+_SAME_SUMMARY = 1e-4
 _MASKS = "dropout"
 _FAMILIES = {
     op: family
@@ -103,6 +104,7 @@ class Supply:
 
     def __init__(self) -> None:
         self._fresh: list[Draw] = []
+        self._taken: list[Draw] = []
         self._older: deque[Draw] = deque(maxlen=_MOST_REMEMBERED)
         self._ahead: deque[bytes] = deque(maxlen=_MOST_REMEMBERED)
         self.has_run_short = False
@@ -110,6 +112,7 @@ class Supply:
     def refill(self, draws: Sequence[Draw]) -> None:
         """A program that fetches its batch early makes a draw one step before the other, from the same state."""
         self._older.extend(self._fresh)
+        self._taken = []
         ahead = set(self._ahead)
         self._fresh = [draw for draw in draws if draw.state not in ahead]
 
@@ -122,23 +125,23 @@ class Supply:
             if own.family != _MASKS and (older.family, older.size, older.state) == (own.family, own.size, own.state):
                 self._older.remove(older)
                 return older
-        best, best_rank = None, (False, False, False)
-        for draw in self._fresh:
-            # Attention draws one mask, whether it is one call or several, and their results have other sizes.
-            if draw.family != own.family or not (draw.size == own.size or (own.family == _MASKS and draw.op != own.op)):
-                continue
-            is_alike = math.isclose(draw.summary or 0, own.summary or 0, rel_tol=1e-5)
-            rank = (True, is_alike or draw.op != own.op, draw.with_grad == own.with_grad)
-            if rank > best_rank:
-                best, best_rank = draw, rank
-            if all(rank):
-                break
+        best = _best_for(own, self._fresh)
+        if own.family == _MASKS and not (best and _is_alike(own, best)):
+            # A pass that is made for a log may have had the training pass's input, or have one of its own.
+            if again := next((each for each in self._taken if each.op == own.op and _is_alike(own, each)), None):
+                return again
+            if best is not None:
+                # Half precision can make the same input look unlike, so the next call must get the next mask.
+                self._fresh.remove(best)
+                self._taken.append(best)
+            return best
         if best is None:
             self._ahead.append(own.state)
-            self.has_run_short |= own.family != _MASKS
+            self.has_run_short = True
         elif own.with_grad or not (best.with_grad and best.feeds_loss):
             # A draw for a log, under no_grad, must not use up one that training needs.
             self._fresh.remove(best)
+            self._taken.append(best)
         return best
 
     def take_order(self, size: int) -> Draw | None:
@@ -146,3 +149,20 @@ class Supply:
         if found is not None:
             self._fresh.remove(found)
         return found
+
+
+def _best_for(own: Draw, draws: Sequence[Draw]) -> Draw | None:
+    best, best_rank = None, (False, False, False)
+    for draw in draws:
+        # Attention draws one mask, whether it is one call or several, and their results have other sizes.
+        if draw.family == own.family and (draw.size == own.size or (own.family == _MASKS and draw.op != own.op)):
+            rank = (True, _is_alike(own, draw), draw.with_grad == own.with_grad)
+            if all(rank):
+                return draw
+            best, best_rank = (draw, rank) if rank > best_rank else (best, best_rank)
+    return best
+
+
+def _is_alike(own: Draw, draw: Draw) -> bool:
+    """Whether the two may have been given the same tensor."""
+    return draw.op != own.op or math.isclose(draw.summary or 0, own.summary or 0, rel_tol=_SAME_SUMMARY)

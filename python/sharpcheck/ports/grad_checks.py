@@ -127,14 +127,15 @@ class GradCheck:
         link = wrong[0].link
         kept = link.port[0] in port.uncleared, link.original[0] in original.uncleared
         if kept[0] != kept[1]:
+            cleared = port.cleared.get(link.port[0]), original.cleared.get(link.original[0])
             side, other = ("port", "original") if kept[0] else ("original", "port")
             remark = self._remark(
                 trial, wrong, f"the {side} adds to grads from an earlier step, which the {other} has cleared"
             )
-            remark.place = remark.place if kept[0] else port.cleared or remark.place
-            remark.original = original.cleared or remark.original if kept[0] else remark.original
+            remark.place = remark.place if kept[0] else cleared[0] or remark.place
+            remark.original = cleared[1] or remark.original if kept[0] else remark.original
             remark.layer = remark.original_layer = None
-            remark.cause = port.cleared if kept[0] else None
+            remark.cause = cleared[0] if kept[0] else None
             return remark
         return None
 

@@ -166,7 +166,7 @@ class Narrowing:
                 if any(ends)
                 else self.in_data(replace(here, inputs=here.inputs[:1]), replace(there, inputs=there.inputs[:1]))
             )
-        return self.parting(*ends)
+        return self.parting(ends[0], ends[1])
 
     def in_data(self, here: Node, there: Node) -> Parting | None:
         """For calls that correspond, and are given other data."""

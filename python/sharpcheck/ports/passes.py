@@ -42,10 +42,12 @@ def parting_in_passes(
     for one, other in pairs:
         if _have_same_data(one, other, port.same):
             return narrowing.parting([one.last.index], [other.last.index])
+    # Passes on other data may have nothing to do with each other, unless no others are made in the same mode.
+    has_other_modes = bool(pairs) and _side_modes(port, ends).isdisjoint(_side_modes(original, original_ends))
     for one, other in pairs:
         if not (one.is_new and other.is_new):
             continue
-        if one.modes and other.modes and one.modes != other.modes:
+        if one.modes and other.modes and has_other_modes:
             return _in_modes(narrowing, one, other)
         shapes = [[each.value.shape for each in side.data if each.value is not None] for side in (one, other)]
         if trusts_data and shapes[0] == shapes[1]:
@@ -92,6 +94,11 @@ def _odd_passes(side: Side, other: Side, losses: Sequence[int]) -> list[_Pass]:
         if len(passes) == _MOST_TRIED:
             break
     return passes
+
+
+def _side_modes(side: Side, losses: Sequence[int]) -> set[bool | None]:
+    trained = ancestors(side.nodes, losses)
+    return {mode_of(node) for node in side.nodes if node.index not in trained} - {None}
 
 
 def mode_of(node: Node) -> bool | None:

@@ -144,8 +144,9 @@ class Recorder(abc.ABC):
         self._grad_storages = {_storage_of(each.grad) for _, each in self.inventory.live() if _has_grad(each)}
 
     def clear_grads(self, tensors: Iterable[torch.Tensor], place: Place | None) -> None:
-        self.stretch.cleared = place
-        if any((weight := self.inventory.find(each)) and weight.key in self.stretch.raw_grads for each in tensors):
+        cleared = {weight.key: place for each in tensors if (weight := self.inventory.find(each))}
+        self.stretch.cleared |= cleared
+        if cleared.keys() & self.stretch.raw_grads.keys():
             self._edit_grads(place)
 
     def begin_step(self, held: Iterable[tuple[torch.Tensor, Update]], *, has_closure: bool = False) -> None:
@@ -382,7 +383,7 @@ class Recorder(abc.ABC):
         stretch.has_side_passes = any(node.is_use and node.index not in trained for node in stretch.nodes)
         for draw in stretch.draws:
             draw.feeds_loss = draw.node in trained
-        self.stretch = Stretch(cleared=stretch.cleared)
+        self.stretch = Stretch(cleared={key: each for key, each in stretch.cleared.items() if key in inventory.weights})
         self._is_cut = False
         self.steps += 1
         self.deliver(stretch)

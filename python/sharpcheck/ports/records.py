@@ -218,7 +218,8 @@ class Stretch:
     """What changed them after that."""
     custom_backward: Place | None = None
     """A call that the program's own code made during a backward."""
-    cleared: Place | None = None
+    cleared: dict[int, Place | None] = field(default_factory=dict)
+    """Where each grad was last cleared."""
     grads: Values = field(default_factory=dict)
     """As the step used them."""
     before: Values = field(default_factory=dict)
