@@ -68,6 +68,7 @@ def test_the_error_is_taken_before_the_twins_are_made_equal(compare, show):
     """
     report, plain = compare(source, history=True), compare(source)
     [history] = report.histories
+    assert history.remarks == ()
     [losses] = history.losses.values()
     outputs, printed = zip(*(map(float, line.split()) for line in report.output.splitlines()), strict=True)
 
@@ -115,8 +116,8 @@ def test_the_tree_opens_at_the_first_difference_and_the_timeline_follows_all_tha
         ("parameter", "cpu"),
         ("parameter", "cuda:0"),
         ("grad", "cuda:1 \N{MULTIPLICATION X} left behind"),
-        ("exp_avg", "cpu apart from its parameter"),
-        ("exp_avg_sq", "cpu apart from its parameter"),
+        ("exp_avg", "cpu apart"),
+        ("exp_avg_sq", "cpu apart"),
     ]
 
 

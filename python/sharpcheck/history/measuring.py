@@ -21,7 +21,7 @@ def relative_error(pairs: Iterable[Pair]) -> float | None:
     difference = max(_difference(*pair) for pair in comparable)
     if difference in (0, math.inf):
         return difference
-    sides = (side for view, twin in comparable for side in (view and view.data, twin) if side is not None)
+    sides = (side for pair in comparable for side in _sides(*pair))
     return difference / (max(float(_wide(side).abs().nan_to_num(0, 0, 0).max()) for side in sides) or difference)
 
 
@@ -39,8 +39,12 @@ def number_in(tensor: torch.Tensor | None) -> float | None:
 
 
 def _is_comparable(view: events.TensorView | None, twin: torch.Tensor | None) -> bool:
-    sides = [side for side in (view and view.data, twin) if side is not None]
+    sides = _sides(view, twin)
     return bool(sides) and all(map(_has_values, sides)) and sides[0].shape == sides[-1].shape
+
+
+def _sides(view: events.TensorView | None, twin: torch.Tensor | None) -> list[torch.Tensor]:
+    return [side for side in (None if view is None else view.data, twin) if side is not None]
 
 
 def _has_values(tensor: torch.Tensor) -> bool:
@@ -49,9 +53,7 @@ def _has_values(tensor: torch.Tensor) -> bool:
 
 def _difference(view: events.TensorView | None, twin: torch.Tensor | None) -> float:
     if view is None or twin is None:
-        present = twin if view is None else view.data
-        assert present is not None
-        return values.largest(present)
+        return values.largest(_sides(view, twin)[0])
     if kernels.current.agrees(view.id, view.data, view.requires_grad, twin):
         return 0.0
     one, other = _wide(view.data), _wide(twin)

@@ -1,5 +1,7 @@
 """The observer that keeps a run's history."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +38,7 @@ class Historian(Observer):
         self._open: dict[int, _Open] = {}
         self._found: list[tuple[events.Site, list[Mismatch]]] = []
         self._marked: set[tuple[str, str, int]] = set()
-        self._has_said_full = False
+        self._has_said_full = self._has_stopped = False
 
     def start(self, lockstep: Lockstep) -> None:
         self._lockstep, ambient = lockstep, lockstep.ambient
@@ -49,10 +51,35 @@ class Historian(Observer):
         return site.name not in _REPLACING
 
     def before(self, event: events.Event) -> None:
+        self._attempt(self._measure, event)
+
+    def after(self, event: events.Event) -> None:
+        self._attempt(self._follow, event)
+
+    def finish(self, ending: events.Ending) -> None:
+        self._attempt(self._mark, None)
+
+    def _attempt[Given](self, task: Callable[[Given], object], given: Given) -> None:
+        """A full disk, or a fault of ours here, must not cost the verdict."""
+        if self._has_stopped:
+            self._found.clear()
+            return
+        try:
+            task(given)
+        except Exception as error:
+            self._has_stopped = True
+            self._open.clear()
+            site = self._lockstep.last_site
+            with suppress(OSError):
+                self._journal.write(
+                    Remark(f"This history ends early{f', at line {site.line}' if site else ''}: {error!r}")
+                )
+
+    def _measure(self, event: events.Event) -> None:
         if isinstance(event, events.Return | events.Enter) and (check := self._lockstep.open.get(event.call)):
             self._progress.measure(check, event)
 
-    def after(self, event: events.Event) -> None:
+    def _follow(self, event: events.Event) -> None:
         current = None
         match event:
             case events.Call():
@@ -73,13 +100,10 @@ class Historian(Observer):
             if isinstance(event, events.Enter) and self._inventory.has_module(event.receiver):
                 current.module = event.receiver
 
-    def finish(self, ending: events.Ending) -> None:
-        self._mark(None)
-
     def _begin(self, event: events.Call) -> _Open:
         site, first = event.site, event.arguments[0] if event.arguments else None
         outer = None if event.parent is None else self._open.get(event.parent)
-        current = self._open[event.id] = _Open(site, outer and outer.module)
+        current = self._open[event.id] = _Open(site, outer.module if outer else None)
         if isinstance(first, events.ModuleView) and site.has_receiver:
             current.module = first
         if site.name == "backward":

@@ -49,6 +49,7 @@ class _Chart:
         steps = [step for line in lines for step, _ in line.points]
         values = [value for line in lines for _, value in line.points]
         finite = [value for value in values if math.isfinite(value)]
+        self._span = range(min(steps), max(steps) + 1)
         self._steps = axes.for_steps(min(steps), max(steps))
         self._has_floor, self._has_ceiling = of_errors, len(finite) < len(values)
         self._top, self._bottom = _TOP + _BAND * self._has_ceiling, _BOTTOM - _BAND * self._has_floor
@@ -71,7 +72,7 @@ class _Chart:
         yield tag("text.middle", "step", x=(self._left + _RIGHT) / 2, y=_HEIGHT - 3)
 
     def flag(self, step: int) -> Content:
-        if not self._steps.low <= step <= self._steps.high:
+        if step not in self._span:
             return None
         x = self._x(step)
         name = "text.end" if x > _WIDTH / 2 else "text"

@@ -45,7 +45,9 @@ def render(history: History, models: Models, links: Links) -> Content:
         more = tag("details", tag("summary.quiet", f"All {len(moments)} columns"), whole)
         whole = _table(replace(history, moments=_at_a_glance(history)), models, links)
     legend = "Each column shows where the tensors were after a call that placed some, differed or threw."
-    if len(history.devices) == 1 and not any(each.differs for each in moments):
+    if any(row.part not in (ITSELF, GRAD) for row in history.rows) and len(history.devices) > 1:
+        legend += " A state that is apart from its parameter does harm only if its optimizer steps again."
+    if len(history.devices) == 1 and not any(each.code is Code.STATE_DEVICE for each in links.findings):
         summary = tag("summary.quiet", f"Everything stayed on {history.devices[0]}.")
         return tag(
             "section", tag("h3", "Devices"), tag("details.devices", summary, whole, tag("p.quiet", legend), more)
@@ -168,6 +170,6 @@ def _bar(part: str, devices: tuple[str, ...], width: int, device: int, expected:
     elif is_apart and part == GRAD:
         kind, remark = "stray", "\N{MULTIPLICATION X} left behind"
     elif is_apart:
-        # PyTorch does not move an optimizer's state either, and that harms only an optimizer that steps again.
-        kind, remark = "apart", "apart from its parameter"
+        # PyTorch does not move an optimizer's state either.
+        kind, remark = "apart", "apart"
     return tag(f"td.{kind}", tag(f"div.{hue}", name, (" ", tag("b", remark)) if remark else None), colspan=span)

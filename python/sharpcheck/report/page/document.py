@@ -45,16 +45,17 @@ def _single(report: ProgramReport) -> Content:
 def _several(reports: Sequence[ProgramReport]) -> Content:
     """Those that fail come first, and so have the first claim to the room."""
     entries, used = [], 0
+    # Open reports would push the list of the others out of sight.
+    opens = len(reports) <= _MOST_OPEN or sum(bool(each.exit_code) for each in reports) == 1
     for at, report in enumerate(sorted(reports, key=lambda each: (not each.exit_code, not each.findings))):
         if used < (_ROOM_FOR_ALL if report.exit_code else _ROOM_FOR_PASSING):
             body = joined(_report(report, f"r{at}"))
             used += len(body)
         else:
-            first = next((f"{it.code} at line {it.line}: {it.message}." for it in report.errors), report.message)
-            body = tag("p.quiet", first, " To keep the page small, the rest is left out. Compare it alone to see it.")
-        figures = tag("span.quiet", ", ".join(outline.figures_of(report)))
-        summary = tag("summary", outline.verdict_of(report), tag("h2", _name(report)), figures)
-        entries.append(tag("details.report", summary, body, open=bool(report.exit_code) and at < _MOST_OPEN))
+            body = tag("p.quiet", "To keep the page small, this is left out. Compare it alone to see it.")
+        gist = tag("span.quiet", outline.gist_of(report))
+        summary = tag("summary", outline.verdict_of(report), tag("h2", _name(report)), gist)
+        entries.append(tag("details.report", summary, body, open=opens and bool(report.exit_code)))
     suites = dict.fromkeys(each.program for each in reports if each.test is not None)
     return tag("h1", _tally(reports)), tag("p.quiet", ", ".join(suites)) if suites else None, entries
 

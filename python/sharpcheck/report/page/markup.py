@@ -37,7 +37,7 @@ def joined(content: Content) -> Html:
     return Html("".join(map(joined, content or ())))
 
 
-def separated(parts: Iterable[Content], separator: str) -> list[Content]:
+def separated(parts: Iterable[Content], separator: str) -> Content:
     return [each for part in parts if part for each in (separator, part)][1:]
 
 

@@ -20,7 +20,14 @@ def verdict_of(report: ProgramReport) -> Html:
     return tag(f"span.verdict.{report.verdict}", f"{sign} {report.verdict}")
 
 
-def figures_of(report: ProgramReport) -> list[str]:
+def gist_of(report: ProgramReport) -> str:
+    """For its line in a list of reports."""
+    errors = (f"{each.code}: {each.message}" for each in report.errors)
+    reason = next(errors, report.problems[0].message if report.problems else report.message)
+    return clipped(reason.partition("\n")[0], _LONGEST_ENTRY) if reason else ", ".join(_figures(report))
+
+
+def _figures(report: ProgramReport) -> list[str]:
     if not (report.calls.seen or report.findings):
         return []
     figures = [count(len(report.errors), "error"), count(len(report.warnings), "warning")]
@@ -41,7 +48,7 @@ def render(links: Links) -> Iterator[Content]:
 
 
 def _facts(report: ProgramReport) -> Iterator[str]:
-    yield from figures_of(report)
+    yield from _figures(report)
     if report.devices and report.verdict is not Verdict.REFUSED:
         kind = report.devices.kind
         yield (
