@@ -111,13 +111,13 @@ def test_the_tree_opens_at_the_first_difference_and_the_timeline_follows_all_tha
 
     assert first_differences(page) == ["Sequential/70"]
     assert page.visible(".tree summary code") == ["Sequential", "0 \u2026 69", "70", "up", "71 \u2026 99"]
-    assert page.each(".timeline .group b") == ["Sequential", "Outside any module"]
+    assert page.each(".timeline .group b") == ["Outside any module", "Sequential"]
     assert [(row[0], row[-1]) for row in timeline(page)] == [
-        ("parameter", "cpu"),
         ("parameter", "cuda:0"),
         ("grad", "cuda:1 \N{MULTIPLICATION X} left behind"),
         ("exp_avg", "cpu apart"),
         ("exp_avg_sq", "cpu apart"),
+        ("parameter", "cpu"),
     ]
 
 
@@ -174,3 +174,31 @@ def test_a_port_is_shown_beside_its_original(show):
     last = report.port.history[-1]
     assert last.loss != last.original_loss
     assert page.each("figcaption")[0] == f"In step 3: port {last.loss:.7g}, original {last.original_loss:.7g}."
+
+
+def test_a_misplaced_parameter_a_disposed_model_and_a_tensor_that_is_trained_by_hand(compare, show):
+    report = compare(
+        """
+        using var model = new Net();
+        model.cpu();
+        var weight = ones(2, requires_grad: true);
+        for (var step = 0; step < 3; step++)
+        {
+            (weight * ones(2, requires_grad: true)).sum().backward();
+            using (no_grad()) weight.sub_(weight.grad);
+        }
+
+        class Net : Module
+        {
+            readonly Linear fc = Linear(2, 2, device: CUDA);
+            public Net() : base("Net") => RegisterComponents();
+        }
+        """,
+        history=True,
+    )
+    page = show(report)
+
+    assert [each.code for each in report.errors] == [Code.STATE_DEVICE], str(report)
+    assert first_differences(page) == ["Net/fc/weight", "Net/fc/bias"]
+    assert page.each(".timeline .group code") == ["fc.weight", "fc.bias", "tensor 1 (line 4)"]
+    assert timeline(page)[0][-1] == "cuda:0 \N{MULTIPLICATION X} PyTorch: cpu"

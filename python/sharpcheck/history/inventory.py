@@ -27,11 +27,13 @@ class Inventory:
         self._slots: dict[int, list[Slot]] = {}
         """By tensor. One that a move has replaced keeps its slots, since an optimizer may still hold it."""
         self._devices: dict[Slot, dict[str, torch.device]] = {}
-        self._had_grads: set[int] = set()
         self._loose = 0
 
     def has_module(self, identity: int | None) -> bool:
         return identity in self._modules
+
+    def has_tensor(self, view: events.TensorView) -> bool:
+        return view.id in self._slots
 
     def knows(self, view: events.ModuleView) -> bool:
         return view.id in self._modules and self._digests[view.id] == view.digest
@@ -55,11 +57,8 @@ class Inventory:
                             self._put(slot, part, tensors.get(part))
 
     def see_leaves(self, leaves: Iterable[events.TensorView]) -> None:
-        """A plain tensor counts as trained once it has had a grad twice, which an input has not."""
         for view in leaves:
-            self.see_tensor(view, view.grad is not None and (view.is_parameter or view.id in self._had_grads))
-            if view.grad is not None and view.id not in self._slots:
-                self._had_grads.add(view.id)
+            self.see_tensor(view, is_trained=view.grad is not None and view.is_parameter)
 
     def see_tensor(self, view: events.TensorView, is_trained: bool = False) -> None:
         if is_trained and view.id not in self._slots:
@@ -74,7 +73,6 @@ class Inventory:
     def forget(self, freed: events.Freed) -> None:
         for tensor in freed.tensors:
             self._slots.pop(tensor, None)
-            self._had_grads.discard(tensor)
 
     def slots_of(self, twins: Iterable[object]) -> tuple[Slot, ...]:
         wanted, known = set(map(id, twins)) - {id(None)}, self._twins.tensors

@@ -48,6 +48,8 @@ class Historian(Observer):
         lockstep.log.watchers.append(lambda site, mismatches, _: self._found.append((site, mismatches)))
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
+        if tensors and _is_update(site, tensors[0]) and not self._inventory.has_tensor(tensors[0]):
+            return False
         return site.name not in _REPLACING
 
     def before(self, event: events.Event) -> None:
@@ -112,6 +114,9 @@ class Historian(Observer):
 
     def _look_at(self, site: events.Site, event: events.Return) -> None:
         inventory = self._inventory
+        if site.name == "Dispose":
+            # The tree should show a model as it was while it lived.
+            return
         for view in events.views_in([event.arguments, event.result]):
             if isinstance(view, events.ModuleView):
                 if site.name not in _RUNNING or not inventory.knows(view):
@@ -119,7 +124,7 @@ class Historian(Observer):
             elif isinstance(view, events.OptimizerView):
                 inventory.see_optimizer(view)
             elif isinstance(view, events.TensorView):
-                inventory.see_tensor(view)
+                inventory.see_tensor(view, _is_update(site, view) and view is event.arguments[0])
         inventory.see_leaves(event.leaves)
 
     def _mark(self, current: _Open | None) -> bool:
@@ -149,6 +154,11 @@ class Historian(Observer):
         if inventory.is_full and not self._has_said_full:
             self._has_said_full = True
             write(Remark(_TOO_MANY))
+
+
+def _is_update(site: events.Site, view: events.TensorView) -> bool:
+    """Of a tensor that is trained by hand, with no module and no optimizer."""
+    return site.name.endswith("_") and site.has_receiver and view.is_leaf and view.grad is not None
 
 
 def _call_at(site: events.Site) -> Call:

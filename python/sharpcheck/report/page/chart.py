@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import batched, groupby
 from typing import NamedTuple
 
 from sharpcheck.report.page import axes
@@ -13,7 +13,7 @@ _RIGHT, _TOP, _BOTTOM = 452, 22, 188
 _LETTER = 8.5
 _BAND = 26
 """The room for the values that are not on the scale: zero on a logarithmic one, and those that are not finite."""
-_MOST_MARKED = 30
+_MOST_MARKED, _MOST_PEAKS = 30, 80
 _MARKERS = ("m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0", "m-4.5-4.5h9v9h-9z", "m0-4.5l4 7.5h-8z")
 _ORDINARY_ERRORS = (1e-8, 1.0)
 
@@ -82,8 +82,9 @@ class _Chart:
 
     def line(self, style: int, line: Line) -> Html:
         strokes, markers = [], []
+        points = _peaks(line.points) if self._has_floor else line.points
         # A loss that is not finite breaks its line.
-        for is_joined, group in groupby(line.points, lambda point: self._has_floor or math.isfinite(point[1])):
+        for is_joined, group in groupby(points, lambda point: self._has_floor or math.isfinite(point[1])):
             places = _without_flats([(self._x(step), self._y(value)) for step, value in group])
             strokes.append("M" + " ".join(f"{x:.1f} {y:.1f}" for x, y in places))
             if len(line.points) > _MOST_MARKED:
@@ -102,6 +103,13 @@ class _Chart:
         if self._has_floor and value == 0:
             return _BOTTOM - 6.0
         return self._bottom - (self._bottom - self._top) * self._values.share(value)
+
+
+def _peaks(points: Sequence[tuple[int, float]]) -> list[tuple[int, float]]:
+    """Rounding comes and goes from step to step, and a line through all of it would fill the chart."""
+    size = math.ceil(len(points) / _MOST_PEAKS) or 1
+    peaks = (max(batch, key=lambda point: point[1]) for batch in batched(points, size))
+    return sorted({*points[:1], *peaks, *points[-1:]})
 
 
 def _without_flats(places: list[tuple[float, float]]) -> list[tuple[float, float]]:

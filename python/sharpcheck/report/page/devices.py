@@ -10,7 +10,7 @@ from sharpcheck.report.page.links import Links
 from sharpcheck.report.page.markup import Content, Html, count, separated, tag
 from sharpcheck.report.page.models import Models, Node
 
-_MOST_GROUPS, _MOST_COLUMNS = 32, 9
+_MOST_GROUPS, _MOST_COLUMNS = 24, 9
 _OPEN_NAMES, _MOST_NAMES = 2, 300
 _HUES = 8
 
@@ -45,7 +45,7 @@ def render(history: History, models: Models, links: Links) -> Content:
         more = tag("details", tag("summary.quiet", f"All {len(moments)} columns"), whole)
         whole = _table(replace(history, moments=_at_a_glance(history)), models, links)
     legend = "Each column shows where the tensors were after a call that placed some, differed or threw."
-    if any(row.part not in (ITSELF, GRAD) for row in history.rows) and len(history.devices) > 1:
+    if any(history.rows[row].part != GRAD for rows in _apart_at_each_moment(history) for row in rows):
         legend += " A state that is apart from its parameter does harm only if its optimizer steps again."
     if len(history.devices) == 1 and not any(each.code is Code.STATE_DEVICE for each in links.findings):
         summary = tag("summary.quiet", f"Everything stayed on {history.devices[0]}.")
@@ -55,12 +55,17 @@ def render(history: History, models: Models, links: Links) -> Content:
     return tag("section.devices", tag("h3", "Devices"), whole, tag("p.quiet", legend), more)
 
 
-def _at_a_glance(history: History) -> tuple[Moment, ...]:
-    """As many moments as fit on a screen: those at which something goes wrong, what came just before, and the ends."""
+def _apart_at_each_moment(history: History) -> list[set[int]]:
+    """The rows of the grads and states that are on another device than their parameter."""
     moments = history.moments
     own = {row.slot: index for index, row in enumerate(history.rows) if row.part == ITSELF}
     parts = [(index, own[row.slot]) for index, row in enumerate(history.rows) if row.part and row.slot in own]
-    apart = [{part for part, home in parts if it.device_of(part) not in (0, it.device_of(home))} for it in moments]
+    return [{part for part, home in parts if it.device_of(part) not in (0, it.device_of(home))} for it in moments]
+
+
+def _at_a_glance(history: History) -> tuple[Moment, ...]:
+    """As many moments as fit on a screen: those at which something goes wrong, what came just before, and the ends."""
+    moments, apart = history.moments, _apart_at_each_moment(history)
     wrong = [at for at, it in enumerate(moments) if it.differs or it.threw or (at and apart[at] - apart[at - 1])]
     wrong.sort(key=lambda at: not moments[at].differs)
     ranked = (0, *(each for at in wrong for each in (at, max(0, at - 1))), len(moments) - 1, *range(len(moments)))
@@ -71,18 +76,21 @@ def _at_a_glance(history: History) -> tuple[Moment, ...]:
 def _table(history: History, models: Models, links: Links) -> Content:
     found = [_findings_at(moment, links) for moment in history.moments]
     groups = _grouped(history, models, found)
-    kept = set(sorted(groups, key=lambda course: not course.is_notable)[:_MOST_GROUPS])
-    left_out = sum(len(slots) for course, slots in groups.items() if course not in kept)
+    # Models that are built alike and went the same way share their rows too.
+    alike: dict[tuple[_Course, str | None, tuple[str, ...]], list[Node | None]] = {}
+    for course, slots in sorted(groups.items(), key=lambda group: not group[0].is_notable):
+        kind = course.root.module.type if course.root else None
+        alike.setdefault((replace(course, root=None), kind, tuple(map(models.name_of, slots))), []).append(course.root)
+    listed = [(course, names, roots) for (course, _, names), roots in alike.items()]
+    left_out = sum(len(names) * len(roots) for _, names, roots in listed[_MOST_GROUPS:])
     heads = [_heading(*each, links) for each in zip(history.moments, found, strict=True)]
     bodies = [
-        tag("tbody", _rows(course, [models.name_of(slot) for slot in slots], history.devices))
-        for course, slots in groups.items()
-        if course in kept
+        tag("tbody", _rows(course, _names(roots, names), history.devices))
+        for course, names, roots in listed[:_MOST_GROUPS]
     ]
     table = tag("table.timeline", tag("thead", tag("tr", tag("td", colspan=2), heads)), bodies)
-    return tag("div.scroll", table), tag(
-        "p.quiet", f"Not shown: {count(left_out, 'more tensor')}."
-    ) if left_out else None
+    remark = tag("p.quiet", f"Not shown: {count(left_out, 'more tensor')}.") if left_out else None
+    return tag("div.scroll", table), remark
 
 
 def _findings_at(moment: Moment, links: Links) -> list[Finding]:
@@ -135,21 +143,26 @@ def _heading(moment: Moment, findings: list[Finding], links: Links) -> Html:
     )
 
 
-def _rows(course: _Course, names: list[str], devices: tuple[str, ...]) -> Iterator[Html]:
+def _rows(course: _Course, names: Content, devices: tuple[str, ...]) -> Iterator[Html]:
     own, expected = course.tracks[0][1], dict(course.expected)
     for part, track in course.tracks:
         cells = [
-            (device, expected.get(at) if part == ITSELF else None, device not in (0, own[at]))
+            (
+                device or (0 if own[at] else None),
+                expected.get(at) if part == ITSELF else None,
+                device not in (0, own[at]),
+            )
             for at, device in enumerate(track)
         ]
         bars = [_bar(part, devices, len(list(run)), *cell) for cell, run in groupby(cells)]
         label = part or ("buffer" if course.is_buffer else "parameter")
-        group = tag("th.group", _names(course, names), rowspan=len(course.tracks), scope="rowgroup")
+        group = tag("th.group", names, rowspan=len(course.tracks), scope="rowgroup")
         yield tag("tr", group if part == ITSELF else None, tag("th.part", label, scope="row"), bars)
 
 
-def _names(course: _Course, names: list[str]) -> Content:
-    model = tag("b", course.root.name if course.root else "Outside any module")
+def _names(roots: list[Node | None], names: tuple[str, ...]) -> Content:
+    first, *others = (root.name if root else "Outside any module" for root in roots)
+    model = tag("b", first, f" and {others[0] if len(others) == 1 else f'{len(others):,} alike'}" if others else None)
     if len(names) <= _OPEN_NAMES:
         return model, tag("div", separated((tag("code", name) for name in names), ", "))
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else None
@@ -157,10 +170,13 @@ def _names(course: _Course, names: list[str]) -> Content:
     return model, tag("details", summary, tag("code", ", ".join(names[1:_MOST_NAMES])), more)
 
 
-def _bar(part: str, devices: tuple[str, ...], width: int, device: int, expected: str | None, is_apart: bool) -> Html:
+def _bar(
+    part: str, devices: tuple[str, ...], width: int, device: int | None, expected: str | None, is_apart: bool
+) -> Html:
+    """`device` is 0 where the parameter has no such part, and None where there is no parameter."""
     span = width if width > 1 else None
     if not device:
-        return tag("td.absent", tag("div", "none" if part == GRAD else None), colspan=span)
+        return tag("td.absent", tag("div", "none" if part == GRAD and device == 0 else None), colspan=span)
     name = devices[device - 1]
     index = name.partition(":")[2]
     hue = f"gpu{int(index) % _HUES}" if index.isdecimal() else "host"
