@@ -201,4 +201,5 @@ def test_a_misplaced_parameter_a_disposed_model_and_a_tensor_that_is_trained_by_
     assert [each.code for each in report.errors] == [Code.STATE_DEVICE], str(report)
     assert first_differences(page) == ["Net/fc/weight", "Net/fc/bias"]
     assert page.each(".timeline .group code") == ["fc.weight", "fc.bias", "tensor 1 (line 4)"]
-    assert timeline(page)[0][-1] == "cuda:0 \N{MULTIPLICATION X} PyTorch: cpu"
+    # After the error, the twin is where TorchSharp's parameter is.
+    assert timeline(page)[0] == ["parameter", "cuda:0", "cuda:0 \N{MULTIPLICATION X} PyTorch: cpu", "cuda:0"]
