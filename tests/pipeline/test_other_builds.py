@@ -50,14 +50,38 @@ def test_grads_left_on_the_old_gpu_are_found_at_the_move(tmp_path):
     assert "Made by backward() at line 13, in step 1." in first.notes
 
 
-def test_a_layers_wrong_setting_is_told_at_its_line_once_it_leads_to_an_error(compare, tmp_path):
+@pytest.fixture(scope="module")
+def hidden_faults(tmp_path_factory):
+    return patched(tmp_path_factory.mktemp("build"), "hidden-faults")
+
+
+def test_what_is_left_out_of_an_optimizer_a_file_or_a_batch_is_found_there(compare, hidden_faults, tmp_path):
+    report = compare(
+        """
+        var model = Linear(2, 2);
+        optim.SGD(model.parameters(), 0.1);
+        model.save(args[0]);
+        foreach (var batch in torch.utils.data.DataLoader(torch.utils.data.TensorDataset(ones(5)), 2)) { }
+        """,
+        torchsharp=hidden_faults,
+        arguments=[str(tmp_path / "model.dat")],
+    )
+
+    assert [(each.code, each.line, each.torchsharp) for each in report.findings] == [
+        (Code.OPTIMIZER_STATE, 3, "0"),
+        (Code.STATE_VALUE, 4, "bytes that cannot be read back"),
+        (Code.RESULT_VALUE, 5, "sample 1"),
+    ], str(report)
+
+
+def test_a_layers_wrong_setting_is_told_at_its_line_once_it_leads_to_an_error(compare, hidden_faults, tmp_path):
     report = compare(
         """
         var idle = LeakyReLU(0.5);
         var used = LeakyReLU(0.25);
         Sequential(Conv2d(1, 1, 1), MaxPool2d(1), BatchNorm2d(1), Dropout(0), used).call(randn(2, 1, 2, 2));
         """,
-        torchsharp=patched(tmp_path, "wrong-setting"),
+        torchsharp=hidden_faults,
         trace=tmp_path / "run.trace",
     )
 

@@ -12,11 +12,18 @@ if (args[2] == "other-libtorch")
 {
     torch.Fields.Single(field => field.Name == "libtorchPackageVersion").Constant = "2.7.1.0";
 }
-else if (args[2] == "wrong-setting")
+else if (args[2] == "hidden-faults")
 {
     var constructor = assembly.MainModule.GetType("TorchSharp.Modules.LeakyReLU").Methods.Single(method => method.IsConstructor).Body;
     var store = constructor.Instructions.Single(instruction => instruction.Operand is MethodReference { Name: "set_negative_slope" });
     constructor.GetILProcessor().InsertBefore(store, Instruction.Create(OpCodes.Neg));
+
+    DropCalls("TorchSharp.Modules.SGD", "add_param_group");
+    DropCalls("TorchSharp.TensorExtensionMethods", "WriteBytesToStream");
+    // A loader that does not shuffle begins at sample 1.
+    var range = assembly.MainModule.GetType("TorchSharp.Modules.DataLoader`2").NestedTypes.Single(type => type.Name.StartsWith("<LongRange>"));
+    range.Methods.Single(method => method.Name == "MoveNext").Body.Instructions
+        .First(instruction => instruction.OpCode == OpCodes.Ldc_I4_0 && instruction.Next.OpCode == OpCodes.Conv_I8).OpCode = OpCodes.Ldc_I4_1;
 }
 else
 {
@@ -39,3 +46,19 @@ else
     zeroGrad.Body.GetILProcessor().Emit(OpCodes.Ret);
 }
 assembly.Write(args[1]);
+
+void DropCalls(string type, string callee)
+{
+    foreach (var body in assembly.MainModule.GetType(type).Methods.Where(method => method.HasBody).Select(method => method.Body))
+    {
+        Mono.Cecil.Rocks.MethodBodyRocks.SimplifyMacros(body);
+        foreach (var call in body.Instructions.Where(each => (each.Operand as MethodReference)?.Name == callee).ToList())
+        {
+            foreach (var _ in ((MethodReference)call.Operand).Parameters)
+            {
+                body.GetILProcessor().InsertBefore(call, Instruction.Create(OpCodes.Pop));
+            }
+            (call.OpCode, call.Operand) = (OpCodes.Pop, null);
+        }
+    }
+}

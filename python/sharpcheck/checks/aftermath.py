@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import grads, layer_settings, modules, optimizers, results, tensors, values
+from sharpcheck.checks import batches, grads, layer_settings, modules, optimizers, results, tensors, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.checks.layouts import Expectation
 from sharpcheck.checks.streams import Streams
@@ -40,6 +40,7 @@ class Aftermath:
         if self.expectation is not None:
             self.expectation.check(comparison, event.arguments[0])
         self._check_defaults(call, result)
+        batches.check_samples(comparison, call.invocation)
         self._check_arguments(event)
         if isinstance(result, ModeScope) and result.now != event.modes:
             texts = [f"grad={modes.grad}, inference={modes.inference}" for modes in (event.modes, result.now)]

@@ -24,7 +24,7 @@ _ROUNDING = 1e-6
 
 def note(comparison: Comparison, settings: dict[str, events.Value], twin: torch.nn.Module) -> None:
     for name, value in settings.items():
-        csharp, pytorch = _items(value), _items(vars(twin).get(name))
+        csharp, pytorch = _items(value), _of_twin(twin, name)
         if csharp and pytorch and f"default {name}" not in notes_of(twin).standing and _differ(csharp, pytorch):
             mismatch = Mismatch(Code.LAYER_SETTING, name, _show(csharp), _show(pytorch), twin=twin, at=comparison.site)
             notes_of(twin).last_seen.setdefault(_KEY, []).append((mismatch, pytorch))
@@ -36,11 +36,16 @@ def blame(comparison: Comparison) -> None:
         for layer in owner.modules() if isinstance(owner, torch.nn.Module) else ():
             noted = notes_of(layer).last_seen.pop(_KEY, ())
             # The program may have set it since.
-            standing = [each for each, then in noted if _items(vars(layer).get(each.subject)) == then]
+            standing = [each for each, then in noted if _of_twin(layer, each.subject) == then]
             for mismatch in standing:
                 comparison.warn(mismatch, f"setting {mismatch.subject}")
             if standing:
                 return
+
+
+def _of_twin(twin: torch.nn.Module, name: str) -> list[Any]:
+    # Some of TorchSharp's activations can work in place where PyTorch's cannot.
+    return _items(vars(twin).get(name, False if name == "inplace" else None))
 
 
 def _items(value: Any) -> list[Any]:

@@ -61,6 +61,8 @@ def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: 
             tensors.check_state(comparison, name, parameter_view, parameter)
         return
     held = check_parameters(comparison, view, before)
+    if not notes_of(twin).last_seen or comparison.site.name == "add_param_group":
+        _check_count(comparison, view, twin)
     _check_options(comparison, view, twin, effect)
     notes_of(twin).last_seen["moves"] = {id(each): notes_of(each).replaced_at for each in tensors_in(twin)}
     for name, parameter_view, _, state in held:
@@ -104,6 +106,13 @@ def _held(comparison: Comparison, view: events.OptimizerView) -> Iterator[Held]:
             parameter = comparison.twins.tensors.get(parameter_view.id)
             if parameter is not None and not tensors.is_superseded(parameter_view, parameter):
                 yield notes_of(parameter).name or f"parameter {index}", parameter_view, parameter, state
+
+
+def _check_count(comparison: Comparison, view: events.OptimizerView, twin: torch.optim.Optimizer) -> None:
+    """The other checks go by what C# holds, and so say nothing of what it lacks."""
+    counts = (len(view.held), len({id(each) for group in twin.param_groups for each in group["params"]}))
+    if counts[0] < counts[1]:
+        comparison.warn(Mismatch(Code.OPTIMIZER_STATE, "number of parameters", *map(str, counts), twin=twin), "count")
 
 
 def _check_options(

@@ -147,6 +147,9 @@ def _lacks_a_registration(owner: object) -> bool:
 
 def check_saved(comparison: Comparison, saved: Saved) -> None:
     """A file has values, and neither devices nor requires_grad."""
+    if saved.csharp is None:
+        comparison.add(Mismatch(Code.STATE_VALUE, "the file", "bytes that cannot be read back", "a state dict"))
+        return
     _check_keys(comparison, saved.csharp, saved.pytorch)
     for key in saved.csharp.keys() & saved.pytorch.keys():
         view = events.TensorView(0, 0, saved.csharp[key].detach().cpu(), False, True, None)

@@ -40,6 +40,10 @@ def is_archived_by(site: Site) -> bool:
     return site.name in ("save", "load") and site.type in ("TorchSharp.torch", "TorchSharp.torch.Tensor")
 
 
+def is_readable(tensor: torch.Tensor) -> bool:
+    return tensor.dtype in _DTYPES.values() and tensor.layout == torch.strided and not tensor.is_meta
+
+
 def unarchive(content: bytes) -> torch.Tensor | None:
     try:
         tensor = getattr(torch.jit.load(io.BytesIO(content)), "0")

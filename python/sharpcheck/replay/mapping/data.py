@@ -1,7 +1,7 @@
 """Datasets and loaders. The twin takes the order of the samples from C#, since the two shuffle by other means."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch.utils import data
@@ -25,15 +25,18 @@ class _ProgramDataset(data.Dataset[Any]):
 
 
 @dataclass(frozen=True)
-class _Loader:
+class Loader:
     loader: data.DataLoader[Any]
     device: torch.device | None
     """PyTorch's loader takes none, and its users move each batch."""
+    order: Literal["sequential", "shuffled", "the program's"]
 
 
-def _loader(call: Invocation) -> _Loader:
+def _loader(call: Invocation) -> Loader:
     loader = data.DataLoader(call["dataset"], call["batchSize"], drop_last=call.get("drop_last", False))
-    return _Loader(loader, call.get("device"))
+    if all(parameter.name != "shuffle" for parameter in call.site.parameters):
+        return Loader(loader, call.get("device"), "the program's")
+    return Loader(loader, call.get("device"), "shuffled" if call.get("shuffle") else "sequential")
 
 
 rows.add(_DATASETS, ".ctor", lambda call: _ProgramDataset())

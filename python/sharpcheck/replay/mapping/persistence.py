@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from sharpcheck.replay.checkpoints import Reader
+from sharpcheck.replay.checkpoints import Reader, is_readable
 from sharpcheck.replay.errors import Unmapped
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping.convention import nothing
@@ -21,7 +21,8 @@ rows = Table()
 class Saved:
     """What TorchSharp has written, and what PyTorch would have."""
 
-    csharp: dict[str, torch.Tensor]
+    csharp: dict[str, torch.Tensor] | None
+    """None if the file cannot be read back."""
     pytorch: dict[str, torch.Tensor]
 
 
@@ -46,7 +47,15 @@ _optimizer_files: deque[_OptimizerFile] = deque(maxlen=8)
 def _save_module(call: Invocation) -> Saved:
     skipped = call.get("skip", ())
     state = call.receiver.state_dict() if call.site.has_receiver else call["sd"]
-    return Saved(Reader(call.content).state_dict(), {key: each for key, each in state.items() if key not in skipped})
+    kept = {key: each for key, each in state.items() if key not in skipped}
+    reader = Reader(call.content)
+    try:
+        return Saved(reader.state_dict(), kept)
+    except Unmapped:
+        # A stream may hold back some of its bytes, and a file cannot.
+        if call.get("location") is None or not all(map(is_readable, kept.values())):
+            raise
+        return Saved(None, kept)
 
 
 @rows.row("Module", "load", needs_content=True, outcome=Outcome.UNRELATED)
