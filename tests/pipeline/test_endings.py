@@ -93,12 +93,12 @@ def test_sparse_tensors_on_a_virtual_gpu_are_not_a_difference(compare):
 @pytest.mark.parametrize(
     ("ending", "words"),
     [
-        ("while (true) { }", "did not end within 20 seconds"),
+        ("while (true) { }", "did not end within 8 seconds"),
         ('Environment.FailFast("stop");', "crashed with signal SIGABRT"),
     ],
 )
 def test_findings_outlive_a_hang_or_a_crash(compare, ending, words):
-    report = compare(f"\ninit.trunc_normal_(zeros(100), std: 0.02);\nones(1);\n{ending}", timeout=20)
+    report = compare(f"\ninit.trunc_normal_(zeros(100), std: 0.02);\nones(1);\n{ending}", timeout=8)
 
     assert (report.verdict, report.errors[0].line, report.problems[0].line) == (Verdict.DIFFERS, 2, 3)
     assert words in report.message

@@ -72,7 +72,7 @@ def test_the_rank_and_the_line_are_named(write, tmp_path, execute, case):
 
 def test_a_timeout_tells_who_was_waiting(compare, tmp_path):
     program = PROGRAM.format(one="x.sum(); Thread.Sleep(-1);", zero=REDUCE)
-    report = compare(program, arguments=[str(tmp_path)], ranks=2, timeout=15)
+    report = compare(program, arguments=[str(tmp_path)], ranks=2, timeout=10)
 
     assert [(each.ranks, each.line) for each in report.problems] == [((0,), 6), ((1,), 5)], report
     assert "waiting for the other ranks, in AllReduce" in report.problems[0].notes[0]

@@ -85,7 +85,7 @@ def test_a_new_field_of_an_event_gets_a_place_in_the_format():
         "Thrown": "id type message",
         "Modes": "grad inference",
         "Call": "id thread parent site arguments modes",
-        "Return": "call thread result error arguments content reread leaves modes",
+        "Return": "call thread result error arguments content reread leaves modes settings",
         "Enter": "call thread callback receiver arguments optimizer",
         "Exit": "call thread result error",
         "Freed": "tensors storages objects",

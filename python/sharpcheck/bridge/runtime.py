@@ -15,6 +15,8 @@ from sharpcheck.events import Ending, Uncaught
 from sharpcheck.installation import libtorch_mismatch
 from sharpcheck.system import libraries
 
+_YOUNG_HEAP = "DOTNET_GCgen0size"
+
 
 def libtorch_version() -> str:
     """Such as 2.10.0, without the name of the build."""
@@ -30,6 +32,8 @@ class Runtime:
             import pythonnet
         except ImportError as error:
             raise InstallationError("pythonnet is not installed. Run `pip install pythonnet`.") from error
+        # What TorchSharp leaves to finalizers lies between the tensors' blocks, and memory grows until it is collected.
+        is_ours = os.environ.setdefault(_YOUNG_HEAP, "0x300000") == "0x300000"
         try:
             pythonnet.load("coreclr", runtime_config=str(host.with_suffix(".runtimeconfig.json")))
         except RuntimeError as error:
@@ -37,6 +41,9 @@ class Runtime:
                 f".NET 10 could not be started ({error.__cause__ or error}). "
                 "Install .NET 10, and put `dotnet` on PATH or point DOTNET_ROOT at it."
             ) from error
+        finally:
+            if is_ours:
+                del os.environ[_YOUNG_HEAP]
         from System.Reflection import Assembly
 
         self._api = Assembly.LoadFrom(str(host)).GetType("SharpCheck.Host.HostApi")

@@ -18,6 +18,7 @@ from sharpcheck.replay.twins import copy_of, overwrite, tensors_in
 # PyTorch keeps some of an optimizer's scalars in float32.
 _SCALAR_ROUNDING = 1e-5
 _OPTION_ROUNDING = 1e-9
+_SUMS_OF_GRADS = ("exp_avg", "momentum_buffer", "grad_avg")
 
 type Held = tuple[str, events.TensorView, torch.Tensor, dict[str, Any]]
 """A parameter's name, view and twin, and its state in C#."""
@@ -160,8 +161,10 @@ def _check_state(
         mismatch = None
         if isinstance(value, events.TensorView) and isinstance(expected, torch.Tensor):
 
-            def tolerance(tensor: torch.Tensor = expected) -> values.Tolerance:
-                return values.Tolerance(partial(values.largest, tensor), "the largest element")
+            def tolerance(key: str = key, tensor: torch.Tensor = expected) -> values.Tolerance:
+                # A running sum of grads can cancel, and still has the rounding of what was added.
+                added = [parameter.grad] if key in _SUMS_OF_GRADS and parameter.grad is not None else []
+                return values.Tolerance(lambda: max(map(values.largest, (tensor, *added))), "the largest element")
 
             mismatch = tensors.difference(subject, tensors.Role.STATE, value, expected, tolerance)
             # The program can read it as a field. If it differs, that has been said here.

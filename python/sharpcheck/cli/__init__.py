@@ -1,6 +1,7 @@
 """The command line."""
 
 import io
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.report.model import Verdict
 from sharpcheck.report.text import printable
 
+_READER_GONE = 141
 _COMMANDS = {
     "compare": programs.main,
     "run": programs.main,
@@ -33,6 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UsageError, InstallationError) as error:
         print(f"sharpcheck: error: {printable(str(error))}", file=sys.stderr)
         return (Verdict.REFUSED if isinstance(error, UsageError) else Verdict.BROKEN).exit_code
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _READER_GONE
     except KeyboardInterrupt:
         return INTERRUPTED
     except Exception:
