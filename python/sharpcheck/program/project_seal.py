@@ -28,7 +28,7 @@ def sealed(artifacts: Path, seal: Path) -> Iterator[None]:
         (artifacts / name).unlink(missing_ok=True)
     before = _times(artifacts)
     yield
-    marks = {}
+    marks: dict[str, object] = {}
     for name, time in _times(artifacts).items():
         if time != before.get(name) or (name not in sound and name.endswith(_CODE)):
             marks[name] = _mark(artifacts / name)
