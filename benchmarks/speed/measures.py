@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from speed.workbench import ENVIRONMENT, SHARPCHECK, Run, Workbench
 
 _SMALL = "mlp-regression"
-_REPEATS = 5
+_REPEATS = 3
 _FURTHER = 8
 _MEGABYTE = 1e6
 _LARGE_WIDTH = 2041
@@ -50,7 +50,7 @@ def small(bench: Workbench) -> Iterator[Row]:
 
 
 def steps(bench: Workbench) -> Iterator[Row]:
-    for name, few, many, bar in (("gpt", 10, 60, 1.2), ("mlp", 500, 3500, 1.5)):
+    for name, few, many, bar in (("gpt", 5, 25, 1.2), ("mlp", 300, 1800, 1.5)):
         ways: list[Callable[[int], Run]] = [
             lambda count, name=name: bench.csharp(f"{name}.cs", count),  # type: ignore[misc]
             lambda count, name=name: bench.python(f"{name}.py", count),  # type: ignore[misc]

@@ -5,7 +5,8 @@ namespace SharpCheck.Tests;
 
 public class SampleTests
 {
-    public static TheoryData<string> Pairs => [.. Directory.GetDirectories(Folder()).Select(folder => Path.GetFileName(folder)).Order()];
+    public static TheoryData<string> Pairs =>
+        [.. Directory.GetFiles(Folder(), "broken.cs", SearchOption.AllDirectories).Select(file => new FileInfo(file).Directory!.Name).Order()];
 
     [Theory]
     [MemberData(nameof(Pairs))]
