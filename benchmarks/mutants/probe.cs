@@ -9,10 +9,11 @@ public static class Probe
     private const BindingFlags Any = BindingFlags.Public | BindingFlags.NonPublic | BindingFlags.Static | BindingFlags.Instance;
     private static readonly int Active = int.Parse(Environment.GetEnvironmentVariable("MUTANT") ?? "-1");
     private static readonly StreamWriter Log = new(Environment.GetEnvironmentVariable("MUTANT_LOG")!) { AutoFlush = true };
-    private static readonly PropertyInfo CurrentFrame = AppDomain.CurrentDomain.GetAssemblies()
-        .Single(each => each.GetName().Name == "SharpCheck.Host").GetType("SharpCheck.Host.Tapping.Tap")!.GetProperty("Current", Any)!;
+    private static readonly Assembly Host = AppDomain.CurrentDomain.GetAssemblies().Single(each => each.GetName().Name == "SharpCheck.Host");
+    private static readonly PropertyInfo[] Innermost =
+        [.. from chain in new[] { "Tap", "Plumbing" } select Host.GetType($"SharpCheck.Host.Tapping.{chain}")!.GetProperty("Current", Any)!];
     private static readonly bool[] Ran = new bool[1 << 20];
-    private static readonly HashSet<object> Logged = new(ReferenceEqualityComparer.Instance);
+    private static readonly HashSet<string> Logged = [];
 
     /// <summary>With no mutant active, it logs each place that is run. With one, it logs the calls that run that one.</summary>
     public static bool IsActive(int mutant)
@@ -34,31 +35,32 @@ public static class Probe
 
     private static void LogOpenCalls()
     {
-        for (var frame = CurrentFrame.GetValue(null); frame is not null; frame = Read(frame, "Outer"))
+        var calls = Innermost.SelectMany(chain => Outwards(chain.GetValue(null))).Where(frame => frame.GetType().Name == "CallFrame").ToList();
+        // sharpcheck runs TorchSharp's code too, to read a call's arguments. That is not the call's doing.
+        if (calls.Any(call => (bool)Read(call, "IsBeingRead")! && !IsPullingResultOf(call)))
         {
-            if (frame.GetType().Name != "CallFrame")
-            {
-                continue;
-            }
-            // sharpcheck runs TorchSharp's code too, to read a call's arguments. That is not the call's doing.
-            if ((bool)Read(frame, "IsBeingRead")! && !IsPullingResultOf(frame))
-            {
-                return;
-            }
+            return;
+        }
+        foreach (var call in calls)
+        {
+            var place = Read(call, "Place") ?? Read(call, "Site")!;
+            var row = $"{Read(call, "Id")} {Read(place, "Line")} {Read(place, "Column")}";
             lock (Log)
             {
-                if (Logged.Add(frame) && Read(frame, "Site") is { } site)
+                if (Logged.Add(row))
                 {
-                    Log.WriteLine($"{Read(frame, "Id")} {Read(site, "Line")} {Read(site, "Column")}");
+                    Log.WriteLine(row);
                 }
             }
         }
     }
 
+    private static IEnumerable<object> Outwards(object? frame) => frame is null ? [] : [frame, .. Outwards(Read(frame, "Outer"))];
+
     /// <summary>The body of an iterator, such as <c>parameters()</c>, runs only when its result is read.</summary>
     private static bool IsPullingResultOf(object call) =>
         ((string)Read(Read(call, "Site")!, "Returns")!).StartsWith("IEnumerable")
-        && new StackTrace().GetFrames().Any(frame => frame.GetMethod() is { Name: "Items", DeclaringType.Name: "EventSender" });
+        && new StackTrace().GetFrames().Any(frame => frame.GetMethod() is { Name: "Listed", DeclaringType.Name: "EventSender" });
 
     private static object? Read(object owner, string name) => owner.GetType().GetProperty(name, Any)!.GetValue(owner);
 }

@@ -20,7 +20,7 @@ from sharpcheck.report.model import ProgramReport, Verdict
 from sharpcheck.worker.job import Job
 from sharpcheck.worker.parent import run_job
 
-from .witness import EARLIER, Witness
+from .witness import BY_PLACE, Witness
 
 HERE = Path(__file__).parent
 _MOST_MEMORY = 4 << 30
@@ -92,16 +92,19 @@ class Subject:
 
     def outcome_of(self, mutant: Mutant) -> tuple[Outcome, ProgramReport]:
         report = self._run(mutant, oracle=True)
-        reaching = {call: (line, column) for call, line, column in (map(int, row) for row in _rows(self._probed))}
+        rows = [tuple(map(int, row)) for row in _rows(self._probed)]
+        calls, places = {call for call, _, _ in rows}, {(line, column) for _, line, column in rows}
+        # These are told only when the process has gone, and the witness with it.
+        last_words = [each for each in report.findings if each.code is Code.LAYER_SETTING]
         severities = {
             code.severity
             for call, code, place in self._findings()
-            if (code, place) not in self._usual
-            and (place in reaching.values() if call == EARLIER else call in reaching)
+            + [(BY_PLACE, each.code, (each.line, each.column)) for each in last_words]
+            if (code, place) not in self._usual and (place in places if call == BY_PLACE else call in calls)
         }
         if severities:
             return Outcome.ERROR if Severity.ERROR in severities else Outcome.WARNING, report
-        if _has_died(report) and (report.problems[0].line, report.problems[0].column) in reaching.values():
+        if _has_died(report) and (report.problems[0].line, report.problems[0].column) in places:
             return Outcome.STOPPED, report
         return Outcome.SILENT if report.verdict is Verdict.AGREES else Outcome.LATE, report
 

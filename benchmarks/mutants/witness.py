@@ -7,8 +7,8 @@ from sharpcheck.checks.comparison import Mismatch
 from sharpcheck.checks.lockstep import Lockstep
 from sharpcheck.checks.observer import Observer
 
-EARLIER = -1
-"""Stands for the call of a finding that is reported at an earlier one, of which only the place is known."""
+BY_PLACE = -1
+"""Stands for a call of which only the place is known: an earlier one that a finding is reported at, or plumbing."""
 
 
 class Witness(Observer):
@@ -28,7 +28,9 @@ class Witness(Observer):
             self._call = event.id
         elif isinstance(event, events.Return | events.Enter | events.Exit):
             self._call = event.call
+        elif isinstance(event, events.Plumbing):
+            self._call = BY_PLACE
 
     def _note(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
-        call = self._call if mismatches[0].at is None else EARLIER
+        call = self._call if mismatches[0].at is None else BY_PLACE
         self._log.write(f"{call} {mismatches[0].code} {site.line} {site.column}\n")

@@ -53,11 +53,11 @@ public class WeaverTests
     }
 
     [Fact]
-    public void Building_arguments_and_managing_memory_are_not_calls()
+    public void Plumbing_has_sites_and_disposing_a_tensor_has_none()
     {
         var sites = Weave("""var scope = NewDisposeScope(); x[1.., TensorIndex.None].to(device("cpu")).Dispose();""").Sites;
 
-        Assert.Equal(["get_TensorItems", "to"], sites.Where(site => site.Line > 0).Select(site => site.Name));
+        Assert.Equal(["NewDisposeScope", "op_Implicit", "None", "get_TensorItems", "device", "to"], sites.Where(site => site.Line > 0).Select(site => site.Name));
     }
 
     [Fact]

@@ -31,6 +31,8 @@ public static class HostApi
     public static void Join(int rank, int localRank, int worldSize, Func<string, Func<string?>?, string?> serve) =>
         DistributedJob.Current = new(rank, localRank, worldSize, serve);
 
+    public static void LocateElementsWith(long locator) => Elements.Locator = (nint)locator;
+
     public static void LeaveBreadcrumbs(long place, long file, int fileBytes) => Stacks.Breadcrumb = new((nint)place, (nint)file, fileBytes);
 
     /// <summary>.NET keeps a copy of the environment, which is older than the job if the worker was a spare.</summary>

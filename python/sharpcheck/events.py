@@ -51,6 +51,10 @@ class Site:
         return self.kind in ("virtual", "direct")
 
     @property
+    def argument_names(self) -> list[str]:
+        return ["this"] * self.has_receiver + [parameter.name for parameter in self.parameters]
+
+    @property
     def member(self) -> str:
         return f"{self.receiver_type or self.type.removeprefix('TorchSharp.')}.{self.name}".replace("..", ".")
 
@@ -63,10 +67,14 @@ class Site:
         """The call as a user would name it."""
         if self.name == ".ctor":
             return f"new {self.type.rpartition('.')[2]}()"
-        if self.name in ("collate", "fetch"):
-            return "the next batch"
-        if self.name.endswith("TensorItems"):
+        if self.name in ("collate", "fetch", "MoveNext"):
+            return "the next element" if self.type.endswith("TensorAccessor") else "the next batch"
+        if self.name.endswith("TensorItems") or self.member == "Utils.TensorAccessor.get_Item":
             return "indexing"
+        if self.name == "op_Implicit" and self.returns in ("Device", "TensorIndex", "Scalar"):
+            return f"the conversion to {self.returns}"
+        if self.returns == "TensorIndex" and not (self.parameters or self.has_receiver):
+            return f"TensorIndex.{self.name}"
         if self.name.startswith("op_"):
             return f"operator {self.name[3:]}"
         is_property = self.name.startswith(("get_", "set_")) and self.has_receiver and self.name != "set_"
@@ -216,7 +224,7 @@ class Return:
     reread: bool  # TorchSharp enumerated a lazy argument again, and got other items
     leaves: list[TensorView]  # every tensor that can have a grad, after a call that may reach any of them
     modes: Modes
-    settings: dict[str, Value] | None = None  # the plain fields of the layer that it has made
+    settings: dict[str, Value] | None = None  # plain state that no tensor shows, such as a new layer's stride
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -239,6 +247,16 @@ class Exit:
     error: Thrown | None
 
 
+@dataclass(slots=True, eq=False)
+class Plumbing:
+    """A call with no twin has ended: one that builds an argument, reads elements, manages memory or steps a loader."""
+
+    site: Site
+    arguments: list[Value]
+    result: Value
+    error: Thrown | None
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Freed:
     tensors: list[int]
@@ -253,7 +271,7 @@ class Stack:
     frames: list[tuple[str, int | None, str | None]]
 
 
-type Event = Call | Return | Enter | Exit | Freed | Stack
+type Event = Call | Return | Enter | Exit | Plumbing | Freed | Stack
 
 
 @dataclass(frozen=True)

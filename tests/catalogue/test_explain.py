@@ -35,7 +35,7 @@ def test_without_a_name_it_lists_them_all(capsys):
 
 @pytest.mark.parametrize(
     ("typed", "near"),
-    [("SC201", "SC2001"), ("CS1007", "SC1007"), ("radam", "radam-learning-rate-twice"), ("\x1b", "\\x1b")],
+    [("SC200", "SC2001"), ("CS1007", "SC1007"), ("radam", "radam-learning-rate-twice"), ("\x1b", "\\x1b")],
 )
 def test_an_unknown_name_gets_near_matches(capsys, typed, near):
     assert cli.main(["explain", typed]) == 2

@@ -5,22 +5,12 @@ from pathlib import Path
 import pytest
 
 import sharpcheck
+from pipeline.builds import patched
 from sharpcheck import Code, UsageError, Verdict
 from sharpcheck.bridge.files import HOST
 
 TESTS = Path(__file__).parents[1]
 HOP = TESTS / "cases/hop.cs"
-
-
-def patched(folder, change):
-    report = sharpcheck.run(
-        TESTS / "programs/patch_torchsharp.cs",
-        arguments=[str(HOST / "TorchSharp.dll"), str(folder / "TorchSharp.dll"), change],
-        references=[HOST / "Mono.Cecil.dll", HOST / "Mono.Cecil.Rocks.dll"],
-        timeout=300,
-    )
-    assert report.verdict is Verdict.RAN, str(report)
-    return folder
 
 
 def test_the_hop_agrees_on_the_released_build():

@@ -88,6 +88,7 @@ def test_a_new_field_of_an_event_gets_a_place_in_the_format():
         "Return": "call thread result error arguments content reread leaves modes settings",
         "Enter": "call thread callback receiver arguments optimizer",
         "Exit": "call thread result error",
+        "Plumbing": "site arguments result error",
         "Freed": "tensors storages objects",
         "Stack": "frames",
         "Uncaught": "id type message file line column",

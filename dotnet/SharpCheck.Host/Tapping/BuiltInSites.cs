@@ -7,13 +7,19 @@ internal static class BuiltInSites
 {
     public const int Collate = 0;
     public const int Fetch = 1;
-    private const int FirstNews = 2;
-    private const int FirstModuleCall = 5;
+    public const int NextBatch = 2;
+    public const int NextElement = 3;
+    public const int DeviceText = 4;
+    private const int FirstNews = 5;
+    private const int FirstModuleCall = 8;
 
     public static IReadOnlyList<CallSite> All { get; } =
     [
         new(0, 0, "TorchSharp.Modules.DataLoader", "collate", SiteKind.Direct, [Required("indices", "Int64[]"), Required("samples", "IEnumerable")], "Object"),
         new(0, 0, "TorchSharp.Modules.DataLoader", "fetch", SiteKind.Direct, [Required("indices", "Int64[]"), Required("samples", "IEnumerable")], "Object"),
+        new(0, 0, "TorchSharp.Modules.DataLoader", "MoveNext", SiteKind.Direct, [Required("epoch"), Required("indices"), Required("exhausted"), Required("program_threw")], "Int32"),
+        new(0, 0, Elements.Accessor, "MoveNext", SiteKind.Direct, [Required("position", "Int64")], "Object"),
+        new(0, 0, "TorchSharp.torch.Device", "ToString", SiteKind.Direct, [], "String"),
         News(DistributedNews.Received, "tensors"),
         News(DistributedNews.Wrapped, "wrapper", "id", "parameters"),
         News(DistributedNews.Forwarded, "id", "averages"),

@@ -18,6 +18,7 @@ internal sealed unsafe class EventSender(nint listener)
         Enter,
         Exit,
         Stack,
+        Plumbing,
         Fault,
     }
 
@@ -47,13 +48,31 @@ internal sealed unsafe class EventSender(nint listener)
         // TorchSharp's own iterators over a module or a scheduler are safe to read. Others may run the program's code.
         var isListing = result is IEnumerable and not (ICollection or string or torch.nn.Module)
             && call.Receiver is torch.nn.Module or torch.optim.lr_scheduler.LRScheduler;
-        values.Write(isListing ? new Listing(result!, Items((IEnumerable)result!)) : result);
+        try
+        {
+            result = isListing ? new Listing(result!, Items((IEnumerable)result!)) : result;
+        }
+        catch (Exception thrown)
+        {
+            // The program will meet the same when it reads the result.
+            (result, error) = Stacks.CameThroughProgram(thrown) ? (result, error) : (null, thrown);
+        }
+        values.Write(result);
         WriteError(values, error);
         values.Words.Flag(Array.Exists(call.Arguments, static each => each is IPrefetched { Changed: true }));
         // Nothing tells which parameters the program's own optimizer holds, and its base class can change their grads.
         var isOwnOptimizer = call.Receiver is torch.optim.Optimizer optimizer && !OptimizerWriter.IsKnown(optimizer);
         values.Words.Flag(call.RunsAutograd || isOwnOptimizer);
-        LayerSettings.Write(values, call.Site.HasReceiver() ? null : result);
+        HiddenState.Write(values, call, result);
+    });
+
+    public void Plumbing(CallFrame call, object? result, Exception? error) => Send(Kind.Plumbing, call, (result, error), static (values, call, outcome) =>
+    {
+        values.Words.Integer(call.SiteId);
+        values.Write(call.Site.Line == 0 ? (call.Place!.File, call.Place.Line, call.Place.Column) : null);
+        values.WriteList(call.Arguments);
+        values.Write(outcome.result);
+        WriteError(values, outcome.error);
     });
 
     public void Enter(CallFrame call, string key, object? receiver, object?[] arguments) => Send(Kind.Enter, call, (key, receiver, arguments), static (values, call, entry) =>
@@ -71,8 +90,15 @@ internal sealed unsafe class EventSender(nint listener)
         WriteError(values, outcome.error);
     });
 
+    /// <summary>An iterator's second pass takes another way than its first, and it is the one that the program gets.</summary>
+    private static IList Items(IEnumerable sequence)
+    {
+        Listed(sequence);
+        return Listed(sequence);
+    }
+
     /// <summary>The registry that <c>named_children</c> returns throws if it is read as a plain IEnumerable.</summary>
-    private static IList Items(IEnumerable sequence) =>
+    private static IList Listed(IEnumerable sequence) =>
         sequence is IEnumerable<(string, torch.nn.Module)> named ? named.Select(pair => pair).ToList() : sequence.Cast<object>().ToList();
 
     private static void WriteError(ValueWriter values, Exception? error) =>

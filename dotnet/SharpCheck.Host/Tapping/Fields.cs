@@ -17,8 +17,9 @@ internal static class Fields
 
     /// <summary>A field that TorchSharp declares. A class of the program may have another of the same name.</summary>
     public static FieldInfo Find(object owner, string name) =>
-        ByName.GetOrAdd(owner.GetType(), static type => Enumerable.Reverse(Of(type)).DistinctBy(field => field.Name).ToDictionary(field => field.Name)).GetValueOrDefault(name)
-        ?? throw new MissingFieldException($"This build of TorchSharp has no field {name} in {owner.GetType().Name}.");
+        Named(owner, name) ?? throw new MissingFieldException($"This build of TorchSharp has no field {name} in {owner.GetType().Name}.");
+
+    public static object? TryRead(object owner, string name) => Named(owner, name)?.GetValue(owner);
 
     public static object? Read(object owner, string name) => Find(owner, name).GetValue(owner);
 
@@ -26,4 +27,7 @@ internal static class Fields
 
     public static FieldInfo[] Public(Type type) =>
         PublicByType.GetOrAdd(type, static type => [.. Of(type).Where(field => field.IsPublic).DistinctBy(field => field.Name)]);
+
+    private static FieldInfo? Named(object owner, string name) =>
+        ByName.GetOrAdd(owner.GetType(), static type => Enumerable.Reverse(Of(type)).DistinctBy(field => field.Name).ToDictionary(field => field.Name)).GetValueOrDefault(name);
 }

@@ -28,6 +28,12 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
 
     public Contents? Contents { get; set; }
 
+    /// <summary>Where the program made a call of plumbing.</summary>
+    public Place? Place { get; init; }
+
+    /// <summary>What a custom function's <c>forward</c> has been given to save its tensors in.</summary>
+    public object? Context { get; set; }
+
     public object? Receiver => site.HasReceiver() ? Arguments[0] : null;
 
     public bool RunsAutograd => site.Name is "backward" or "grad";

@@ -1,4 +1,5 @@
 using System.Reflection;
+using System.Runtime.CompilerServices;
 using TorchSharp.Modules;
 using static TorchSharp.torch;
 
@@ -9,8 +10,18 @@ namespace SharpCheck.Host.Tapping;
 /// </summary>
 internal static class Loaders
 {
+    private static readonly ConditionalWeakTable<object, (string, object?)[]> Watched = [];
+
     [ThreadStatic]
     private static List<long>? drawn;
+
+    /// <summary>The step of a loader that this thread is in, if the program has begun it through a stand-in.</summary>
+    private static Draw? CurrentDraw => Plumbing.Current?.Arguments is [_, _, Draw draw] ? draw : null;
+
+    public static bool IsWatched(object loader) => Watched.TryGetValue(loader, out _);
+
+    /// <summary>As they were when it was made.</summary>
+    public static (string, object?)[] SettingsOf(object loader) => Watched.GetValue(loader, _ => []);
 
     public static void WatchIfLoader(object made)
     {
@@ -27,6 +38,11 @@ internal static class Loaders
 
     private static void Watch<TSample, TBatch>(DataLoader<TSample, TBatch> loader)
     {
+        Watched.AddOrUpdate(loader,
+        [
+            ("batch_size", loader.batch_size), ("drop_last", loader.drop_last), ("shuffle", loader.sampler.GetType().Name == "FisherYatesShuffler"),
+            ("disposeBatch", loader.DisposeBatch), ("disposeDataset", loader.DisposeDataset),
+        ]);
         var collate = loader.collate_fn;
         var isTorchSharps = collate.Method.Module.Assembly == typeof(Tensor).Assembly;
         // The program's own dataset makes its samples with calls of its own. A TensorDataset's twin needs their indices.
@@ -35,7 +51,14 @@ internal static class Loaders
         Fields.Write(loader, "<collate_fn>k__BackingField", (Func<IEnumerable<TSample>, Device, TBatch>)((samples, device) =>
         {
             object?[] arguments = [loader, TakeDrawn(samples.Count()), byIndex ? null : samples];
-            Stacks.AnchorAtCaller();
+            if (CurrentDraw is { } draw)
+            {
+                (draw.Collated, Stacks.Anchor) = (samples.Count(), Plumbing.Current!.Place!);
+            }
+            else
+            {
+                Stacks.AnchorAtCaller();
+            }
             if (isTorchSharps)
             {
                 return Tap.Report(BuiltInSites.Collate, arguments, () => collate(samples, device));
@@ -49,8 +72,10 @@ internal static class Loaders
         foreach (var index in sampler)
         {
             (drawn ??= []).Add(index);
+            CurrentDraw?.Indices.Add(index);
             yield return index;
         }
+        CurrentDraw?.IsExhausted = true;
     }
 
     /// <summary>A loader draws a batch's indices and collates it on one thread.</summary>
@@ -59,5 +84,16 @@ internal static class Loaders
         long[] indices = [.. drawn!.TakeLast(count)];
         drawn!.Clear();
         return indices;
+    }
+
+    /// <summary>What a loader has done in one step.</summary>
+    public sealed class Draw
+    {
+        public List<long> Indices { get; } = [];
+
+        /// <summary>Whether its sampler has come to its end.</summary>
+        public bool IsExhausted { get; set; }
+
+        public int Collated { get; set; }
     }
 }

@@ -26,6 +26,13 @@ internal static partial class Stacks
 
     public static Breadcrumb? Breadcrumb { get; set; }
 
+    /// <summary>Code that has no source, and so no line, stays at the anchor.</summary>
+    public static Place MoveTo(string file, int line, int column) => line > 0 ? Anchor = new(file, line, column) : Anchor;
+
+    public static bool CameThroughProgram(Exception error) =>
+        new StackTrace(error).GetFrames().Any(frame => frame.GetMethod() is { } method && Callbacks.IsWoven(method.Module.Assembly))
+        || (error is AggregateException several ? several.InnerExceptions.Any(CameThroughProgram) : error.InnerException is { } inner && CameThroughProgram(inner));
+
     public static List<(string Method, int? Line, string? File)> Capture() =>
     [
         .. from frame in WovenFrames()

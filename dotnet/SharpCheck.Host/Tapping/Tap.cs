@@ -10,7 +10,7 @@ namespace SharpCheck.Host.Tapping;
 /// </summary>
 public static class Tap
 {
-    private static readonly SemaphoreSlim Turn = new(1);
+    internal static readonly SemaphoreSlim Turn = new(1);
     private static readonly AsyncLocal<Frame?> Innermost = new();
     private static readonly List<CallFrame> OpenBackwards = [];
     private static IReadOnlyList<CallSite> sites = [];
@@ -19,6 +19,9 @@ public static class Tap
     private static long lastCall;
 
     internal static long CallsMade => Interlocked.Read(ref lastCall);
+
+    /// <summary>Whether what this thread does now is the program's doing, and is to be reported.</summary>
+    internal static bool IsFollowing => isHeard && Current is not (CallFrame or MutedFrame);
 
     private static Frame? Current
     {
@@ -36,10 +39,7 @@ public static class Tap
     public static object? Before(int siteId, object?[] arguments)
     {
         var site = sites[siteId];
-        if (site.Line > 0)
-        {
-            Anchor(site.File, site.Line, site.Column);
-        }
+        Stacks.MoveTo(site.File, site.Line, site.Column);
         if (!isHeard || !ReachesTorchSharp(site, arguments))
         {
             return null;
@@ -103,6 +103,7 @@ public static class Tap
             return null;
         }
         call.CallbackTurn.Wait();
+        call.Context ??= key == "forward" && arguments is [torch.autograd.AutogradContext context, ..] ? context : null;
         Muted(() => events.Enter(call, key, receiver, arguments));
         var callback = new CallbackFrame(Current, call);
         Innermost.Value = callback;
@@ -115,7 +116,7 @@ public static class Tap
     public static void Unwound(Exception error, object? frame) => Leave((CallbackFrame?)frame, null, error);
 
     public static IEnumerable<T>? Prefetch<T>(IEnumerable<T>? sequence) =>
-        sequence is null or ICollection or ICollection<T> or string || !isHeard || Current is CallFrame or MutedFrame
+        sequence is null or ICollection or ICollection<T> or string || !IsFollowing
             ? sequence
             : new Prefetched<T>(sequence);
 
@@ -127,6 +128,11 @@ public static class Tap
     /// <summary>Without a listener, woven code only keeps track of where it is.</summary>
     internal static void Start(IReadOnlyList<CallSite> wovenSites, nint listener) =>
         (sites, events, isHeard) = (wovenSites, new EventSender(listener), listener != 0);
+
+    internal static CallSite SiteAt(int siteId) => sites[siteId];
+
+    /// <summary>The caller holds the turn.</summary>
+    internal static void TellOfPlumbing(CallFrame call, object? result, Exception? error) => Muted(() => events.Plumbing(call, result, error));
 
     /// <summary>What a thunk does, for a call that TorchSharp makes on the program's behalf.</summary>
     internal static T Report<T>(int siteId, object?[] arguments, Func<T> call)
@@ -186,6 +192,7 @@ public static class Tap
             return;
         }
         Turn.Wait();
+        Stacks.MoveTo(callback.Call.Site.File, callback.Call.Site.Line, callback.Call.Site.Column);
         Muted(() => events.Exit(callback.Call, result, error));
         Pop(callback);
         callback.Call.CallbackTurn.Release();

@@ -114,8 +114,8 @@ internal sealed class ValueWriter
             case Device device: Write(Record.Device, device.type.ToString(), device.index); break;
             case Size size: Write(size.Shape); break;
             case TensorIndex index: WriteIndex(index); break;
-            case Index index: Words.Integer(index.IsFromEnd ? -index.Value : index.Value); break;
-            case System.Range range: WriteIndex(range); break;
+            case Index index: Words.Integer(Signed(index)); break;
+            case System.Range range: Write(Record.Index, "Slice", Signed(range.Start), range.End.Equals(^0) ? null : Signed(range.End), null, null); break;
             case Delegate callback: Write(Record.Callback, [Callbacks.Hand(callback)]); break;
             case ValueType when value.GetType().Name == "BFloat16": Words.Real(float.Parse(value.ToString()!, CultureInfo.CurrentCulture)); break;
             case ValueType when value.GetType().Name == "Memory`1": Write(value.GetType().GetMethod("ToArray")!.Invoke(value, null)); break;
@@ -130,6 +130,8 @@ internal sealed class ValueWriter
             default: WriteComposite(value); break;
         }
     }
+
+    private static int Signed(Index index) => index.IsFromEnd ? -index.Value : index.Value;
 
     private static long? ElementType(Array array) =>
         array.GetType().GetElementType() is var element && ElementTypes.TryGetValue(element!, out var type) ? type

@@ -41,7 +41,7 @@ internal sealed class CallbackWeaver(TapEmitter emitter)
         {
             body.Instructions.Insert(index, instruction);
         }
-        emitter.AppendCatch(body, frame, nameof(Tap.Unwound), start, done);
+        emitter.AppendCatch(body, frame, emitter.Method(nameof(Tap.Unwound)), start, done);
         emitter.Boxed(result).ToList().ForEach(il.Append);
         il.Emit(OpCodes.Call, emitter.Method(nameof(Tap.Exit)));
         if (result is not null)

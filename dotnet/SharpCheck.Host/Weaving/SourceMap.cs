@@ -36,6 +36,7 @@ internal sealed class SourceMap
         var points = method.DebugInformation.GetSequencePointMapping();
         var current = points.Values.Where(point => !point.IsHidden).Select(Statement.At).FirstOrDefault() ?? StandIn(method);
         List<(Instruction Instruction, Statement? Statement, MethodReference Target)> calls = [];
+        Dictionary<Instruction, Origin> origins = [];
         foreach (var instruction in method.Body.Instructions)
         {
             if (points.TryGetValue(instruction, out var point) && !point.IsHidden)
@@ -46,9 +47,12 @@ internal sealed class SourceMap
             {
                 calls.Add((instruction, current, target));
             }
+            else if (instruction.OpCode == OpCodes.Ldsfld)
+            {
+                origins[instruction] = new(current?.File ?? "", current?.Start ?? default, null);
+            }
         }
 
-        Dictionary<Instruction, Origin> origins = [];
         foreach (var group in calls.GroupBy(call => (call.Statement, call.Target.Name, call.Target.Parameters.Count)))
         {
             var candidates = written[group.Key].ToList();

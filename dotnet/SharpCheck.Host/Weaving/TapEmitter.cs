@@ -7,16 +7,27 @@ namespace SharpCheck.Host.Weaving;
 /// <summary>Emits the pieces of IL that thunks and callbacks share.</summary>
 internal sealed class TapEmitter(ModuleDefinition module)
 {
-    private readonly Dictionary<string, MethodReference> imported = [];
+    private readonly Dictionary<(Type, string), MethodReference> imported = [];
 
-    public MethodReference Method(string name)
+    public MethodReference Method(string name) => Method(typeof(Tap), name);
+
+    public MethodReference Method(Type owner, string name)
     {
-        if (!imported.TryGetValue(name, out var method))
+        if (!imported.TryGetValue((owner, name), out var method))
         {
-            imported[name] = method = module.ImportReference(typeof(Tap).GetMethod(name));
+            imported[(owner, name)] = method = module.ImportReference(owner.GetMethod(name));
         }
         return method;
     }
+
+    /// <summary>Calls a method whose last parameters are a file, a line and a column.</summary>
+    public static Instruction[] CallWithPlace(MethodReference callee, Origin origin) =>
+    [
+        Instruction.Create(OpCodes.Ldstr, origin.File),
+        Instruction.Create(OpCodes.Ldc_I4, origin.Position.Line),
+        Instruction.Create(OpCodes.Ldc_I4, origin.Position.Column),
+        Instruction.Create(OpCodes.Call, callee),
+    ];
 
     /// <summary>Pushes an <c>object[]</c> of the parameters' current values.</summary>
     public IEnumerable<Instruction> PackArguments(IList<ParameterDefinition> parameters)
@@ -40,11 +51,11 @@ internal sealed class TapEmitter(ModuleDefinition module)
         local is null ? [Instruction.Create(OpCodes.Ldnull)] : Boxed(Instruction.Create(OpCodes.Ldloc, local), local.VariableType);
 
     /// <summary>Appends a handler that tells <paramref name="tapMethod"/> of an exception and lets it go on.</summary>
-    public void AppendCatch(MethodBody body, VariableDefinition frame, string tapMethod, Instruction tryStart, Instruction after)
+    public void AppendCatch(MethodBody body, VariableDefinition frame, MethodReference tapMethod, Instruction tryStart, Instruction after)
     {
         var start = Instruction.Create(OpCodes.Ldloc, frame);
         body.Instructions.Add(start);
-        body.Instructions.Add(Instruction.Create(OpCodes.Call, Method(tapMethod)));
+        body.Instructions.Add(Instruction.Create(OpCodes.Call, tapMethod));
         body.Instructions.Add(Instruction.Create(OpCodes.Rethrow));
         body.Instructions.Add(after);
         foreach (var inner in body.ExceptionHandlers)

@@ -5,7 +5,7 @@ namespace SharpCheck.Host.Weaving;
 /// <summary>Decides which calls are worth an event.</summary>
 internal static class TapRules
 {
-    // These build arguments or manage memory. What they make is seen when it is passed to a call.
+    // These build arguments, read elements or manage memory, and have no twins.
     private static readonly HashSet<string> PlumbingTypes =
     [
         "Scalar", "ScalarExtensionMethods", "BFloat16", "Device", "TensorIndex", "Size", "TensorAccessor`1",
@@ -40,6 +40,24 @@ internal static class TapRules
             && !(method.Name == "Dispose" && type.Name == "Tensor")
             && method.Resolve() is { } definition && IsApi(definition);
     }
+
+    /// <summary>Whether it is one of the calls with no twin that are still checked, once they have ended.</summary>
+    public static bool IsPlumbing(MethodReference method) => IsTorchSharp(method.DeclaringType) && (method.DeclaringType.Name, method.Name) switch
+    {
+        ("Scalar" or "ScalarExtensionMethods", "op_Implicit" or "ToScalar") => method.ReturnType.Name == "Scalar",
+        ("Device", ".ctor" or "op_Implicit" or "ToString") or ("torch", "device" or "get_CUDA") => true,
+        ("TensorIndex", _) => method.ReturnType.Name == "TensorIndex",
+        ("TensorAccessor`1", "get_Item" or "get_Count" or "ToArray" or "ToNDArray") => true,
+        ("TensorAccessor`1", "CopyTo") => method.Parameters[0].ParameterType.IsArray,
+        ("DisposeScope", var name) => name.StartsWith("MoveTo", StringComparison.Ordinal) || name is "Detach",
+        ("torch" or "Tensor", "NewDisposeScope" or "MoveToOuterDisposeScope" or "MoveToOtherDisposeScope" or "DetachFromDisposeScope") => true,
+        _ => false,
+    };
+
+    public static bool IsPlumbing(FieldReference field) => IsTorchSharp(field.DeclaringType) && field.DeclaringType.Name == "TensorIndex";
+
+    public static bool BeginsEnumeration(MethodReference method) =>
+        method is { Name: "GetEnumerator", DeclaringType.Name: "TensorAccessor`1" or "DataLoader`2" } && IsTorchSharp(method.DeclaringType);
 
     /// <summary>TorchVision can also reach TorchSharp's internals, which have no counterparts.</summary>
     private static bool IsApi(MethodDefinition method) =>

@@ -15,6 +15,7 @@ internal sealed class ThunkBuilder(TapEmitter emitter)
         MethodDefinition caller, MethodReference target, OpCode opcode, TypeReference? constrained, int siteId, CallSite site)
     {
         var thunk = Declare(caller, target, constrained, siteId, site);
+        var listener = TapRules.IsPlumbing(target) ? typeof(Plumbing) : typeof(Tap);
         var body = thunk.Body;
         var il = body.GetILProcessor();
         var frame = new VariableDefinition(caller.Module.TypeSystem.Object);
@@ -28,10 +29,10 @@ internal sealed class ThunkBuilder(TapEmitter emitter)
 
         // An object is of no use before its base constructor has run, so it is that call's result.
         var reported = thunk.Parameters.Skip(site.Kind == SiteKind.BaseConstructor ? 1 : 0).ToList();
-        PrefetchSequences(il, reported);
+        PrefetchSequences(il, listener == typeof(Tap) ? reported : []);
         il.Emit(OpCodes.Ldc_I4, siteId);
         Append(emitter.PackArguments(reported));
-        il.Emit(OpCodes.Call, emitter.Method(nameof(Tap.Before)));
+        il.Emit(OpCodes.Call, emitter.Method(listener, nameof(Tap.Before)));
         il.Emit(OpCodes.Stloc, frame);
 
         Instruction start = il.Create(OpCodes.Nop), done = il.Create(OpCodes.Ldloc, frame);
@@ -47,11 +48,11 @@ internal sealed class ThunkBuilder(TapEmitter emitter)
             il.Emit(OpCodes.Stloc, result);
         }
         il.Emit(OpCodes.Leave, done);
-        emitter.AppendCatch(body, frame, nameof(Tap.Threw), start, done);
+        emitter.AppendCatch(body, frame, emitter.Method(listener, nameof(Tap.Threw)), start, done);
 
         Append(site.Kind == SiteKind.BaseConstructor ? [il.Create(OpCodes.Ldarg_0)] : emitter.Boxed(result));
         Append(site.Parameters.Any(parameter => parameter.ByRef) ? emitter.PackArguments(reported) : [il.Create(OpCodes.Ldnull)]);
-        il.Emit(OpCodes.Call, emitter.Method(nameof(Tap.After)));
+        il.Emit(OpCodes.Call, emitter.Method(listener, nameof(Tap.After)));
         if (result is not null)
         {
             il.Emit(OpCodes.Ldloc, result);

@@ -15,12 +15,14 @@ internal sealed class Weaver
     private readonly HashSet<MethodDefinition> callbacks;
     private readonly TapEmitter emitter;
     private readonly ThunkBuilder thunks;
+    private readonly PlumbingWeaver plumbing;
 
     public Weaver(ModuleDefinition module, List<CallSite> sites, HashSet<string> wovenLibraries, HashSet<MethodDefinition> callbacks)
     {
         (this.module, this.sites, this.wovenLibraries, this.callbacks) = (module, sites, wovenLibraries, callbacks);
         emitter = new TapEmitter(module);
         thunks = new ThunkBuilder(emitter);
+        plumbing = new PlumbingWeaver(emitter, sites);
     }
 
     /// <summary>Without <paramref name="tapped"/>, the program only reports the threads that it makes.</summary>
@@ -68,28 +70,40 @@ internal sealed class Weaver
         method.Body.SimplifyMacros();
         foreach (var (instruction, origin) in method.Body.Instructions.Where(origins.ContainsKey).Select(each => (each, origins[each])).ToList())
         {
-            var target = (MethodReference)instruction.Operand;
-            var code = instruction.OpCode.Code;
-            if (code is Code.Ldftn or Code.Ldvirtftn)
+            switch (instruction.OpCode.Code)
             {
-                WeaveDelegate(method, instruction, origin);
+                case Code.Ldftn or Code.Ldvirtftn: WeaveDelegate(method, instruction, origin); break;
+                case Code.Call or Code.Callvirt or Code.Newobj: WeaveAnyCall(method, instruction, origin); break;
+                case Code.Ldsfld when TapRules.IsPlumbing((FieldReference)instruction.Operand): plumbing.WeaveFieldRead(method, instruction, origin); break;
             }
-            else if (code is Code.Call or Code.Callvirt or Code.Newobj)
-            {
-                if (TapRules.IsTapped(target))
-                {
-                    WeaveCall(method, instruction, origin);
-                    continue;
-                }
-                if (code is Code.Newobj && TapRules.IsOwnModule(target.DeclaringType))
-                {
-                    ReportConstruction(method, instruction, target.DeclaringType, origin);
-                }
-                if (wovenLibraries.Contains(target.DeclaringType.Scope.Name) && origin.Position.Line > 0)
-                {
-                    AnchorBefore(method, instruction, origin);
-                }
-            }
+        }
+    }
+
+    private void WeaveAnyCall(MethodDefinition method, Instruction call, Origin origin)
+    {
+        var target = (MethodReference)call.Operand;
+        var owner = target.DeclaringType;
+        if (TapRules.BeginsEnumeration(target))
+        {
+            call = plumbing.WeaveEnumeration(method, call, origin);
+        }
+        // A class of the program's that derives from Device is its own affair.
+        if (TapRules.IsTapped(target) || (TapRules.IsPlumbing(target) && (target.Name != ".ctor" || call.OpCode == OpCodes.Newobj)))
+        {
+            WeaveCall(method, call, origin);
+            return;
+        }
+        if (call.OpCode == OpCodes.Newobj && TapRules.IsOwnModule(owner))
+        {
+            ReportConstruction(method, call, owner, origin);
+        }
+        if (wovenLibraries.Contains(owner.Scope.Name) && origin.Position.Line > 0)
+        {
+            Edits.InsertBefore(method, call, TapEmitter.CallWithPlace(emitter.Method(nameof(Tap.Anchor)), origin));
+        }
+        else if (!TapRules.IsTorchSharp(owner))
+        {
+            plumbing.WeaveFrameworkCall(method, call, origin);
         }
     }
 
@@ -97,32 +111,12 @@ internal sealed class Weaver
     {
         var at = origin.Position;
         sites.Add(new(at.Line, at.Column, Signatures.DottedName(type), ".ctor", SiteKind.Constructed, [], type.Name) { File = origin.File });
-        InsertAfter(
-            method,
-            creation,
+        Edits.InsertAfter(method, creation,
+        [
             Instruction.Create(OpCodes.Dup),
             Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1),
-            Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Constructed))));
-    }
-
-    private void AnchorBefore(MethodDefinition method, Instruction call, Origin origin)
-    {
-        var first = call;
-        while (first.Previous?.OpCode.OpCodeType == OpCodeType.Prefix)
-        {
-            first = first.Previous;
-        }
-        var moved = Instruction.Create(OpCodes.Nop);
-        (moved.OpCode, moved.Operand) = (first.OpCode, first.Operand);
-        // The first instruction is changed in place, because branches point at it.
-        InsertAfter(
-            method,
-            first,
-            Instruction.Create(OpCodes.Ldc_I4, origin.Position.Line),
-            Instruction.Create(OpCodes.Ldc_I4, origin.Position.Column),
-            Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Anchor))),
-            moved);
-        (first.OpCode, first.Operand) = (OpCodes.Ldstr, origin.File);
+            Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.Constructed))),
+        ]);
     }
 
     private void WeaveCall(MethodDefinition method, Instruction call, Origin origin)
@@ -204,13 +198,5 @@ internal sealed class Weaver
             double real => double.IsFinite(real) ? real : null,
             var constant => constant,
         };
-    }
-
-    private static void InsertAfter(MethodDefinition method, Instruction anchor, params Instruction[] instructions)
-    {
-        foreach (var instruction in Enumerable.Reverse(instructions))
-        {
-            method.Body.GetILProcessor().InsertAfter(anchor, instruction);
-        }
     }
 }

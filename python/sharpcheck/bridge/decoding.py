@@ -16,7 +16,7 @@ from sharpcheck import events
 from sharpcheck.bridge import files
 from sharpcheck.errors import SharpcheckError
 
-_CALL, _RETURN, _ENTER, _EXIT, _STACK = range(5)
+_CALL, _RETURN, _ENTER, _EXIT, _STACK, _PLUMBING = range(6)
 _MODES = [events.Modes(grad, inference) for inference in (False, True) for grad in (False, True)]
 
 
@@ -92,6 +92,10 @@ class EventDecoder:
         if kind == _EXIT:
             _, call, thread, result, error = fields
             return (events.Exit(call, thread, result, error and events.Thrown(*error)),)
+        if kind == _PLUMBING:
+            _, _, _, number, anchor, arguments, result, error = fields
+            site = self._variants.get((number, "", anchor)) or self._variant(number, "", anchor)
+            return (events.Plumbing(site, arguments, result, error and events.Thrown(*error)),)
         if kind == _STACK:
             return (events.Stack(fields[3]),)
         raise HostFault(fields[3])

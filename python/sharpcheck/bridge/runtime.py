@@ -97,6 +97,11 @@ class Runtime:
 
         self._invoke("Join", *map(Int32, (rank, local_rank, world_size)), Func[String, Func[String], String](serve))
 
+    def locate_elements_with(self, locator: int) -> None:
+        from System import Int64
+
+        self._invoke("LocateElementsWith", Int64(locator))
+
     def leave_breadcrumbs(self, place_address: int, file_address: int, file_size: int) -> None:
         from System import Int32, Int64
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import batches, grads, layer_settings, modules, optimizers, results, tensors, values
+from sharpcheck.checks import grads, hidden_state, modules, optimizer_state, optimizers, results, tensors, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.checks.layouts import Expectation
 from sharpcheck.checks.streams import Streams
@@ -40,19 +40,19 @@ class Aftermath:
         if self.expectation is not None:
             self.expectation.check(comparison, event.arguments[0])
         self._check_defaults(call, result)
-        batches.check_samples(comparison, call.invocation)
         self._check_arguments(event)
         if isinstance(result, ModeScope) and result.now != event.modes:
-            texts = [f"grad={modes.grad}, inference={modes.inference}" for modes in (event.modes, result.now)]
-            comparison.add(Mismatch(Code.AUTOGRAD, "the thread", *texts))
+            comparison.add(modes_mismatch(event.modes, result.now))
+        if comparison.site.name == "save_state_dict" and isinstance(event.arguments[0], events.OptimizerView):
+            optimizer_state.check_file(comparison, event.arguments[0], event.content or b"")
         if isinstance(result, Saved):
             results.check_saved(comparison, result)
         elif outcome is not Outcome.UNRELATED and comparison.site.kind != "constructed" and not self.spoiled.found:
             if self.rule.effect is Effect.COMPUTE and call.is_inline and not comparison.site.name.endswith("_"):
                 comparison.referee = lambda twin: _noise_in(twin, call)
             results.check_result(comparison, "result", event.result, result, outcome)
-        if event.settings and isinstance(result, torch.nn.Module):
-            layer_settings.note(comparison, event.settings, result)
+        if event.settings:
+            hidden_state.check(comparison, event.settings, call.invocation, result)
         self._finish(event)
 
     def adopt(self, event: events.Return) -> None:
@@ -78,8 +78,7 @@ class Aftermath:
             for leaf, twin in grads.paired(comparison, event.leaves):
                 tensors.check_state(comparison, notes_of(twin).name or "a parameter", leaf, twin)
         self._check_objects(event.arguments)
-        names = (["this"] if site.has_receiver else []) + [parameter.name for parameter in site.parameters]
-        for name, argument in zip(names, event.arguments, strict=True):
+        for name, argument in zip(site.argument_names, event.arguments, strict=True):
             for view in events.views_in(argument):
                 if not isinstance(view, events.TensorView):
                     continue
@@ -109,6 +108,11 @@ class Aftermath:
             if hasattr(result, "__dict__") and not isinstance(result, torch.Tensor):
                 notes_of(result).cause = self.comparison.site
                 notes_of(result).standing.add(f"default {default.name}")
+
+
+def modes_mismatch(csharp: events.Modes, pytorch: events.Modes) -> Mismatch:
+    texts = [f"grad={modes.grad}, inference={modes.inference}" for modes in (csharp, pytorch)]
+    return Mismatch(Code.AUTOGRAD, "the thread", *texts)
 
 
 def _is_receiver(event: events.Return) -> bool:

@@ -9,17 +9,18 @@ import torch
 
 from sharpcheck import devices, events
 from sharpcheck.checks import (
+    disposal,
     draws,
-    layer_settings,
     layouts,
     modules,
     optimizers,
     provenance,
     results,
     saved_entries,
+    suspicions,
     throws,
 )
-from sharpcheck.checks.aftermath import Aftermath
+from sharpcheck.checks.aftermath import Aftermath, modes_mismatch
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.checks.log import Log, Place
 from sharpcheck.checks.streams import Streams
@@ -64,6 +65,8 @@ class CallCheck:
         self._called_back: object = None
         self._has_parted = False
         self._program_threw = False
+        self._call, self._ambient, self._mode_scopes = call, ambient, ambient.mode_scopes
+        self.is_calling_back = False
 
         if made is not None:
             self._twin_call, self._invocation, self._aftermath.rule = made, made.invocation, made.rule
@@ -93,10 +96,18 @@ class CallCheck:
         own = next((notes_of(each).name for each in owners if isinstance(each, torch.nn.Module)), None)
         return own or (self._parent.module_path if self._parent else None)
 
-    def abandon(self, reason: str) -> None:
-        """Leave the call unchecked, whatever its twin has done."""
-        if self._twin_call is not None:
+    def abandon(self, reason: str, *, unless_raised: bool = False) -> None:
+        """Leave the call unchecked. With `unless_raised`, a twin that has thrown still has its say."""
+        if self._twin_call is not None and not (unless_raised and isinstance(self._twin_call.state, Raised)):
             self._twin_call.abandon(reason)
+
+    def break_off(self, error: events.Thrown) -> throws.Throw | None:
+        """For a call that has thrown, and will not return."""
+        if self._twin_call is None or isinstance(self._twin_call.state, Raised) or self._program_threw:
+            return None
+        throw = throws.judge_csharp_throw(self._comparison, self._twin_call, error)
+        self._flush()
+        return throw
 
     def _prepare(self, call: events.Call) -> None:
         twins, comparison = self._twins, self._comparison
@@ -139,11 +150,6 @@ class CallCheck:
         if not aftermath.rule.needs_content:
             self._twin_call = TwinCall(aftermath.rule, invocation)
 
-    def give_up(self, reason: str) -> None:
-        """The C# call has met something that its twin has not, so the two cannot be compared."""
-        if self._twin_call is not None and not isinstance(self._twin_call.state, Raised):
-            self._twin_call.abandon(reason)
-
     def enter(self, event: events.Enter) -> None:
         """TorchSharp has reached a callback. The twin should be waiting at the same one."""
         comparison, twin_call = self._comparison, self._twin_call
@@ -165,6 +171,7 @@ class CallCheck:
         elif twin_call and not isinstance(state, Raised):
             self._lose_step(twin_call, self._going_to(event.callback))
         self._callbacks += 1
+        self.is_calling_back = True
 
         self._called_back = self._twins.objects.get(event.receiver or 0)
         self._flush()
@@ -178,7 +185,7 @@ class CallCheck:
 
     def exit(self, event: events.Exit) -> None:
         twin_call = self._twin_call
-        self._called_back = None
+        self._called_back, self.is_calling_back = None, False
         self._program_threw |= event.error is not None
         if twin_call is None or not isinstance(twin_call.state, Paused):
             return
@@ -198,7 +205,8 @@ class CallCheck:
         comparison, aftermath = self._comparison, self._aftermath
         self._twins.accumulating.pop(event.call, None)
         if self.effect is Effect.HOUSEKEEPING:
-            return None
+            is_torchsharps = self.site.name == "Dispose" and not self._may_run_overrides()
+            return self.break_off(event.error) if event.error and is_torchsharps else None
         if aftermath.rule.needs_content and self._invocation is not None:
             self._invocation.content = event.content
             self._twin_call = TwinCall(aftermath.rule, self._invocation)
@@ -253,8 +261,30 @@ class CallCheck:
             result = twin_call.state.result
             self._aftermath.compare(event, twin_call, result)
             self._has_parted |= draws.judge_draws(comparison, twin_call, self._streams.check(comparison, twin_call))
+            self._check_side_effects(event)
             self._contain_flaw(event, result)
         return None
+
+    def _check_side_effects(self, event: events.Return) -> None:
+        """What the program's own code does inside a call is not the call's doing."""
+        call, comparison = self._call, self._comparison
+        has_changed = event.modes != call.modes and self.effect is not Effect.SET_MODES
+        if has_changed and self._ambient.mode_scopes == self._mode_scopes and not self._may_run_overrides():
+            comparison.add(modes_mismatch(event.modes, call.modes))
+        is_asked_to = self._aftermath.rule.outcome is Outcome.SUCCESSOR or "disposeAfter" in self.site.argument_names
+        if not (self._callbacks or is_asked_to):
+            gone = disposal.disposed_by(self.site, call.arguments, event)
+            for subject in gone if gone and not self._may_run_overrides() else ():
+                comparison.add(disposal.mismatch(subject))
+
+    def _may_run_overrides(self) -> bool:
+        """The calls of any override but `forward` are not followed."""
+        trees = [view for view in events.views_in(self._call.arguments) if isinstance(view, events.ModuleView)]
+        while trees:
+            if set((view := trees.pop()).overrides) - {"forward"}:
+                return True
+            trees += view.children.values()
+        return False
 
     def _require_comparable(self, event: events.Return, twin_call: TwinCall) -> None:
         state = twin_call.state
@@ -301,8 +331,11 @@ class CallCheck:
 
     def _flush(self, notes: Sequence[str] = ()) -> None:
         comparison = self._comparison
-        if comparison.errors:
-            layer_settings.blame(comparison)
+        if comparison.suspected:
+            self._log.suspect(self.site, comparison.suspected)
+            comparison.suspected = []
+        if comparison.errors or any(each.code is Code.RANDOM_STREAM for each in comparison.mismatches):
+            suspicions.blame(comparison)
         if comparison.mismatches:
             cause = provenance.cause_among(comparison.inputs) if comparison.errors else None
             place = Place(self.site, self.module_path, self.effect is Effect.MOVE)

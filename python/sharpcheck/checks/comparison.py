@@ -26,6 +26,8 @@ class Mismatch:
     """The twin that it is about. A warning tags that twin, and an error looks there for its cause."""
     values: tuple[torch.Tensor | None, torch.Tensor | None] | None = None
     cause: Site | None = None
+    is_setting: bool = False
+    """It is about a plain value, and not a tensor's."""
     at: Site | None = None
     """Where to report it, if that is an earlier call."""
 
@@ -37,6 +39,7 @@ class Comparison:
     inputs: list[Any] = field(default_factory=list)
     """The twins that the call was given."""
     mismatches: list[Mismatch] = field(default_factory=list)
+    suspected: list[Mismatch] = field(default_factory=list)
     adopting: bool = False
     """The twin takes the C# state, and nothing is reported: the call was not replayed, or has already differed."""
     compared: set[int] = field(default_factory=set)

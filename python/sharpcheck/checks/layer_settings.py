@@ -1,51 +1,50 @@
-"""Compares a new layer's settings, such as its stride, with its twin's.
+"""Compares a new layer's settings, such as its stride, with its twin's. A difference is only a suspicion."""
 
-The two may spell one setting differently and still compute the same, so a difference is told only once the layer is
-part of a call with an error. The finding is then at the line that made the layer.
-"""
-
+import re
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import values
+from sharpcheck.checks import suspicions, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay import spelling
 from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.notes import notes_of
 
-_KEY = "settings"
 # TorchSharp keeps some of them in float32.
 _ROUNDING = 1e-6
 
 
-def note(comparison: Comparison, settings: dict[str, events.Value], twin: torch.nn.Module) -> None:
+def note(comparison: Comparison, settings: dict[str, events.Value], call: Invocation, twin: torch.nn.Module) -> None:
+    given_null = {argument.name for argument in call.given if argument.value is None}
     for name, value in settings.items():
+        if value is None and name in given_null:
+            continue
         csharp, pytorch = _items(value), _of_twin(twin, name)
-        if csharp and pytorch and f"default {name}" not in notes_of(twin).standing and _differ(csharp, pytorch):
-            mismatch = Mismatch(Code.LAYER_SETTING, name, _show(csharp), _show(pytorch), twin=twin, at=comparison.site)
-            notes_of(twin).last_seen.setdefault(_KEY, []).append((mismatch, pytorch))
+        if not pytorch or f"default {name}" in notes_of(twin).standing:
+            continue
+        if _differ(csharp, pytorch, twin) if csharp else value is None and _must_be_set(twin, pytorch):
+            mismatch = Mismatch(Code.LAYER_SETTING, name, _show(csharp), _show(pytorch), twin=twin)
+            suspicions.suspect(comparison, mismatch, partial(_is_still, twin, name, pytorch))
 
 
-def blame(comparison: Comparison) -> None:
-    """For a call with an error."""
-    for owner in comparison.inputs:
-        for layer in owner.modules() if isinstance(owner, torch.nn.Module) else ():
-            noted = notes_of(layer).last_seen.pop(_KEY, ())
-            # The program may have set it since.
-            standing = [each for each, then in noted if _of_twin(layer, each.subject) == then]
-            for mismatch in standing:
-                comparison.warn(mismatch, f"setting {mismatch.subject}")
-            if standing:
-                return
+def _is_still(twin: torch.nn.Module, name: str, then: list[Any]) -> bool:
+    return _of_twin(twin, name) == then
 
 
 def _of_twin(twin: torch.nn.Module, name: str) -> list[Any]:
     # Some of TorchSharp's activations can work in place where PyTorch's cannot.
     return _items(vars(twin).get(name, False if name == "inplace" else None))
+
+
+def _must_be_set(twin: torch.nn.Module, pytorch: list[Any]) -> bool:
+    """A null may leave the choice to libtorch, where PyTorch writes the same choice out."""
+    return not isinstance(pytorch[0], str) and "pool" not in type(twin).__name__.lower()
 
 
 def _items(value: Any) -> list[Any]:
@@ -57,10 +56,14 @@ def _items(value: Any) -> list[Any]:
     return items if all(isinstance(item, int | float | str) for item in items) else []
 
 
-def _differ(csharp: list[Any], pytorch: list[Any]) -> bool:
+def _differ(csharp: list[Any], pytorch: list[Any], twin: torch.nn.Module) -> bool:
     if isinstance(csharp[0], str) or isinstance(pytorch[0], str):
-        return type(csharp[0]) is type(pytorch[0]) and csharp != pytorch
+        return (
+            type(csharp[0]) is type(pytorch[0]) and csharp != pytorch and (*csharp, *pytorch) != ("constant", "zeros")
+        )
     # One number stands for every dimension.
+    if len(pytorch) == 1 and (rank := re.search(r"(?<!Pad)(\d)d$", type(twin).__name__)):
+        pytorch = pytorch * int(rank[1])
     csharp, pytorch = (
         one * len(other) if len(one) == 1 else one for one, other in ((csharp, pytorch), (pytorch, csharp))
     )
@@ -70,4 +73,4 @@ def _differ(csharp: list[Any], pytorch: list[Any]) -> bool:
 
 def _show(items: list[Any]) -> str:
     texts = [values.show_number(item) for item in items]
-    return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
+    return "null" if not texts else texts[0] if len(texts) == 1 else f"({', '.join(texts)})"

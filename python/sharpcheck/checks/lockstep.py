@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from sharpcheck import events
+from sharpcheck.checks import plumbing
 from sharpcheck.checks.call_check import CallCheck
-from sharpcheck.checks.log import Log
+from sharpcheck.checks.comparison import Comparison
+from sharpcheck.checks.log import Log, Place
 from sharpcheck.checks.observer import Observer
 from sharpcheck.checks.overlapping_backwards import OverlappingBackwards
 from sharpcheck.checks.plain_call import PlainCalls
@@ -66,6 +68,14 @@ class Lockstep:
         for observer in self._observers:
             observer.after(event)
 
+    def unwind(self, exception: events.Uncaught) -> None:
+        """An exception in TorchSharp's side of a native callback ends the process, and never reaches its caller."""
+        waiting = [check for check in self.open.values() if not check.is_calling_back]
+        if exception.line is None and exception.id not in self._throws and len(waiting) == 1:
+            thrown = events.Thrown(exception.id, exception.type, exception.message)
+            if waiting[0].effect is Effect.BACKWARD and (throw := waiting[0].break_off(thrown)):
+                self._throws[exception.id] = throw
+
     def finish(self, ending: events.Ending) -> None:
         for observer in self._observers:
             observer.finish(ending)
@@ -82,15 +92,28 @@ class Lockstep:
             case events.Enter():
                 self.open[event.call].enter(event)
             case events.Exit():
+                self.last_site = self.open[event.call].site
                 self.open[event.call].exit(event)
             case events.Return() if event.call in self.open:
                 self._finish(event)
+            case events.Plumbing():
+                self._check_plumbing(event)
             case events.Stack():
                 self.log.add_stack(event.frames)
             case events.Freed():
                 self.twins.forget(event)
                 for identity in event.objects:
                     self._throws.pop(identity, None)
+
+    def _check_plumbing(self, event: events.Plumbing) -> None:
+        self.last_site, comparison = event.site, Comparison(self.twins, event.site)
+        # A loader's step passes on what its collate function has thrown.
+        if event.error is None or event.error.id not in self._throws:
+            plumbing.check(comparison, event)
+        if comparison.mismatches:
+            self.log.record(Place(event.site), comparison.mismatches, None)
+            if event.error is not None:
+                self._throws[event.error.id] = Throw(event.site, "PyTorch does not throw here.")
 
     def _reach(self, site: events.Site) -> None:
         self.last_site = site

@@ -29,6 +29,7 @@ class Log:
         """`changed` is called for each new entry, so that it can be saved before the program crashes."""
         self._file, self._keep_values, self._changed = file, keep_values, changed
         self._findings: dict[Key, Finding] = {}
+        self._suspected: dict[tuple[str, int], Finding] = {}
         self._unchecked: dict[tuple[Site, str], Unchecked] = {}
         self._without_stack: list[Key] = []
         self.watchers: list[Callable[[Site, list[Mismatch], Site | None], None]] = []
@@ -40,6 +41,12 @@ class Log:
     @property
     def findings(self) -> list[Finding]:
         return list(self._findings.values())
+
+    @property
+    def last_words(self) -> list[Finding]:
+        """The findings, for a program that dies. A layer that was made with another setting may be why."""
+        told = {(each.file, each.line) for each in self._findings.values() if each.code is Code.LAYER_SETTING}
+        return [finding for place, finding in self._suspected.items() if place not in told] + self.findings
 
     @property
     def unchecked(self) -> list[Unchecked]:
@@ -88,10 +95,13 @@ class Log:
         """A call gives one finding for each kind of warning, and one for all its errors."""
         errors = [each for each in mismatches if each.code.severity is Severity.ERROR]
         notes = list(notes)
-        for code in dict.fromkeys(each.code for each in mismatches if each.code.severity is Severity.WARNING):
-            alike = [each for each in mismatches if each.code is code]
-            if alike[0].at is not None:
-                self._add(Place(alike[0].at), alike, None, ())
+        warnings: dict[tuple[Code, Site | None], list[Mismatch]] = {}
+        for each in mismatches:
+            if each.code.severity is Severity.WARNING:
+                warnings.setdefault((each.code, each.at), []).append(each)
+        for (code, earlier), alike in warnings.items():
+            if earlier is not None:
+                self._add(Place(earlier), alike, None, ())
             elif errors:
                 notes.append(f"Also, {wording.message(place.site, alike, place.is_move)}.")
             else:
@@ -99,6 +109,12 @@ class Log:
         if errors:
             cause = next((each.cause for each in errors if each.cause), cause)
             self._add(place, errors, cause if cause is not place.site else None, notes)
+
+    def suspect(self, site: Site, mismatches: list[Mismatch]) -> None:
+        settings = [each for each in mismatches if each.code is Code.LAYER_SETTING]
+        if settings and (place := (site.file or self._file, site.line)) not in self._suspected:
+            self._suspected[place] = self._finding(Place(site), settings, None, ())
+            self._changed()
 
     def report(
         self,
@@ -130,12 +146,20 @@ class Log:
         if (known := self._findings.get(key)) is not None:
             self._findings[key] = replace(known, occurrences=known.occurrences + 1)
             return
-        notes = list(notes)
+        self._findings[key] = self._finding(place, mismatches, cause, notes, message)
+        if first.at is None:
+            self._without_stack.append(key)
+        self._changed()
+
+    def _finding(
+        self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str], message: str = ""
+    ) -> Finding:
+        site, first, notes = place.site, mismatches[0], list(notes)
         if first.code is Code.GRAD_DEVICE and (made := notes_of(first.twin).grad_made):
             notes.append(f"Made by {made[0].title} at {made[0].line_from(site)}, in step {made[1]}.")
         if cause is not None:
             notes.append(f"This follows from {cause.title} at {cause.line_from(site)}.")
-        self._findings[key] = Finding(
+        return Finding(
             first.code,
             site.file or self._file,
             site.line,
@@ -152,9 +176,6 @@ class Log:
             module=place.module,
             cause_file=(cause.file or self._file) if cause else None,
         )
-        if first.at is None:
-            self._without_stack.append(key)
-        self._changed()
 
     def _arrays(self, mismatch: Mismatch) -> Arrays | None:
         if not self._keep_values or mismatch.values is None:

@@ -117,9 +117,14 @@ def _check_registration(
     comparison: Comparison, path: str, view: events.ModuleView, parts: registration.Parts, twin: torch.nn.Module
 ) -> None:
     def warn(name: str, csharp: str, pytorch: str) -> None:
-        comparison.warn(Mismatch(Code.REGISTRATION, path + name, csharp, pytorch, twin=twin), f"registers {name}")
+        mismatch = Mismatch(Code.REGISTRATION, path + name, csharp, pytorch, twin=twin)
+        mismatch.at = notes_of(twin).last_seen.get(f"passed over {name}")
+        comparison.warn(mismatch, f"registers {name}")
 
     if view.own:
+        if comparison.site.name == "RegisterComponents" and not path:
+            # The constructor may yet register them itself.
+            notes_of(twin).last_seen.update({f"passed over {name}": comparison.site for name in parts.unregistered})
         for name in parts.implicit_buffers if view.complete else ():
             # The twin keeps it as a buffer, since that is what the TorchSharp idiom means.
             if f"implicit {name}" not in notes_of(twin).last_seen:
@@ -131,6 +136,9 @@ def _check_registration(
             for each in (*part.modules(), *part.parameters()) if isinstance(part, torch.nn.Module) else (part,):
                 notes_of(each).cause = notes_of(each).cause or notes_of(twin).cause
         return
+    for name in twin._modules if isinstance(twin, torch.nn.Sequential) else ():
+        if name not in parts.children:
+            warn(name, "not registered", "registered")
     listed = {*parts.parameters, *parts.buffers}
     for name, tensor in (*twin._parameters.items(), *twin._buffers.items()):
         if tensor is not None and name not in listed:

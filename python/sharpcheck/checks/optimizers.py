@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import tensors, values
+from sharpcheck.checks import optimizer_state, tensors, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay import kernels, options
@@ -15,8 +15,6 @@ from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twins import copy_of, overwrite, tensors_in
 
-# PyTorch keeps some of an optimizer's scalars in float32.
-_SCALAR_ROUNDING = 1e-5
 _OPTION_ROUNDING = 1e-9
 _SUMS_OF_GRADS = ("exp_avg", "momentum_buffer", "grad_avg")
 
@@ -64,6 +62,7 @@ def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: 
     held = check_parameters(comparison, view, before)
     if not notes_of(twin).last_seen or comparison.site.name == "add_param_group":
         _check_count(comparison, view, twin)
+        optimizer_state.note_start(comparison, view, twin)
     _check_options(comparison, view, twin, effect)
     notes_of(twin).last_seen["moves"] = {id(each): notes_of(each).replaced_at for each in tensors_in(twin)}
     for name, parameter_view, _, state in held:
@@ -114,6 +113,9 @@ def _check_count(comparison: Comparison, view: events.OptimizerView, twin: torch
     counts = (len(view.held), len({id(each) for group in twin.param_groups for each in group["params"]}))
     if counts[0] < counts[1]:
         comparison.warn(Mismatch(Code.OPTIMIZER_STATE, "number of parameters", *map(str, counts), twin=twin), "count")
+    elif len(view.groups) != len(twin.param_groups):
+        counts = (len(view.groups), len(twin.param_groups))
+        comparison.warn(Mismatch(Code.OPTIMIZER_STATE, "number of groups", *map(str, counts), twin=twin), "count")
 
 
 def _check_options(
@@ -172,7 +174,7 @@ def _check_state(
         elif isinstance(value, int | float):
             # NAdam's running product ends up among float32's subnormals, where few digits are left.
             is_negligible = abs(value - float(expected)) < torch.finfo(torch.float32).tiny
-            if not (is_negligible or values.same_number(value, float(expected), _SCALAR_ROUNDING)):
+            if not (is_negligible or values.same_number(value, float(expected), optimizer_state.SCALAR_ROUNDING)):
                 mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, *map(values.show_number, (value, float(expected))))
         elif isinstance(value, events.Disposed):
             mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, "disposed", "a tensor")

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import saved_entries, tensors, values
+from sharpcheck.checks import disposal, saved_entries, tensors, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay import spelling
@@ -36,7 +36,9 @@ def check_result(comparison: Comparison, subject: str, csharp: events.Value, twi
         case list() | tuple() if isinstance(twin, list | tuple | torch.Tensor):
             _check_sequence(comparison, subject, csharp, twin, outcome)
         case events.Disposed():
-            pass
+            # TorchSharp also has an empty handle where PyTorch has None.
+            if isinstance(twin, torch.Tensor):
+                comparison.add(disposal.mismatch(subject))
         case _:
             _check_plain(comparison, subject, csharp, twin)
 

@@ -32,10 +32,18 @@ def unjudged(site: events.Site, obstacle: Unmapped) -> Throw:
     return Throw(site, f"It is not known whether PyTorch throws too: {obstacle}.")
 
 
+def only_in_csharp(error: events.Thrown) -> Mismatch:
+    return Mismatch(Code.ONLY_TORCHSHARP_THROWS, "exception", _describe(error.type, error.message), "none")
+
+
+def is_about_disposal(error: events.Thrown) -> bool:
+    return "Tensor invalid -- empty handle" in error.message
+
+
 def judge_csharp_throw(comparison: Comparison, call: TwinCall, error: events.Thrown) -> Throw:
     devices = tuple(provenance.explain_devices(call.invocation, list(comparison.upstream.leaves.values())))
     if not isinstance(call.state, Raised):
-        mismatch = Mismatch(Code.ONLY_TORCHSHARP_THROWS, "exception", _describe(error.type, error.message), "none")
+        mismatch = only_in_csharp(error)
         if isinstance(call.invocation.receiver, torch.optim.Optimizer):
             mismatch.cause = optimizers.move_since_last_call(call.invocation.receiver)
         comparison.add(mismatch)

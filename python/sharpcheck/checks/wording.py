@@ -59,8 +59,13 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     * 2,
     Code.RANDOM_STREAM: ("{call} draws other random numbers than PyTorch does from the same seed",) * 2,
     Code.LAYER_SETTING: ("{call} makes a layer whose {subject} is {csharp}, and in PyTorch {pytorch}",) * 2,
+    Code.DISPOSED: (
+        "{call} leaves {subject} disposed, and in PyTorch it can still be used",
+        "{call} leaves {count} tensors disposed, and in PyTorch they can still be used",
+    ),
 }
 
+_SETTING = "after {call}, {subject} is {csharp}, and in PyTorch {pytorch}"
 _GRAD_ELSEWHERE = "after {call}, {subject} is on {csharp}, and in PyTorch on {pytorch}"
 
 
@@ -68,6 +73,8 @@ def message(site: Site, mismatches: list[Mismatch], is_move: bool) -> str:
     first = mismatches[0]
     count = sum(each.code is first.code for each in mismatches)
     template = _GRAD_ELSEWHERE if first.code is Code.GRAD_DEVICE and not is_move else _MESSAGES[first.code][count > 1]
+    if first.is_setting:
+        template = _SETTING
     return template.format(
         call=site.title, subject=first.subject, count=count, csharp=first.torchsharp, pytorch=first.pytorch
     )

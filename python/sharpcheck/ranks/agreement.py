@@ -106,7 +106,9 @@ class Agreement(Observer):
         site = self._calls[event.call]
         model.will_average = False
         if event.error is not None:
-            self._lockstep.open[event.call].give_up("it threw while DistributedDataParallel was averaging its grads")
+            self._lockstep.open[event.call].abandon(
+                "it threw while DistributedDataParallel was averaging its grads", unless_raised=True
+            )
             return
         known = self._lockstep.twins.tensors
         pairs = [(leaf, known[leaf.id]) for leaf in event.leaves if leaf.id in known and leaf.grad is not None]

@@ -39,6 +39,8 @@ class Ambient:
     def __init__(self) -> None:
         self.default_dtype = torch.float32
         self.default_device = torch.device("cpu")
+        self.mode_scopes = 0
+        """How many scopes such as `no_grad` the program has opened, and not closed."""
         self._generators = {torch.device("cpu"): torch.default_generator}
         self.witness: Callable[[Rule, Invocation], Any] | None = None
         """Makes each twin call, on the twin's thread, for an observer that must see what PyTorch does inside it."""

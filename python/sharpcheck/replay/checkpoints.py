@@ -6,6 +6,8 @@ for each entry its key, as a length and UTF-8, and its tensor.
 
 import io
 import math
+import struct
+from typing import Any
 
 import torch
 
@@ -59,13 +61,20 @@ class Reader:
         self._content, self._stream = content, io.BytesIO(content)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
-        return {self._take(self._number()).decode(errors="replace"): self.tensor() for _ in range(self._number())}
+        return {self.text(): self.tensor() for _ in range(self.number())}
+
+    def text(self) -> str:
+        return self._take(self.number()).decode(errors="replace")
+
+    def plain(self, form: str) -> Any:
+        """A number or a flag, in a format of `struct`."""
+        return struct.unpack(f"<{form}", self._take(struct.calcsize(f"<{form}")))[0]
 
     def tensor(self) -> torch.Tensor:
-        dtype = _DTYPES.get(self._number())
+        dtype = _DTYPES.get(self.number())
         if dtype is None:
             raise Unmapped("its bytes are not a tensor of a known dtype")
-        shape = [self._number() for _ in range(self._number())]
+        shape = [self.number() for _ in range(self.number())]
         data = bytearray(self._take(math.prod(shape) * dtype.itemsize))
         return (torch.frombuffer(data, dtype=dtype) if data else torch.empty(0, dtype=dtype, device="cpu")).reshape(
             shape
@@ -79,7 +88,7 @@ class Reader:
             raise Unmapped("its bytes are not a tensor that libtorch has saved")
         return tensor
 
-    def _number(self) -> int:
+    def number(self) -> int:
         number = shift = 0
         while (byte := self._take(1)[0]) & 0x80:
             number, shift = number | (byte & 0x7F) << shift, shift + 7

@@ -19,6 +19,8 @@ class Notes:
     """The same, for its grad."""
     standing: set[str] = field(default_factory=set)
     """The differences that have been warned of and still hold."""
+    suspicions: dict[str, Any] = field(default_factory=dict)
+    """The differences that have not been told, by subject. See checks/suspicions.py."""
     placed_at: Site | None = None
     """The call that put it on its device."""
     grad_made: tuple[Site, int] | None = None

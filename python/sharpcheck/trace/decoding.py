@@ -16,7 +16,7 @@ from sharpcheck.trace.manifest import position
 from sharpcheck.trace.tensors import Place, TensorReader
 from sharpcheck.trace.values import ValueReader
 
-_KINDS = ("call", "return", "enter", "exit", "freed", "stack", "end", "abort")
+_KINDS = ("call", "return", "enter", "exit", "plumbing", "freed", "stack", "end", "abort")
 _SITE_KINDS = ("static", "virtual", "direct", "new", "base_constructor", "constructed")
 
 
@@ -82,6 +82,9 @@ class _Decoder:
             case "exit":
                 self._find(fields, is_calling_back=True).is_calling_back = False
                 return events.Exit(*_origin(fields), self._values.read(fields.raw("result")), _thrown(fields))
+            case "plumbing":
+                site, arguments = self._site(fields), self._values.items(fields, "arguments")
+                return events.Plumbing(site, arguments, self._values.read(fields.raw("result")), _thrown(fields))
             case "freed":
                 return events.Freed(*(fields.list_of(name, int) for name in ("tensors", "storages", "objects")))
             case "stack":

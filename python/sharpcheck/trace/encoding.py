@@ -40,6 +40,10 @@ class Encoder:
                     | {"result": self._value(event.result)}
                     | without_defaults(error=event.error and _thrown(event.error))
                 )
+            case events.Plumbing():
+                fields = {"event": "plumbing", "site": self._site(event.site), "result": self._value(event.result)}
+                error = event.error and _thrown(event.error)
+                return fields | without_defaults(arguments=self._value(event.arguments), error=error)
             case events.Freed():
                 freed = without_defaults(tensors=event.tensors, storages=event.storages, objects=event.objects)
                 return {"event": "freed"} | freed

@@ -54,8 +54,8 @@ def execute(job: Job, exchange: Exchange) -> NoReturn:
         ambient.watch_all()
     judge = Judge(heading, options, exchange, observers, ambient=ambient)
     listener = native.listen_with(partial(judge.hear, decoder.decode)) if options.oracle else 0
-    if not options.oracle:
-        runtime.leave_breadcrumbs(*exchange.place_addresses())
+    runtime.locate_elements_with(native.locator())
+    runtime.leave_breadcrumbs(*exchange.place_addresses())
     entry = None if job.entry is None else (job.entry.runner, job.entry.request)
 
     def end(ending: Ending) -> NoReturn:

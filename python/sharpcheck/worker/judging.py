@@ -67,6 +67,7 @@ class Judge:
         with self._busy, self._guarded():
             problem = None
             if ending.exception is not None:
+                self._lockstep.unwind(ending.exception)
                 problem = self._describe(ending.exception)
             elif ending.exit_code:
                 problem = Problem(f"the program ended with exit code {ending.exit_code}.")
@@ -78,7 +79,7 @@ class Judge:
     def abort(self, *problems: Problem) -> NoReturn:
         """For a run that cannot go on, and for a saved one that crashed or was stopped."""
         with self._busy:
-            report = self._so_far()
+            report = self._so_far(has_died=True)
             outcome = Verdict.DIFFERS if report.errors else Verdict.FAILED
             self._leave(verdict.with_problems(report, outcome, list(problems)))
 
@@ -114,13 +115,14 @@ class Judge:
         notes = ("It did not come from a call that PyTorch repeats.",) if self._options.oracle else ()
         return replace(problem, notes=notes)
 
-    def _so_far(self) -> ProgramReport:
+    def _so_far(self, has_died: bool = False) -> ProgramReport:
         log = self._log
-        calls = Calls(log.seen, log.compared)
-        return replace(self._report, calls=calls, findings=tuple(log.findings), unchecked=tuple(log.unchecked))
+        calls, findings = Calls(log.seen, log.compared), log.last_words if has_died else log.findings
+        return replace(self._report, calls=calls, findings=tuple(findings), unchecked=tuple(log.unchecked))
 
     def _save(self) -> None:
-        self._exchange.write_report(self._so_far(), final=False)
+        """The parent reads this one only if no other follows."""
+        self._exchange.write_report(self._so_far(has_died=True), final=False)
 
     def _leave(self, report: ProgramReport) -> NoReturn:
         """Without unloading .NET: its finalizers would wait for the GIL, while the unloading holds it."""

@@ -18,7 +18,7 @@ class Limits:
     def __init__(self, options: Options, output: streams.Destination) -> None:
         self._options, self._output = options, output
         self._started = self._moved = time.monotonic()
-        self._progress: Sequence[Progress] = ()
+        self._calls: object = None
 
     @property
     def seconds(self) -> float:
@@ -27,8 +27,8 @@ class Limits:
     def broken_by(self, processes: Sequence[int], progress: Sequence[Progress]) -> str | None:
         """The problem's message, if a limit has been reached."""
         options, now = self._options, time.monotonic()
-        if progress != self._progress:
-            self._progress, self._moved = progress, now
+        if (calls := [(each.calls, each.waiting) for each in progress]) != self._calls:
+            self._calls, self._moved = calls, now
         if self.seconds > (options.timeout or math.inf):
             return f"the program did not end within {options.timeout:g} seconds. Give it more time with --timeout."
         if options.timeout is None and options.oracle and now - self._moved > STALL_SECONDS:

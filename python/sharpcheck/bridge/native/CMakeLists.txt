@@ -1,4 +1,4 @@
-Python_add_library(tensor_views MODULE module.cpp comparing.cpp data_parallel.cpp event_reader.cpp tensor_views.cpp)
+Python_add_library(tensor_views MODULE module.cpp comparing.cpp data_parallel.cpp elements.cpp event_reader.cpp tensor_views.cpp)
 target_link_libraries(tensor_views PRIVATE libtorch torch_python)
 set_target_properties(tensor_views PROPERTIES UNITY_BUILD ON)
 # Every call of the program passes through here, and the loops over elements must be vectorised.

@@ -3,6 +3,7 @@
 
 #include "comparing.h"
 #include "data_parallel.h"
+#include "elements.h"
 #include "event_reader.h"
 #include "tensor_views.h"
 
@@ -32,6 +33,7 @@ PyMethodDef methods[] = {
     METHOD(read_with, 1, "Set the tuple of what makes each kind of record."),
     METHOD(read_event, 1, "The value of the words at an address."),
     METHOD(listen_with, 1, "The address of a C function that hands each event's address and modes to this listener."),
+    METHOD(locator, 0, "The address of a C function that finds an element of the tensor behind a handle."),
     METHOD(read_gpus_in_place, 0, "The GPUs are virtual, so their memory can be read."),
     METHOD(agrees, 4, "See replay/kernels.py, as for those below."),
     METHOD(is_zero, 2, nullptr),

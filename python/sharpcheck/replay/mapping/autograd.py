@@ -98,10 +98,12 @@ _SCOPES: dict[str, Callable[..., AbstractContextManager[Any]]] = {
 
 @rows.row("torch", " ".join(_SCOPES), effect=Effect.SET_MODES)
 def _open_scope(call: Invocation) -> ModeScope:
+    call.ambient.mode_scopes += 1
     with _SCOPES[call.site.name](*call.values):
         return ModeScope(Modes(torch.is_grad_enabled(), torch.is_inference_mode_enabled()), call.modes)
 
 
 @rows.row("ModeScope", "Dispose", effect=Effect.SET_MODES, outcome=Outcome.UNRELATED)
 def _close_scope(call: Invocation) -> ModeScope:
+    call.ambient.mode_scopes -= 1
     return ModeScope(call.receiver.after, call.receiver.after)

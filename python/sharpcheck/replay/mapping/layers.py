@@ -21,7 +21,7 @@ class _InPlace(nn.Module):
 
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__()
-        self._function, self._options = IN_PLACE[name], options
+        self._function, self._options, self.inplace = IN_PLACE[name], options, True
 
     def forward(self, tensor: torch.Tensor) -> Any:
         return self._function(tensor, **self._options)

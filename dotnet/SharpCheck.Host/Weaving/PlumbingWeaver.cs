@@ -1,0 +1,92 @@
+using Mono.Cecil;
+using Mono.Cecil.Cil;
+using SharpCheck.Host.Tapping;
+
+namespace SharpCheck.Host.Weaving;
+
+/// <summary>Weaves the places where TorchSharp's code runs, and the program's IL has no call that names it.</summary>
+internal sealed class PlumbingWeaver(TapEmitter emitter, List<CallSite> sites)
+{
+    /// <summary>For a call into the framework, which may enumerate what it is given, or make text of it.</summary>
+    public void WeaveFrameworkCall(MethodDefinition method, Instruction call, Origin origin)
+    {
+        var target = (MethodReference)call.Operand;
+        var isConstrained = call.Previous?.OpCode == OpCodes.Constrained;
+        if (isConstrained || !target.DeclaringType.GetElementType().FullName.StartsWith("System.", StringComparison.Ordinal))
+        {
+            return;
+        }
+        if (target.Name == "GetEnumerator" && Signatures.ElementOf(target.DeclaringType, "IEnumerable`1") is { } element)
+        {
+            Edits.InsertBefore(method, call, Watch(element, origin));
+        }
+        else if (MayShowDevice(target))
+        {
+            Edits.InsertBefore(method, call, [Instruction.Create(OpCodes.Dup), .. TapEmitter.CallWithPlace(emitter.Method(typeof(Plumbing), nameof(Plumbing.Shows)), origin)]);
+        }
+        else if (target.Name != "AsEnumerable")
+        {
+            WatchArguments(method, call, origin);
+        }
+    }
+
+    /// <summary>For a call of TorchSharp's own <c>GetEnumerator</c>, before any thunk takes its place.</summary>
+    public Instruction WeaveEnumeration(MethodDefinition method, Instruction call, Origin origin)
+    {
+        var target = (MethodReference)call.Operand;
+        var element = Signatures.ElementOf(Signatures.Close(target.ReturnType, target), "IEnumerator`1")!;
+        if (target.DeclaringType.Name == "TensorAccessor`1")
+        {
+            var sequence = Signatures.Instantiate(method.Module.ImportReference(typeof(IEnumerable<>)), [element]);
+            call.OpCode = OpCodes.Callvirt;
+            call.Operand = new MethodReference(target.Name, Signatures.Instantiate(target.ReturnType.GetElementType(), sequence.ElementType.GenericParameters), sequence) { HasThis = true };
+            return Edits.InsertBefore(method, call, Watch(element, origin));
+        }
+        var moved = Edits.InsertBefore(method, call, [Instruction.Create(OpCodes.Dup)]);
+        Edits.InsertAfter(method, moved, TapEmitter.CallWithPlace(Signatures.Instantiate(emitter.Method(typeof(Sequences), nameof(Sequences.WatchSteps)), [element]), origin));
+        return moved;
+    }
+
+    public void WeaveFieldRead(MethodDefinition method, Instruction load, Origin origin)
+    {
+        var (field, at) = ((FieldReference)load.Operand, origin.Position);
+        sites.Add(new(at.Line, at.Column, Signatures.DottedName(field.DeclaringType), field.Name, SiteKind.Static, [], field.FieldType.Name) { File = origin.File });
+        (load.OpCode, load.Operand) = (OpCodes.Ldc_I4, sites.Count - 1);
+        var read = Signatures.Instantiate(emitter.Method(typeof(Plumbing), nameof(Plumbing.ReadField)), [field.FieldType]);
+        Edits.InsertAfter(method, load, [Instruction.Create(OpCodes.Call, read)]);
+    }
+
+    private static bool MayShowDevice(MethodReference target) => (target.Name, target.Parameters) switch
+    {
+        ("ToString", []) => target.DeclaringType.FullName == "System.Object",
+        ("AppendFormatted" or "Append" or "Write" or "WriteLine", [var only]) =>
+            Signatures.Close(only.ParameterType, target).FullName is "System.Object" or "TorchSharp.torch/Device",
+        _ => false,
+    };
+
+    private Instruction[] Watch(TypeReference element, Origin origin) =>
+        TapEmitter.CallWithPlace(Signatures.Instantiate(emitter.Method(typeof(Sequences), nameof(Sequences.Watch)), [element]), origin);
+
+    /// <summary>The arguments that lie above a sequence on the stack wait in locals.</summary>
+    private void WatchArguments(MethodDefinition method, Instruction call, Origin origin)
+    {
+        var target = (MethodReference)call.Operand;
+        var parameters = target.Parameters.SkipWhile(parameter => parameter.ParameterType.Name != "IEnumerable`1").ToList();
+        if (parameters.Count == 0)
+        {
+            return;
+        }
+        var locals = parameters.Skip(1).Select(each => new VariableDefinition(Signatures.Close(each.ParameterType, target))).ToList();
+        locals.ForEach(method.Body.Variables.Add);
+        List<Instruction> code = [.. Enumerable.Reverse(locals).Select(local => Instruction.Create(OpCodes.Stloc, local))];
+        foreach (var (index, parameter) in parameters.Index())
+        {
+            code.AddRange(index == 0 ? [] : [Instruction.Create(OpCodes.Ldloc, locals[index - 1])]);
+            if (Signatures.ElementOf(parameter.ParameterType, "IEnumerable`1") is { } element)
+            {
+                code.AddRange(Watch(Signatures.Close(element, target), origin));
+            }
+        }
+        Edits.InsertBefore(method, call, code);
+    }
+}

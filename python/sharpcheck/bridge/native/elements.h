@@ -1,0 +1,9 @@
+#pragma once
+
+#include "python.h"
+
+namespace sharpcheck {
+
+Object locator(Arguments);
+
+}  // namespace sharpcheck

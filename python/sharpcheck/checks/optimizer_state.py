@@ -1,0 +1,106 @@
+"""Checks an optimizer's state where PyTorch's twin has none to compare: before the first step, and in a file."""
+
+import inspect
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.checks import suspicions, values
+from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.findings import Code
+from sharpcheck.replay import optimizer_files, options
+from sharpcheck.replay.checkpoints import is_readable
+from sharpcheck.replay.errors import Unmapped
+
+# PyTorch keeps some of an optimizer's scalars in float32.
+SCALAR_ROUNDING = 1e-5
+
+
+def note_start(comparison: Comparison, view: events.OptimizerView, twin: torch.optim.Optimizer) -> None:
+    """TorchSharp makes its state now, and PyTorch in the first step. A difference is only a suspicion."""
+    states = {
+        id(comparison.twins.tensors.get(parameter.id)): state
+        for parameter, state in view.held
+        if isinstance(parameter, events.TensorView)
+    }
+    for group_view, group in zip(view.groups, twin.param_groups, strict=False):
+        unset = [name for name, value in group_view.options.items() if value is None]
+        found = [(name, "null", options.read(group, name)) for name in unset]
+        for key, fill in _first_state(twin, group).items():
+            fresh = (states.get(id(each), {}) for each in group["params"] if not twin.state.get(each))
+            found += [(key, text, fill) for state in fresh if key in state and (text := _unlike(state[key], fill))]
+        for subject, csharp, pytorch in found:
+            if pytorch is not None:
+                mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, csharp, values.show_number(pytorch), twin=twin)
+                suspicions.suspect(comparison, mismatch)
+
+
+def check_file(comparison: Comparison, view: events.OptimizerView, content: bytes) -> None:
+    """What has been written must be what the optimizer holds, which is compared with its twin after every call."""
+    held = [each.data for _, state in view.held for each in state.values() if isinstance(each, events.TensorView)]
+    twin = comparison.twins.objects.get(view.id)
+    # A parameter that is listed twice is written twice.
+    is_listed_once = twin is not None and len(view.held) == sum(len(group["params"]) for group in twin.param_groups)
+    if not (optimizer_files.has_known_layout(view.type) and is_listed_once and all(map(is_readable, held))):
+        return
+    try:
+        file = optimizer_files.read(view.type, content)
+    except Unmapped:
+        file = None
+    if file is None or (len(file.groups), len(file.states)) != (len(view.groups), len(view.held)):
+        comparison.add(Mismatch(Code.STATE_VALUE, "the file", "bytes that cannot be read back", "a state dict"))
+        return
+    pairs = zip(
+        (*file.groups, *file.states),
+        (*(group.options for group in view.groups), *(state for _, state in view.held)),
+        strict=True,
+    )
+    for written, own in pairs:
+        for key in written.keys() & own.keys():
+            if not _is_written_as(own[key], written[key]):
+                texts = (_show(side) for side in (written[key], own[key]))
+                comparison.add(Mismatch(Code.STATE_VALUE, f"saved {options.key_of(key)}", *texts))
+
+
+def _first_state(twin: torch.optim.Optimizer, group: options.Group) -> dict[str, float]:
+    """The number that PyTorch fills each part of a parameter's state with."""
+    # There is no public way to have the state without a step.
+    with suppress(Exception), torch.inference_mode(False):
+        parameter = torch.zeros(1, dtype=torch.float64, device="cpu", requires_grad=True)
+        parameter.grad = torch.zeros_like(parameter)
+        scratch: Any = type(twin)([group | {"params": [parameter]}], **_constructor_options(twin, group))
+        lists: list[list[Any]] = [[] for _ in inspect.signature(scratch._init_group).parameters]
+        scratch._init_group(scratch.param_groups[0], *lists[1:])
+        return {key: float(value) for key, value in scratch.state[parameter].items()}
+    return {}
+
+
+def _constructor_options(twin: torch.optim.Optimizer, group: options.Group) -> options.Group:
+    """Adagrad makes its state in its constructor."""
+    return {name: group[name] for name in inspect.signature(type(twin)).parameters if name in twin.defaults}
+
+
+def _unlike(value: events.Value, fill: float) -> str | None:
+    if isinstance(value, events.TensorView):
+        if value.data.is_meta or value.data.layout != torch.strided or not value.data.numel():
+            return None
+        value = values.largest(value.data)
+    if not isinstance(value, int | float):
+        return "null" if value is None else "disposed"
+    return None if values.same_number(value, fill, SCALAR_ROUNDING) else values.show_number(value)
+
+
+def _is_written_as(own: events.Value, written: Any) -> bool:
+    if not isinstance(own, events.TensorView):
+        return own is events.Disposed.TENSOR or (not isinstance(written, torch.Tensor) and repr(own) == repr(written))
+    data = own.data
+    is_alike = isinstance(written, torch.Tensor) and (written.shape, written.dtype) == (data.shape, data.dtype)
+    return is_alike and values.same_bits(written, data.cpu())
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, events.TensorView):
+        return "the optimizer's tensor"
+    return "other values" if isinstance(value, torch.Tensor) else values.show_number(value)

@@ -1,0 +1,62 @@
+"""Checks a call that has no twin. The twins are given what such calls make, so a fault in one would pass unseen."""
+
+from typing import Any
+
+import torch
+
+from sharpcheck import events
+from sharpcheck.checks import batches, tensors, throws, values
+from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.findings import Code
+from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.plumbing import expected_of
+
+# How TorchSharp refuses a scope or a tensor that the program has disposed, or what a scope cannot hold.
+_MISUSES = ("ObjectDisposedException", "InvalidOperationException", "NullReferenceException", "ArgumentNullException")
+
+
+def check(comparison: Comparison, event: events.Plumbing) -> None:
+    if event.site.type.endswith(".DataLoader"):
+        batches.check_step(comparison, event)
+        return
+    try:
+        expected = expected_of(event)
+    except Unmapped:
+        return
+    if event.error is not None:
+        if not _is_programs_doing(event.error, expected):
+            comparison.add(throws.only_in_csharp(event.error))
+    elif isinstance(expected, torch.Tensor):
+        _check_elements(comparison, event.arguments[1] if event.site.name == "CopyTo" else event.result, expected)
+    elif (csharp := _shown(event.result)) != (pytorch := _shown(expected)):
+        is_element = event.site.name == "MoveNext"
+        comparison.add(Mismatch(Code.RESULT_VALUE, "result", csharp, "no more elements" if is_element else pytorch))
+
+
+def _is_programs_doing(error: events.Thrown, expected: Any) -> bool:
+    if isinstance(expected, torch.device):
+        # TorchSharp looks for a device when it is named, and PyTorch when it is used.
+        return expected.type != "cpu" and not (expected.type == "cuda" and torch.cuda.is_available())
+    return expected is None and error.type in _MISUSES
+
+
+def _check_elements(comparison: Comparison, read: events.Value, expected: torch.Tensor) -> None:
+    if read is None:
+        comparison.add(Mismatch(Code.RESULT_VALUE, "result", "no more elements", _shown(expected.item())))
+        return
+    if isinstance(read, events.Numbers):
+        data = read.data
+    else:
+        data = torch.tensor(complex(*read) if isinstance(read, tuple) else read, dtype=expected.dtype, device="cpu")
+    view = events.TensorView(0, 0, data, False, True, None)
+    # A copy, since what is within rounding is written over it.
+    twin = expected if values.same_bits(data, expected) else expected.clone()
+    if mismatch := tensors.difference("result", tensors.Role.RESULT, view, twin):
+        comparison.add(mismatch)
+
+
+def _shown(value: Any) -> str:
+    """Two values are the same if they are shown alike."""
+    if isinstance(value, events.TensorView):
+        return f"tensor {value.id}"
+    return str(value) if isinstance(value, str | torch.device) else repr(value)
