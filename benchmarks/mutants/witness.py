@@ -32,5 +32,6 @@ class Witness(Observer):
             self._call = BY_PLACE
 
     def _note(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
-        call = self._call if mismatches[0].at is None else BY_PLACE
+        # A loader collates within its step, which is the program's call.
+        call = self._call if mismatches[0].at is None and site.name not in ("collate", "fetch") else BY_PLACE
         self._log.write(f"{call} {mismatches[0].code} {site.line} {site.column}\n")

@@ -130,8 +130,9 @@ def test_every_optimizers_file_is_read_back(compare, tmp_path):
         foreach (var each in new OptimizerHelper[]
         {
             optim.SGD(all, 0.1), optim.SGD(all, 0.1, momentum: 0.9), optim.ASGD(all, 0.01), optim.Adam(all),
-            optim.AdamW(all, weight_decay: 0.01, amsgrad: true), optim.Adamax(all), optim.NAdam(all), optim.RAdam(all, 0.001),
-            optim.Adagrad(all), optim.Adadelta(all), optim.RMSProp(all, momentum: 0.5, centered: true), optim.Rprop(all),
+            optim.AdamW(all, weight_decay: 0.01, amsgrad: true), optim.Adamax(all), optim.NAdam(all),
+            optim.RAdam(all, 0.001), optim.Adagrad(all), optim.Adadelta(all), optim.Rprop(all),
+            optim.RMSProp(all, momentum: 0.5, centered: true),
         })
         {
             each.save_state_dict(args[0]);
@@ -154,6 +155,20 @@ def test_a_call_that_disposes_its_argument_is_told(compare, tmp_path):
     assert [each.message for each in report.findings] == [
         "call() leaves input disposed, and in PyTorch it can still be used"
     ]
+
+
+def test_what_will_be_disposed_too_soon_is_told_where_that_is_decided(compare, tmp_path):
+    build = broken(tmp_path, "torch/Tensor alias drops THSTensor_alias", "DisposeScope MoveToOuter drops MoveToOther")
+    report = compare(
+        """
+        GC.SuppressFinalize(ones(1).alias());
+        using var scope = NewDisposeScope();
+        ones(1).MoveToOuterDisposeScope();
+        """,
+        torchsharp=build,
+    )
+
+    assert [(each.line, each.code) for each in report.findings] == [(2, Code.SHARING), (4, Code.DISPOSED)]
 
 
 def test_what_the_program_disposes_or_switches_off_itself_is_no_finding(compare):

@@ -10,8 +10,9 @@ internal static class BuiltInSites
     public const int NextBatch = 2;
     public const int NextElement = 3;
     public const int DeviceText = 4;
-    private const int FirstNews = 5;
-    private const int FirstModuleCall = 8;
+    public const int EndScope = 5;
+    private const int FirstNews = 6;
+    private const int FirstModuleCall = 9;
 
     public static IReadOnlyList<CallSite> All { get; } =
     [
@@ -20,6 +21,7 @@ internal static class BuiltInSites
         new(0, 0, "TorchSharp.Modules.DataLoader", "MoveNext", SiteKind.Direct, [Required("epoch"), Required("indices"), Required("exhausted"), Required("program_threw")], "Int32"),
         new(0, 0, Elements.Accessor, "MoveNext", SiteKind.Direct, [Required("position", "Int64")], "Object"),
         new(0, 0, "TorchSharp.torch.Device", "ToString", SiteKind.Direct, [], "String"),
+        new(0, 0, "TorchSharp.DisposeScope", "Dispose", SiteKind.Direct, [], "Void"),
         News(DistributedNews.Received, "tensors"),
         News(DistributedNews.Wrapped, "wrapper", "id", "parameters"),
         News(DistributedNews.Forwarded, "id", "averages"),

@@ -21,6 +21,8 @@ internal static class Fields
 
     public static object? TryRead(object owner, string name) => Named(owner, name)?.GetValue(owner);
 
+    public static bool IsNull(object owner, string name) => Named(owner, name) is { } field && field.GetValue(owner) is null;
+
     public static object? Read(object owner, string name) => Find(owner, name).GetValue(owner);
 
     public static void Write(object owner, string name, object value) => Find(owner, name).SetValue(owner, value);

@@ -31,7 +31,7 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
     /// <summary>Where the program made a call of plumbing.</summary>
     public Place? Place { get; init; }
 
-    /// <summary>What a custom function's <c>forward</c> has been given to save its tensors in.</summary>
+    /// <summary>What is to be looked at when it ends: a custom function's context, or the scope that a tensor should leave.</summary>
     public object? Context { get; set; }
 
     public object? Receiver => site.HasReceiver() ? Arguments[0] : null;

@@ -14,7 +14,10 @@ internal static class HiddenState
 {
     public static void Write(ValueWriter values, CallFrame call, object? result)
     {
-        var entries = call.Site.HasReceiver() ? LeftBy(call, result) : MadeBy(call, result);
+        var entries = SharesHandle(result, call.Arguments) ? [("handle", "its input's")]
+            : CurrentDisposeScope is { } scope && Fields.IsNull(scope, "_disposeScopeManager") ? [("scope", "disposed")]
+            : call.Site.HasReceiver() ? LeftBy(call, result)
+            : MadeBy(call, result);
         if (call.Id == 1 || call.Site.Name.StartsWith("set_default_", StringComparison.Ordinal))
         {
             entries = Defaults(withConstants: call.Id == 1).Concat(entries ?? []);
@@ -30,6 +33,19 @@ internal static class HiddenState
             values.WriteEntry(name, value);
         }
         values.Words.End();
+    }
+
+    /// <summary>Each of the two wrappers would free it.</summary>
+    private static bool SharesHandle(object? result, object?[] arguments)
+    {
+        foreach (var argument in result is Tensor { IsInvalid: false } ? arguments : [])
+        {
+            if (argument is Tensor { IsInvalid: false } given && !ReferenceEquals(given, result) && given.Handle == ((Tensor)result!).Handle)
+            {
+                return true;
+            }
+        }
+        return false;
     }
 
     private static IEnumerable<(string, object?)>? MadeBy(CallFrame call, object? made) => made switch

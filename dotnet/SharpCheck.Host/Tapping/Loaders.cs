@@ -1,3 +1,4 @@
+using System.Collections;
 using System.Reflection;
 using System.Runtime.CompilerServices;
 using TorchSharp.Modules;
@@ -47,7 +48,7 @@ internal static class Loaders
         var isTorchSharps = collate.Method.Module.Assembly == typeof(Tensor).Assembly;
         // The program's own dataset makes its samples with calls of its own. A TensorDataset's twin needs their indices.
         var byIndex = loader.dataset is TensorDataset;
-        Fields.Write(loader, "<sampler>k__BackingField", Recorded(loader.sampler));
+        Fields.Write(loader, "<sampler>k__BackingField", new Recorded(loader.sampler));
         Fields.Write(loader, "<collate_fn>k__BackingField", (Func<IEnumerable<TSample>, Device, TBatch>)((samples, device) =>
         {
             object?[] arguments = [loader, TakeDrawn(samples.Count()), byIndex ? null : samples];
@@ -67,17 +68,6 @@ internal static class Loaders
         }));
     }
 
-    private static IEnumerable<long> Recorded(IEnumerable<long> sampler)
-    {
-        foreach (var index in sampler)
-        {
-            (drawn ??= []).Add(index);
-            CurrentDraw?.Indices.Add(index);
-            yield return index;
-        }
-        CurrentDraw?.IsExhausted = true;
-    }
-
     /// <summary>A loader draws a batch's indices and collates it on one thread.</summary>
     private static long[] TakeDrawn(int count)
     {
@@ -95,5 +85,38 @@ internal static class Loaders
         public bool IsExhausted { get; set; }
 
         public int Collated { get; set; }
+    }
+
+    /// <summary>It passes every step on, as an iterator would not once it has ended.</summary>
+    private sealed class Recorded(IEnumerable<long> sampler) : IEnumerable<long>
+    {
+        public IEnumerator<long> GetEnumerator() => new RecordedSteps(sampler);
+
+        IEnumerator IEnumerable.GetEnumerator() => GetEnumerator();
+    }
+
+    private sealed class RecordedSteps(IEnumerable<long> sampler) : IEnumerator<long>
+    {
+        private IEnumerator<long>? steps;
+
+        public long Current { get; private set; }
+
+        object IEnumerator.Current => Current;
+
+        public bool MoveNext()
+        {
+            if (!(steps ??= sampler.GetEnumerator()).MoveNext())
+            {
+                CurrentDraw?.IsExhausted = true;
+                return false;
+            }
+            (drawn ??= []).Add(Current = steps.Current);
+            CurrentDraw?.Indices.Add(Current);
+            return true;
+        }
+
+        public void Reset() => steps?.Reset();
+
+        public void Dispose() => steps?.Dispose();
     }
 }

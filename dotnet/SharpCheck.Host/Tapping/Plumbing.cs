@@ -27,6 +27,14 @@ public static class Plumbing
         if (frame is CallFrame call)
         {
             call.IsBeingRead = true;
+            if (ManagesMemory(call.Site))
+            {
+                var hasStayed = call.SiteId == BuiltInSites.EndScope
+                    ? torch.CurrentDisposeScope == call.Arguments[0]
+                    : call.Context is DisposeScope scope && scope.Contains((IDisposable)call.Arguments[0]!);
+                Close(call, null, null, tells: hasStayed);
+                return;
+            }
             Close(call, result, null, IsWorthTelling(call, result));
         }
     }
@@ -55,7 +63,11 @@ public static class Plumbing
     internal static CallFrame Open(int siteId, Place place, object?[] arguments)
     {
         var call = innermost = new CallFrame(innermost, 0, siteId, Tap.SiteAt(siteId), arguments) { Place = place };
-        if (Elements.AreReadBy(call.Site))
+        if (call.Site.Name is "MoveToOuterDisposeScope" or "DetachFromDisposeScope" && arguments is [torch.Tensor tensor])
+        {
+            call.Context = Fields.TryRead(tensor, "<OwningDisposeScope>k__BackingField");
+        }
+        else if (Elements.AreReadBy(call.Site))
         {
             // Another thread's call could change them between the read and its check.
             Tap.Turn.Wait();
@@ -72,7 +84,10 @@ public static class Plumbing
             {
                 Tap.Turn.Wait();
             }
-            call.Arguments = hasTurn ? [Elements.TensorOf(call.Arguments[0]!), .. call.Arguments[1..]] : ManagesMemory(call.Site) ? [] : call.Arguments;
+            call.Arguments = hasTurn ? [Elements.TensorOf(call.Arguments[0]!), .. call.Arguments[1..]]
+                // A lazy sequence must not be read again, so all that is told is which are null.
+                : ManagesMemory(call.Site) ? [.. call.Arguments.Select(each => (object)(each is null))]
+                : call.Arguments;
             Tap.TellOfPlumbing(call, result, error);
         }
         if (hasTurn || tells)
@@ -111,7 +126,7 @@ public static class Plumbing
             "get_Count" => Elements.CountOf(call.Arguments[0]!) != (long)result!,
             _ => true,
         },
-        _ => !ManagesMemory(call.Site),
+        _ => true,
     };
 
     private static bool Holds(Scalar scalar, object? number) => (scalar.Type, number) switch

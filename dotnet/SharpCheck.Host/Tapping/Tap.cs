@@ -40,6 +40,10 @@ public static class Tap
     {
         var site = sites[siteId];
         Stacks.MoveTo(site.File, site.Line, site.Column);
+        if (arguments is [DisposeScope] && site.Name == "Dispose")
+        {
+            return Plumbing.Before(BuiltInSites.EndScope, arguments);
+        }
         if (!isHeard || !ReachesTorchSharp(site, arguments))
         {
             return null;
@@ -67,6 +71,11 @@ public static class Tap
     /// <summary><paramref name="arguments"/> is given again where the call could assign to them.</summary>
     public static void After(object? frame, object? result, object?[]? arguments)
     {
+        if (frame is CallFrame { SiteId: BuiltInSites.EndScope })
+        {
+            Plumbing.After(frame, result, arguments);
+            return;
+        }
         if (frame is CallFrame call)
         {
             call.Arguments = arguments ?? call.Arguments;
@@ -77,6 +86,11 @@ public static class Tap
 
     public static void Threw(Exception error, object? frame)
     {
+        if (frame is CallFrame { SiteId: BuiltInSites.EndScope })
+        {
+            Plumbing.Threw(error, frame);
+            return;
+        }
         if (frame is CallFrame call)
         {
             events.Return(call, null, error);

@@ -22,7 +22,11 @@ _RATE_ROUNDING = 1e-9
 
 def check(comparison: Comparison, state: dict[str, events.Value], call: Invocation, result: Any) -> None:
     _check_defaults(comparison, state, call)
-    if isinstance(result, torch.nn.Module):
+    if "handle" in state:
+        comparison.add(Mismatch(Code.SHARING, "the result's handle", str(state["handle"]), "its own"))
+    elif "scope" in state:
+        comparison.add(Mismatch(Code.DISPOSED, "the current dispose scope", "disposed", "not needed"))
+    elif isinstance(result, torch.nn.Module):
         layer_settings.note(comparison, state, call, result)
     elif isinstance(call.receiver, torch.optim.lr_scheduler.LRScheduler):
         _note_rates(comparison, state.get("last_lr"), call.receiver)

@@ -70,10 +70,14 @@ class Lockstep:
 
     def unwind(self, exception: events.Uncaught) -> None:
         """An exception in TorchSharp's side of a native callback ends the process, and never reaches its caller."""
+        if self._plain is not None:
+            (call, made), self._plain = self._plain, None
+            self._observe(call, made)
         waiting = [check for check in self.open.values() if not check.is_calling_back]
-        if exception.line is None and exception.id not in self._throws and len(waiting) == 1:
+        # Where the program has no symbols, its own exceptions have no line either.
+        if exception.line is None and len(waiting) == 1 and ".dll!" not in waiting[0].site.file:
             thrown = events.Thrown(exception.id, exception.type, exception.message)
-            if waiting[0].effect is Effect.BACKWARD and (throw := waiting[0].break_off(thrown)):
+            if exception.id not in self._throws and (throw := waiting[0].break_off(thrown)):
                 self._throws[exception.id] = throw
 
     def finish(self, ending: events.Ending) -> None:

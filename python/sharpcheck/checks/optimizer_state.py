@@ -16,6 +16,7 @@ from sharpcheck.replay.errors import Unmapped
 
 # PyTorch keeps some of an optimizer's scalars in float32.
 SCALAR_ROUNDING = 1e-5
+_TRAITS = ("device", "dtype", "shape")
 
 
 def note_start(comparison: Comparison, view: events.OptimizerView, twin: torch.optim.Optimizer) -> None:
@@ -25,16 +26,16 @@ def note_start(comparison: Comparison, view: events.OptimizerView, twin: torch.o
         for parameter, state in view.held
         if isinstance(parameter, events.TensorView)
     }
-    for group_view, group in zip(view.groups, twin.param_groups, strict=False):
+    groups = list(zip(view.groups, twin.param_groups, strict=False))
+    for group_view, group in groups[-1:] if comparison.site.name == "add_param_group" else groups:
         unset = [name for name, value in group_view.options.items() if value is None]
-        found = [(name, "null", options.read(group, name)) for name in unset]
+        found = {name: ("null", str(value)) for name in unset if (value := options.read(group, name)) is not None}
         for key, fill in _first_state(twin, group).items():
-            fresh = (states.get(id(each), {}) for each in group["params"] if not twin.state.get(each))
-            found += [(key, text, fill) for state in fresh if key in state and (text := _unlike(state[key], fill))]
-        for subject, csharp, pytorch in found:
-            if pytorch is not None:
-                mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, csharp, values.show_number(pytorch), twin=twin)
-                suspicions.suspect(comparison, mismatch)
+            for parameter in group["params"]:
+                if sides := _unlike(states.get(id(parameter), {}).get(key, fill), fill, parameter):
+                    found[key] = sides
+        for subject, sides in found.items():
+            suspicions.suspect(comparison, Mismatch(Code.OPTIMIZER_STATE, subject, *sides, twin=twin))
 
 
 def check_file(comparison: Comparison, view: events.OptimizerView, content: bytes) -> None:
@@ -82,14 +83,18 @@ def _constructor_options(twin: torch.optim.Optimizer, group: options.Group) -> o
     return {name: group[name] for name in inspect.signature(type(twin)).parameters if name in twin.defaults}
 
 
-def _unlike(value: events.Value, fill: float) -> str | None:
+def _unlike(value: events.Value, fill: float, parameter: torch.Tensor) -> tuple[str, str] | None:
     if isinstance(value, events.TensorView):
+        for csharp, pytorch in ((getattr(each, trait) for each in (value.data, parameter)) for trait in _TRAITS):
+            if csharp != pytorch:
+                return str(csharp), str(pytorch)
         if value.data.is_meta or value.data.layout != torch.strided or not value.data.numel():
             return None
         value = values.largest(value.data)
     if not isinstance(value, int | float):
-        return "null" if value is None else "disposed"
-    return None if values.same_number(value, fill, SCALAR_ROUNDING) else values.show_number(value)
+        return "null" if value is None else "disposed", values.show_number(fill)
+    is_same = values.same_number(value, fill, SCALAR_ROUNDING)
+    return None if is_same else (values.show_number(value), values.show_number(fill))
 
 
 def _is_written_as(own: events.Value, written: Any) -> bool:

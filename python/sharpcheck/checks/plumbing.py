@@ -12,19 +12,22 @@ from sharpcheck.replay.errors import Unmapped
 from sharpcheck.replay.plumbing import expected_of
 
 # How TorchSharp refuses a scope or a tensor that the program has disposed, or what a scope cannot hold.
-_MISUSES = ("ObjectDisposedException", "InvalidOperationException", "NullReferenceException", "ArgumentNullException")
+_MISUSES = ("ObjectDisposedException", "InvalidOperationException")
 
 
 def check(comparison: Comparison, event: events.Plumbing) -> None:
     if event.site.type.endswith(".DataLoader"):
         batches.check_step(comparison, event)
         return
+    if "DisposeScope" in event.site.member:
+        _check_scope(comparison, event)
+        return
     try:
         expected = expected_of(event)
     except Unmapped:
         return
     if event.error is not None:
-        if not _is_programs_doing(event.error, expected):
+        if not _is_missing_device(expected):
             comparison.add(throws.only_in_csharp(event.error))
     elif isinstance(expected, torch.Tensor):
         _check_elements(comparison, event.arguments[1] if event.site.name == "CopyTo" else event.result, expected)
@@ -33,11 +36,19 @@ def check(comparison: Comparison, event: events.Plumbing) -> None:
         comparison.add(Mismatch(Code.RESULT_VALUE, "result", csharp, "no more elements" if is_element else pytorch))
 
 
-def _is_programs_doing(error: events.Thrown, expected: Any) -> bool:
-    if isinstance(expected, torch.device):
-        # TorchSharp looks for a device when it is named, and PyTorch when it is used.
-        return expected.type != "cpu" and not (expected.type == "cuda" and torch.cuda.is_available())
-    return expected is None and error.type in _MISUSES
+def _check_scope(comparison: Comparison, event: events.Plumbing) -> None:
+    """It is reported only if it threw or had no effect. Of each argument, the event tells whether it is null."""
+    if event.error is None:
+        subject = "each new tensor" if event.site.name == "Dispose" else "the tensor"
+        comparison.add(Mismatch(Code.DISPOSED, subject, "in the scope that it should leave", "a tensor"))
+    elif event.error.type not in _MISUSES and not any(each is True for each in event.arguments):
+        comparison.add(throws.only_in_csharp(event.error))
+
+
+def _is_missing_device(expected: Any) -> bool:
+    """TorchSharp looks for a device when it is named, and PyTorch when it is used."""
+    kind = expected.type if isinstance(expected, torch.device) else "cpu"
+    return kind != "cpu" and not (kind == "cuda" and torch.cuda.is_available())
 
 
 def _check_elements(comparison: Comparison, read: events.Value, expected: torch.Tensor) -> None:

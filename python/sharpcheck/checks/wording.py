@@ -60,7 +60,7 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     Code.RANDOM_STREAM: ("{call} draws other random numbers than PyTorch does from the same seed",) * 2,
     Code.LAYER_SETTING: ("{call} makes a layer whose {subject} is {csharp}, and in PyTorch {pytorch}",) * 2,
     Code.DISPOSED: (
-        "{call} leaves {subject} disposed, and in PyTorch it can still be used",
+        "{call} leaves {subject} {csharp}, and in PyTorch it can still be used",
         "{call} leaves {count} tensors disposed, and in PyTorch they can still be used",
     ),
 }

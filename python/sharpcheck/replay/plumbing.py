@@ -11,11 +11,11 @@ from sharpcheck.replay.errors import Unmapped
 
 
 def expected_of(event: events.Plumbing) -> Any:
-    """None for a dispose scope, which PyTorch does without. Raises Unmapped where it would refuse the arguments."""
+    """Raises Unmapped where PyTorch has no answer, or would refuse the arguments."""
     site = event.site
     owner = site.returns if site.returns in _OWNERS else site.type.rpartition(".")[2]
     try:
-        return _OWNERS[owner](site.name, *event.arguments) if owner in _OWNERS else None
+        return _OWNERS[owner](site.name, *event.arguments)
     except (TypeError, ValueError, LookupError, RuntimeError, AttributeError, OverflowError) as refusal:
         raise Unmapped(str(refusal)) from refusal
 
