@@ -157,6 +157,17 @@ def test_a_call_that_disposes_its_argument_is_told(compare, tmp_path):
     ]
 
 
+def test_what_a_container_or_a_custom_function_leaves_out_is_told_there(compare, tmp_path):
+    build = broken(
+        tmp_path,
+        "Modules.ModuleList`1 .ctor drops AddRange",
+        "torch/autograd/Function`1 apply_internal drops SetNextEdges",
+    )
+    report = compare(f"ModuleList(ReLU());\nSame.apply(ones(1, requires_grad: true)); {SAME}", torchsharp=build)
+
+    assert found(report) == [(Code.REGISTRATION, 1, None), (Code.STATE_VALUE, 2, None)]
+
+
 def test_what_will_be_disposed_too_soon_is_told_where_that_is_decided(compare, tmp_path):
     build = broken(tmp_path, "torch/Tensor alias drops THSTensor_alias", "DisposeScope MoveToOuter drops MoveToOther")
     report = compare(

@@ -51,7 +51,7 @@ internal static class HiddenState
     private static IEnumerable<(string, object?)>? MadeBy(CallFrame call, object? made) => made switch
     {
         Module when made.GetType().Assembly == typeof(Module).Assembly => OfLayer(made),
-        _ when call.Context is { } context => OfContext(context),
+        _ when call.Context is { } context => OfContext(context, made),
         not (null or Tensor) when Loaders.IsWatched(made) => Loaders.SettingsOf(made),
         _ => null,
     };
@@ -87,8 +87,16 @@ internal static class HiddenState
         }
     }
 
-    private static IEnumerable<(string, object?)> OfContext(object context)
+    private static IEnumerable<(string, object?)> OfContext(object context, object? result)
     {
+        if (result is Tensor { IsInvalid: false } output)
+        {
+            yield return ("edges", new EdgesOf(output));
+        }
+        if (Fields.TryRead(context, "_node") is { } node && Fields.TryRead(node, "_isVariableInput") is List<bool> areTensors)
+        {
+            yield return ("tensor_inputs", areTensors);
+        }
         if (Fields.TryRead(context, "_savedVariables") is IList saved)
         {
             yield return ("saved", saved.Cast<object>().Count(each => Fields.TryRead(each, "_handle") is not (nint and 0)));

@@ -12,6 +12,9 @@ namespace SharpCheck.Host.Tapping;
 /// <summary>The items of a lazy sequence, with the sequence itself so that it is known when it is passed on.</summary>
 internal sealed record Listing(object Source, IList Items);
 
+/// <summary>Stands for the number of edges of a tensor's node, which TorchSharp does not show.</summary>
+internal sealed record EdgesOf(Tensor Tensor);
+
 /// <summary>Writes .NET values, and keeps their handles and arrays alive until <see cref="Release"/>.</summary>
 internal sealed class ValueWriter
 {
@@ -126,6 +129,7 @@ internal sealed class ValueWriter
             case ITuple tuple: WriteTuple(tuple); break;
             case Array array when ElementType(array) is { } type: WriteNumbers(array, type); break;
             case IPrefetched sequence: Write(new Listing(sequence.Source, sequence.Items)); break;
+            case EdgesOf edges: Words.Put(Word.Edges, edges.Tensor.Handle); break;
             case Listing listing: Write(Record.Listing, ObjectIds.Of(listing.Source), listing.Items); break;
             default: WriteComposite(value); break;
         }

@@ -22,6 +22,8 @@ internal enum Word : long
     Record,
     /// <summary>The record of a module that is in no other.</summary>
     Tree,
+    /// <summary>How many edges lead on from a tensor's node in autograd.</summary>
+    Edges,
 }
 
 /// <summary>In the order of the makers in <c>bridge/decoding.py</c>, which take a record's fields by position.</summary>

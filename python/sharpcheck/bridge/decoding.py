@@ -142,6 +142,5 @@ def _device(kind: str, index: int) -> torch.device | events.Choice:
 def _index(kind: str, start: int | None, stop: int | None, step: int | None, tensor: events.Value) -> events.Value:
     if kind == "Slice":
         return slice(start, stop, step)
-    return {"None": None, "Null": None, "Ellipsis": Ellipsis, "Single": start, "Bool": bool(start), "Tensor": tensor}[
-        kind
-    ]
+    known = {"None": None, "Null": None, "Ellipsis": Ellipsis, "Single": start, "Bool": bool(start), "Tensor": tensor}
+    return known[kind] if kind in known else events.Choice("TensorIndex", kind)

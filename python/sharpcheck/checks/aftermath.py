@@ -41,6 +41,7 @@ class Aftermath:
             self.expectation.check(comparison, event.arguments[0])
         self._check_defaults(call, result)
         self._check_arguments(event)
+        modules.check_taken_in(comparison, event)
         if isinstance(result, ModeScope) and result.now != event.modes:
             comparison.add(modes_mismatch(event.modes, result.now))
         if comparison.site.name == "save_state_dict" and isinstance(event.arguments[0], events.OptimizerView):

@@ -290,7 +290,7 @@ class CallCheck:
         state = twin_call.state
         if event.error is not None and devices.is_unsupported(event.error.message):
             raise Unmapped(event.error.message.splitlines()[0])
-        if event.error is not None and self.site.name in _TYPED_READS and event.error.type == "ArgumentException":
+        if event.error is not None and self.site.name in _TYPED_READS and "not compatible" in event.error.message:
             raise Unmapped("it reads the tensor as a C# type, which PyTorch's counterpart does not name")
         if event.reread:
             raise Unmapped("TorchSharp reads its lazy argument twice, and gets other items")

@@ -13,6 +13,7 @@ def disposed_by(site: events.Site, before: list[events.Value], event: events.Ret
     for name, old, new in zip(site.argument_names, before, event.arguments, strict=True):
         if not (type(old) is type(new) is events.ModuleView and new.digest and new.digest == old.digest):
             gone += [each for each in _disposed_in(name, new) if each not in _disposed_in(name, old)]
+            gone += [each for each in _lost_fields(old, new, "") if each not in gone]
     if type(event.result) is events.ModuleView and not _disposed_in("", event.arguments):
         gone += _disposed_parts(event.result, "")
     return gone
@@ -30,6 +31,16 @@ def _disposed_in(name: str, value: events.Value) -> list[str]:
         elif type(view) is events.ModuleView:
             found += _disposed_parts(view, "")
     return found
+
+
+def _lost_fields(old: events.Value, new: events.Value, path: str) -> Iterator[str]:
+    """A view leaves out the fields whose tensors are disposed."""
+    if type(old) is type(new) is events.ModuleView:
+        for name, field in old.fields.items():
+            if type(field) is events.TensorView and name not in new.fields:
+                yield path + name
+        for name, child in old.children.items():
+            yield from _lost_fields(child, new.children.get(name), f"{path}{name}.")
 
 
 def _disposed_parts(module: events.ModuleView, path: str) -> Iterator[str]:

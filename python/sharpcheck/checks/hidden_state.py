@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 import torch
+from torch.autograd.function import FunctionCtx
 from torch.utils.hooks import RemovableHandle
 
 from sharpcheck import events
@@ -63,11 +64,19 @@ def _in_pytorch(call: Invocation, result: Any) -> dict[str, tuple[str, Any]]:
         hooks = handle.hooks_dict_ref()
         return {} if hooks is None else {"hooked": ("the hook", "on" if handle.id in hooks else "off")}
     if call.site.name == "apply" and (nodes := [each.grad_fn for each in tensors_in(result) if each.grad_fn]):
-        # Unpacking one that has been changed since would throw.
-        with suppress(RuntimeError, AttributeError):
-            saved = sum(each is not None for each in nodes[0].saved_tensors)  # type: ignore[attr-defined]
-            return {"saved": ("the number of saved tensors", saved)}
+        return _of_custom_node(nodes[0], call["vars"]) if isinstance(nodes[0], FunctionCtx) else {}
     return {}
+
+
+def _of_custom_node(node: Any, inputs: list[Any]) -> dict[str, tuple[str, Any]]:
+    state: dict[str, tuple[str, Any]] = {
+        "edges": ("the number of inputs that get a grad", len(node.next_functions)),
+        "tensor_inputs": ("the list of which inputs are tensors", [isinstance(each, torch.Tensor) for each in inputs]),
+    }
+    # Unpacking one that has been changed since would throw.
+    with suppress(RuntimeError):
+        state["saved"] = ("the number of saved tensors", sum(each is not None for each in node.saved_tensors))
+    return state
 
 
 def _note_rates(comparison: Comparison, csharp: events.Value, twin: torch.optim.lr_scheduler.LRScheduler) -> None:

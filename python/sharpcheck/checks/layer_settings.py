@@ -28,7 +28,7 @@ def note(comparison: Comparison, settings: dict[str, events.Value], call: Invoca
         csharp, pytorch = _items(value), _of_twin(twin, name)
         if not pytorch or f"default {name}" in notes_of(twin).standing:
             continue
-        if _differ(csharp, pytorch, twin) if csharp else value is None and _must_be_set(twin, pytorch):
+        if _differ(csharp, pytorch, twin) if csharp else value is None and _must_be_set(twin, name, pytorch):
             mismatch = Mismatch(Code.LAYER_SETTING, name, _show(csharp), _show(pytorch), twin=twin)
             suspicions.suspect(comparison, mismatch, partial(_is_still, twin, name, pytorch))
 
@@ -42,9 +42,10 @@ def _of_twin(twin: torch.nn.Module, name: str) -> list[Any]:
     return _items(vars(twin).get(name, False if name == "inplace" else None))
 
 
-def _must_be_set(twin: torch.nn.Module, pytorch: list[Any]) -> bool:
+def _must_be_set(twin: torch.nn.Module, name: str, pytorch: list[Any]) -> bool:
     """A null may leave the choice to libtorch, where PyTorch writes the same choice out."""
-    return not isinstance(pytorch[0], str) and "pool" not in type(twin).__name__.lower()
+    is_pooling = "pool" in type(twin).__name__.lower()
+    return not isinstance(pytorch[0], str) and not (is_pooling and name in ("stride", "padding", "dilation"))
 
 
 def _items(value: Any) -> list[Any]:

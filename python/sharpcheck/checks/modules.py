@@ -13,6 +13,7 @@ from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twins import Twins
 
 _CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
+_FILL_A_CONTAINER = (*_CONTAINERS, ".ctor", "Add", "append", "extend", "Insert", "set_Item")
 _KEEP_STRUCTURE = ("call", "forward", "zero_grad", "parameters", "named_parameters", "get_weight", "get_bias")
 
 
@@ -36,6 +37,21 @@ def check_module(comparison: Comparison, root: events.ModuleView) -> None:
     # It may be part of other trees, which know nothing of this.
     twins.reshapings += not keeps_structure or notes.settled[0] != root.digest
     notes.settled = (root.digest, twins.reshapings if keeps_structure else -1)
+
+
+def check_taken_in(comparison: Comparison, event: events.Return) -> None:
+    """A container's twin follows its contents, and so would not miss what the call has failed to put there."""
+    site = comparison.site
+    container, given = (
+        (event.arguments[0], event.arguments[1:]) if site.has_receiver else (event.result, event.arguments)
+    )
+    if site.name not in _FILL_A_CONTAINER or getattr(container, "type", None) not in _CONTAINERS:
+        return
+    parts = (*container.children.values(), *container.fields.values(), *container.parameters.values())
+    held = {(type(part), getattr(part, "id", None)) for part in parts}
+    for part in events.views_in(given):
+        if isinstance(part, events.ModuleView | events.TensorView) and (type(part), part.id) not in held:
+            comparison.add(Mismatch(Code.REGISTRATION, f"what {site.title} is given", "left out", "held"))
 
 
 def is_as_checked(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:

@@ -5,6 +5,7 @@
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 #include <c10/util/SmallVector.h>
+#include <torch/csrc/autograd/function.h>
 
 #include <cstring>
 
@@ -15,7 +16,7 @@ namespace {
 
 enum class Word : int64_t {
   kEnd, kNull, kTrue, kFalse, kInteger, kUnsigned, kReal, kText, kList, kTuple, kNames, kTensor, kParameter, kNumbers,
-  kRecord, kTree,
+  kRecord, kTree, kEdges,
 };
 
 Object& makers = *new Object;
@@ -42,6 +43,7 @@ class Reader {
       case Word::kNumbers: return numbers();
       case Word::kRecord: return record(false);
       case Word::kTree: return record(true);
+      case Word::kEdges: return edges();
       default: TORCH_CHECK(false, "the host and the bridge are of different builds");
     }
   }
@@ -83,6 +85,11 @@ class Reader {
     Object made = view_of(*reinterpret_cast<const at::Tensor*>(*next_++), is_parameter);
     if (tree_tensors_.get() && made.get() != Py_None) check(PyList_Append(tree_tensors_.get(), made.get()));
     return made;
+  }
+
+  Object edges() {
+    const auto& node = reinterpret_cast<const at::Tensor*>(*next_++)->grad_fn();
+    return Object::integer(node ? node->num_outputs() : 0);
   }
 
   Object numbers() {
