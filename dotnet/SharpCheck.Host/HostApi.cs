@@ -9,14 +9,19 @@ namespace SharpCheck.Host;
 /// <summary>All that a worker calls. Strings go in and JSON comes out, so no .NET object outlives a call.</summary>
 public static class HostApi
 {
+    private const BindingFlags Hidden = BindingFlags.NonPublic | BindingFlags.Static;
+
+    /// <summary>pythonnet would load every public type of each new assembly, in case Python imports it.</summary>
+    static HostApi() =>
+        AppDomain.CurrentDomain.AssemblyLoad -= PythonnetType("AssemblyManager").GetField("lhandler", Hidden)?.GetValue(null) as AssemblyLoadEventHandler;
+
     public static string RuntimeVersion() => RuntimeInformation.FrameworkDescription;
 
     /// <summary>Has the slow parts of <see cref="Run"/> compiled while the worker waits. It touches neither TorchSharp nor the console.</summary>
     public static void WarmUp()
     {
-        Json.Read<ProgramLayout>(Json.Write(new ProgramLayout([new("", "")], null)));
-        Json.Read<CallSite>(Json.Write(new CallSite(0, 0, "", "", SiteKind.Static, [new("", "", true, true, 0, false)], "")));
-        Json.Write(new Ending(0, new(0, "", "", "", 0, 0)));
+        ProgramLayout.Parse("""{"woven": [{"name": "", "path": ""}], "app": null}""");
+        new Ending(0, null).ToJson();
         _ = new System.Diagnostics.StackTrace(fNeedFileInfo: true);
     }
 
@@ -59,14 +64,15 @@ public static class HostApi
         Tap.Start(program.Sites, (nint)listener);
         KeepPythonAtExit();
         DistributedJob.Tracer = new DistributedTracer();
-        ProgramRunner.Run(program, arguments, entry is null ? null : new(entry, request!), ending => ended(Json.Write(ending)));
+        ProgramRunner.Run(program, arguments, entry is null ? null : new(entry, request!), ending => ended(ending.ToJson()));
     }
 
     /// <summary>At <c>Environment.Exit</c> pythonnet would shut itself down before the program's end has been reported.</summary>
     private static void KeepPythonAtExit()
     {
-        var engine = AppDomain.CurrentDomain.GetAssemblies().Select(each => each.GetName().Name == "Python.Runtime" ? each.GetType("Python.Runtime.PythonEngine") : null);
-        var handler = engine.OfType<Type>().Single().GetMethod("OnProcessExit", BindingFlags.NonPublic | BindingFlags.Static);
-        AppDomain.CurrentDomain.ProcessExit -= handler?.CreateDelegate<EventHandler>();
+        AppDomain.CurrentDomain.ProcessExit -= PythonnetType("PythonEngine").GetMethod("OnProcessExit", Hidden)?.CreateDelegate<EventHandler>();
     }
+
+    private static Type PythonnetType(string name) =>
+        AppDomain.CurrentDomain.GetAssemblies().Single(each => each.GetName().Name == "Python.Runtime").GetType($"Python.Runtime.{name}", throwOnError: true)!;
 }

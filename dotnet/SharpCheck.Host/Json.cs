@@ -3,7 +3,7 @@ using System.Text.Json.Serialization;
 
 namespace SharpCheck.Host;
 
-/// <summary>JSON as the Python side spells it.</summary>
+/// <summary>JSON as the Python side spells it. The serializer takes 0.1 s to start, so what every worker needs does without it.</summary>
 internal static class Json
 {
     public static JsonSerializerOptions Style { get; } = new()

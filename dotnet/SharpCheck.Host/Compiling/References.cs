@@ -1,4 +1,3 @@
-using System.Collections.Concurrent;
 using Microsoft.CodeAnalysis;
 
 namespace SharpCheck.Host.Compiling;
@@ -6,15 +5,7 @@ namespace SharpCheck.Host.Compiling;
 /// <summary>Roslyn keeps what it has learned of an assembly for as long as it is given the same reference.</summary>
 internal static class References
 {
-    private static readonly ConcurrentDictionary<string, (DateTime Written, long Length, MetadataReference Reference)> Known = new();
+    private static readonly FileCache<MetadataReference> Known = new(path => MetadataReference.CreateFromFile(path));
 
-    public static MetadataReference Of(string path)
-    {
-        var file = new FileInfo(path);
-        if (!Known.TryGetValue(path, out var known) || (known.Written, known.Length) != (file.LastWriteTimeUtc, file.Length))
-        {
-            Known[path] = known = (file.LastWriteTimeUtc, file.Length, MetadataReference.CreateFromFile(path));
-        }
-        return known.Reference;
-    }
+    public static MetadataReference Of(string path) => Known.Of(path);
 }

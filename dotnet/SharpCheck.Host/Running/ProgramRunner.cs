@@ -12,7 +12,10 @@ internal sealed record Crash(long Id, string Type, string Message, string? File,
 internal sealed record Entry(string Runner, string Request);
 
 /// <summary>How a program ended: with an exit code, or with an exception that it did not catch.</summary>
-internal sealed record Ending(int ExitCode, Crash? Exception);
+internal sealed record Ending(int ExitCode, Crash? Exception)
+{
+    public string ToJson() => Exception is null ? FormattableString.Invariant($$"""{"exit_code": {{ExitCode}}, "exception": null}""") : Json.Write(this);
+}
 
 internal static class ProgramRunner
 {

@@ -6,8 +6,12 @@ internal sealed record TorchSharpBuild(string Version, string Libtorch);
 
 internal static class TorchSharpInspector
 {
+    private static readonly FileCache<TorchSharpBuild?> Known = new(Inspect);
+
     /// <summary>Reads the versions without running any of the build's code. Null if the file is not TorchSharp.</summary>
-    public static TorchSharpBuild? Serve(string path)
+    public static TorchSharpBuild? Serve(string path) => Known.Of(path);
+
+    private static TorchSharpBuild? Inspect(string path)
     {
         try
         {

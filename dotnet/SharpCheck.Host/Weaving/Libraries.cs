@@ -5,16 +5,18 @@ namespace SharpCheck.Host.Weaving;
 /// <summary>Finds the assemblies that a program refers to. Those that refer to TorchSharp are woven with it.</summary>
 internal sealed class Libraries : DefaultAssemblyResolver
 {
+    // TorchSharp and the framework are never changed, so what Cecil has read of them serves the next program too.
+    private static readonly FileCache<Libraries> Unwoven = new(path => new(path));
     private static readonly string Framework = Path.GetDirectoryName(typeof(object).Assembly.Location)!;
     private readonly Dictionary<string, string> paths = new(StringComparer.OrdinalIgnoreCase);
     private readonly Dictionary<string, AssemblyDefinition?> found = new(StringComparer.OrdinalIgnoreCase);
+    private readonly Libraries? unwoven;
 
     public Libraries(string torchSharpPath, IEnumerable<string> references)
     {
         AddSearchDirectory(Framework);
         AddSearchDirectory(HostFiles.Folder);
-        // A library may have been built against another version of TorchSharp than the one that runs.
-        found["TorchSharp"] = Read(torchSharpPath);
+        unwoven = Unwoven.Of(torchSharpPath);
         foreach (var path in references.Where(path => !File.Exists(Path.Combine(Framework, Path.GetFileName(path)))))
         {
             paths[Path.GetFileNameWithoutExtension(path)] = path;
@@ -22,6 +24,14 @@ internal sealed class Libraries : DefaultAssemblyResolver
         }
         paths.Remove("TorchSharp");
         paths.Remove("SharpCheck");
+    }
+
+    private Libraries(string torchSharpPath)
+    {
+        AddSearchDirectory(Framework);
+        AddSearchDirectory(HostFiles.Folder);
+        // A library may have been built against another version of TorchSharp than the one that runs.
+        found["TorchSharp"] = Read(torchSharpPath);
     }
 
     /// <summary>Among all that the program refers to, however indirectly, and the libraries that are named.</summary>
@@ -49,7 +59,9 @@ internal sealed class Libraries : DefaultAssemblyResolver
         {
             try
             {
-                assembly = paths.TryGetValue(name.Name, out var path) ? Read(path) : base.Resolve(name);
+                assembly = paths.TryGetValue(name.Name, out var path) ? Read(path)
+                    : unwoven is not null && (name.Name == "TorchSharp" || File.Exists(Path.Combine(Framework, $"{name.Name}.dll"))) ? unwoven.Resolve(name)
+                    : base.Resolve(name);
             }
             catch (Exception error) when (error is AssemblyResolutionException or BadImageFormatException)
             {

@@ -1,3 +1,5 @@
+using System.Text.Json;
+
 namespace SharpCheck.Host.Weaving;
 
 /// <summary>Where a worker finds the parts of a program. Assemblies go by their simple names.</summary>
@@ -7,7 +9,19 @@ internal sealed record ProgramLayout(IReadOnlyList<WovenFile> Woven, AppFiles? A
 {
     private const string FileName = "layout.json";
 
-    public static ProgramLayout Load(string folder) => Json.Read<ProgramLayout>(File.ReadAllText(Path.Combine(folder, FileName)));
+    public static ProgramLayout Load(string folder) => Parse(File.ReadAllText(Path.Combine(folder, FileName)));
+
+    public static ProgramLayout Parse(string json)
+    {
+        using var document = JsonDocument.Parse(json);
+        List<WovenFile> woven = [];
+        foreach (var file in document.RootElement.GetProperty("woven").EnumerateArray())
+        {
+            woven.Add(new(file.GetProperty("name").GetString()!, file.GetProperty("path").GetString()!));
+        }
+        var app = document.RootElement.GetProperty("app");
+        return new(woven, app.ValueKind == JsonValueKind.Null ? null : Json.Read<AppFiles>(app.GetRawText()));
+    }
 
     public void Save(string folder) => File.WriteAllText(Path.Combine(folder, FileName), Json.Write(this));
 }

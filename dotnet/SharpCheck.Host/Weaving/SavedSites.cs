@@ -1,4 +1,5 @@
 using System.Collections;
+using System.Text.Json;
 
 namespace SharpCheck.Host.Weaving;
 
@@ -12,7 +13,7 @@ internal sealed class SavedSites(string folder) : IReadOnlyList<CallSite>
     public int Count => lines.Length;
 
     public CallSite this[int index] =>
-        LazyInitializer.EnsureInitialized(ref read, () => new CallSite?[Count])[index] ??= Json.Read<CallSite>(lines[index].TrimEnd(','));
+        LazyInitializer.EnsureInitialized(ref read, () => new CallSite?[Count])[index] ??= Parse(lines[index].TrimEnd(','));
 
     public static void Save(string folder, IEnumerable<CallSite> sites) =>
         File.WriteAllText(Path.Combine(folder, FileName), $"[\n{string.Join(",\n", sites.Select(Json.Write))}\n]\n");
@@ -20,4 +21,21 @@ internal sealed class SavedSites(string folder) : IReadOnlyList<CallSite>
     public IEnumerator<CallSite> GetEnumerator() => Enumerable.Range(0, Count).Select(index => this[index]).GetEnumerator();
 
     IEnumerator IEnumerable.GetEnumerator() => GetEnumerator();
+
+    /// <summary>What the source says of the arguments is for Python alone, and is left out.</summary>
+    private static CallSite Parse(string json)
+    {
+        using var document = JsonDocument.Parse(json);
+        var site = document.RootElement;
+        List<SiteParameter> parameters = [];
+        foreach (var each in site.GetProperty("parameters").EnumerateArray())
+        {
+            parameters.Add(new(Text(each, "name"), Text(each, "type"), each.GetProperty("optional").GetBoolean(), null, null, each.GetProperty("by_ref").GetBoolean()));
+        }
+        var kind = (SiteKind)Enum.Parse(typeof(SiteKind), Text(site, "kind").Replace("_", ""), ignoreCase: true);
+        var (line, column) = (site.GetProperty("line").GetInt32(), site.GetProperty("column").GetInt32());
+        return new(line, column, Text(site, "type"), Text(site, "name"), kind, parameters, Text(site, "returns")) { File = Text(site, "file") };
+
+        static string Text(JsonElement owner, string name) => owner.GetProperty(name).GetString()!;
+    }
 }

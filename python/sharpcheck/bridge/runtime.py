@@ -1,8 +1,10 @@
 """Starts .NET in this process, and calls the host. Import torch first: TorchSharp binds to the libtorch it finds."""
 
+import importlib
 import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,14 +15,25 @@ from sharpcheck.bridge import files
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.events import Ending, Uncaught
 from sharpcheck.installation import libtorch_mismatch
-from sharpcheck.system import libraries
+from sharpcheck.system import libraries, processes
 
-_YOUNG_HEAP = "DOTNET_GCgen0size"
+_READ_AT_START = {
+    # What TorchSharp leaves to finalizers lies between the tensors' blocks, and memory grows until it is collected.
+    "DOTNET_GCgen0size": "0x300000",
+    **processes.QUICK_START,
+}
 
 
 def libtorch_version() -> str:
     """Such as 2.10.0, without the name of the build."""
     return ".".join(torch.__version__.partition("+")[0].split(".")[:3])
+
+
+def preload() -> None:
+    """Before any fork: the loader parses C declarations as it is imported. `Runtime` reports what is missing."""
+    with suppress(ImportError):
+        importlib.import_module("pythonnet")
+        importlib.import_module("clr_loader.hostfxr")
 
 
 class Runtime:
@@ -32,8 +45,8 @@ class Runtime:
             import pythonnet
         except ImportError as error:
             raise InstallationError("pythonnet is not installed. Run `pip install pythonnet`.") from error
-        # What TorchSharp leaves to finalizers lies between the tensors' blocks, and memory grows until it is collected.
-        is_ours = os.environ.setdefault(_YOUNG_HEAP, "0x300000") == "0x300000"
+        ours = {name: value for name, value in _READ_AT_START.items() if name not in os.environ}
+        os.environ.update(ours)
         try:
             pythonnet.load("coreclr", runtime_config=str(host.with_suffix(".runtimeconfig.json")))
         except RuntimeError as error:
@@ -42,8 +55,8 @@ class Runtime:
                 "Install .NET 10, and put `dotnet` on PATH or point DOTNET_ROOT at it."
             ) from error
         finally:
-            if is_ours:
-                del os.environ[_YOUNG_HEAP]
+            for name in ours:
+                del os.environ[name]
         from System.Reflection import Assembly
 
         self._api = Assembly.LoadFrom(str(host)).GetType("SharpCheck.Host.HostApi")
@@ -53,7 +66,12 @@ class Runtime:
         return str(self._invoke("RuntimeVersion"))
 
     def warm_up(self) -> None:
+        from System import Action, Int32, Int64, String
+
+        # pythonnet wraps each type when it is first used.
+        Action[String](print), Int32(0), Int64(0)
         self._invoke("WarmUp")
+        self.take_environment()
 
     def inspect(self, torchsharp: files.TorchSharpFiles) -> files.TorchSharpBuild:
         found = json.loads(self._invoke("InspectTorchSharp", str(torchsharp.assembly)))

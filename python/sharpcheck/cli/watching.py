@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,9 @@ from sharpcheck import interruption
 from sharpcheck.errors import UsageError
 from sharpcheck.report.model import ProgramReport
 
-_GLANCE_SECONDS = 0.04
+_GLANCE_SECONDS = 0.01
+# A project's folder takes long to read, and is read that much less often.
+_REST_PER_GLANCE = 10
 _PROJECT_SUFFIXES = (".csproj", ".fsproj")
 _SOURCE_SUFFIXES = (".cs", ".fs", ".fsi", ".props", ".targets", *_PROJECT_SUFFIXES)
 
@@ -48,9 +51,11 @@ def _stopping_at_a_change(watched: list[Path]) -> Iterator[threading.Event]:
     first = {root: _states(root) for root in watched}
 
     def look() -> None:
-        last = dict(first)
-        while not is_over.wait(_GLANCE_SECONDS):
+        last, pause = dict(first), _GLANCE_SECONDS
+        while not is_over.wait(pause):
+            began = time.thread_time()
             now = {root: _states(root) for root in list(watched)}
+            pause = max(_GLANCE_SECONDS, _REST_PER_GLANCE * (time.thread_time() - began))
             # An editor may take several writes to save, so the files must have come to rest.
             is_at_rest = all(last.get(root, states) == states for root, states in now.items())
             last = now

@@ -11,6 +11,8 @@ from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.system import processes
 
 PATIENCE_SECONDS = 300
+# A young heap that is used again is quicker than new pages from the kernel.
+_SETTINGS = {"DOTNET_GCgen0size": "0x1000000", **processes.QUICK_START}
 
 _lock = threading.Lock()
 _processes: dict[int, subprocess.Popen[bytes]] = {}
@@ -38,7 +40,7 @@ def _running() -> subprocess.Popen[bytes]:
     process = _processes.get(os.getpid())
     if process is None or process.poll() is not None:
         host = files.built_file(files.HOST / "SharpCheck.Host.dll")
-        process = _processes[os.getpid()] = processes.start_dotnet([files.find_dotnet(), host])
+        process = _processes[os.getpid()] = processes.start_dotnet([files.find_dotnet(), host], None, **_SETTINGS)
     return process
 
 

@@ -19,6 +19,8 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 # With diagnostics on, a runtime that is not shut down leaves pipes and a socket in the temporary folder.
 DOTNET_SETTINGS = {"DOTNET_EnableDiagnostics": "0"}
+# To map each page of compiled code twice takes a quarter of .NET's start. The code that runs is the user's own.
+QUICK_START = {"DOTNET_EnableWriteXorExecute": "0"}
 # Roslyn is precompiled. To compile most of it again, as .NET would after 30 calls, takes seconds from the workers.
 _RARELY_RECOMPILE = {"DOTNET_TC_CallCountThreshold": "0x2000"}
 

@@ -28,7 +28,7 @@ def preload(device_choice: DeviceChoice) -> Exception | None:
     try:
         if device_choice != "real":
             devices.install(device_choice)
-        importlib.import_module("sharpcheck.worker.execution")
+        importlib.import_module("sharpcheck.worker.execution").preload()
         importlib.import_module("sharpcheck.worker.lazy_dynamo").install()
     except Exception as error:
         return error

@@ -7,11 +7,13 @@ from typing import NoReturn
 import torch
 
 from sharpcheck.bridge.decoding import EventDecoder, load_tensor_views, read_sites
+from sharpcheck.bridge.runtime import preload as preload_runtime
 from sharpcheck.bridge.runtime import started
 from sharpcheck.events import Ending
 from sharpcheck.options import Options
 from sharpcheck.replay import kernels
 from sharpcheck.replay.ambient import Ambient
+from sharpcheck.replay.mapping.convention import attributes_of
 from sharpcheck.report.model import Devices, Problem, ProgramReport, Verdict
 from sharpcheck.worker.exchange import Exchange
 from sharpcheck.worker.job import Job
@@ -23,6 +25,13 @@ _THREADS_LEFT = (
     "Main has returned, and a thread that makes no calls keeps the program from ending. "
     "Join it in Main, or make it a background thread."
 )
+
+
+def preload() -> None:
+    """What every worker would otherwise work out for itself."""
+    preload_runtime()
+    for kind in (torch.Tensor, torch.nn.Sequential, torch.optim.Optimizer):
+        attributes_of(kind)
 
 
 def execute(job: Job, exchange: Exchange) -> NoReturn:

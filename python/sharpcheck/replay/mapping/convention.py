@@ -76,7 +76,7 @@ def nothing(call: Invocation) -> None:
 
 def attribute_name(site: Site, kind: type) -> str:
     """What PyTorch calls a method or a property of its class `kind`."""
-    known = _attributes(kind)
+    known = attributes_of(kind)
     if site.name in known:
         return site.name
     is_accessor = (site.name[:4], len(site.parameters)) in (("get_", 0), ("set_", 1))
@@ -96,15 +96,13 @@ def member(call: Invocation, name: str) -> Any:
 
 
 @cache
-def _attributes(kind: type) -> frozenset[str]:
+def attributes_of(kind: type) -> frozenset[str]:
     """The public names that a class has, and those that its constructors assign or register."""
-    names = set(dir(kind))
-    for ancestor in kind.__mro__:
-        names.update(vars(ancestor).get("__annotations__", ()))
-        if (code := getattr(vars(ancestor).get("__init__"), "__code__", None)) is not None:
-            steps = [step for step in dis.get_instructions(code) if isinstance(step.argval, str)]
-            names.update(step.argval for step in steps if step.opname == "STORE_ATTR")
-            names.update(step.argval for before, step in pairwise(steps) if before.argval.startswith("register_"))
+    names = set(dir(kind)).union(*map(attributes_of, kind.__bases__), vars(kind).get("__annotations__", ()))
+    if (code := getattr(vars(kind).get("__init__"), "__code__", None)) is not None:
+        steps = [step for step in dis.get_instructions(code) if isinstance(step.argval, str)]
+        names.update(step.argval for step in steps if step.opname == "STORE_ATTR")
+        names.update(step.argval for before, step in pairwise(steps) if before.argval.startswith("register_"))
     return frozenset(name for name in names if not name.startswith("_"))
 
 
