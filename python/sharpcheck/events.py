@@ -8,6 +8,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 import torch
@@ -206,9 +207,13 @@ class Call:
         """`x.sum(0)` binds to the overload that takes a dtype. The twin is given the dimension that was written."""
         if not self.site.zero_is_dtype:
             return self
-        dimension = Parameter("dim", "Int64", optional=False, omitted=False, default=None, by_ref=False)
-        site = replace(self.site, parameters=(*self.site.parameters[:-1], dimension))
-        return replace(self, site=site, arguments=[*self.arguments[:-1], 0])
+        return replace(self, site=_with_dimension(self.site), arguments=[*self.arguments[:-1], 0])
+
+
+@cache
+def _with_dimension(site: Site) -> Site:
+    dimension = Parameter("dim", "Int64", optional=False, omitted=False, default=None, by_ref=False)
+    return replace(site, parameters=(*site.parameters[:-1], dimension))
 
 
 @dataclass(slots=True, eq=False)

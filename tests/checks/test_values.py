@@ -5,7 +5,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sharpcheck.checks.values import Tolerance, gap, same_bits
+from sharpcheck.bridge.decoding import load_tensor_views
+from sharpcheck.checks.values import Tolerance, gap, is_close, same_bits
+from sharpcheck.replay import kernels
 from sharpcheck.replay.twins import overwrite
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=50)
@@ -72,3 +74,18 @@ def test_a_resync_leaves_backward_working_even_on_an_expanded_view():
     overwrite(saved.expand(3), torch.full((3,), 2.0))
     saved.sum().backward()
     assert leaf.grad.item() == 2.0
+
+
+@settings(quick, max_examples=300)
+@given(st.lists(st.sampled_from([0.0, 1e-3, -1.0, 1.0, 1e3]), min_size=1, max_size=40), st.integers(-12, 0))
+def test_the_native_shortcut_passes_only_what_the_full_rule_does(numbers, power):
+    twin = torch.tensor(numbers)
+    off = twin.clone()
+    off[0] += 3 * 10.0**power
+    kernels.use(load_tensor_views())
+    try:
+        passes = is_close(off, twin, Tolerance())
+    finally:
+        kernels.use(kernels.Kernels())
+
+    assert passes == (gap(off, twin, Tolerance()) is None)

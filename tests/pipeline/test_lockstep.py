@@ -351,3 +351,17 @@ def test_a_listing_that_differs_is_not_blamed_for_an_unrelated_error(compare):
     """)
 
     assert found(report) == [(Code.REGISTRATION, 3, None), (Code.ONLY_TORCHSHARP_THROWS, 4, None)]
+
+
+def test_a_hook_that_comes_after_many_plain_calls_is_followed(compare):
+    report = compare("""
+        var (inner, x) = (Linear(2, 2), ones(2));
+        var model = Sequential(inner);
+        for (var i = 0; i < 6; i++)
+        {
+            if (i == 3) inner.register_forward_hook((_, _, output) => output * 2);
+            model.call(x);
+        }
+    """)
+
+    assert (report.findings, report.unchecked, report.calls.compared) == ((), (), 13)

@@ -39,14 +39,10 @@ public static class Tap
     public static object? Before(int siteId, object?[] arguments)
     {
         var site = sites[siteId];
-        Stacks.MoveTo(site.File, site.Line, site.Column);
-        if (arguments is [DisposeScope] && site.Name == "Dispose")
-        {
-            return Plumbing.Before(BuiltInSites.EndScope, arguments);
-        }
         if (!isHeard || !ReachesTorchSharp(site, arguments))
         {
-            return null;
+            Stacks.MoveTo(site.File, site.Line, site.Column);
+            return arguments is [DisposeScope] && site.Name == "Dispose" ? Plumbing.Before(BuiltInSites.EndScope, arguments) : null;
         }
         var outer = Current;
         if (outer is CallFrame or MutedFrame)
@@ -54,6 +50,8 @@ public static class Tap
             return Innermost.Value = new MutedFrame(outer);
         }
         Turn.Wait();
+        // Not before, or a crash would be put at the line of a thread that only waits.
+        Stacks.MoveTo(site.File, site.Line, site.Column);
         var call = new CallFrame(outer, ++lastCall, siteId, site, arguments);
         Innermost.Value = call;
         if (call.RunsAutograd)

@@ -31,7 +31,8 @@ class Log:
         self._findings: dict[Key, Finding] = {}
         self._suspected: dict[tuple[str, int], Finding] = {}
         self._unchecked: dict[tuple[Site, str], Unchecked] = {}
-        self._without_stack: list[Key] = []
+        self.without_stack: list[Key] = []
+        """The new findings of the latest event."""
         self.watchers: list[Callable[[Site, list[Mismatch], Site | None], None]] = []
         """Each is told the place, the mismatches and the cause of every finding, and of every repeat of one."""
         self.seen = 0
@@ -52,14 +53,10 @@ class Log:
     def unchecked(self) -> list[Unchecked]:
         return list(self._unchecked.values())
 
-    @property
-    def wants_stack(self) -> bool:
-        return bool(self._without_stack)
-
     def add_stack(self, frames: list[tuple[str, int | None, str | None]]) -> None:
         """For the findings of the latest event."""
-        while self._without_stack:
-            key = self._without_stack.pop()
+        while self.without_stack:
+            key = self.without_stack.pop()
             stack = [Frame(*frame) for frame in frames]
             # Symbols know only the line on which the statement starts.
             if (own := next((at for at, frame in enumerate(stack) if frame.line), None)) is not None:
@@ -148,7 +145,7 @@ class Log:
             return
         self._findings[key] = self._finding(place, mismatches, cause, notes, message)
         if first.at is None:
-            self._without_stack.append(key)
+            self.without_stack.append(key)
         self._changed()
 
     def _finding(

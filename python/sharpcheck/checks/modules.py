@@ -14,7 +14,8 @@ from sharpcheck.replay.twins import Twins
 
 _CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _FILL_A_CONTAINER = (*_CONTAINERS, ".ctor", "Add", "append", "extend", "Insert", "set_Item")
-_KEEP_STRUCTURE = ("call", "forward", "zero_grad", "parameters", "named_parameters", "get_weight", "get_bias")
+_READ_A_PART = ("get_weight", "get_bias", "GetEnumerator", "get_Item", "get_Count", "get_SequentialItems")
+_KEEP_STRUCTURE = frozenset(("call", "forward", "zero_grad", "parameters", "named_parameters", *_READ_A_PART))
 
 
 def prepare_module(comparison: Comparison, view: events.ModuleView) -> None:
@@ -63,7 +64,10 @@ def is_as_checked(site: events.Site, root: events.ModuleView, twins: Twins) -> b
 
 def is_ready(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:
     """True only where `prepare_module` would have nothing to do."""
-    return is_as_checked(site, root, twins) and twins.exposed.isdisjoint([each.storage for each in root.tensors])
+    exposed = twins.exposed
+    return is_as_checked(site, root, twins) and (
+        not exposed or exposed.isdisjoint([each.storage for each in root.tensors])
+    )
 
 
 def is_settled(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:
@@ -72,7 +76,9 @@ def is_settled(site: events.Site, root: events.ModuleView, twins: Twins) -> bool
         return False
     for view in root.tensors:
         twin = twins.tensors.get(view.id)
-        if twin is None or tensors.is_superseded(view, twin) or not tensors.is_settled(view, twin, twins):
+        if twin is None or (notes := notes_of(twin)).current_id not in (view.id, None):
+            return False
+        if not tensors.is_settled(view, twin, notes, twins):
             return False
     return True
 

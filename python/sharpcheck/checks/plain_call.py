@@ -58,8 +58,13 @@ class PlainCalls:
             invocation = Invocation(call, self._twins, self._ambient)
         except Unmapped:
             return None
-        if module is not None and rule.calls_back(invocation):
-            return None
+        if module is not None:
+            # A hook or an override comes only with a call that ends the module's being settled.
+            notes = notes_of(invocation.receiver)
+            if notes.runs_alone is not notes.settled:
+                if rule.calls_back(invocation):
+                    return None
+                notes.runs_alone = notes.settled
         self._ambient.watch_for(invocation)
         return TwinCall(rule, invocation, is_inline=True)
 
@@ -82,7 +87,7 @@ class PlainCalls:
             return False
         for view in views:
             twin = twins.tensors.get(view.id)
-            if twin is None or notes_of(twin).standing or not is_settled(view, twin, twins):
+            if twin is None or (notes := notes_of(twin)).standing or not is_settled(view, twin, notes, twins):
                 return False
         result = event.result
         if type(result) is TensorView:

@@ -22,7 +22,7 @@ class Streams:
         """Whether `check` would have nothing to say, for a call that does not seed."""
         now, pytorch = self._ambient.positions(), call.positions_after
         return now is pytorch is call.positions_before or (
-            not self._drew_unseeded(call) and same_positions(pytorch, now)
+            not (self._unseeded and self._drew_unseeded(call)) and same_positions(pytorch, now)
         )
 
     def check(self, comparison: Comparison, call: TwinCall) -> bool:

@@ -17,7 +17,7 @@ from sharpcheck.events import TensorView
 from sharpcheck.findings import Code
 from sharpcheck.replay import graph, kernels
 from sharpcheck.replay.graph import is_leaf
-from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.notes import Notes, notes_of
 from sharpcheck.replay.twins import Twins, copy_of, overwrite, set_grad
 
 type LazyTolerance = Callable[[], values.Tolerance]
@@ -85,7 +85,7 @@ def check_state(
     if view.id in comparison.compared:
         return
     comparison.compared.add(view.id)
-    if not comparison.adopting and is_settled(view, twin, comparison.twins):
+    if not comparison.adopting and is_settled(view, twin, notes_of(twin), comparison.twins):
         return
     if (mismatch := difference(subject, role, view, twin, tolerance)) is not None:
         comparison.add(mismatch)
@@ -94,14 +94,14 @@ def check_state(
         check_grad(comparison, subject, view, twin)
 
 
-def is_settled(view: TensorView, twin: torch.Tensor, twins: Twins) -> bool:
+def is_settled(view: TensorView, twin: torch.Tensor, notes: Notes, twins: Twins) -> bool:
     """True only where `check_state` would find nothing and change nothing."""
     if not kernels.current.agrees(view.id, view.data, view.requires_grad, twin):
         return False
     grad = view.grad
-    if grad is None and not (view.requires_grad and is_leaf(twin)):
-        return True
-    if not is_leaf(twin) or (notes := notes_of(twin)).stranded_at is not None:
+    if (grad is None and not view.requires_grad) or not is_leaf(twin):
+        return grad is None
+    if notes.stranded_at is not None:
         return False
     pytorch = twin.grad
     if grad is None or pytorch is None:

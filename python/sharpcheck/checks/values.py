@@ -77,6 +77,8 @@ def is_close(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) 
     excess = kernels.current.excess(csharp, pytorch, before, relative, _WEIGHT_ULPS * _FLOAT_EPSILON)
     if excess is None:
         return False
+    if excess and tolerance.scale is None:
+        return kernels.current.median_exceeds(pytorch, excess / rounding)
     return excess == 0 or (tolerance.scale is not None and excess <= rounding * tolerance.scale())
 
 

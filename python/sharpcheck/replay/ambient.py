@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import repeat
+from operator import is_
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -38,7 +40,7 @@ class Ambient:
 
     def __init__(self) -> None:
         self.default_dtype = torch.float32
-        self.default_device = torch.device("cpu")
+        self.default_device = _CPU
         self.mode_scopes = 0
         """How many scopes such as `no_grad` the program has opened, and not closed."""
         self._generators = {torch.device("cpu"): torch.default_generator}
@@ -95,8 +97,9 @@ class Ambient:
         if marks is None:
             return {generator: generator.get_state() for generator in self._generators.values()}
         if marks != self._marks:
-            earlier, self._positions = self._marks or b"", dict(self._positions)
-            for index, generator in enumerate(self._marked):
+            earlier, self._positions = self._marks or b"", self._positions.copy()
+            # The CPU's comes first, and most draws are from it.
+            for index, generator in enumerate(self._marked[:1] if marks[8:] == earlier[8:] else self._marked):
                 if (mark := marks[8 * index : 8 * index + 8]) != earlier[8 * index : 8 * index + 8]:
                     self._positions[generator] = self._state_at(index, mark)
             self._marks = marks
@@ -108,7 +111,7 @@ class Ambient:
             modes.grad == torch.is_grad_enabled()
             and modes.inference == torch.is_inference_mode_enabled()
             and self.default_dtype is torch.get_default_dtype()
-            and self.default_device == _CPU
+            and (self.default_device is _CPU or self.default_device == _CPU)
         )
 
     def _mark(self, generator: torch.Generator) -> None:
@@ -150,8 +153,9 @@ class Ambient:
 
 
 def rewind(positions: Positions, now: Positions | None = None) -> None:
-    for generator, state in positions.items():
-        if now is None or now.get(generator) is not state:
+    # Generators are only ever added, so both have them in one order.
+    for (generator, state), current in zip(positions.items(), now.values() if now else repeat(None)):  # noqa: B905
+        if state is not current:
             generator.set_state(state)
 
 
@@ -160,4 +164,6 @@ def same_state(one: torch.Tensor, other: torch.Tensor) -> bool:
 
 
 def same_positions(one: Positions, other: Positions) -> bool:
-    return one is other or all(same_state(state, other[each]) for each, state in one.items() if each in other)
+    if one is other or all(map(is_, one.values(), other.values())):
+        return True
+    return all(same_state(state, other[each]) for each, state in one.items() if each in other)

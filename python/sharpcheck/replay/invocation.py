@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from operator import attrgetter
 from types import FunctionType
 from typing import Any
 
@@ -23,6 +24,7 @@ _WRONG_SIGNATURE = re.compile(
 )
 
 _WITH_SIGNATURE = (type, FunctionType)
+_NAME, _VALUE = attrgetter("name"), attrgetter("value")
 
 type Binding = tuple[int, tuple[str, ...]]
 """How many arguments go by position, and the names of the rest."""
@@ -32,6 +34,8 @@ _bindings: dict[tuple[events.Site, tuple[str, ...]], Binding] = {}
 
 @dataclass(slots=True)
 class Argument:
+    """Calls share these, so a rule replaces one and never changes it."""
+
     name: str
     value: Any
     type: str = ""
@@ -65,8 +69,12 @@ class Invocation:
             self.receiver: Any = twins.translate(self.raw_receiver)
         else:
             self.raw_receiver = self.receiver = None
-        arguments = list(map(self._argument, call.site.parameters, values))
-        if len(arguments) > 1 and _names_device_in_two(call.site):
+        defaults, names_device_in_two = _plan_of(call.site)
+        arguments = [
+            default if raw is default.raw else _argument(parameter, raw, twins.translate(raw))
+            for parameter, default, raw in zip(call.site.parameters, defaults, values)  # noqa: B905
+        ]
+        if names_device_in_two:
             arguments = _merge_device(arguments)
         if ambient.relocates:
             arguments = list(map(ambient.relocated, arguments))
@@ -165,11 +173,12 @@ class Invocation:
     def _call_with(
         self, arguments: list[Argument], function: Callable[..., Any], leading: Sequence[Any], extra: dict[str, Any]
     ) -> Any:
-        key = (self.site, tuple([argument.name for argument in arguments]))
-        values = [argument.value for argument in arguments]
+        key = (self.site, tuple(map(_NAME, arguments)))
+        values = list(map(_VALUE, arguments))
         refusal = None
-        known = _bindings.get(key)
-        for count, names in itertools.chain((known,) if known else (), _ways_to_bind(arguments)):
+        binding, others = _bindings.get(key), None
+        while binding or (binding := next(others := others or _ways_to_bind(arguments), None)):
+            count, names = binding
             ordered, named = (*leading, *values[:count]), dict(zip(names, values[count:]), **extra)  # noqa: B905
             self.last_call = (function, ordered, named)
             try:
@@ -177,25 +186,12 @@ class Invocation:
             except TypeError as error:
                 if not _WRONG_SIGNATURE.search(str(error)):
                     raise
-                refusal = error
+                refusal, binding = error, None
             else:
-                _bindings[key] = (count, names)
+                if others:
+                    _bindings[key] = binding
                 return result
         raise Unmapped(f"PyTorch does not take these arguments: {str(refusal).splitlines()[0]}")
-
-    def _argument(self, parameter: events.Parameter, raw: events.Value) -> Argument:
-        value = self.twins.translate(raw)
-        if parameter.type == "PackedSequence" and value is not None:
-            value = torch.nn.utils.rnn.PackedSequence(*value)
-        if not parameter.optional:
-            return Argument(parameter.name, value, parameter.type, False, True, parameter.default, raw)
-        could_be_default = parameter.default is None or value == parameter.default
-        is_absent = parameter.default == -1 and value == -1 and parameter.name in spelling.ABSENT_IF_MINUS_ONE
-        written = not ((parameter.omitted and could_be_default) or is_absent)
-        certain = parameter.omitted is not None or not could_be_default
-        return Argument(
-            parameter.name, value, parameter.type, parameter.optional, written, parameter.default, raw, certain
-        )
 
     def _compare_defaults(self, function: Callable[..., Any]) -> None:
         defaults = _plain_defaults(function)
@@ -206,6 +202,18 @@ class Invocation:
             # A C# float holds about seven digits of the same constant.
             if name is not None and abs(argument.default - defaults[name]) > 1e-6 * abs(defaults[name]):
                 self.different_defaults.append(DifferentDefault(name, argument.default, defaults[name]))
+
+
+def _argument(parameter: events.Parameter, raw: events.Value, value: Any) -> Argument:
+    if parameter.type == "PackedSequence" and value is not None:
+        value = torch.nn.utils.rnn.PackedSequence(*value)
+    if not parameter.optional:
+        return Argument(parameter.name, value, parameter.type, False, True, parameter.default, raw)
+    could_be_default = parameter.default is None or value == parameter.default
+    is_absent = parameter.default == -1 and value == -1 and parameter.name in spelling.ABSENT_IF_MINUS_ONE
+    written = not ((parameter.omitted and could_be_default) or is_absent)
+    certain = parameter.omitted is not None or not could_be_default
+    return Argument(parameter.name, value, parameter.type, True, written, parameter.default, raw, certain)
 
 
 def _ways_to_bind(arguments: list[Argument]) -> Iterator[Binding]:
@@ -226,10 +234,11 @@ def _plain_defaults(function: Any) -> dict[str, bool | int | float]:
 
 
 @cache
-def _names_device_in_two(site: events.Site) -> bool:
-    """C# can name a device with two arguments, its type and its index."""
+def _plan_of(site: events.Site) -> tuple[list[Argument], bool]:
+    """Each parameter's argument where it has its default, and whether a device is named by its type and its index."""
     types = [parameter.type for parameter in site.parameters]
-    return "DeviceType" in types and types[types.index("DeviceType") + 1 :][:1] == ["Int32"]
+    in_two = "DeviceType" in types and types[types.index("DeviceType") + 1 :][:1] == ["Int32"]
+    return [_argument(each, each.default, each.default) for each in site.parameters], in_two
 
 
 def _merge_device(arguments: list[Argument]) -> list[Argument]:

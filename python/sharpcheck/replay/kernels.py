@@ -24,6 +24,10 @@ class Kernels:
     def largest(self, tensor: torch.Tensor, /) -> float | None:
         return None
 
+    def median_exceeds(self, tensor: torch.Tensor, bound: float, /) -> bool:
+        """Of the magnitudes that are not zero, all of which must be finite."""
+        return False
+
     def overwrite(self, view: int, twin: torch.Tensor, data: torch.Tensor, /) -> bool:
         return False
 

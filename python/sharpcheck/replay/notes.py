@@ -35,6 +35,8 @@ class Notes:
     """For a module: it differed when it was made, perhaps in state that the twin cannot see."""
     settled: tuple[int | None, int] = (None, 0)
     """For a module: its digest when it was last checked in full, and Twins.reshapings then."""
+    runs_alone: tuple[int | None, int] | None = None
+    """For a module: what `settled` was when it was found to run none of the program's code."""
     last_seen: dict[Any, Any] = field(default_factory=dict)
     """C# fields as they were last read. They can change with no call."""
 

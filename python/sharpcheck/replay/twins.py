@@ -82,6 +82,10 @@ class Twins:
             return self.tensor(value)
         if type(value) in PLAIN_TYPES:
             return value
+        if type(value) is events.ModuleView and isinstance(twin := self.objects.get(value.id), torch.nn.Module):
+            return twin
+        if type(value) is events.Numbers:
+            return value.data.tolist()
         match value:
             case list():
                 return [self.translate(item) for item in value]
@@ -89,8 +93,6 @@ class Twins:
                 return tuple(self.translate(item) for item in value)
             case dict():
                 return {key: self.translate(item) for key, item in value.items()}
-            case events.Numbers():
-                return value.data.tolist()
             case events.Choice():
                 return spelling.choice(value)
             case events.Listing():

@@ -15,6 +15,7 @@ from sharpcheck.report import json_form
 from sharpcheck.report.model import Calls, ProgramReport
 from sharpcheck.worker.job import Task
 
+_PLACE = struct.Struct("2q")
 _PROGRESS = struct.Struct("4q")
 _TEXT = struct.Struct("1024s")
 _FILE_AT, _WAITING_AT, _SIZE = (_PROGRESS.size + count * _TEXT.size for count in range(3))
@@ -36,7 +37,6 @@ class Exchange:
         self._folder = folder
         self.history = folder / "history"
         self._progress: mmap.mmap | None = None
-        self._file = ""
 
     def write_job(self, job: Task) -> None:
         # Only this process writes the file, in a folder that is closed to other users.
@@ -47,15 +47,16 @@ class Exchange:
         job: Task = pickle.loads((self._folder / "job").read_bytes())
         return job
 
-    def write_progress(self, source: str, line: int, column: int, seen: int, compared: int) -> None:
-        progress = self._progress or self._mapped()
-        _PROGRESS.pack_into(progress, 0, line, column, seen, compared)
-        if source != self._file:
-            self._file = source
-            _TEXT.pack_into(progress, _FILE_AT, source.encode(errors="replace"))
+    def counts(self) -> memoryview:
+        """The calls seen and the calls compared, to be written in place."""
+        return memoryview(self._mapped())[_PLACE.size : _PROGRESS.size].cast("q")
+
+    def write_place(self, source: str, line: int, column: int) -> None:
+        _PLACE.pack_into(self._mapped(), 0, line, column)
+        _TEXT.pack_into(self._mapped(), _FILE_AT, source.encode(errors="replace"))
 
     def write_waiting(self, purpose: str, position: tuple[str, int, int]) -> None:
-        self.write_progress(*position, *_PROGRESS.unpack_from(self._mapped())[2:])
+        self.write_place(*position)
         _TEXT.pack_into(self._mapped(), _WAITING_AT, purpose.encode())
 
     def place_addresses(self) -> tuple[int, int, int]:

@@ -3,8 +3,7 @@
 import os
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NoReturn
 
@@ -42,39 +41,36 @@ class Judge:
         self._lockstep = Lockstep(self._log, observers, twins, ambient)
         # One thread may end the program while another is in the middle of an event.
         self._busy = threading.RLock()
+        self._counts = exchange.counts()
         self._save()
 
     def handle(self, happened: Iterable[events.Event]) -> bool:
         """Returns whether it wants the call stack of these events."""
-        return self.hear(_as_given, happened, None)
+        wants_stack = self.hear(lambda *_: happened, 0, 0)
+        if site := self._lockstep.last_site:
+            self._exchange.write_place(site.file, site.line, site.column)
+        return wants_stack
 
-    def hear[A, B](self, decode: Callable[[A, B], Iterable[events.Event]], source: A, modes: B) -> bool:
-        """The same, for events that are still to be decoded."""
+    def hear(self, decode: Callable[[int, int], Iterable[events.Event]], address: int, modes: int) -> bool:
+        """The same, for a live event. The host itself keeps the exchange told of the program's place."""
         lockstep, log = self._lockstep, self._log
         with self._busy:
             try:
-                for event in decode(source, modes):
+                for event in decode(address, modes):
                     if self._options.steps is not None and self._is_past_last_step(event):
                         self.end(events.Ending(0, None, stopped_after=lockstep.steps.done))
                     lockstep.handle(event)
             except Exception:
                 self._break()
-            if site := lockstep.last_site:
-                self._exchange.write_progress(site.file, site.line, site.column, log.seen, log.compared)
-            return log.wants_stack
+            self._counts[0], self._counts[1] = log.seen, log.compared
+            return bool(log.without_stack)
 
     def end(self, ending: events.Ending) -> NoReturn:
-        with self._busy, self._guarded():
-            problem = None
-            if ending.exception is not None:
-                self._lockstep.unwind(ending.exception)
-                problem = self._describe(ending.exception)
-            elif ending.exit_code:
-                problem = Problem(f"the program ended with exit code {ending.exit_code}.")
-            self._save()
-            self._lockstep.finish(ending)
-            report = replace(self._so_far(), stopped_after=ending.stopped_after)
-            self._leave(verdict.concluded(report, oracle=self._options.oracle, problem=problem))
+        with self._busy:
+            try:
+                self._leave(self._concluded(ending))
+            except Exception:
+                self._break()
 
     def abort(self, *problems: Problem) -> NoReturn:
         """For a run that cannot go on, and for a saved one that crashed or was stopped."""
@@ -90,12 +86,17 @@ class Judge:
             most is not None and steps.done >= most and isinstance(event, events.Call) and steps.begins_another(event)
         )
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception:
-            self._break()
+    def _concluded(self, ending: events.Ending) -> ProgramReport:
+        problem = None
+        if ending.exception is not None:
+            self._lockstep.unwind(ending.exception)
+            problem = self._describe(ending.exception)
+        elif ending.exit_code:
+            problem = Problem(f"the program ended with exit code {ending.exit_code}.")
+        self._save()
+        self._lockstep.finish(ending)
+        report = replace(self._so_far(), stopped_after=ending.stopped_after)
+        return verdict.concluded(report, oracle=self._options.oracle, problem=problem)
 
     def _break(self) -> NoReturn:
         """A fault of ours must reach neither the program nor the findings."""
@@ -128,7 +129,3 @@ class Judge:
         """Without unloading .NET: its finalizers would wait for the GIL, while the unloading holds it."""
         self._exchange.write_report(report, final=True)
         os._exit(0)
-
-
-def _as_given(happened: Iterable[events.Event], _: None) -> Iterable[events.Event]:
-    return happened

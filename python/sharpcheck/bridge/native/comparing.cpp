@@ -118,6 +118,17 @@ FOR_EACH_PROCESSOR float largest_of(const int32_t* bits, int64_t count) {
   return number;
 }
 
+// How many more of the elements that are not zero reach the bound than fall short of it.
+FOR_EACH_PROCESSOR int64_t lead_of(const float* elements, int64_t count, float bound) {
+  int64_t lead = 0;
+#pragma omp simd reduction(+ : lead)
+  for (int64_t at = 0; at < count; ++at) {
+    const float size = std::fabs(elements[at]);
+    lead += 2 * (size > bound) - (size > 0);
+  }
+  return lead;
+}
+
 uint64_t mark_of(c10::GeneratorImpl& generator) {
   uint64_t digest = 0;
   const auto mix = [&digest](uint64_t word) { digest = (digest ^ (digest >> 29) ^ word) * 0x9e3779b97f4a7c15 + 1; };
@@ -185,6 +196,12 @@ Object largest(Arguments arguments) {
   const at::Tensor& tensor = unwrap(arguments[0]);
   if (!are_dense_floats(tensor, tensor)) return Object::none();
   return finite_or_none(largest_of(static_cast<const int32_t*>(tensor.const_data_ptr()), tensor.numel()));
+}
+
+Object median_exceeds(Arguments arguments) {
+  const at::Tensor& tensor = unwrap(arguments[0]);
+  const auto bound = static_cast<float>(PyFloat_AsDouble(arguments[1]));
+  return Object::flag(are_dense_floats(tensor, tensor) && lead_of(tensor.const_data_ptr<float>(), tensor.numel(), bound) > 0);
 }
 
 Object overwrite(Arguments arguments) {

@@ -9,6 +9,7 @@ Object agrees(Arguments arguments);
 Object is_zero(Arguments arguments);
 Object excess(Arguments arguments);
 Object largest(Arguments arguments);
+Object median_exceeds(Arguments arguments);
 Object overwrite(Arguments arguments);
 Object generator_marks(Arguments arguments);
 

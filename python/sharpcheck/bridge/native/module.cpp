@@ -39,6 +39,7 @@ PyMethodDef methods[] = {
     METHOD(is_zero, 2, nullptr),
     METHOD(excess, 5, nullptr),
     METHOD(largest, 1, nullptr),
+    METHOD(median_exceeds, 2, nullptr),
     METHOD(overwrite, 3, nullptr),
     METHOD(generator_marks, 1, nullptr),
     METHOD(original, 1, "The very tensor behind a handle, with its place in autograd."),

@@ -17,14 +17,20 @@ _SIZES = ("size", "sizes", "rows", "columns", "dim0", "dim1", "dim2", "dim3", "d
 
 
 def _take_size(call: Invocation) -> list[int] | None:
-    parts = [argument.value for argument in call.arguments if argument.name in _SIZES]
-    call.drop(*_SIZES)
+    parts, rest = [], []
+    for argument in call.arguments:
+        if argument.name in _SIZES:
+            parts.append(argument.value)
+        else:
+            rest.append(argument)
+    call.arguments = rest
     return (parts[0] if isinstance(parts[0], list) else parts) if parts else None
 
 
 def _sized(call: Invocation) -> Any:
     name, size = call.site.name, _take_size(call)
-    call.rename(value="fill_value")
+    if name.endswith("full"):
+        call.rename(value="fill_value")
     if name.startswith("new_"):
         return call.call(lookup(name, call.receiver), size)
     # As methods, which PyTorch lacks, these fill the tensor that they are called on.
