@@ -31,7 +31,7 @@ def libtorch_version() -> str:
 
 def preload() -> None:
     """Before any fork: the loader parses C declarations as it is imported. `Runtime` reports what is missing."""
-    with suppress(ImportError):
+    with suppress(Exception):
         importlib.import_module("pythonnet")
         importlib.import_module("clr_loader.hostfxr")
 

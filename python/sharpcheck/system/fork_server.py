@@ -22,11 +22,13 @@ from sharpcheck.system.forks import WITH_DOTNET
 _LONGEST_REQUEST = 1 << 16
 
 
+type Prepare = Callable[[], Callable[[], None]]
+"""Called in the server before it forks a worker that is to have .NET. What it returns starts .NET in that worker."""
+
+
 class ForkServer:
-    def __init__(
-        self, requests: socket.socket, start_dotnet: Callable[[], None], work: Callable[[Path], NoReturn]
-    ) -> None:
-        self._requests, self._start_dotnet, self._work = requests, start_dotnet, work
+    def __init__(self, requests: socket.socket, prepare: Prepare, work: Callable[[Path], NoReturn]) -> None:
+        self._requests, self._prepare, self._work = requests, prepare, work
         self._workers: dict[int, socket.socket] = {}
         self._spare: tuple[int, socket.socket] | None = None
         self._stopping: set[int] = set()
@@ -83,6 +85,7 @@ class ForkServer:
 
     def _fork(self, *, with_dotnet: bool, strays: Sequence[int] = ()) -> tuple[int, socket.socket]:
         """A worker that waits for its job on the socket."""
+        start_dotnet = self._prepare() if with_dotnet else None
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         if pid := os.fork():
             theirs.close()
@@ -95,17 +98,17 @@ class ForkServer:
                 each.close()
             for stray in strays:
                 os.close(stray)
-            self._become_worker(theirs, with_dotnet)
+            self._become_worker(theirs, start_dotnet)
         finally:
             os._exit(70)
 
-    def _become_worker(self, inbox: socket.socket, with_dotnet: bool) -> NoReturn:
+    def _become_worker(self, inbox: socket.socket, start_dotnet: Callable[[], None] | None) -> NoReturn:
         os.setsid()
         processes.tie_to_parent()
         # What its program leaves running then stays its own until it ends.
         processes.adopt_orphans()
-        if with_dotnet:
-            self._start_dotnet()
+        if start_dotnet is not None:
+            start_dotnet()
         with inbox:
             folder, streams, _, _ = socket.recv_fds(inbox, _LONGEST_REQUEST, 3)
         if not folder:
@@ -137,11 +140,9 @@ def _tell(line: socket.socket, number: int) -> None:
         line.sendall(f"{number}\n".encode())
 
 
-def serve(
-    descriptor: int, owner: int, scratch: str, start_dotnet: Callable[[], None], work: Callable[[Path], NoReturn]
-) -> NoReturn:
+def serve(descriptor: int, owner: int, scratch: str, prepare: Prepare, work: Callable[[Path], NoReturn]) -> NoReturn:
     """The owner's scratch folder is removed if the owner has gone."""
-    ForkServer(socket.socket(fileno=descriptor), start_dotnet, work).serve()
+    ForkServer(socket.socket(fileno=descriptor), prepare, work).serve()
     # A process that is killed closes its sockets a moment before its children pass to another.
     time.sleep(0.05)
     if os.getppid() != owner:

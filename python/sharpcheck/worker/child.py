@@ -7,6 +7,7 @@ import os
 import sys
 import traceback
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -36,6 +37,13 @@ def preload(device_choice: DeviceChoice) -> Exception | None:
     gc.freeze()
     processes.keep_freed_memory()
     return None
+
+
+def prepare_dotnet(failure: Exception | None) -> Callable[[], None]:
+    if failure is not None:
+        return lambda: None
+    importlib.import_module("sharpcheck.bridge.runtime").preload()
+    return start_dotnet
 
 
 def start_dotnet() -> None:
@@ -70,8 +78,7 @@ def work(failure: Exception | None, folder: Path) -> NoReturn:
 def main() -> NoReturn:
     descriptor, device_choice, owner, scratch = sys.argv[1:]
     failure = preload(json.loads(device_choice))
-    prepare = start_dotnet if failure is None else lambda: None
-    fork_server.serve(int(descriptor), int(owner), scratch, prepare, partial(work, failure))
+    fork_server.serve(int(descriptor), int(owner), scratch, partial(prepare_dotnet, failure), partial(work, failure))
 
 
 if __name__ == "__main__":

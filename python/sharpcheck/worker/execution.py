@@ -7,7 +7,6 @@ from typing import NoReturn
 import torch
 
 from sharpcheck.bridge.decoding import EventDecoder, load_tensor_views, read_sites
-from sharpcheck.bridge.runtime import preload as preload_runtime
 from sharpcheck.bridge.runtime import started
 from sharpcheck.events import Ending
 from sharpcheck.options import Options
@@ -29,7 +28,6 @@ _THREADS_LEFT = (
 
 def preload() -> None:
     """What every worker would otherwise work out for itself."""
-    preload_runtime()
     for kind in (torch.Tensor, torch.nn.Sequential, torch.optim.Optimizer):
         attributes_of(kind)
 
