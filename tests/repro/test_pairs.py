@@ -115,3 +115,9 @@ def test_the_user_can_choose_a_warning_over_the_first_error(write):
     assert (made.finding.line, made.finding.code) == (6, Code.ZEROS_FOR_NONE)
     assert (made.csharp_output, made.python_output) == ("has weight.grad: True", "has weight.grad: False")
     assert "clamp" not in made.csharp
+
+
+def test_a_property_that_computes_its_value_is_written_as_the_property(write):
+    made = sharpcheck.reproduce(write("var waiting = distributions.Exponential(ones(2) * 2); _ = waiting.variance;"))
+
+    assert "waiting.variance" in made.python

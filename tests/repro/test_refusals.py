@@ -23,6 +23,7 @@ def test_nothing_that_exists_is_written_over(write, tmp_path, capsys, make):
     [
         ("ones(3).sum();", {}, "has no finding"),
         ("ones(3).nothing();", {}, "CS1061"),
+        ("zeros(0, 3).data<float>().ToArray();", {}, "no twin to write it from"),
         (DIFFERS, {"line": 9}, "no such finding. It has SC1008 on line 1"),
         (DIFFERS, {"code": "SC9"}, "not the code of a finding"),
         (DIFFERS, {"line": 0}, "1 or more"),

@@ -31,6 +31,8 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
     /// <summary>Where the program made a call of plumbing.</summary>
     public Place? Place { get; init; }
 
+    public bool IsPlumbing => Place is not null;
+
     /// <summary>What is to be looked at when it ends: a custom function's context, or the scope that a tensor should leave.</summary>
     public object? Context { get; set; }
 

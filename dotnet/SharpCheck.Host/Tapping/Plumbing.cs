@@ -48,7 +48,7 @@ public static class Plumbing
     }
 
     /// <summary>Stands in for reading a static field of <typeparamref name="T"/>, such as <c>TensorIndex.Colon</c>.</summary>
-    public static T ReadField<T>(int siteId) => Report(siteId, [], () => (T)typeof(T).GetField(Tap.SiteAt(siteId).Name)!.GetValue(null)!);
+    public static T ReadField<T>(int siteId) => Tap.Within(Before(siteId, []), () => (T)typeof(T).GetField(Tap.SiteAt(siteId).Name)!.GetValue(null)!);
 
     /// <summary>The framework is about to make text of this value, with a call that is not woven.</summary>
     public static void Shows(object? value, string file, int line, int column)
@@ -56,7 +56,7 @@ public static class Plumbing
         if (value?.GetType() == typeof(torch.Device) && Tap.IsFollowing)
         {
             Stacks.MoveTo(file, line, column);
-            Report(BuiltInSites.DeviceText, [value], value.ToString);
+            Tap.Within(Before(BuiltInSites.DeviceText, [value]), value.ToString);
         }
     }
 
@@ -95,23 +95,6 @@ public static class Plumbing
             Tap.Turn.Release();
         }
         innermost = (CallFrame?)call.Outer;
-    }
-
-    private static T Report<T>(int siteId, object?[] arguments, Func<T> call)
-    {
-        var frame = Before(siteId, arguments);
-        T result;
-        try
-        {
-            result = call();
-        }
-        catch (Exception error)
-        {
-            Threw(error, frame);
-            throw;
-        }
-        After(frame, result, null);
-        return result;
     }
 
     private static bool ManagesMemory(CallSite site) => site.Type is "TorchSharp.DisposeScope" || site.Name.EndsWith("DisposeScope", StringComparison.Ordinal);

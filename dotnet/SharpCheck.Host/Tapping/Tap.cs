@@ -69,7 +69,7 @@ public static class Tap
     /// <summary><paramref name="arguments"/> is given again where the call could assign to them.</summary>
     public static void After(object? frame, object? result, object?[]? arguments)
     {
-        if (frame is CallFrame { SiteId: BuiltInSites.EndScope })
+        if (frame is CallFrame { IsPlumbing: true })
         {
             Plumbing.After(frame, result, arguments);
             return;
@@ -84,7 +84,7 @@ public static class Tap
 
     public static void Threw(Exception error, object? frame)
     {
-        if (frame is CallFrame { SiteId: BuiltInSites.EndScope })
+        if (frame is CallFrame { IsPlumbing: true })
         {
             Plumbing.Threw(error, frame);
             return;
@@ -147,9 +147,10 @@ public static class Tap
     internal static void TellOfPlumbing(CallFrame call, object? result, Exception? error) => Muted(() => events.Plumbing(call, result, error));
 
     /// <summary>What a thunk does, for a call that TorchSharp makes on the program's behalf.</summary>
-    internal static T Report<T>(int siteId, object?[] arguments, Func<T> call)
+    internal static T Report<T>(int siteId, object?[] arguments, Func<T> call) => Within(Before(siteId, arguments), call);
+
+    internal static T Within<T>(object? frame, Func<T> call)
     {
-        var frame = Before(siteId, arguments);
         T result;
         try
         {

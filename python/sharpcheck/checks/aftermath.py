@@ -5,7 +5,17 @@ from dataclasses import dataclass, field
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import grads, hidden_state, modules, optimizer_state, optimizers, results, tensors, values
+from sharpcheck.checks import (
+    grads,
+    hidden_state,
+    modules,
+    optimizer_state,
+    optimizers,
+    results,
+    side_effects,
+    tensors,
+    values,
+)
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.checks.layouts import Expectation
 from sharpcheck.checks.streams import Streams
@@ -43,7 +53,7 @@ class Aftermath:
         self._check_arguments(event)
         modules.check_taken_in(comparison, event)
         if isinstance(result, ModeScope) and result.now != event.modes:
-            comparison.add(modes_mismatch(event.modes, result.now))
+            comparison.add(side_effects.other_modes(event.modes, result.now))
         if comparison.site.name == "save_state_dict" and isinstance(event.arguments[0], events.OptimizerView):
             optimizer_state.check_file(comparison, event.arguments[0], event.content or b"")
         if isinstance(result, Saved):
@@ -109,11 +119,6 @@ class Aftermath:
             if hasattr(result, "__dict__") and not isinstance(result, torch.Tensor):
                 notes_of(result).cause = self.comparison.site
                 notes_of(result).standing.add(f"default {default.name}")
-
-
-def modes_mismatch(csharp: events.Modes, pytorch: events.Modes) -> Mismatch:
-    texts = [f"grad={modes.grad}, inference={modes.inference}" for modes in (csharp, pytorch)]
-    return Mismatch(Code.AUTOGRAD, "the thread", *texts)
 
 
 def _is_receiver(event: events.Return) -> bool:

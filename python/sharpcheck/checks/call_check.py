@@ -9,7 +9,6 @@ import torch
 
 from sharpcheck import devices, events
 from sharpcheck.checks import (
-    disposal,
     draws,
     layouts,
     modules,
@@ -17,10 +16,11 @@ from sharpcheck.checks import (
     provenance,
     results,
     saved_entries,
+    side_effects,
     suspicions,
     throws,
 )
-from sharpcheck.checks.aftermath import Aftermath, modes_mismatch
+from sharpcheck.checks.aftermath import Aftermath
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.checks.log import Log, Place
 from sharpcheck.checks.streams import Streams
@@ -205,7 +205,7 @@ class CallCheck:
         comparison, aftermath = self._comparison, self._aftermath
         self._twins.accumulating.pop(event.call, None)
         if self.effect is Effect.HOUSEKEEPING:
-            is_torchsharps = self.site.name == "Dispose" and not self._may_run_overrides()
+            is_torchsharps = self.site.name == "Dispose" and not side_effects.may_run_overrides(self._call)
             return self.break_off(event.error) if event.error and is_torchsharps else None
         if aftermath.rule.needs_content and self._invocation is not None:
             self._invocation.content = event.content
@@ -267,24 +267,10 @@ class CallCheck:
 
     def _check_side_effects(self, event: events.Return) -> None:
         """What the program's own code does inside a call is not the call's doing."""
-        call, comparison = self._call, self._comparison
-        has_changed = event.modes != call.modes and self.effect is not Effect.SET_MODES
-        if has_changed and self._ambient.mode_scopes == self._mode_scopes and not self._may_run_overrides():
-            comparison.add(modes_mismatch(event.modes, call.modes))
-        is_asked_to = self._aftermath.rule.outcome is Outcome.SUCCESSOR or "disposeAfter" in self.site.argument_names
-        if not (self._callbacks or is_asked_to):
-            gone = disposal.disposed_by(self.site, call.arguments, event)
-            for subject in gone if gone and not self._may_run_overrides() else ():
-                comparison.add(disposal.mismatch(subject))
-
-    def _may_run_overrides(self) -> bool:
-        """The calls of any override but `forward` are not followed."""
-        trees = [view for view in events.views_in(self._call.arguments) if isinstance(view, events.ModuleView)]
-        while trees:
-            if set((view := trees.pop()).overrides) - {"forward"}:
-                return True
-            trees += view.children.values()
-        return False
+        if self.effect is not Effect.SET_MODES and self._ambient.mode_scopes == self._mode_scopes:
+            side_effects.check_modes(self._comparison, self._call, event)
+        if not self._callbacks and self._aftermath.rule.outcome is not Outcome.SUCCESSOR:
+            side_effects.check_disposal(self._comparison, self._call, event)
 
     def _require_comparable(self, event: events.Return, twin_call: TwinCall) -> None:
         state = twin_call.state

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import disposal, saved_entries, tensors, values
+from sharpcheck.checks import saved_entries, side_effects, tensors, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay import spelling
@@ -38,7 +38,7 @@ def check_result(comparison: Comparison, subject: str, csharp: events.Value, twi
         case events.Disposed():
             # TorchSharp also has an empty handle where PyTorch has None.
             if isinstance(twin, torch.Tensor):
-                comparison.add(disposal.mismatch(subject))
+                comparison.add(side_effects.disposed(subject))
         case _:
             _check_plain(comparison, subject, csharp, twin)
 

@@ -125,8 +125,10 @@ def _merged(report: ProgramReport, outcome: Outcome) -> ProgramReport:
     if outcome.obstacle is not None:
         report = replace(report, unchecked=(outcome.obstacle, *report.unchecked))
     if outcome.failure is not None:
-        result = Verdict.REFUSED if outcome.is_refused else Verdict.DIFFERS if report.errors else Verdict.FAILED
-        return verdict.with_problems(report, result, [*report.problems, outcome.failure])
+        problems = [*report.problems, outcome.failure]
+        if outcome.is_refused:
+            return verdict.with_problems(report, Verdict.REFUSED, problems)
+        return verdict.cut_short(report, problems)
     return report if report.problems else verdict.concluded(replace(report, message=None), oracle=True)
 
 

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 
 def news_in(event: events.Event) -> str | None:
     """The name of a DistributedNews, if the event is one."""
-    is_news = isinstance(event, events.Call) and event.site.type == "SharpCheck.Distributed"
-    return event.site.name if is_news and isinstance(event, events.Call) else None
+    return event.site.name if type(event) is events.Call and event.site.type == "SharpCheck.Distributed" else None
 
 
 class Following(Observer):

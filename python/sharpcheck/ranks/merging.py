@@ -26,7 +26,7 @@ def merged(reports: Sequence[ProgramReport], *, oracle: bool) -> ProgramReport:
         if any(each.verdict is outcome for each in reports):
             return verdict.with_problems(report, outcome, problems)
     if problems:
-        return verdict.with_problems(report, Verdict.DIFFERS if report.errors else Verdict.FAILED, problems)
+        return verdict.cut_short(report, problems)
     return verdict.concluded(report, oracle=oracle)
 
 

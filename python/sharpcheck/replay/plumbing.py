@@ -43,7 +43,7 @@ def _number(_: str, given: Any) -> Any:
 
 
 def _elements(name: str, view: events.TensorView, *given: Any) -> Any:
-    tensor = view.data
+    tensor = view.data.int_repr() if view.data.is_quantized else view.data
     match name, given:
         case "get_Count", ():
             return tensor.numel()

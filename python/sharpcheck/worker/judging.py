@@ -75,9 +75,7 @@ class Judge:
     def abort(self, *problems: Problem) -> NoReturn:
         """For a run that cannot go on, and for a saved one that crashed or was stopped."""
         with self._busy:
-            report = self._so_far(has_died=True)
-            outcome = Verdict.DIFFERS if report.errors else Verdict.FAILED
-            self._leave(verdict.with_problems(report, outcome, list(problems)))
+            self._leave(verdict.cut_short(self._so_far(has_died=True), list(problems)))
 
     def _is_past_last_step(self, event: events.Event) -> bool:
         """When the next step begins, so that all which belongs to the last one has been done."""

@@ -11,7 +11,7 @@ LAST_CALL = "This is the last call into TorchSharp that it reached."
 def concluded(report: ProgramReport, *, oracle: bool, problem: Problem | None = None) -> ProgramReport:
     """`problem` is what ended the program, if it did not end well."""
     if problem is not None:
-        return with_problems(report, Verdict.DIFFERS if report.errors else Verdict.FAILED, [problem])
+        return cut_short(report, [problem])
     if not oracle:
         return replace(report, verdict=Verdict.RAN)
     if report.errors:
@@ -42,6 +42,10 @@ def reconsidered(report: ProgramReport, *, strict: bool) -> ProgramReport:
     if report.verdict is Verdict.UNCHECKED and report.calls.compared and report.accepted and not report.port:
         return replace(report, message=f"{report.message} `// sharpcheck: accept unchecked` there accepts that too.")
     return report
+
+
+def cut_short(report: ProgramReport, problems: list[Problem]) -> ProgramReport:
+    return with_problems(report, Verdict.DIFFERS if report.errors else Verdict.FAILED, problems)
 
 
 def with_problems(report: ProgramReport, verdict: Verdict, problems: list[Problem]) -> ProgramReport:

@@ -52,7 +52,10 @@ def python_of(step: Step, call: Invocation, heard: list[Made]) -> Phrase:
         function, ordered, named = call.last_call
         # The mapping adds this for its own sake.
         return say.phrase(say.call(function, ordered, {key: each for key, each in named.items() if key != "foreach"}))
-    if len(heard) == 1:
+    # A property may compute its value with one call, from tensors that the program never had.
+    if len(heard) == 1 and not isinstance(
+        getattr(type(call.receiver), call.site.name.removeprefix("get_"), None), property
+    ):
         return say.phrase(say.call(*heard[0]))
     return say.phrase(_attribute(call, say))
 

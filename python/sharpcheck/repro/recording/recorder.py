@@ -80,6 +80,9 @@ class Recorder(Observer):
                 self._exit(call, event)
             else:
                 self._end(call, event)
+        elif isinstance(event, events.Plumbing):
+            for sighting, _ in self._news:
+                sightings.append(self._path, replace(sighting, obstacle="it has no twin to write it from"))
         self._news = []
 
     def _note(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:

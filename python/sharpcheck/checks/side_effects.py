@@ -1,25 +1,47 @@
-"""Finds the tensors that a call has disposed. PyTorch never takes one away from the program."""
+"""Finds what a call has done that no call of PyTorch's does: disposed a tensor, or left another grad mode."""
 
 from collections.abc import Iterator
 
 from sharpcheck import events
-from sharpcheck.checks.comparison import Mismatch
+from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 
 
-def disposed_by(site: events.Site, before: list[events.Value], event: events.Return) -> list[str]:
-    """`before` shows the arguments as the call was given them."""
+def check_modes(comparison: Comparison, call: events.Call, event: events.Return) -> None:
+    if event.modes != call.modes and not may_run_overrides(call):
+        comparison.add(other_modes(event.modes, call.modes))
+
+
+def check_disposal(comparison: Comparison, call: events.Call, event: events.Return) -> None:
     gone: list[str] = []
-    for name, old, new in zip(site.argument_names, before, event.arguments, strict=True):
+    names = comparison.site.argument_names
+    for name, old, new in zip(names, call.arguments, event.arguments, strict=True):
         if not (type(old) is type(new) is events.ModuleView and new.digest and new.digest == old.digest):
             gone += [each for each in _disposed_in(name, new) if each not in _disposed_in(name, old)]
-            gone += [each for each in _lost_fields(old, new, "") if each not in gone]
+            gone += _lost_fields(old, new, "")
     if type(event.result) is events.ModuleView and not _disposed_in("", event.arguments):
         gone += _disposed_parts(event.result, "")
-    return gone
+    if gone and "disposeAfter" not in names and not may_run_overrides(call):
+        for subject in gone:
+            comparison.add(disposed(subject))
 
 
-def mismatch(subject: str) -> Mismatch:
+def may_run_overrides(call: events.Call) -> bool:
+    """The calls of any override but `forward` are not followed."""
+    trees = [view for view in events.views_in(call.arguments) if isinstance(view, events.ModuleView)]
+    while trees:
+        if set((view := trees.pop()).overrides) - {"forward"}:
+            return True
+        trees += view.children.values()
+    return False
+
+
+def other_modes(csharp: events.Modes, pytorch: events.Modes) -> Mismatch:
+    texts = [f"grad={modes.grad}, inference={modes.inference}" for modes in (csharp, pytorch)]
+    return Mismatch(Code.AUTOGRAD, "the thread", *texts)
+
+
+def disposed(subject: str) -> Mismatch:
     return Mismatch(Code.DISPOSED, subject, "disposed", "a tensor")
 
 
