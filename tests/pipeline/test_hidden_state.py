@@ -122,6 +122,12 @@ def test_faults_that_end_the_program_are_told_at_their_calls(compare, tmp_path):
         assert found(report) == [(Code.ONLY_TORCHSHARP_THROWS, 2, None)], str(report)
 
 
+def test_a_build_whose_static_constructor_throws_differs_at_the_first_call(compare, tmp_path):
+    report = compare("manual_seed(1);", torchsharp=broken(tmp_path, "torch InitializeDeviceType turns 13 14"))
+
+    assert (report.verdict, found(report)) == (Verdict.DIFFERS, [(Code.ONLY_TORCHSHARP_THROWS, 1, None)])
+
+
 def test_every_optimizers_file_is_read_back(compare, tmp_path):
     report = compare(
         """

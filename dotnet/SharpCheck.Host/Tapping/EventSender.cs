@@ -63,7 +63,14 @@ internal sealed unsafe class EventSender(nint listener)
         // Nothing tells which parameters the program's own optimizer holds, and its base class can change their grads.
         var isOwnOptimizer = call.Receiver is torch.optim.Optimizer optimizer && !OptimizerWriter.IsKnown(optimizer);
         values.Words.Flag(call.RunsAutograd || isOwnOptimizer);
-        HiddenState.Write(values, call, result);
+        if (error is null)
+        {
+            HiddenState.Write(values, call, result);
+        }
+        else
+        {
+            values.Write(null);
+        }
     });
 
     public void Plumbing(CallFrame call, object? result, Exception? error) => Send(Kind.Plumbing, call, (result, error), static (values, call, outcome) =>
