@@ -50,6 +50,7 @@ def start_dotnet() -> None:
     """While a worker waits for its job. What goes wrong now will go wrong again then, and be reported."""
     with suppress(Exception):
         importlib.import_module("sharpcheck.bridge.runtime").started().warm_up()
+        importlib.import_module("sharpcheck.bridge.decoding").load_tensor_views()
 
 
 def work(failure: Exception | None, folder: Path) -> NoReturn:
