@@ -191,7 +191,7 @@ def test_what_will_be_disposed_too_soon_is_told_where_that_is_decided(compare, t
 def test_what_the_program_disposes_or_switches_off_itself_is_no_finding(compare):
     report = compare("""
         ones(2).to(float64, disposeAfter: true);
-        Parameter(ones(2));
+        ParameterList(Parameter(ones(2))).RemoveAt(0);
         Sequential(new Spender(), ReLU()).call(ones(2));
         class Spender() : Module<Tensor, Tensor>("spender")
         {

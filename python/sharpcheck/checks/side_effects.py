@@ -56,9 +56,9 @@ def _disposed_in(name: str, value: events.Value) -> list[str]:
 
 
 def _lost_fields(old: events.Value, new: events.Value, path: str) -> Iterator[str]:
-    """A view leaves out the fields whose tensors are disposed."""
+    """A view leaves out the fields whose tensors are disposed. A container's are its items, which may be removed."""
     if type(old) is type(new) is events.ModuleView:
-        for name, field in old.fields.items():
+        for name, field in () if old.type in ("ParameterList", "ParameterDict") else old.fields.items():
             if type(field) is events.TensorView and name not in new.fields:
                 yield path + name
         for name, child in old.children.items():
