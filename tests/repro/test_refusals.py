@@ -23,7 +23,6 @@ def test_nothing_that_exists_is_written_over(write, tmp_path, capsys, make):
     [
         ("ones(3).sum();", {}, "has no finding"),
         ("ones(3).nothing();", {}, "CS1061"),
-        ("zeros(0, 3).data<float>().ToArray();", {}, "no twin to write it from"),
         (DIFFERS, {"line": 9}, "no such finding. It has SC1008 on line 1"),
         (DIFFERS, {"code": "SC9"}, "not the code of a finding"),
         (DIFFERS, {"line": 0}, "1 or more"),
@@ -44,3 +43,8 @@ def test_a_finding_that_needs_the_programs_own_override_fails_and_writes_nothing
     assert main(["repro", str(SAMPLES / "stale-grads/broken.cs"), "--output", str(tmp_path / "out")]) == 3
     assert "could not be reproduced" in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_finding_in_plumbing_cannot_be_written_down(write):
+    with pytest.raises(sharpcheck.ReproductionError, match="no twin to write it from"):
+        sharpcheck.reproduce(write("zeros(0, 3).data<float>().ToArray();"))
