@@ -26,7 +26,7 @@ def test_only_an_omitted_argument_takes_pytorchs_default(compare):
 
 def test_one_cause_gives_one_finding_with_its_values_stack_and_module(compare):
     report = compare("""
-        var model = Sequential(("block", new Block()));
+        manual_seed(1); var model = Sequential(("block", new Block()));
         for (var i = 0; i < 3; i++) model.call(ones(100)).sum().exp();
         class Block() : Module<Tensor, Tensor>("block") {
             public override Tensor forward(Tensor x) => Noise() * x;
