@@ -57,7 +57,7 @@ public class OptionTests
     {
         static string Complaint(OracleOptions options) => Assert.Throws<OracleException>(() => Oracle.Inspect(() => ones(1), options)).Message;
 
-        Assert.Contains("Did you mean SC2001", Complaint(new() { Accept = ["SC20011"] }));
+        Assert.Contains("Did you mean SC2001", Complaint(new() { Accept = ["SCC2001"] }));
         Assert.Contains("from 0 to 64", Complaint(new() { Devices = 65 }));
         Assert.Contains("RealDevices", Complaint(new() { Devices = 1, RealDevices = true }));
         Assert.Contains("positive", Complaint(new() { Timeout = TimeSpan.Zero }));

@@ -22,7 +22,7 @@ internal sealed class SavedSites(string folder) : IReadOnlyList<CallSite>
 
     IEnumerator IEnumerable.GetEnumerator() => GetEnumerator();
 
-    /// <summary>What the source says of the arguments is for Python alone, and is left out.</summary>
+    /// <summary>Defaults, and what the source says of the arguments' values, are for Python alone, and are left out.</summary>
     private static CallSite Parse(string json)
     {
         using var document = JsonDocument.Parse(json);
@@ -30,7 +30,8 @@ internal sealed class SavedSites(string folder) : IReadOnlyList<CallSite>
         List<SiteParameter> parameters = [];
         foreach (var each in site.GetProperty("parameters").EnumerateArray())
         {
-            parameters.Add(new(Text(each, "name"), Text(each, "type"), each.GetProperty("optional").GetBoolean(), null, null, each.GetProperty("by_ref").GetBoolean()));
+            bool? omitted = each.GetProperty("omitted") is { ValueKind: not JsonValueKind.Null } known ? known.GetBoolean() : null;
+            parameters.Add(new(Text(each, "name"), Text(each, "type"), each.GetProperty("optional").GetBoolean(), omitted, null, each.GetProperty("by_ref").GetBoolean()));
         }
         var kind = (SiteKind)Enum.Parse(typeof(SiteKind), Text(site, "kind").Replace("_", ""), ignoreCase: true);
         var (line, column) = (site.GetProperty("line").GetInt32(), site.GetProperty("column").GetInt32());
