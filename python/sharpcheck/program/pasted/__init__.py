@@ -1,14 +1,16 @@
 """Finds the code in what people post: a source file, a script, Markdown or a notebook."""
 
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from sharpcheck.accepting.tokens import Kind, tokens
 from sharpcheck.errors import UsageError
-from sharpcheck.program.pasted import languages, markdown, notebooks
+from sharpcheck.program.pasted import languages, markdown, notebooks, unfenced
 from sharpcheck.program.pasted.cells import Cell, Form, Language, Line, Paste, lines_of
 
-__all__ = ["SUFFIXES", "Cell", "Form", "Language", "Line", "Paste", "parse", "require_known_suffix"]
+__all__ = ["SUFFIXES", "Cell", "Form", "Language", "Line", "Paste", "parse", "readings", "require_known_suffix"]
 
 SUFFIXES = (".cs", ".csx", ".fsx", ".fs", ".md", ".markdown", ".ipynb", ".dib", ".txt")
 MOST_CHARACTERS = 4_000_000
@@ -21,6 +23,39 @@ _SCRIPT_DIRECTIVE = re.compile(r'(?:^|\r)[ \t]*#r[ \t]*@?"', re.MULTILINE)
 def require_known_suffix(program: str) -> None:
     if (suffix := Path(program).suffix.lower()) and suffix not in SUFFIXES and not Path(program).is_dir():
         raise UsageError(f"{program} is not a kind of file that holds a program. Give one of {', '.join(SUFFIXES)}.")
+
+
+def readings(text: str, suffix: str) -> Iterator[Paste]:
+    """The ways to read it, for as long as none compiles. A post with no fences may have other things among its C#."""
+    has_no_fences = suffix.lower() in ("", ".txt", ".md", ".markdown") and not _FENCE.search(text)
+    if not has_no_fences or notebooks.looks_like_jupyter(text) or notebooks.looks_like_polyglot(text):
+        yield parse(text, suffix)
+        return
+    _require_small(text)
+    try:
+        plain = parse(text, suffix)
+    except UsageError:
+        yield replace(_of_cells(Form.PROSE, unfenced.cells(text)), is_unfenced=True)
+        return
+    if plain.whole is not None or plain.language is Language.FSHARP:
+        yield plain
+        if plain.language is Language.FSHARP:
+            return
+    cells = unfenced.cells(text)
+    code = _numbers(cell for cell in cells if cell.language is Language.CSHARP)
+    # Markdown takes only indented lines for code, and would pass over the others without a word.
+    if plain.whole is None and code <= _numbers(plain.cells):
+        yield plain
+    if code and (plain.whole is None or _code_of(cells).split() != text.split()):
+        yield replace(_of_cells(Form.PROSE, cells), is_unfenced=True)
+
+
+def _numbers(cells: Iterable[Cell]) -> set[int]:
+    return {line.number for cell in cells for line in cell.lines if line.text.strip()}
+
+
+def _code_of(cells: Iterable[Cell]) -> str:
+    return "".join(cell.text for cell in cells if cell.language is Language.CSHARP)
 
 
 def parse(text: str, suffix: str) -> Paste:

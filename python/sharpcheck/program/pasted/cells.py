@@ -61,6 +61,8 @@ class Paste:
     """Those that are in the other language, or have no tag and do not look like code."""
     whole: str | None = None
     """The file's text, where all of it is code."""
+    is_unfenced: bool = False
+    """Its cells were told from the text around them by their looks alone."""
 
     @property
     def language(self) -> Language:
