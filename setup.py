@@ -1,4 +1,4 @@
-"""Adds the two C++ libraries and the .NET host to the wheel. The rest is in pyproject.toml."""
+"""Adds the C++ libraries and the .NET host to the wheel. The rest is in pyproject.toml."""
 
 import os
 import shutil
@@ -44,7 +44,7 @@ def build_host(folder: Path) -> None:
 def build_libraries(folder: Path) -> None:
     # `pixi run package` has just built them.
     if ready := os.environ.get("SHARPCHECK_BUILT_LIBRARIES"):
-        for name in ("libsharpcheck_devices.so", "tensor_views.so"):
+        for name in ("libsharpcheck_devices.so", "libsharpcheck_pointers.so", "tensor_views.so"):
             shutil.copy(Path(ready) / name, folder)
         return
     cmake = find_tool("cmake", "CMake 3.25 or later")

@@ -52,6 +52,19 @@ public class WeaverTests
         Assert.Equal(expected, site.Saved.Contains(0));
     }
 
+    [Theory]
+    [InlineData("where(x, 1.0, 0);", "x,y")]
+    [InlineData("where(x, 1f, y.dim() > 0 ? x.abs() : y);", "x")]
+    [InlineData("where(x, y.dim() > 0 ? x : 1.0, y.dim() > 0 ? 1.0 : x);", "")]
+    [InlineData("Tensor zero = 0.0; where(x, zero, stack(new Tensor[] { 1.0 }));", "")]
+    [InlineData("where(x, maximum(x, 1.0), new[] { 1f });", "")]
+    public void An_argument_that_is_written_as_a_number_is_known(string code, string expected)
+    {
+        var site = Weave(code).Sites.Single(site => site.Name == "where");
+
+        Assert.Equal(expected, string.Join(",", site.Parameters.Where(each => each.FromNumber).Select(each => each.Name)));
+    }
+
     [Fact]
     public void Plumbing_has_sites_and_disposing_a_tensor_has_none()
     {

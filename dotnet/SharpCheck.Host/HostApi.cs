@@ -15,6 +15,9 @@ public static class HostApi
     static HostApi() =>
         AppDomain.CurrentDomain.AssemblyLoad -= PythonnetType("AssemblyManager").GetField("lhandler", Hidden)?.GetValue(null) as AssemblyLoadEventHandler;
 
+    /// <summary>It is loaded from a stream, and so does not know its own place.</summary>
+    internal static string TorchSharpPath { get; private set; } = "";
+
     public static string RuntimeVersion() => RuntimeInformation.FrameworkDescription;
 
     /// <summary>Has the slow parts of <see cref="Run"/> compiled while the worker waits. It touches neither TorchSharp nor the console.</summary>
@@ -27,8 +30,11 @@ public static class HostApi
 
     public static string InspectTorchSharp(string path) => Json.Write(TorchSharpInspector.Serve(path));
 
-    public static void LoadTorchSharp(string assemblyPath, string nativePath, string[] references) =>
+    public static void LoadTorchSharp(string assemblyPath, string nativePath, string[] references)
+    {
         TorchSharpLoader.Load(assemblyPath, nativePath, references);
+        TorchSharpPath = assemblyPath;
+    }
 
     /// <summary>How many GPUs TorchSharp sees. It is also the first call through its native library.</summary>
     public static int DeviceCount() => TorchSharp.torch.cuda.device_count();

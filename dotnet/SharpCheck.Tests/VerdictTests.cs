@@ -51,6 +51,19 @@ public class VerdictTests
     }
 
     [Fact]
+    public void The_bodys_text_is_no_command_to_a_CI_service()
+    {
+        var error = Assert.Throws<OracleException>(() => Oracle.Compare(void () =>
+        {
+            ones(1);
+            throw new InvalidOperationException("a\n::error::b ##vso[c]");
+        }));
+
+        Assert.Contains("vso", error.InnerException!.Message);
+        Assert.DoesNotMatch(@"\n\s*::|##vso\[", error.ToString());
+    }
+
+    [Fact]
     public void A_body_that_checks_nothing_does_not_pass() =>
         Assert.Equal(Verdict.Unchecked, Assert.Throws<OracleException>(() => Oracle.Compare(() => { })).Report!.Verdict);
 

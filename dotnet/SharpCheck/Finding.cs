@@ -49,5 +49,5 @@ public sealed class Finding
     public string? Fault => (string?)fields["fault"];
 
     /// <summary>Its first line in the text report.</summary>
-    public override string ToString() => $"{File}({Line},{Column}): {fields["severity"]} {Code}: {Message}";
+    public override string ToString() => (string)fields["text"]!;
 }

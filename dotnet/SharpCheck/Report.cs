@@ -20,7 +20,7 @@ public enum Verdict
     /// <summary>sharpcheck or its installation is at fault.</summary>
     Broken = 4,
 
-    /// <summary>No error was found, but nothing was compared, or a backward, a step or a move was not.</summary>
+    /// <summary>No error was found, but nothing was compared, or something was computed that could not be.</summary>
     Unchecked = 5,
 }
 

@@ -5,10 +5,13 @@ namespace SharpCheck;
 /// <summary>The calls at one place that could not be compared.</summary>
 public sealed class UncheckedCall
 {
+    private readonly string text;
+
     internal UncheckedCall(JsonNode fields, string program)
     {
         File = (string?)fields["file"] is { Length: > 0 } file ? file : program;
         (Line, Call, Reason) = ((int)fields["line"]!, (string)fields["call"]!, (string)fields["reason"]!);
+        text = (string)fields["text"]!;
     }
 
     /// <summary>The source file of the call.</summary>
@@ -24,5 +27,5 @@ public sealed class UncheckedCall
     public string Reason { get; }
 
     /// <summary>The same as one line.</summary>
-    public override string ToString() => $"{File}({Line}): unchecked: {Call}: {Reason}";
+    public override string ToString() => text;
 }

@@ -1,12 +1,13 @@
 """Writes a file so that a reader sees all of the old one or all of the new one."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from sharpcheck import scratch
 
 
 @contextmanager
@@ -18,8 +19,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
         return
     path = path.resolve()
-    draft = path.with_name(f".sharpcheck-{secrets.token_hex(8)}.part")
-    try:
+    with scratch.hidden_in(path.parent) as folder:
+        draft = folder / "draft"
         with draft.open("xb") as file:
             yield file
             file.flush()
@@ -27,8 +28,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write(path: Path, data: bytes) -> None:

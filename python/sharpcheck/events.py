@@ -26,6 +26,7 @@ class Parameter:
     omitted: bool | None  # None where the source cannot tell
     default: bool | int | float | None
     by_ref: bool
+    from_number: bool = False  # its argument is written as a number, which C# has turned into a tensor
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -307,6 +308,10 @@ def views_in(value: Value) -> list[View]:
     found: list[View] = []
     _add_views((value,), found)
     return found
+
+
+def tensor_views_in(value: Value) -> list[TensorView]:
+    return [view for view in views_in(value) if isinstance(view, TensorView)]
 
 
 def _add_views(values: Iterable[Value], found: list[View]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -36,6 +37,7 @@ class Code(enum.StrEnum):
     ONLY_PYTORCH_THROWS = "SC1012"
     CALLBACKS = "SC1013"
     SCHEDULE = "SC1014"
+    ABORT = "SC1015"
 
     REPLICAS_START_UNEQUAL = "SC1020"
     REPLICAS_SHARE = "SC1021"
@@ -181,6 +183,21 @@ class Finding:
         return self.items[0].arrays()
 
 
+_ABOUT_TRAINING = frozenset((Code.GRAD_DEVICE, Code.AUTOGRAD, Code.GRAD_VALUE, Code.UPDATE, Code.SCHEDULE))
+
+
+def most_serious_first(findings: Iterable[Finding]) -> list[Finding]:
+    """The order for people: errors that change training, other errors, and then warnings, each as they were found."""
+
+    def rank(finding: Finding) -> int:
+        if finding.severity is Severity.WARNING:
+            return 2
+        is_about_the_run = finding.code >= Code.REPLICAS_START_UNEQUAL
+        return 0 if is_about_the_run or finding.code in _ABOUT_TRAINING else 1
+
+    return sorted(findings, key=rank)
+
+
 @dataclass(frozen=True)
 class Unchecked:
     """Calls at one place that could not be compared, for one reason."""
@@ -190,6 +207,6 @@ class Unchecked:
     call: str
     reason: str
     essential: bool
-    """Whether it is a backward, a step or a move, without which a run cannot be said to agree."""
+    """Whether it may have computed something, so that the run cannot be said to agree."""
     count: int = 1
     file: str = ""

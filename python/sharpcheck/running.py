@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from sharpcheck import scratch, suites
+from sharpcheck import outputs, scratch, suites
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import Options, StrPath
 from sharpcheck.program import building, toolchain
@@ -25,6 +25,7 @@ def reports_of(
 ) -> Iterator[ProgramReport]:
     """Whatever is wrong with the program is in a report. Only a wrong option raises."""
     options = _in_torchrun(options)
+    outputs.require_harmless([path], options)
     review = Review(options)
     run = run if options.trace is None else run_recorded
     # An original stands for one program, and a suite is many.

@@ -79,7 +79,8 @@ def test_a_refused_program_does_not_touch_the_baseline(tmp_path):
         (["--baseline", "."], "cannot be read: Is a directory"),
         (["--baseline", ""], "path is empty"),
         (["--baseline", "absent/known.json", "--update-baseline"], "folder is missing"),
-        (["--baseline", "program0.cs", "--update-baseline"], "is not JSON"),
+        (["--baseline", "program0.cs", "--update-baseline"], "is also an input"),
+        (["--baseline", "program0.cs"], "is not JSON"),
     ],
 )
 def test_a_refused_option_is_clear_under_json(write, tmp_path, monkeypatch, capsys, options, words):

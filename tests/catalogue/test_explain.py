@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,7 +26,14 @@ def test_explain_prints_a_whole_section_of_the_docs(capsys, page, names):
         assert cli.main(["explain", name.swapcase()]) == 0
         printed = capsys.readouterr().out.strip()
         assert printed.startswith(f"## {name}\n")
-        assert printed in sections
+        assert any(section.startswith(re.split(r"\n\n\d+ known differences", printed)[0]) for section in sections)
+        assert printed.count("\n- `") <= 5
+
+
+def test_a_code_with_many_known_differences_counts_them(capsys):
+    assert cli.main(["explain", "SC1007"]) == 0
+    count = sum(Code("SC1007") in entry.codes for entry in load_built_in())
+    assert f"\n{count} known differences give this code" in capsys.readouterr().out
 
 
 def test_without_a_name_it_lists_them_all(capsys):

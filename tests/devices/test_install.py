@@ -124,16 +124,13 @@ def test_kernels_that_torch_has_for_cuda_are_overridden():
 
         x = torch.ones(1, 1, device=devices.MAX_COUNT - 1)
         print(torch._foreach_neg([x])[0].item(), torch.nn.GRUCell(1, 1, device=x.device)(x).device)
-        for call in (
-            lambda: torch._masked_scale(x, x.byte(), 2),
-            lambda: torch.empty(2, layout=torch.sparse_coo, device="cuda"),
-        ):
-            try:
-                call()
-            except NotImplementedError as error:
-                print(devices.is_unsupported(str(error)))
+        print(torch.empty(2, layout=torch.sparse_coo, device="cuda").device)
+        try:
+            torch._masked_scale(x, x.byte(), 2)
+        except NotImplementedError as error:
+            print(devices.is_unsupported(str(error)))
     """)
-    assert output == "-1.0 cuda:63\nTrue\nTrue\n"
+    assert output == "-1.0 cuda:63\ncuda:0\nTrue\n"
 
 
 def test_libtorch_sees_the_gpus_as_torchsharp_asks():

@@ -90,6 +90,9 @@ REFUSED = {
     "lengths on a GPU": (lambda: pack_padded_sequence(matrix(GPU), index(GPU) + 1), "1D CPU int64 tensor"),
     "set_ across devices": (lambda: matrix(GPU).set_(matrix(OTHER)), "on different device"),
     "integer product": (lambda: matrix(GPU).long() @ matrix(GPU).long(), "\"addmm_cuda\" not implemented for 'Long'"),
+    "sparse and elsewhere": (lambda: matrix(GPU).to_sparse() + matrix(OTHER).to_sparse(), SAME_DEVICE),
+    "sparse grad left behind": (lambda: matrix(GPU).add_(matrix(CPU).to_sparse()), SAME_DEVICE),
+    "an op that sparse tensors lack": (lambda: matrix(GPU).to_sparse().cumsum(0), "from the 'SparseCUDA' backend"),
     "an op that CUDA lacks": (lambda: torch.histogram(matrix(GPU)), "from the 'CUDA' backend"),
     "factory past the count": (lambda: matrix("cuda:8"), "CUDA error: invalid device ordinal"),
     "move past the count": (lambda: matrix(GPU).cuda(8), "CUDA error: invalid device ordinal"),
@@ -99,18 +102,14 @@ REFUSED = {
 }
 
 UNSUPPORTED = {
-    "to_sparse": lambda: matrix(GPU).to_sparse(),
     "to_sparse_csr": lambda: matrix(GPU).to_sparse_csr(),
-    "moving a sparse tensor": lambda: matrix(CPU).to_sparse().to(GPU),
-    "sparse factory": lambda: torch.sparse_coo_tensor([[0]], [1.0], (2,), device=GPU),
-    "sparse grad": lambda: nn.Embedding(2, 2, sparse=True).to(GPU)(index(GPU)).sum().backward(),
-    "sparse grad of a bag": lambda: nn.EmbeddingBag(2, 2, sparse=True).to(GPU)(index(GPU)[None]).sum().backward(),
+    "a CSR tensor that has moved": lambda: matrix(CPU).to_sparse_csr().to(GPU).to_dense(),
     "quantizing": lambda: torch.quantize_per_tensor(matrix(GPU), 0.1, 0, torch.qint8),
     "moving a quantized tensor": lambda: torch.quantize_per_tensor(matrix(CPU), 0.1, 0, torch.qint8).to(GPU),
     "a CUDA graph": lambda: torch.cuda.CUDAGraph(),
     "the runtime API": lambda: torch.cuda.mem_get_info(),
     "an op that only CUDA has": lambda: torch.batch_norm_stats(matrix(GPU), 1e-5),
-    "a dtype that only CUDA has": lambda: torch.fft.fft(matrix(GPU).half()),
+    "a dtype that only CUDA has": lambda: matrix(GPU).cfloat().nansum(),
     "an option that only CUDA has": lambda: torch.linalg.lu(matrix(GPU), pivot=False),
 }
 

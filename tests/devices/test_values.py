@@ -18,13 +18,17 @@ def with_out(function, x, *dtypes):
     return outputs
 
 
+def attend(x):
+    return F.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+
 def labels(x, *values):
     return torch.tensor(values, device=x.device)
 
 
 # Each takes a tensor of shape (2, 4, 4).
 FUNCTIONS = {
-    "attention": lambda x: F.scaled_dot_product_attention(x[None], x[None], x[None], is_causal=True),
+    "attention": lambda x: attend(x[None]),
     "ctc_loss": lambda x: F.ctc_loss(x.transpose(0, 1).log_softmax(2), labels(x, [1, 2], [3, 3]), [4, 4], [2, 2]),
     "cross_entropy": lambda x: F.cross_entropy(x[0], labels(x, 0, 1, 2, 3)),
     "embedding_bag": lambda x: F.embedding_bag(labels(x, [0, 1], [1, 3]), x[0]),
@@ -46,6 +50,7 @@ FUNCTIONS = {
     "qr into out": lambda x: with_out(torch.linalg.qr, x, torch.float32, torch.float32),
     "nonzero into out": lambda x: with_out(torch.nonzero, x.relu(), torch.int64),
     "forward mode": lambda x: torch.func.jvp(lambda y: y.sin() * x, (x,), (x,)),
+    "func.grad of attention": lambda x: torch.func.grad(lambda y: attend(y).sin().sum())(x.detach()[None]),
     "vmap": lambda x: torch.vmap(torch.mm)(x, x),
 }
 

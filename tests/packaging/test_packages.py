@@ -104,7 +104,7 @@ def test_no_file_names_a_folder_of_the_build(dist, wheel, tmp_path_factory):
 
 def test_the_libraries_need_no_more_than_the_wheels_tag_promises(venv):
     libraries = list(venv.glob("lib/*/site-packages/sharpcheck/_built/*.so"))
-    assert len({library.name for library in libraries}) == 2
+    assert len({library.name for library in libraries}) == 3
     newest = {"GLIBC": (2, 35), "GLIBCXX": (3, 4, 30), "CXXABI": (1, 3, 13)}
     for library in libraries:
         header = run("readelf", "--dynamic", "--version-info", library, cwd=venv)

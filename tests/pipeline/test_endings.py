@@ -83,8 +83,8 @@ def test_reading_a_tensor_as_the_wrong_csharp_type_is_not_a_difference(compare):
     assert (report.verdict, report.findings, report.problems[0].line) == (Verdict.FAILED, (), 3)
 
 
-def test_sparse_tensors_on_a_virtual_gpu_are_not_a_difference(compare):
-    report = compare('ones(2, 2, device: device("cuda:0")).to_sparse();')
+def test_a_limit_of_the_virtual_gpus_is_not_a_difference(compare):
+    report = compare('ones(2, 2, complex64, device: device("cuda:0")).nansum();')
 
     assert (report.verdict, report.findings) == (Verdict.FAILED, ())
     assert "not supported on virtual GPUs" in report.message

@@ -79,7 +79,10 @@ def test_a_step_that_is_not_replayed_is_not_a_pass_and_raises_no_alarm(compare):
     """)
 
     assert (found(report), report.exit_code) == ([], 5)
-    assert [(each.call, each.line) for each in report.unchecked if each.essential] == [("backward()", 5)]
+    assert [(each.call, each.line) for each in report.unchecked if each.essential] == [
+        ("invoke()", 5),
+        ("backward()", 5),
+    ]
 
 
 def test_callbacks_run_once_on_gpus_and_in_every_optimizer(compare):
@@ -387,3 +390,9 @@ def test_least_squares_has_one_answer_whatever_the_memory_held(compare, tmp_path
 
     assert (found(report), report.unchecked, report.output) == ([], (), "4 True")
     assert found(replay_trace(tmp_path / "trace")) == []
+
+
+def test_a_seed_with_its_top_bit_set_is_the_same_seed(compare):
+    report = compare('manual_seed(-5); Console.Write($"{initial_seed()} {Generator.Default.initial_seed()}");')
+
+    assert (found(report), report.unchecked, report.output) == ([], (), "-5 -5")

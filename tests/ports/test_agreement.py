@@ -23,6 +23,12 @@ def test_extra_passes_do_not_take_the_masks_of_training(against):
     assert (report.verdict, report.port.steps) == ("agrees", 4), str(report)
 
 
+def test_statistics_stay_paired_when_their_model_moves(against):
+    report = against("classifier", None, {"model.eval()": "torch.optim.SGD(model.cpu().cuda().eval().parameters())"})
+
+    assert (report.verdict, report.port.steps) == ("agrees", 4), str(report)
+
+
 def test_a_fused_layer_against_split_ones_and_a_fused_kernel(against):
     layers = "self.value, self.query, self.key = (nn.Linear(WIDTH, WIDTH) for _ in range(3))"
     edits = {
@@ -39,7 +45,8 @@ def test_a_fused_layer_against_split_ones_and_a_fused_kernel(against):
 
 def test_bare_matrices_and_an_update_by_hand(against):
     edits = {
-        "self.encoder = nn.Linear(5, 8)": "self.w, self.b = map(nn.Parameter, (torch.randn(5, 8), torch.ones(8)))",
+        "self.encoder = nn.Linear(5, 8)": "self.w, self.b = (nn.Parameter((torch.rand(size) * 2 - 1) / 5**0.5) "
+        "for size in ((5, 8), 8))",
         "self.encoder(x)": "(x @ self.w + self.b)",
         "optimizer = torch.optim.Adam(model.parameters(), 0.01)": "",
         "optimizer.step()": "for p in model.parameters():\n        p.data -= 0.01 * p.grad",

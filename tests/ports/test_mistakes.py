@@ -26,6 +26,7 @@ MISTAKES = {
     "eval": ("classifier", {"model.eval();": ""}, "SC1040", 3, "bn.call(", "self.norm("),
     "data": ("classifier", {"raw / 4": "raw / 2"}, "SC1041", 1, "raw / 2", "raw / 4"),
     "test data": ("classifier", {"x[32..]": "raw[32..]"}, "SC1041", 3, "raw[32..]", "x[32:]"),
+    "test rows": ("classifier", {"model.call(x[..5]);": "", "x[32..]": "x[33..]"}, "SC1041", 3, "x[33..]", "x[32:]"),
     "zero_grad": ("classifier", {"model.zero_grad();": ""}, "SC1042", 2, "backward()", "zero_grad()"),
     "detach": ("classifier", {"x + middle": "x.detach() + middle"}, "SC1042", 1, "x.detach()", "F.relu("),
     "clip": ("classifier", {"(), 0.5)": "(), 0.4)"}, "SC1042", 1, "clip_grad_norm_", "clip_grad_norm_"),

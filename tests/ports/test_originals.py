@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import psutil
 import pytest
 
 import sharpcheck
@@ -53,9 +54,7 @@ def test_an_unruly_original_disturbs_nothing_and_leaves_nothing(against, tmp_pat
     start = """import os, subprocess, sys, threading
     import neighbour
     print("noise"), print("noise", file=sys.stderr)
-    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True)
-    with open(sys.argv[1], "w") as file:
-        file.write(f"{os.getpid()} {child.pid}")
+    subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)", sys.argv[1]], start_new_session=True)
     os.chdir("/")
     torch.set_grad_enabled(False)
     threading.Thread(target=main).start()
@@ -70,7 +69,8 @@ def test_an_unruly_original_disturbs_nothing_and_leaves_nothing(against, tmp_pat
     assert (report.verdict, report.port.steps, report.stopped_after) == ("agrees", 3, 3), str(report)
     assert re.fullmatch(r"\d+\n", report.output)
     assert "noise" not in "".join(capfd.readouterr())
-    assert not any(Path("/proc", pid).exists() for pid in (tmp_path / "processes").read_text().split())
+    commands = (each.info["cmdline"] or () for each in psutil.process_iter(["cmdline"]))
+    assert not any(str(tmp_path / "processes") in each for each in commands)
     assert not (tmp_path / "__pycache__").exists()
 
 

@@ -23,7 +23,7 @@ def test_each_test_has_a_verdict_of_its_own(built):
     by_name = {report.test.removeprefix("Suite."): report for report in reports}
 
     assert list(verdicts(reports).items()) == [
-        ("Bad.Aborts", "failed"),
+        ("Bad.Aborts", "differs"),
         ("Bad.Exits", "failed"),
         ("Bad.Fails", "failed"),
         ("Bad.Rows", "failed"),

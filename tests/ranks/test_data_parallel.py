@@ -39,6 +39,7 @@ USUAL = {
 }
 BRANCHES = {"model": "new Branches()", "options": ", findUnusedParameters: true"}
 BY_HAND = "using (no_grad()) foreach (var p in net.parameters()) "
+HALF = {"model": "Linear(3, 16).to(bfloat16)", "backward": "model.call(x.to(bfloat16)).square().mean().backward();"}
 
 
 def program(**changes):
@@ -59,6 +60,7 @@ CORRECT = {
             "step": "nn.utils.clip_grad_norm_(model.parameters(), 0.5); optimizer.step();",
         },
     ),
+    "half precision": (3, HALF),
     "each rank uses another output": (
         2,
         BRANCHES | {"backward": "var (a, b) = model.call(x); (rank == 0 ? a : b).sum().backward();"},
@@ -94,6 +96,18 @@ MISTAKES = {
     "each rank has its own rate": (
         {"step": BY_HAND + "p.sub_(p.grad * 0.1 * (1 + rank));"},
         (STEP_LINE, "after sub_(), ranks 0 and 1 differ in 0.weight"),
+    ),
+    "a rank never steps, in half precision": (
+        HALF | {"optimizer": "optim.Adam(model.parameters(), 0.001)", "step": "if (rank == 0) optimizer.step();"},
+        (STEP_LINE, "on rank 0, and not on rank 1"),
+    ),
+    "tiny rates differ in the last step, and the wrapper is disposed": (
+        {"step": BY_HAND + "p.sub_(p.grad * 1e-6 * (step < 3 ? 1 : 1 + rank));", "after": "model.Dispose();"},
+        (STEP_LINE, "after sub_(), ranks 0 and 1 differ"),
+    ),
+    "the wrapper is bypassed": (
+        {"backward": "net.call(x).square().mean().backward();"},
+        (STEP_LINE, "after step(), ranks 0 and 1 differ"),
     ),
     "weights are drawn again after wrapping": (
         {"setup": "init.normal_(net.parameters().First());"},
@@ -142,3 +156,11 @@ def test_with_no_oracle_the_ranks_end_with_the_weights_of_one_model_on_the_whole
     assert (alone.verdict, together.verdict) == (Verdict.RAN, Verdict.RAN), together
     assert len(alone.output.split()) == 21
     assert list(map(float, together.output.split())) == pytest.approx(list(map(float, alone.output.split())), abs=1e-5)
+
+
+def test_ranks_that_cannot_be_compared_are_unchecked(compare):
+    last = "if (step < 3 || rank == 0) optimizer.step();"
+    report = compare(program(model="Linear(3, 1)", step=last, after="if (rank == 1) net.to(float64);"), ranks=2)
+
+    assert report.verdict is Verdict.UNCHECKED, report
+    assert ["shape or dtype" in each.reason for each in report.unchecked] == [True]

@@ -14,7 +14,7 @@ USINGS = (
     "using static TorchSharp.torch.nn; using static Loop; "
 )
 FINDING = re.compile(r'// (SC\d+) (?:\^(\d+) )?"(.*)"$')
-UNCHECKED = re.compile(r'// (essential|listed) "(.*)"$')
+UNCHECKED = re.compile(r'// "(.*)"$')
 
 
 @pytest.fixture
@@ -62,6 +62,18 @@ def test_each_mistake_is_found_early_on_its_line(program, name):
             assert finding.step in (1, 2)
 
 
+@pytest.mark.parametrize(("dtype", "rate"), [("BFloat16", "0.005"), ("Float32", "1e-7")])
+def test_rounding_hides_no_small_update_and_raises_no_alarm(program, dtype, rate):
+    path = program("small_updates")
+    expected = comments(path, FINDING)
+    report = sharpcheck.compare(path, arguments=[dtype, rate, "3", "0"], timeout=600)
+    found = {each.line: each for each in of_these_rules(report)}
+
+    assert {at: each.code for at, each in found.items()} == {at: code for at, (code, *_) in expected.items()}, report
+    assert all(expected[at][2] in " ".join((each.message, *each.notes)) for at, each in found.items()), report
+    assert all("after their first error" in each.reason for each in report.unchecked), report
+
+
 def test_what_cannot_be_checked_is_said(program):
     path = program("unchecked")
     expected, report = comments(path, UNCHECKED), sharpcheck.compare(path, timeout=600)
@@ -69,5 +81,5 @@ def test_what_cannot_be_checked_is_said(program):
     assert report.verdict is Verdict.UNCHECKED, str(report)
     assert sorted(each.line for each in report.unchecked) == list(expected)
     for entry in report.unchecked:
-        kind, words = expected[entry.line]
-        assert (entry.essential, words in entry.reason) == (kind == "essential", True), entry
+        [words] = expected[entry.line]
+        assert entry.essential and words in entry.reason, entry

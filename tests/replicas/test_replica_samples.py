@@ -53,7 +53,7 @@ def test_a_trace_gives_the_same_finding_even_on_one_cpu(tmp_path):
     assert told(sharpcheck.replay_trace(trace, on="cpu")) == told(live) != []
 
 
-def test_a_run_that_is_stopped_between_two_replicas_steps_raises_no_alarm(compare):
+def test_a_run_that_is_stopped_between_two_replicas_steps_is_unchecked(compare):
     report = compare(
         """
         var replicas = new[] { 0, 1 }.Select(at => Linear(2, 2, false).to(device(DeviceType.CUDA, at))).ToList();
@@ -68,7 +68,7 @@ def test_a_run_that_is_stopped_between_two_replicas_steps_raises_no_alarm(compar
         steps=1,
     )
 
-    assert report.verdict is Verdict.AGREES, str(report)
+    assert (report.verdict, report.errors) == (Verdict.UNCHECKED, ()), str(report)
     assert [each.reason for each in report.unchecked] == ["the run ended before all replicas had the last update"]
 
 

@@ -48,3 +48,23 @@ def test_a_finding_that_needs_the_programs_own_override_fails_and_writes_nothing
 def test_a_finding_in_plumbing_cannot_be_written_down(write):
     with pytest.raises(sharpcheck.ReproductionError, match="no twin to write it from"):
         sharpcheck.reproduce(write("zeros(0, 3).data<float>().ToArray();"))
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("ones(2, 2).matmul(ones(3, 2));", "ends the process before"),
+        (
+            """var (words, head) = (Embedding(5, 3), Linear(3, 5, hasBias: false));
+            head.weight = words.weight;
+            var model = Sequential(words, head);
+            model.call(arange(4)).square().sum().backward();
+            optim.SGD(model.parameters().ToList(), 0.1).step();""",
+            "the finding at its cause.* SC2003 on line 5",
+        ),
+    ],
+    ids=["abort", "outcome"],
+)
+def test_a_finding_that_no_return_of_a_call_shows_says_so(write, body, words):
+    with pytest.raises(sharpcheck.ReproductionError, match=words):
+        sharpcheck.reproduce(write(body))

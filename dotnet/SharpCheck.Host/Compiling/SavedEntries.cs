@@ -14,6 +14,7 @@ internal static class SavedEntries
     public static bool IsEntry(IOperation? value, int depth = Depth) => depth > 0 && Plain(value) switch
     {
         IPropertyReferenceOperation { Property.IsIndexer: true } item => IsStateDict(item.Instance, depth - 1),
+        IDynamicIndexerAccessOperation item => IsStateDict(item.Operation, depth - 1),
         IPropertyReferenceOperation { Property.Name: "Value" } pair => IsStateDict(SequenceOf(pair.Instance), depth - 1),
         var other => SequenceOf(other) switch
         {
@@ -27,6 +28,7 @@ internal static class SavedEntries
     private static bool IsStateDict(IOperation? value, int depth) => depth > 0 && Plain(value) switch
     {
         IInvocationOperation call => call.TargetMethod is { Name: "state_dict", ReturnType.Name: "Dictionary" },
+        IDynamicInvocationOperation call => call.Operation is IDynamicMemberReferenceOperation { MemberName: "state_dict" },
         var other => IsStateDict(InitialValue(other), depth - 1),
     };
 
@@ -53,7 +55,7 @@ internal static class SavedEntries
     /// <summary>The initializer of a local that is never assigned again.</summary>
     private static IOperation? InitialValue(IOperation? value)
     {
-        if (value is not ILocalReferenceOperation { Local: var local, Type.Name: "Tensor" or "Dictionary" })
+        if (value is not ILocalReferenceOperation { Local: var local, Type.Name: "Tensor" or "Dictionary" or "dynamic" })
         {
             return null;
         }

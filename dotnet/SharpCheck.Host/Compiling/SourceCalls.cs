@@ -1,6 +1,8 @@
+using System.Linq.Expressions;
 using Microsoft.CodeAnalysis;
 using Microsoft.CodeAnalysis.CSharp.Syntax;
 using Microsoft.CodeAnalysis.Operations;
+using SharpCheck.Host.Weaving;
 
 namespace SharpCheck.Host.Compiling;
 
@@ -44,6 +46,11 @@ internal static class SourceCalls
 
     private static void Visit(IOperation operation, List<SourceCall> calls)
     {
+        // The binder of a dynamic operation is made before its operands are evaluated.
+        if (AsDynamic(operation) is var (name, operands))
+        {
+            calls.Add(Describe(operation, DynamicOperation.Key(name), operands.Count, operands));
+        }
         foreach (var child in InEmittedOrder(operation))
         {
             Visit(child, calls);
@@ -77,7 +84,38 @@ internal static class SourceCalls
         _ => operation.ChildOperations,
     };
 
+    /// <summary>As <see cref="DynamicOperation"/> has it.</summary>
+    private static (string Name, List<IOperation?> Operands)? AsDynamic(IOperation operation) => operation switch
+    {
+        IDynamicInvocationOperation { Operation: IDynamicMemberReferenceOperation member } call => (member.MemberName, [member.Instance, .. call.Arguments]),
+        IDynamicObjectCreationOperation creation => (".ctor", [null, .. creation.Arguments]),
+        IBinaryOperation { Type.TypeKind: TypeKind.Dynamic } binary => (OperatorName(binary.OperatorKind), [binary.LeftOperand, binary.RightOperand]),
+        _ => null,
+    };
+
+    private static string OperatorName(BinaryOperatorKind kind) => kind switch
+    {
+        BinaryOperatorKind.Remainder => nameof(ExpressionType.Modulo),
+        BinaryOperatorKind.Equals => nameof(ExpressionType.Equal),
+        BinaryOperatorKind.NotEquals => nameof(ExpressionType.NotEqual),
+        _ => kind.ToString(),
+    };
+
     private static SourceCall Describe(IOperation call, IMethodSymbol method, IEnumerable<IArgumentOperation> arguments)
+    {
+        var omitted = arguments
+            .Where(argument => argument.ArgumentKind == ArgumentKind.DefaultValue)
+            .Select(argument => argument.Parameter!.Ordinal);
+        IEnumerable<IOperation> given = call switch
+        {
+            IBinaryOperation binary => [binary.LeftOperand, binary.RightOperand],
+            _ => arguments.OrderBy(argument => argument.Parameter?.Ordinal).Select(argument => argument.Value),
+        };
+        given = call is IInvocationOperation { Instance: { } receiver } ? given.Prepend(receiver) : given;
+        return Describe(call, method.Name, method.Parameters.Length, given) with { Omitted = [.. omitted], ZeroIsDtype = TakesZeroAsDtype(arguments) };
+    }
+
+    private static SourceCall Describe(IOperation call, string called, int count, IEnumerable<IOperation?> given)
     {
         var span = call.Syntax.GetLocation().GetLineSpan();
         var (start, end) = (ToPosition(span.StartLinePosition), ToPosition(span.EndLinePosition));
@@ -89,18 +127,9 @@ internal static class SourceCalls
         };
         // In a chain that spans lines, a call belongs to the line of its own name.
         var named = ToPosition(name.GetLineSpan().StartLinePosition);
-        var omitted = arguments
-            .Where(argument => argument.ArgumentKind == ArgumentKind.DefaultValue)
-            .Select(argument => argument.Parameter!.Ordinal);
-        IEnumerable<IOperation> given = call switch
-        {
-            IBinaryOperation binary => [binary.LeftOperand, binary.RightOperand],
-            _ => arguments.OrderBy(argument => argument.Parameter?.Ordinal).Select(argument => argument.Value),
-        };
-        given = call is IInvocationOperation { Instance: { } receiver } ? given.Prepend(receiver) : given;
         var saved = given.Index().Where(each => SavedEntries.IsEntry(each.Item)).Select(each => each.Index);
         var shown = named.Line == start.Line ? start : named;
-        return new(method.Name, method.Parameters.Length, span.Path, start, end, shown, [.. omitted], [.. saved], TakesZeroAsDtype(arguments));
+        return new(called, count, span.Path, start, end, shown, [], [.. saved], false);
     }
 
     private static bool TakesZeroAsDtype(IEnumerable<IArgumentOperation> arguments) =>

@@ -18,6 +18,8 @@ internal static class TorchSharpLoader
         // From a stream it has no folder, so .NET cannot find a second libtorch beside it.
         using var image = File.OpenRead(assemblyPath);
         var torchSharp = context.LoadFromStream(image);
+        // .NET's own search would find TorchSharp's library by its name, and pass over the one that stands before it.
+        NativeLibrary.SetDllImportResolver(torchSharp, (name, _, _) => name == NativeName ? Native : IntPtr.Zero);
         context.ResolvingUnmanagedDll += (_, name) => name == NativeName ? Native : ProgramLoader.Current?.OwnNative(name) ?? IntPtr.Zero;
         // The host was compiled against one version, and must get this one whatever its number.
         context.Resolving += (_, name) => name.Name == "TorchSharp" ? torchSharp : ProgramLoader.Current?.Own(name) ?? Dependency(name);

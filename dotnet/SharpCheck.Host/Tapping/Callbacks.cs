@@ -1,5 +1,7 @@
 using System.Collections.Concurrent;
 using System.Reflection;
+using System.Runtime.CompilerServices;
+using SharpCheck.Host.Tapping.LateBinding;
 
 namespace SharpCheck.Host.Tapping;
 
@@ -9,6 +11,7 @@ internal static class Callbacks
     private static readonly ConcurrentDictionary<string, bool> Handed = new();
     private static readonly ConcurrentDictionary<Type, HashSet<(string Name, int ParameterCount)>> Overridden = new();
     private static readonly HashSet<Assembly> Woven = [];
+    private static readonly ConditionalWeakTable<Delegate, object?> Reflected = [];
 
     /// <summary>Called before the program starts, for it and for each library that is traced with it.</summary>
     public static void AddWoven(Assembly assembly) => Woven.Add(assembly);
@@ -17,10 +20,19 @@ internal static class Callbacks
 
     public static string Key(string typeName, string methodName) => $"{typeName}.{methodName}";
 
+    /// <summary>The weaver did not see that its method would become a delegate, so that method reports nothing.</summary>
+    public static void NoteReflected(Delegate? made)
+    {
+        if (made is not null)
+        {
+            Reflected.TryAdd(made, null);
+        }
+    }
+
     /// <summary>Notes that TorchSharp was given a delegate. Returns its key, or null if its calls cannot be seen.</summary>
     public static string? Hand(Delegate callback)
     {
-        if (!callback.HasSingleTarget || callback.Method.DeclaringType is not { } owner || !IsWoven(owner.Assembly))
+        if (!callback.HasSingleTarget || Reflected.TryGetValue(callback, out _) || callback.Method.DeclaringType is not { } owner || !IsWoven(owner.Assembly))
         {
             return null;
         }
@@ -36,8 +48,13 @@ internal static class Callbacks
     [
         .. type.GetMethods(BindingFlags.Instance | BindingFlags.Public | BindingFlags.NonPublic)
             .Where(method => method.IsVirtual && (IsWoven(method.DeclaringType!.Assembly) || IsWrappersForward(method)))
+            .Where(method => Members.IsTorchSharp(method.GetBaseDefinition().DeclaringType) || ImplementsTorchSharp(type, method))
             .Select(method => (method.Name.Split('.')[^1], method.GetParameters().Length)),
     ]);
+
+    /// <summary>A method for one of the program's own interfaces is virtual too, and replaces nothing.</summary>
+    private static bool ImplementsTorchSharp(Type type, MethodInfo method) =>
+        type.GetInterfaces().Where(Members.IsTorchSharp).Any(contract => type.GetInterfaceMap(contract).TargetMethods.Contains(method));
 
     private static bool IsWrappersForward(MethodInfo method) => method.Name == "forward" && method.Module == typeof(Distributed).Module;
 }

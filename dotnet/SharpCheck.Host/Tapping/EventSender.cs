@@ -1,4 +1,5 @@
 using System.Collections;
+using SharpCheck.Host.Tapping.LateBinding;
 using TorchSharp;
 
 namespace SharpCheck.Host.Tapping;
@@ -10,6 +11,7 @@ namespace SharpCheck.Host.Tapping;
 internal sealed unsafe class EventSender(nint listener)
 {
     private readonly ValueWriter values = new();
+    private int lateSitesSent;
 
     private enum Kind
     {
@@ -19,6 +21,7 @@ internal sealed unsafe class EventSender(nint listener)
         Exit,
         Stack,
         Plumbing,
+        Site,
         Fault,
     }
 
@@ -113,6 +116,10 @@ internal sealed unsafe class EventSender(nint listener)
 
     private void Send<TDetails>(Kind kind, CallFrame call, TDetails details, Action<ValueWriter, CallFrame, TDetails> writeFields)
     {
+        while (kind is Kind.Call or Kind.Plumbing && lateSitesSent <= ~call.SiteId)
+        {
+            Send(Kind.Site, call, LateSites.JsonOf(lateSitesSent++), static (values, _, site) => values.Words.Text(site));
+        }
         try
         {
             Begin(kind, call);

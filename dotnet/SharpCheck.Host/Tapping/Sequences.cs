@@ -11,13 +11,19 @@ namespace SharpCheck.Host.Tapping;
 public static class Sequences
 {
     public static IEnumerable<T>? Watch<T>(IEnumerable<T>? source, string file, int line, int column) =>
-        source is not null && (Elements.IsAccessor(source) || Loaders.IsWatched(source)) && Tap.IsFollowing
-            ? new Watched<T>(source, Stacks.MoveTo(file, line, column))
+        IsWatched(source) ? new Watched<T>(source!, Stacks.MoveTo(file, line, column)) : source;
+
+    /// <summary>For <c>foreach</c> over a <c>dynamic</c>.</summary>
+    public static IEnumerable? WatchUntyped(IEnumerable? source, string file, int line, int column) =>
+        IsWatched(source) && source!.GetType().GetInterfaces().FirstOrDefault(each => each.Name == "IEnumerable`1") is { } typed
+            ? (IEnumerable?)typeof(Sequences).GetMethod(nameof(Watch))!.MakeGenericMethod(typed.GenericTypeArguments).Invoke(null, [source, file, line, column])
             : source;
 
     /// <summary>For a loader whose <c>GetEnumerator</c> the program has called itself.</summary>
     public static IEnumerator<T> WatchSteps<T>(object loader, IEnumerator<T> steps, string file, int line, int column) =>
         Loaders.IsWatched(loader) && Tap.IsFollowing ? BatchesOf(loader, steps, Stacks.MoveTo(file, line, column)) : steps;
+
+    private static bool IsWatched(object? source) => source is not null && (Elements.IsAccessor(source) || Loaders.IsWatched(source)) && Tap.IsFollowing;
 
     // A class of the program's may enumerate in a way of its own.
     private static IEnumerator<T> BatchesOf<T>(object loader, IEnumerator<T> steps, Place place) =>

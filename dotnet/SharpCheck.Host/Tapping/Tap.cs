@@ -1,4 +1,5 @@
 using System.Collections;
+using SharpCheck.Host.Tapping.LateBinding;
 using SharpCheck.Host.Weaving;
 using TorchSharp;
 
@@ -38,7 +39,7 @@ public static class Tap
 
     public static object? Before(int siteId, object?[] arguments)
     {
-        var site = sites[siteId];
+        var site = SiteAt(siteId);
         if (!isHeard || !ReachesTorchSharp(site, arguments))
         {
             Stacks.MoveTo(site.File, site.Line, site.Column);
@@ -141,7 +142,7 @@ public static class Tap
     internal static void Start(IReadOnlyList<CallSite> wovenSites, nint listener) =>
         (sites, events, isHeard) = (wovenSites, new EventSender(listener), listener != 0);
 
-    internal static CallSite SiteAt(int siteId) => sites[siteId];
+    internal static CallSite SiteAt(int siteId) => siteId < 0 ? LateSites.At(siteId) : sites[siteId];
 
     /// <summary>The caller holds the turn.</summary>
     internal static void TellOfPlumbing(CallFrame call, object? result, Exception? error) => Muted(() => events.Plumbing(call, result, error));

@@ -1,7 +1,11 @@
 namespace SharpCheck.Host.Weaving;
 
 /// <summary>One parameter of a tapped call. <c>Omitted</c> is null where the source could not tell.</summary>
-internal sealed record SiteParameter(string Name, string Type, bool Optional, bool? Omitted, object? Default, bool ByRef);
+internal sealed record SiteParameter(string Name, string Type, bool Optional, bool? Omitted, object? Default, bool ByRef)
+{
+    /// <summary>Whether its argument is written as a number, which C# turns into a tensor.</summary>
+    public bool FromNumber { get; init; }
+}
 
 internal enum SiteKind
 {
@@ -26,4 +30,6 @@ internal sealed record CallSite(
     public bool ZeroIsDtype { get; init; }
 
     public bool HasReceiver() => Kind is SiteKind.Virtual or SiteKind.Direct;
+
+    public CallSite WithNumbers(Func<int, bool> isNumber) => this with { Parameters = [.. Parameters.Select((each, at) => each with { FromNumber = isNumber(at) })] };
 }

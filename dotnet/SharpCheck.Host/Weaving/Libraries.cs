@@ -34,7 +34,7 @@ internal sealed class Libraries : DefaultAssemblyResolver
         found["TorchSharp"] = Read(torchSharpPath);
     }
 
-    /// <summary>Among all that the program refers to, however indirectly, and the libraries that are named.</summary>
+    /// <summary>Among all that the program refers to, however indirectly, and the libraries that are named. Those may reach it through <c>dynamic</c> or reflection alone.</summary>
     public List<ModuleDefinition> BuiltOnTorchSharp(ModuleDefinition program, params IEnumerable<string> named)
     {
         List<ModuleDefinition> used = [program];
@@ -49,7 +49,12 @@ internal sealed class Libraries : DefaultAssemblyResolver
                 }
             }
         }
-        return [.. used.Skip(1).Where(library => library.AssemblyReferences.Any(name => name.Name == "TorchSharp"))];
+        // One that only lies beside the program, such as a test runner, uses reflection for its own ends.
+        var called = used.SelectMany(each => each.AssemblyReferences).Select(name => name.Name).Intersect(named).ToHashSet();
+        return [.. used.Skip(1).Where(library => library.AssemblyReferences.Any(name => name.Name == "TorchSharp") || (called.Contains(library.Assembly.Name.Name) && BindsLate(library)))];
+
+        static bool BindsLate(ModuleDefinition library) => library.GetMemberReferences().Any(member =>
+            member.DeclaringType.Namespace == "Microsoft.CSharp.RuntimeBinder" || TapRules.IsReflection(member.DeclaringType.FullName, member.Name));
     }
 
     /// <summary>Null if it is missing, which harms a program only when it runs the code that needs it.</summary>

@@ -20,6 +20,10 @@ internal sealed class PlumbingWeaver(TapEmitter emitter, List<CallSite> sites)
         {
             Edits.InsertBefore(method, call, Watch(element, origin));
         }
+        else if (target is { Name: "GetEnumerator", DeclaringType.FullName: "System.Collections.IEnumerable" })
+        {
+            Edits.InsertBefore(method, call, TapEmitter.CallWithPlace(emitter.Method(typeof(Sequences), nameof(Sequences.WatchUntyped)), origin));
+        }
         else if (MayShowDevice(target))
         {
             Edits.InsertBefore(method, call, [Instruction.Create(OpCodes.Dup), .. TapEmitter.CallWithPlace(emitter.Method(typeof(Plumbing), nameof(Plumbing.Shows)), origin)]);
@@ -54,6 +58,19 @@ internal sealed class PlumbingWeaver(TapEmitter emitter, List<CallSite> sites)
         (load.OpCode, load.Operand) = (OpCodes.Ldc_I4, sites.Count - 1);
         var read = Signatures.Instantiate(emitter.Method(typeof(Plumbing), nameof(Plumbing.ReadField)), [field.FieldType]);
         Edits.InsertAfter(method, load, [Instruction.Create(OpCodes.Call, read)]);
+    }
+
+    /// <summary>For an instruction that stores the value on top of the stack in a member. Returns the one that now does so.</summary>
+    public Instruction WeaveAssignment(MethodDefinition method, Instruction store, TypeReference owner, TypeReference stored, Origin origin)
+    {
+        if (origin.Position.Line == 0 || !TapRules.MayBePart(stored) || !TapRules.IsOwnModule(owner))
+        {
+            return store;
+        }
+        var part = new SiteParameter("part", "Object", false, false, null, false);
+        sites.Add(new(origin.Position.Line, origin.Position.Column, "Assignment", "assign", SiteKind.Static, [part], "Void") { File = origin.File });
+        var report = Instruction.Create(OpCodes.Call, emitter.Method(typeof(Assignments), nameof(Assignments.Report)));
+        return Edits.InsertBefore(method, store, [Instruction.Create(OpCodes.Dup), Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1), report]);
     }
 
     private static bool MayShowDevice(MethodReference target) => (target.Name, target.Parameters) switch

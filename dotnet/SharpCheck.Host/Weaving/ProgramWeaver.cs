@@ -15,9 +15,11 @@ internal static class ProgramWeaver
         {
             HashSet<string> libraries = [.. modules.Skip(1).Select(each => each.Module.Assembly.Name.Name)];
             HashSet<MethodDefinition> callbacks = [];
-            var weavers = modules.Select(each => (Weaver: new Weaver(each.Module, sites, libraries, callbacks), each.Calls)).ToList();
+            HashSet<string> inherited = [.. modules.SelectMany(each => each.Module.GetTypes()).SelectMany(TapRules.InheritedForInterfaces)];
+            var weavers = modules.Select(each => (Weaver: new Weaver(each.Module, sites, libraries, callbacks, inherited), each.Calls)).ToList();
             weavers.ForEach(each => each.Weaver.WeaveCalls(each.Calls));
             weavers.ForEach(each => each.Weaver.WeaveCallbacks());
+            modules.ToList().ForEach(each => HostDrawWeaver.Weave(each.Module));
         }
         modules.SelectMany(each => Weaver.Methods(each.Module)).ToList().ForEach(Surroundings.Weave);
         return sites;

@@ -22,7 +22,7 @@ internal sealed class SavedSites(string folder) : IReadOnlyList<CallSite>
 
     IEnumerator IEnumerable.GetEnumerator() => GetEnumerator();
 
-    /// <summary>Defaults, and what the source says of the arguments' values, are for Python alone, and are left out.</summary>
+    /// <summary>What is for Python alone, such as the defaults, is left out.</summary>
     private static CallSite Parse(string json)
     {
         using var document = JsonDocument.Parse(json);
@@ -35,7 +35,8 @@ internal sealed class SavedSites(string folder) : IReadOnlyList<CallSite>
         }
         var kind = (SiteKind)Enum.Parse(typeof(SiteKind), Text(site, "kind").Replace("_", ""), ignoreCase: true);
         var (line, column) = (site.GetProperty("line").GetInt32(), site.GetProperty("column").GetInt32());
-        return new(line, column, Text(site, "type"), Text(site, "name"), kind, parameters, Text(site, "returns")) { File = Text(site, "file") };
+        int[] saved = [.. site.GetProperty("saved").EnumerateArray().Select(each => each.GetInt32())];
+        return new(line, column, Text(site, "type"), Text(site, "name"), kind, parameters, Text(site, "returns")) { File = Text(site, "file"), Saved = saved };
 
         static string Text(JsonElement owner, string name) => owner.GetProperty(name).GetString()!;
     }

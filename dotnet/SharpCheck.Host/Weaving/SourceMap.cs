@@ -5,7 +5,11 @@ using SharpCheck.Host.Compiling;
 namespace SharpCheck.Host.Weaving;
 
 /// <summary>Where a call instruction was written, and how, if that is known.</summary>
-internal sealed record Origin(string File, Position Position, SourceCall? Source);
+internal sealed record Origin(string File, Position Position, SourceCall? Source)
+{
+    /// <summary>The positions of its <see cref="ConvertedNumbers"/>.</summary>
+    public int[] Numbers { get; init; } = [];
+}
 
 /// <summary>
 /// Pairs call instructions with calls in the source. Symbols only locate statements, so within a statement the
@@ -35,7 +39,7 @@ internal sealed class SourceMap
     {
         var points = method.DebugInformation.GetSequencePointMapping();
         var current = points.Values.Where(point => !point.IsHidden).Select(Statement.At).FirstOrDefault() ?? StandIn(method);
-        List<(Instruction Instruction, Statement? Statement, MethodReference Target)> calls = [];
+        List<(Instruction Instruction, Statement? Statement, string Name, int Count)> calls = [];
         Dictionary<Instruction, Origin> origins = [];
         foreach (var instruction in method.Body.Instructions)
         {
@@ -43,17 +47,21 @@ internal sealed class SourceMap
             {
                 current = Statement.At(point);
             }
-            if (instruction.Operand is MethodReference target)
+            if (DynamicOperation.MadeBy(instruction) is { } operation)
             {
-                calls.Add((instruction, current, target));
+                calls.Add((instruction, current, DynamicOperation.Key(operation.Name), operation.Operands.Count));
             }
-            else if (instruction.OpCode == OpCodes.Ldsfld)
+            else if (instruction.Operand is MethodReference target)
+            {
+                calls.Add((instruction, current, target.Name, target.Parameters.Count));
+            }
+            else if (instruction.OpCode.Code is Code.Ldsfld or Code.Stfld)
             {
                 origins[instruction] = new(current?.File ?? "", current?.Start ?? default, null);
             }
         }
 
-        foreach (var group in calls.GroupBy(call => (call.Statement, call.Target.Name, call.Target.Parameters.Count)))
+        foreach (var group in calls.GroupBy(call => (call.Statement, call.Name, call.Count)))
         {
             var candidates = written[group.Key].ToList();
             var paired = candidates.Count == group.Count();

@@ -56,8 +56,49 @@ internal static class TapRules
 
     public static bool IsPlumbing(FieldReference field) => IsTorchSharp(field.DeclaringType) && field.DeclaringType.Name == "TensorIndex";
 
+    /// <summary>Whether only the run can tell if it lands in TorchSharp. <paramref name="inherited"/> is from <see cref="InheritedForInterfaces"/>.</summary>
+    public static bool IsIndirect(MethodReference method, HashSet<string> inherited) => method.DeclaringType switch
+    {
+        { Namespace: "System.Collections.Generic", Name: "ICollection`1" or "IList`1" or "IDictionary`2" } and GenericInstanceType collection =>
+            method.Name is "Add" or "Insert" or "Remove" or "RemoveAt" or "Clear" or "set_Item" && collection.GenericArguments.Any(MayBeRegistered),
+        { Namespace: "System" or "System.Reflection" or "System.Reflection.Emit" } owner =>
+            IsReflection(owner.FullName, method.Name) && (owner.Name != "ILGenerator" || method.Parameters.Any(each => each.ParameterType.Name is "MethodInfo" or "ConstructorInfo")),
+        var owner => inherited.Contains(method.Name) && !owner.IsArray && !IsTorchSharp(owner) && owner.Resolve() is { IsInterface: true } && method.HasThis,
+    };
+
+    /// <summary>The ways to use a member that is given as a value. <c>CreateDelegate</c> is left to <see cref="LateBindingWeaver"/>.</summary>
+    public static bool IsReflection(string owner, string name) => (owner, name) is
+        ("System.Reflection.MethodBase", "Invoke" or "get_MethodHandle")
+        or ("System.Reflection.ConstructorInfo", "Invoke")
+        or ("System.Reflection.PropertyInfo", "GetValue" or "SetValue")
+        or ("System.Reflection.FieldInfo", "SetValue")
+        or ("System.Activator" or "System.Reflection.Assembly", "CreateInstance")
+        or ("System.Type", "InvokeMember")
+        or ("System.Reflection.MethodInvoker" or "System.Reflection.ConstructorInvoker", "Create")
+        or ("System.Reflection.Emit.ILGenerator", "Emit" or "EmitCall");
+
+    /// <summary>A virtual method that a class inherits implements the class's interfaces directly. For any other, the compiler writes a call.</summary>
+    public static IEnumerable<string> InheritedForInterfaces(TypeDefinition type)
+    {
+        for (var ancestor = type.HasInterfaces ? TorchSharpBase(type) : null; ancestor is { BaseType: not null }; ancestor = ancestor.BaseType?.Resolve())
+        {
+            foreach (var method in ancestor.Methods.Where(method => method is { IsVirtual: true, IsPublic: true, IsAbstract: false }))
+            {
+                yield return method.Name;
+            }
+        }
+    }
+
+    /// <summary>Whether a parameter may be a lazy sequence. A DataLoader's shuffler is read an epoch at a time, and may be endless.</summary>
+    public static bool IsPrefetched(string? name, string typeName) => typeName == "IEnumerable`1" && name is not ("this" or "shuffler");
+
     public static bool BeginsEnumeration(MethodReference method) =>
         method is { Name: "GetEnumerator", DeclaringType.Name: "TensorAccessor`1" or "DataLoader`2" } && IsTorchSharp(method.DeclaringType);
+
+    /// <summary>Whether a <c>ModuleList</c> or another container could hold it.</summary>
+    private static bool MayBeRegistered(TypeReference item) => item is GenericInstanceType { Name: "ValueTuple`2" or "KeyValuePair`2" } pair
+        ? MayBeRegistered(pair.GenericArguments[1])
+        : item.Name != "Tensor" && MayBePart(item);
 
     /// <summary>TorchVision can also reach TorchSharp's internals, which have no counterparts.</summary>
     private static bool IsApi(MethodDefinition method) =>
@@ -87,6 +128,10 @@ internal static class TapRules
         }
         return false;
     }
+
+    /// <summary>Whether a value of this type may be a tensor or a module.</summary>
+    public static bool MayBePart(TypeReference type) =>
+        type is { MetadataType: MetadataType.Class or MetadataType.GenericInstance, IsValueType: false } && (IsTorchSharp(type) || IsOwnModule(type));
 
     /// <summary>Whether PyTorch would call a counterpart of this override.</summary>
     public static bool IsCallbackOverride(MethodDefinition method) =>

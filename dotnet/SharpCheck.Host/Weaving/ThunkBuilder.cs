@@ -2,6 +2,7 @@ using System.Diagnostics;
 using Mono.Cecil;
 using Mono.Cecil.Cil;
 using SharpCheck.Host.Tapping;
+using SharpCheck.Host.Tapping.LateBinding;
 
 namespace SharpCheck.Host.Weaving;
 
@@ -15,7 +16,7 @@ internal sealed class ThunkBuilder(TapEmitter emitter)
         MethodDefinition caller, MethodReference target, OpCode opcode, TypeReference? constrained, int siteId, CallSite site)
     {
         var thunk = Declare(caller, target, constrained, siteId, site);
-        var listener = TapRules.IsPlumbing(target) ? typeof(Plumbing) : typeof(Tap);
+        var listener = TapRules.IsPlumbing(target) ? typeof(Plumbing) : TapRules.IsTapped(target) ? typeof(Tap) : typeof(Indirect);
         var body = thunk.Body;
         var il = body.GetILProcessor();
         var frame = new VariableDefinition(caller.Module.TypeSystem.Object);
@@ -29,7 +30,7 @@ internal sealed class ThunkBuilder(TapEmitter emitter)
 
         // An object is of no use before its base constructor has run, so it is that call's result.
         var reported = thunk.Parameters.Skip(site.Kind == SiteKind.BaseConstructor ? 1 : 0).ToList();
-        PrefetchSequences(il, listener == typeof(Tap) ? reported : []);
+        PrefetchSequences(il, listener == typeof(Plumbing) ? [] : reported);
         il.Emit(OpCodes.Ldc_I4, siteId);
         Append(emitter.PackArguments(reported));
         il.Emit(OpCodes.Call, emitter.Method(listener, nameof(Tap.Before)));
@@ -113,15 +114,11 @@ internal sealed class ThunkBuilder(TapEmitter emitter)
 
     private void PrefetchSequences(ILProcessor il, IEnumerable<ParameterDefinition> parameters)
     {
-        // A DataLoader's shuffler is read an epoch at a time, and may be endless.
-        foreach (var parameter in parameters.Where(parameter => parameter.Name is not ("this" or "shuffler")))
+        foreach (var parameter in parameters.Where(parameter => TapRules.IsPrefetched(parameter.Name, parameter.ParameterType.Name)))
         {
-            if (Signatures.ElementOf(parameter.ParameterType, "IEnumerable`1") is { } element)
-            {
-                il.Emit(OpCodes.Ldarg, parameter);
-                il.Emit(OpCodes.Call, Signatures.Instantiate(emitter.Method(nameof(Tap.Prefetch)), [element]));
-                il.Emit(OpCodes.Starg, parameter);
-            }
+            il.Emit(OpCodes.Ldarg, parameter);
+            il.Emit(OpCodes.Call, Signatures.Instantiate(emitter.Method(nameof(Tap.Prefetch)), ((GenericInstanceType)parameter.ParameterType).GenericArguments));
+            il.Emit(OpCodes.Starg, parameter);
         }
     }
 }

@@ -16,13 +16,17 @@ internal sealed class Weaver
     private readonly TapEmitter emitter;
     private readonly ThunkBuilder thunks;
     private readonly PlumbingWeaver plumbing;
+    private readonly LateBindingWeaver lateBinding;
+    private readonly HashSet<string> inherited;
 
-    public Weaver(ModuleDefinition module, List<CallSite> sites, HashSet<string> wovenLibraries, HashSet<MethodDefinition> callbacks)
+    /// <param name="inherited">The names of TorchSharp's methods that may implement an interface of the program's.</param>
+    public Weaver(ModuleDefinition module, List<CallSite> sites, HashSet<string> wovenLibraries, HashSet<MethodDefinition> callbacks, HashSet<string> inherited)
     {
-        (this.module, this.sites, this.wovenLibraries, this.callbacks) = (module, sites, wovenLibraries, callbacks);
+        (this.module, this.sites, this.wovenLibraries, this.callbacks, this.inherited) = (module, sites, wovenLibraries, callbacks, inherited);
         emitter = new TapEmitter(module);
         thunks = new ThunkBuilder(emitter);
         plumbing = new PlumbingWeaver(emitter, sites);
+        lateBinding = new LateBindingWeaver(emitter, sites);
     }
 
     /// <summary>Without <paramref name="tapped"/>, the program only reports the threads that it makes.</summary>
@@ -57,6 +61,7 @@ internal sealed class Weaver
     public void WeaveCalls(IEnumerable<SourceCall> calls)
     {
         var methods = Methods(module);
+        methods.ForEach(method => method.Body.SimplifyMacros());
         var map = new SourceMap(methods, calls, namesMethods: !module.HasSymbols && !wovenLibraries.Contains(module.Assembly.Name.Name));
         methods.ForEach(method => WeaveCalls(method, map.Locate(method)));
         callbacks.UnionWith(methods.Where(TapRules.IsCallbackOverride));
@@ -67,7 +72,10 @@ internal sealed class Weaver
 
     private void WeaveCalls(MethodDefinition method, Dictionary<Instruction, Origin> origins)
     {
-        method.Body.SimplifyMacros();
+        foreach (var numbers in ConvertedNumbers.In(method.Body))
+        {
+            origins[numbers.Key] = origins[numbers.Key] with { Numbers = [.. numbers] };
+        }
         foreach (var (instruction, origin) in method.Body.Instructions.Where(origins.ContainsKey).Select(each => (each, origins[each])).ToList())
         {
             switch (instruction.OpCode.Code)
@@ -75,6 +83,10 @@ internal sealed class Weaver
                 case Code.Ldftn or Code.Ldvirtftn: WeaveDelegate(method, instruction, origin); break;
                 case Code.Call or Code.Callvirt or Code.Newobj: WeaveAnyCall(method, instruction, origin); break;
                 case Code.Ldsfld when TapRules.IsPlumbing((FieldReference)instruction.Operand): plumbing.WeaveFieldRead(method, instruction, origin); break;
+                // An automatic property is assigned where its setter is called.
+                case Code.Stfld when instruction.Operand is FieldReference field && !(method.IsSetter && field.Name.StartsWith('<')):
+                    plumbing.WeaveAssignment(method, instruction, field.DeclaringType, field.FieldType, origin);
+                    break;
             }
         }
     }
@@ -83,15 +95,23 @@ internal sealed class Weaver
     {
         var target = (MethodReference)call.Operand;
         var owner = target.DeclaringType;
+        if (lateBinding.TryWeave(method, call, origin))
+        {
+            return;
+        }
         if (TapRules.BeginsEnumeration(target))
         {
             call = plumbing.WeaveEnumeration(method, call, origin);
         }
         // A class of the program's that derives from Device is its own affair.
-        if (TapRules.IsTapped(target) || (TapRules.IsPlumbing(target) && (target.Name != ".ctor" || call.OpCode == OpCodes.Newobj)))
+        if (IsFollowed(target) || (TapRules.IsPlumbing(target) && (target.Name != ".ctor" || call.OpCode == OpCodes.Newobj)))
         {
             WeaveCall(method, call, origin);
             return;
+        }
+        if (target is { HasThis: true, Parameters: [var value] } && target.Name.StartsWith("set_", StringComparison.Ordinal))
+        {
+            call = plumbing.WeaveAssignment(method, call, owner, value.ParameterType, origin);
         }
         if (call.OpCode == OpCodes.Newobj && TapRules.IsOwnModule(owner))
         {
@@ -107,10 +127,11 @@ internal sealed class Weaver
         }
     }
 
+    private bool IsFollowed(MethodReference target) => TapRules.IsTapped(target) || TapRules.IsIndirect(target, inherited);
+
     private void ReportConstruction(MethodDefinition method, Instruction creation, TypeReference type, Origin origin)
     {
-        var at = origin.Position;
-        sites.Add(new(at.Line, at.Column, Signatures.DottedName(type), ".ctor", SiteKind.Constructed, [], type.Name) { File = origin.File });
+        sites.Add(CallSites.Constructed(type, origin));
         Edits.InsertAfter(method, creation,
         [
             Instruction.Create(OpCodes.Dup),
@@ -138,16 +159,20 @@ internal sealed class Weaver
     private void WeaveDelegate(MethodDefinition method, Instruction load, Origin origin)
     {
         var target = (MethodReference)load.Operand;
-        if (target.DeclaringType.Scope == method.Module || wovenLibraries.Contains(target.DeclaringType.Scope.Name))
+        if ((target.DeclaringType.Scope == method.Module || wovenLibraries.Contains(target.DeclaringType.Scope.Name)) && !IsFollowed(target))
         {
             if (target.Resolve() is { HasBody: true } own)
             {
                 callbacks.Add(own);
             }
+            if (load.OpCode == OpCodes.Ldvirtftn)
+            {
+                callbacks.UnionWith(Methods(module).Where(each => each.IsVirtual && each.Name.Split('.')[^1] == target.Name));
+            }
             return;
         }
         var isVirtual = load.OpCode == OpCodes.Ldvirtftn;
-        if (!TapRules.IsTapped(target) || (isVirtual && load.Previous.OpCode != OpCodes.Dup))
+        if (!IsFollowed(target) || (isVirtual && load.Previous.OpCode != OpCodes.Dup))
         {
             return;
         }
@@ -168,35 +193,8 @@ internal sealed class Weaver
             : !target.HasThis ? SiteKind.Static
             : opcode == OpCodes.Callvirt ? SiteKind.Virtual
             : SiteKind.Direct;
-        var parameters = target.Resolve().Parameters.Select(parameter => new SiteParameter(
-            parameter.Name,
-            Signatures.ShortName(Signatures.Close(target.Parameters[parameter.Index].ParameterType, target)),
-            parameter.IsOptional,
-            parameter.IsOptional ? origin.Source?.Omitted.Contains(parameter.Index) : false,
-            DefaultOf(parameter),
-            parameter.ParameterType.IsByReference));
-        var site = new CallSite(
-            origin.Position.Line,
-            origin.Position.Column,
-            Signatures.DottedName(target.DeclaringType),
-            target.Name,
-            kind,
-            [.. parameters],
-            Signatures.ShortName(Signatures.Close(target.ReturnType, target)))
-        { File = origin.File, Saved = origin.Source?.Saved ?? [], ZeroIsDtype = origin.Source?.ZeroIsDtype ?? false };
+        var site = CallSites.Describe(target, kind, origin).WithNumbers(origin.Numbers.Contains);
         sites.Add(site);
         return thunks.Build(caller, target, opcode, constrained, sites.Count - 1, site);
-    }
-
-    /// <summary>The default, where it is a plain number or a Boolean.</summary>
-    private static object? DefaultOf(ParameterDefinition parameter)
-    {
-        var type = Signatures.ElementOf(parameter.ParameterType, "Nullable`1") ?? parameter.ParameterType;
-        return !type.IsPrimitive ? null : parameter.Constant switch
-        {
-            float single => float.IsFinite(single) ? (double)single : null,
-            double real => double.IsFinite(real) ? real : null,
-            var constant => constant,
-        };
     }
 }

@@ -7,7 +7,7 @@ using SharpCheck.Carrying;
 namespace SharpCheck.Serving;
 
 /// <summary>One finished comparison, and what it means for the test that asked for it.</summary>
-internal sealed record Run(Report Report, Thrown? Thrown, Action<string> Print)
+internal sealed record Run(Report Report, string EscapedOutput, Thrown? Thrown, Action<string> Print)
 {
     public static Run Body(Delegate body, OracleOptions? options)
     {
@@ -35,9 +35,9 @@ internal sealed record Run(Report Report, Thrown? Thrown, Action<string> Print)
     /// <summary>Throws for every verdict but one.</summary>
     public void Demand()
     {
-        if (Report.Output.Length > 0)
+        if (EscapedOutput.Length > 0)
         {
-            Print(Report.Output.TrimEnd('\n'));
+            Print(EscapedOutput.TrimEnd('\n'));
         }
         switch (Report.Verdict)
         {
@@ -103,6 +103,6 @@ internal sealed record Run(Report Report, Thrown? Thrown, Action<string> Print)
         var reply = PythonServer.Shared.Ask(request);
         return reply["error"] is { } error
             ? throw new OracleException((string)error!)
-            : new(new Report(reply), reply["thrown"] is { } thrown ? Thrown.From(thrown) : null, print);
+            : new(new Report(reply), (string)reply["printed"]!, reply["thrown"] is { } thrown ? Thrown.From(thrown) : null, print);
     }
 }

@@ -16,7 +16,7 @@ from sharpcheck import events
 from sharpcheck.bridge import files
 from sharpcheck.errors import SharpcheckError
 
-_CALL, _RETURN, _ENTER, _EXIT, _STACK, _PLUMBING = range(6)
+_CALL, _RETURN, _ENTER, _EXIT, _STACK, _PLUMBING, _SITE = range(7)
 _MODES = [events.Modes(grad, inference) for inference in (False, True) for grad in (False, True)]
 
 
@@ -53,18 +53,19 @@ def load_tensor_views() -> Any:
 def read_sites(folder: Path) -> Callable[[int], events.Site]:
     """Of the woven program in this folder, by number. A suite has thousands, of which one test reaches few."""
     lines = (folder / "sites.json").read_bytes().split(b"\n")[1:]
+    return cache(lambda number: _site(lines[number].rstrip(b",")))
 
-    @cache
-    def site(number: int) -> events.Site:
-        fields = json.loads(lines[number].rstrip(b","))
-        return events.Site(**fields | {"parameters": tuple(events.Parameter(**each) for each in fields["parameters"])})
 
-    return site
+def _site(text: bytes | str) -> events.Site:
+    fields = json.loads(text)
+    return events.Site(**fields | {"parameters": tuple(events.Parameter(**each) for each in fields["parameters"])})
 
 
 class EventDecoder:
     def __init__(self, sites: Callable[[int], events.Site]) -> None:
         self._sites = sites
+        self._late_sites: list[events.Site] = []
+        """Of the calls that are bound at run time. Their numbers count down from -1."""
         self._variants: dict[tuple[int, str, tuple[str, int, int] | None], events.Site] = {}
         self._native = load_tensor_views()
 
@@ -98,11 +99,14 @@ class EventDecoder:
             return (events.Plumbing(site, arguments, result, error and events.Thrown(*error)),)
         if kind == _STACK:
             return (events.Stack(fields[3]),)
+        if kind == _SITE:
+            self._late_sites.append(_site(fields[3]))
+            return ()
         raise HostFault(fields[3])
 
     def _variant(self, number: int, first: str, anchor: tuple[str, int, int] | None) -> events.Site:
         """One object for each place and class of receiver, since sites are compared by identity."""
-        site = self._sites(number)
+        site = self._late_sites[~number] if number < 0 else self._sites(number)
         if first and not (site.has_receiver or site.type.endswith(".ModuleExtensionMethods")):
             variant = self._variants.get((number, "", anchor)) or self._variant(number, "", anchor)
         else:

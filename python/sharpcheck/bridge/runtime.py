@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from sharpcheck.bridge import files
+from sharpcheck.devices import pointers
 from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.events import Ending, Uncaught
 from sharpcheck.installation import libtorch_mismatch
@@ -87,7 +88,7 @@ class Runtime:
             error = InstallationError if torchsharp.assembly.parent == files.HOST else UsageError
             raise error(libtorch_mismatch(build.version, build.libtorch, libtorch_version()))
         try:
-            native = libraries.load_torchsharp(torchsharp.native)
+            native = pointers.guarded(libraries.load_torchsharp(torchsharp.native))
             self._invoke("LoadTorchSharp", str(torchsharp.assembly), str(native), list(references))
         except Exception as error:
             reason = str(getattr(error, "InnerException", None) or error).partition("\n   at ")[0]

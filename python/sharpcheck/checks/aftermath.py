@@ -25,7 +25,7 @@ from sharpcheck.replay.ambient import ModeScope
 from sharpcheck.replay.coroutine import Finished, attempt
 from sharpcheck.replay.mapping import Effect, Outcome, Rule
 from sharpcheck.replay.mapping.persistence import Saved
-from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.notes import Cause, notes_of
 from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import tensors_in
 
@@ -77,6 +77,7 @@ class Aftermath:
         results.adopt_result(self.comparison, event.result)
         if self.rule.outcome is Outcome.SHARES_MEMORY and isinstance(event.result, events.TensorView):
             self.comparison.twins.exposed.add(event.result.storage)
+            self.comparison.twins.copied.add(event.result.storage)
         # A listing, or the module that a method returns, shows what has been checked with the receiver.
         if not isinstance(event.result, events.Listing) and not _is_receiver(event):
             self._check_objects(event.result)
@@ -94,7 +95,7 @@ class Aftermath:
                 if not isinstance(view, events.TensorView):
                     continue
                 if view.id not in twins.tensors:
-                    results.adopt_result(comparison, view)
+                    results.adopt_result(comparison, view, name)
                 if self.rule.outcome is Outcome.SHARES_MEMORY:
                     twins.exposed.add(view.storage)
                     twins.tensor(view)
@@ -117,8 +118,9 @@ class Aftermath:
             texts = [values.show_number(side) for side in (default.csharp, default.pytorch)]
             self.comparison.add(Mismatch(Code.DEFAULT_ARGUMENT, default.name, *texts))
             if hasattr(result, "__dict__") and not isinstance(result, torch.Tensor):
-                notes_of(result).cause = self.comparison.site
-                notes_of(result).standing.add(f"default {default.name}")
+                key, notes = f"default {default.name}", notes_of(result)
+                notes.standing.add(key)
+                notes.causes[key] = Cause(Code.DEFAULT_ARGUMENT, self.comparison.site, default.name)
 
 
 def _is_receiver(event: events.Return) -> bool:

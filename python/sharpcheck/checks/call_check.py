@@ -9,6 +9,7 @@ import torch
 
 from sharpcheck import devices, events
 from sharpcheck.checks import (
+    causes,
     draws,
     layouts,
     modules,
@@ -19,6 +20,7 @@ from sharpcheck.checks import (
     side_effects,
     suspicions,
     throws,
+    trust,
 )
 from sharpcheck.checks.aftermath import Aftermath
 from sharpcheck.checks.comparison import Comparison, Mismatch
@@ -26,18 +28,18 @@ from sharpcheck.checks.log import Log, Place
 from sharpcheck.checks.streams import Streams
 from sharpcheck.errors import UsageError
 from sharpcheck.findings import Code
-from sharpcheck.replay import graph
+from sharpcheck.replay import file_formats, graph
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.coroutine import Finished, Paused, Raised
-from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.errors import NotComputed, Unmapped
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping import TABLE, Effect, Outcome, Rule
 from sharpcheck.replay.mapping.convention import nothing
+from sharpcheck.replay.mapping.persistence import SAVE_IN_MEMORY
 from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import Twins, tensors_in
 
-_ESSENTIAL = (Effect.BACKWARD, Effect.STEP, Effect.MOVE)
 _NO_RULE = Rule(nothing)
 _TYPED_READS = ("item", "data")
 
@@ -72,14 +74,11 @@ class CallCheck:
             self._twin_call, self._invocation, self._aftermath.rule = made, made.invocation, made.rule
             self._comparison.inputs = made.invocation.inputs
             return
-        strangers = twins.strangers
         self._prepare(call)
         try:
             self._start(call, ambient)
         except Unmapped as obstacle:
             self._obstacle = obstacle
-        if twins.strangers > strangers:
-            log.count_unchecked(call.site, "it is given a tensor that no replayed call has made", essential=False)
 
     @property
     def effect(self) -> Effect:
@@ -127,7 +126,7 @@ class CallCheck:
             receiver = call.arguments[0] if call.site.has_receiver else None
             is_object = isinstance(receiver, events.ModuleView | events.OptimizerView | events.ObjectView)
             aftermath.rule = TABLE.find(call.site, receiver, self._comparison.inputs[0] if is_object else None)
-        if call.site.saved:
+        if saved_entries.places_in(call, self._twins):
             with saved_entries.detached(call.as_written(), self._twins) as as_in_pytorch:
                 invocation = Invocation(as_in_pytorch, self._twins, ambient)
         else:
@@ -209,15 +208,16 @@ class CallCheck:
             return self.break_off(event.error) if event.error and is_torchsharps else None
         if aftermath.rule.needs_content and self._invocation is not None:
             self._invocation.content = event.content
-            self._twin_call = TwinCall(aftermath.rule, self._invocation)
-        throw = None
+            has_failed = self.effect is Effect.SAVE and event.error and not throws.is_about_the_file(event.error)
+            self._twin_call = TwinCall(SAVE_IN_MEMORY if has_failed else aftermath.rule, self._invocation)
+        throw, wrong = None, file_formats.wrong_loader(self.site, event.content) if event.error else None
         try:
-            throw = self._judge(event)
+            throw = self._judge(event, wrong)
             obstacle = None
         except Unmapped as found:
             obstacle = found
             comparison.mismatches = [each for each in comparison.mismatches if each.at is not None]
-            throw = throws.unjudged(self.site, obstacle) if event.error and not self._program_threw else None
+            throw = throws.unjudged(self.site, obstacle, wrong) if event.error and not self._program_threw else None
         if self._twin_call and isinstance(self._twin_call.state, Paused):
             self._twin_call.abandon("the C# call has ended")
 
@@ -235,15 +235,14 @@ class CallCheck:
             aftermath.adopt(event)
         if aftermath.spoiled.found and not obstacle:
             obstacle = Unmapped("some of its grads pass through a call that differed or was not replayed")
-        if obstacle:
-            self._log.count_unchecked(self.site, str(obstacle), self.effect in _ESSENTIAL)
-        else:
-            self._log.count_compared()
+        trust.account_for_call(self._log, comparison, event, self.effect, obstacle, self._has_parted)
         return throw
 
-    def _judge(self, event: events.Return) -> throws.Throw | None:
+    def _judge(self, event: events.Return, wrong: file_formats.WrongLoader | None) -> throws.Throw | None:
         """Raises Unmapped if the call cannot be compared."""
         comparison, twin_call = self._comparison, self._twin_call
+        if event.error and wrong and wrong.pytorch_loads_it:
+            return throws.judge_wrong_loader(comparison, wrong, event.error)
         if twin_call is None:
             assert self._obstacle is not None
             raise self._obstacle
@@ -256,12 +255,14 @@ class CallCheck:
         if event.error is not None:
             return throws.judge_csharp_throw(comparison, twin_call, event.error)
         if isinstance(twin_call.state, Raised):
-            throws.judge_pytorch_throw(comparison, twin_call.state.error)
+            throws.judge_pytorch_throw(comparison, twin_call, twin_call.state.error, event)
         elif isinstance(twin_call.state, Finished):
             result = twin_call.state.result
             self._aftermath.compare(event, twin_call, result)
             self._has_parted |= draws.judge_draws(comparison, twin_call, self._streams.check(comparison, twin_call))
             self._check_side_effects(event)
+            if self.effect is Effect.MOVE:
+                modules.follow_moved_fields(comparison, self._call.arguments[0], event.arguments[0])
             self._contain_flaw(event, result)
         return None
 
@@ -277,13 +278,15 @@ class CallCheck:
         if event.error is not None and devices.is_unsupported(event.error.message):
             raise Unmapped(event.error.message.splitlines()[0])
         if event.error is not None and self.site.name in _TYPED_READS and "not compatible" in event.error.message:
-            raise Unmapped("it reads the tensor as a C# type, which PyTorch's counterpart does not name")
+            raise NotComputed("it reads the tensor as a C# type, which PyTorch's counterpart does not name")
         if event.reread:
             raise Unmapped("TorchSharp reads its lazy argument twice, and gets other items")
         if isinstance(state, Raised) and (isinstance(state.error, Unmapped) or self._aftermath.spoiled.found):
-            raise Unmapped(str(state.error).partition("\n")[0])
+            is_bad_file = event.error is not None and twin_call.rule.needs_content
+            kind = NotComputed if is_bad_file or isinstance(state.error, NotComputed) else Unmapped
+            raise kind(str(state.error).partition("\n")[0])
         if event.error is not None and any(notes_of(each).disposed for each in self._owners()):
-            raise Unmapped("it uses a module or an optimizer that has been disposed")
+            raise NotComputed("it uses a module or an optimizer that has been disposed")
 
     def _contain_flaw(self, event: events.Return, result: object) -> None:
         """A layer that was made wrong may compute from state that it does not list, and would differ at every call."""
@@ -295,7 +298,7 @@ class CallCheck:
             for view in events.views_in(event.result):
                 if isinstance(view, events.TensorView):
                     graph.spoil(self._twins.tensor(view), graph.Spoiled(unknown=True))
-            raise Unmapped("it uses a layer that already differed when it was made")
+            raise NotComputed("it uses a layer that already differed when it was made")
         if isinstance(result, torch.nn.Module) and not held:
             notes_of(result).flawed = True
 
@@ -323,9 +326,15 @@ class CallCheck:
         if comparison.errors or any(each.code is Code.RANDOM_STREAM for each in comparison.mismatches):
             suspicions.blame(comparison)
         if comparison.mismatches:
-            cause = provenance.cause_among(comparison.inputs) if comparison.errors else None
             place = Place(self.site, self.module_path, self.effect is Effect.MOVE)
-            self._log.record(place, comparison.mismatches, cause, notes)
+            site = next((each.cause for each in comparison.errors if each.cause), None)
+            if (
+                comparison.errors
+                and not site
+                and (cause := causes.cause_of(comparison, self._call.arguments, place.is_move))
+            ):
+                site, notes = cause.site, (*notes, *cause.notes)
+            self._log.record(place, comparison.mismatches, site, notes)
         # One error is enough for one call.
         self._has_parted |= bool(comparison.errors)
         comparison.adopting |= self._has_parted

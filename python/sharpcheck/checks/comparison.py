@@ -10,7 +10,7 @@ import torch
 from sharpcheck.events import Site
 from sharpcheck.findings import Code, Severity
 from sharpcheck.replay import graph
-from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.notes import Cause, notes_of
 from sharpcheck.replay.twins import Twins, tensors_in
 
 
@@ -30,6 +30,7 @@ class Mismatch:
     """It is about a plain value, and not a tensor's."""
     at: Site | None = None
     """Where to report it, if that is an earlier call."""
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -42,6 +43,8 @@ class Comparison:
     suspected: list[Mismatch] = field(default_factory=list)
     adopting: bool = False
     """The twin takes the C# state, and nothing is reported: the call was not replayed, or has already differed."""
+    taken: list[Mismatch] = field(default_factory=list)
+    """What the twins have taken from C# with no finding. trust.py accounts for it."""
     compared: set[int] = field(default_factory=set)
     referee: Callable[[torch.Tensor], float] | None = None
     """Tells how much rounding there can be in a twin result."""
@@ -57,22 +60,29 @@ class Comparison:
     def add(self, mismatch: Mismatch) -> None:
         """The first word on a subject stands: the reference speaks before the twins are compared."""
         known = any((each.code, each.subject) == (mismatch.code, mismatch.subject) for each in self.mismatches)
-        if not (self.adopting or known or self.twins.excuses(mismatch.code)):
+        if known or self.twins.excuses(mismatch.code):
+            return
+        if not self.adopting:
             self.mismatches.append(mismatch)
+        elif mismatch.code.severity is Severity.ERROR:
+            self.taken.append(mismatch)
 
-    def warn(self, mismatch: Mismatch, key: str) -> None:
+    def warn(self, mismatch: Mismatch, key: str, cause: Cause | None = None) -> None:
         """The twin keeps PyTorch's state, so the difference stands, and is not reported again while it does."""
         notes = notes_of(mismatch.twin)
-        if key not in notes.standing:
-            notes.standing.add(key)
-            notes.cause = notes.cause or mismatch.at or self.site
-            self.add(mismatch)
+        if key in notes.standing:
+            return
+        notes.standing.add(key)
+        if isinstance(mismatch.twin, torch.Tensor):
+            notes.cause = notes.cause or self.site
+        else:
+            notes.causes[key] = cause or Cause(mismatch.code, mismatch.at or self.site, mismatch.subject)
+        self.add(mismatch)
 
     def settle(self, twin: object, key: str) -> None:
         notes = notes_of(twin)
-        if key in notes.standing:
-            notes.standing.remove(key)
-            notes.cause = notes.cause if notes.standing else None
+        notes.standing.discard(key)
+        notes.causes.pop(key, None)
 
 
 def snapshot(tensor: torch.Tensor | None) -> torch.Tensor | None:

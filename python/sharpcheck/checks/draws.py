@@ -6,6 +6,7 @@ import torch
 
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
+from sharpcheck.replay.ambient import same_positions
 from sharpcheck.replay.coroutine import Finished
 from sharpcheck.replay.mapping import Outcome
 from sharpcheck.replay.twin_call import TwinCall
@@ -19,6 +20,7 @@ _FALSE_ALARM_RATE = 1e-6
 # Student's t gives that rate for this many deviations, when they are estimated from _MOST_DRAWS.
 _TAIL_DEVIATIONS = 6
 _FEWEST_FOR_TAILS = 100
+_CHANCE_OF_A_REPEAT = 1e-7
 
 
 def judge_draws(comparison: Comparison, call: TwinCall, same_stream: bool) -> bool:
@@ -28,14 +30,26 @@ def judge_draws(comparison: Comparison, call: TwinCall, same_stream: bool) -> bo
         return False
     if any(each.code not in (Code.RESULT_VALUE, Code.STATE_VALUE) for each in errors):
         return False
+    if _only_pytorch_draws(call):
+        return False
     # One tensor, from the same stretch of the same stream, can only differ by what was made of it.
-    if same_stream and len(errors) == 1 and call.rule.outcome is not Outcome.SAMPLE:
+    if same_stream and len(errors) == 1 and call.rule.outcome is not Outcome.SAMPLE and not _is_cast(call, errors[0]):
         return False
     if not _same_distribution(call, errors):
         return False
     for each in errors:
         each.code, each.rule, each.cause = Code.RANDOM_STREAM, "the same distribution, from another stream", None
     return True
+
+
+def _only_pytorch_draws(call: TwinCall) -> bool:
+    return not call.generators and same_positions(call.positions_before, call.invocation.ambient.positions())
+
+
+def _is_cast(call: TwinCall, mismatch: Mismatch) -> bool:
+    """A layer may draw its weights in float32 and then convert them, which makes other numbers of the same bits."""
+    makes_layer = isinstance(call.state, Finished) and isinstance(call.state.result, torch.nn.Module)
+    return makes_layer and isinstance(mismatch.twin, torch.Tensor) and mismatch.twin.dtype is not torch.float32
 
 
 def _same_distribution(call: TwinCall, mismatches: list[Mismatch]) -> bool:
@@ -68,7 +82,16 @@ def _fits(found: torch.Tensor, draws: list[torch.Tensor]) -> bool:
     pool = torch.cat(draws).sort().values
     limit = math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / 2 * (1 / len(found) + 1 / len(pool)))
     is_near = _distance(found, pool) <= max(limit, 2 * max(_distance(draw, pool) for draw in draws))
-    return is_near and not _lacks_tails(found, draws)
+    return is_near and not (_is_constant(found, pool) or _lacks_tails(found, draws))
+
+
+def _is_constant(found: torch.Tensor, pool: torch.Tensor) -> bool:
+    """That test needs dozens of elements to see even this. The chance is that of the pool's commonest value."""
+    if len(found.unique()) > 1:
+        return False
+    repeats = int(pool.unique(return_counts=True)[1].max()) - 1
+    chance = max(repeats / len(pool), _CHANCE_OF_A_REPEAT)
+    return bool(chance ** (len(found) - 1) <= _FALSE_ALARM_RATE)
 
 
 def _lacks_tails(found: torch.Tensor, draws: list[torch.Tensor]) -> bool:

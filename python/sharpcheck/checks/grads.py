@@ -42,5 +42,4 @@ def check_grads(comparison: Comparison, leaves: list[events.TensorView], spoiled
         if twin in spoiled:
             tensors.adopt_grad(comparison, view, twin)
         else:
-            made = f"the tensor from line {notes.placed_at.line}" if notes.placed_at else "a tensor"
-            tensors.check_grad(comparison, notes.name or f"({made})", view, twin, tolerance)
+            tensors.check_grad(comparison, notes.name or f"({notes.origin})", view, twin, tolerance)

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from sharpcheck import events
-from sharpcheck.checks import plumbing
+from sharpcheck.checks import plumbing, throws, trust, unfollowed
 from sharpcheck.checks.call_check import CallCheck
 from sharpcheck.checks.comparison import Comparison
+from sharpcheck.checks.handed_out import HandedOut
+from sharpcheck.checks.idle_parameters import IdleParameters
 from sharpcheck.checks.log import Log, Place
+from sharpcheck.checks.mislisted import MislistedParameters
 from sharpcheck.checks.observer import Observer
 from sharpcheck.checks.overlapping_backwards import OverlappingBackwards
 from sharpcheck.checks.plain_call import PlainCalls
@@ -16,6 +19,8 @@ from sharpcheck.checks.throws import Throw
 from sharpcheck.checks.unset_memory import UnsetMemory
 from sharpcheck.ranks.following import Following
 from sharpcheck.replay.ambient import Ambient
+from sharpcheck.replay.coroutine import Raised
+from sharpcheck.replay.errors import Unmapped
 from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import Twins
@@ -38,7 +43,16 @@ class Lockstep:
         self._throws: dict[int, Throw] = {}
         self.steps = Steps()
         self.last_site: events.Site | None = None
-        self._observers = [Following(), OverlappingBackwards(), UnsetMemory(), *observers, MultiDevice()]
+        self._observers = [
+            Following(),
+            OverlappingBackwards(),
+            UnsetMemory(),
+            MislistedParameters(),
+            IdleParameters(),
+            HandedOut(),
+            *observers,
+            MultiDevice(),
+        ]
         self.plain_calls = PlainCalls(self.twins, self.ambient, self.streams, self._observers)
         self._plain: tuple[events.Call, TwinCall] | None = None
         self.on_settled: Callable[[TwinCall], None] = lambda _: None
@@ -50,6 +64,7 @@ class Lockstep:
         return self._throws.get(exception)
 
     def handle(self, event: events.Event) -> None:
+        self.log.survive()
         if type(event) is events.Return and self._settles_plain(event):
             return
         self._give_up_plain()
@@ -57,11 +72,20 @@ class Lockstep:
             self.begin_plain(event, started)
         else:
             self._observe(event, None)
+            if isinstance(event, events.Call | events.Exit):
+                check = self.open.get(event.id if isinstance(event, events.Call) else event.call)
+                self._fear_abort(check.twin_call if check else None)
+
+    def _fear_abort(self, made: TwinCall | None) -> None:
+        """Some of TorchSharp's native functions let libtorch's exception end the process."""
+        if made is not None and type(made.state) is Raised and not isinstance(made.state.error, Unmapped):
+            self.log.fear_abort(made.invocation.site, throws.abort_where_pytorch_throws(made.state.error))
 
     def begin_plain(self, call: events.Call, made: TwinCall) -> None:
         """The observers hear of it only if the next event does not settle it."""
         self._plain = call, made
         self.reach(call.site)
+        self._fear_abort(made)
 
     def _settles_plain(self, event: events.Return) -> bool:
         if self._plain is None:
@@ -81,11 +105,14 @@ class Lockstep:
             self._observe(call, made)
 
     def _observe(self, event: events.Event, made: TwinCall | None) -> None:
+        untracked = self.twins.strangers
         for observer in self._observers:
             observer.before(event)
         self._check(event, made)
         for observer in self._observers:
             observer.after(event)
+        if self.twins.strangers > untracked and self.last_site is not None:
+            trust.account_for_untracked(self.log, self.last_site)
 
     def unwind(self, exception: events.Uncaught) -> None:
         """An exception in TorchSharp's side of a native callback ends the process, and never reaches its caller."""
@@ -127,6 +154,7 @@ class Lockstep:
                     self._throws.pop(identity, None)
 
     def _check_plumbing(self, event: events.Plumbing) -> None:
+        unfollowed.account_for(self.log, event)
         self.last_site, comparison = event.site, Comparison(self.twins, event.site)
         # A loader's step passes on what its collate function has thrown.
         if event.error is None or event.error.id not in self._throws:

@@ -30,6 +30,7 @@ class Log:
         self._file, self._keep_values, self._changed = file, keep_values, changed
         self._findings: dict[Key, Finding] = {}
         self._suspected: dict[tuple[str, int], Finding] = {}
+        self._if_it_dies: Finding | None = None
         self._unchecked: dict[tuple[Site, str], Unchecked] = {}
         self.without_stack: list[Key] = []
         """The new findings of the latest event."""
@@ -38,6 +39,8 @@ class Log:
         self.counts = counts
         """The calls seen and the calls compared. Native code adds to them, and the parent process reads them."""
         self.step: int | None = None
+        self.doubt: str | None = None
+        """Code that has run with no events. What differs from then on may be its doing, and is no finding."""
 
     @property
     def seen(self) -> int:
@@ -55,7 +58,8 @@ class Log:
     def last_words(self) -> list[Finding]:
         """The findings, for a program that dies. A layer that was made with another setting may be why."""
         told = {(each.file, each.line) for each in self._findings.values() if each.code is Code.LAYER_SETTING}
-        return [finding for place, finding in self._suspected.items() if place not in told] + self.findings
+        suspected = [finding for place, finding in self._suspected.items() if place not in told]
+        return suspected + self.findings + ([self._if_it_dies] if self._if_it_dies else [])
 
     @property
     def unchecked(self) -> list[Unchecked]:
@@ -85,11 +89,13 @@ class Log:
         self.counts[0] += 1
         self.list_unchecked(site, reason, essential)
 
-    def list_unchecked(self, site: Site, reason: str, essential: bool) -> None:
-        """For something that is not a call to be counted, such as a declaration."""
+    def list_unchecked(self, site: Site, reason: str, essential: bool = True) -> None:
+        """For something that is not a call to be counted. It is `essential` unless it is known to compute nothing."""
         known = self._unchecked.get((site, reason))
         if known is not None:
-            self._unchecked[site, reason] = replace(known, count=known.count + 1)
+            self._unchecked[site, reason] = replace(
+                known, count=known.count + 1, essential=known.essential or essential
+            )
             return
         self._unchecked[site, reason] = Unchecked(
             site.line, site.column, site.title, reason, essential, file=site.file or self._file
@@ -112,13 +118,22 @@ class Log:
             else:
                 self._add(place, alike, alike[0].cause if code is Code.RANDOM_STREAM else None, ())
         if errors:
-            cause = next((each.cause for each in errors if each.cause), cause)
             self._add(place, errors, cause if cause is not place.site else None, notes)
 
     def suspect(self, site: Site, mismatches: list[Mismatch]) -> None:
         settings = [each for each in mismatches if each.code is Code.LAYER_SETTING]
         if settings and (place := (site.file or self._file, site.line)) not in self._suspected:
             self._suspected[place] = self._finding(Place(site), settings, None, ())
+            self._changed()
+
+    def fear_abort(self, site: Site, mismatch: Mismatch) -> None:
+        """The finding for a call that is under way, in case the process does not survive it."""
+        self._if_it_dies = self._finding(Place(site), [mismatch], None, ())
+        self._changed()
+
+    def survive(self) -> None:
+        if self._if_it_dies is not None:
+            self._if_it_dies = None
             self._changed()
 
     def report(
@@ -142,6 +157,9 @@ class Log:
     ) -> None:
         site = place.site
         first = mismatches[0]
+        if self.doubt is not None:
+            self.list_unchecked(site, f"it differs from PyTorch ({first.code}), but {self.doubt} may be the cause")
+            return
         for watcher in self.watchers:
             watcher(site, mismatches, cause)
         # Once the streams have parted, every later draw would say so again.
@@ -160,6 +178,7 @@ class Log:
         self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str], message: str = ""
     ) -> Finding:
         site, first, notes = place.site, mismatches[0], list(notes)
+        notes = list(dict.fromkeys([*(note for each in mismatches for note in each.notes), *notes]))
         if first.code is Code.GRAD_DEVICE and (made := notes_of(first.twin).grad_made):
             notes.append(f"Made by {made[0].title} at {made[0].line_from(site)}, in step {made[1]}.")
         if cause is not None:

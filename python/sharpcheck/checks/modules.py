@@ -5,15 +5,14 @@ from dataclasses import replace
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import tensors
+from sharpcheck.checks import registrations, tensors
 from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.checks.registrations import CONTAINERS, FILL_A_CONTAINER
 from sharpcheck.findings import Code
 from sharpcheck.replay import registration
-from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.notes import Cause, notes_of
 from sharpcheck.replay.twins import Twins
 
-_CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
-_FILL_A_CONTAINER = (*_CONTAINERS, ".ctor", "Add", "append", "extend", "Insert", "set_Item")
 _READ_A_PART = ("get_weight", "get_bias", "GetEnumerator", "get_Item", "get_Count", "get_SequentialItems")
 _KEEP_STRUCTURE = frozenset(("call", "forward", "zero_grad", "parameters", "named_parameters", *_READ_A_PART))
 
@@ -25,8 +24,8 @@ def prepare_module(comparison: Comparison, view: events.ModuleView) -> None:
         return
     for _, _, parts in registration.walk(view, twins):
         for tensor in (*parts.parameters.values(), *parts.buffers.values()):
-            if isinstance(tensor, events.TensorView) and tensor.storage in twins.exposed and tensor.id in twins.tensors:
-                twins.tensor(tensor)
+            if isinstance(tensor, events.TensorView):
+                twins.take_written(tensor)
 
 
 def check_module(comparison: Comparison, root: events.ModuleView) -> None:
@@ -46,13 +45,28 @@ def check_taken_in(comparison: Comparison, event: events.Return) -> None:
     container, given = (
         (event.arguments[0], event.arguments[1:]) if site.has_receiver else (event.result, event.arguments)
     )
-    if site.name not in _FILL_A_CONTAINER or getattr(container, "type", None) not in _CONTAINERS:
+    if site.name not in FILL_A_CONTAINER or getattr(container, "type", None) not in CONTAINERS:
         return
     parts = (*container.children.values(), *container.fields.values(), *container.parameters.values())
     held = {(type(part), getattr(part, "id", None)) for part in parts}
     for part in events.views_in(given):
         if isinstance(part, events.ModuleView | events.TensorView) and (type(part), part.id) not in held:
             comparison.add(Mismatch(Code.REGISTRATION, f"what {site.title} is given", "left out", "held"))
+
+
+def follow_moved_fields(comparison: Comparison, before: events.Value, after: events.Value) -> None:
+    """An override of `_to` is not followed. A tensor that it puts in a field has a twin if it is the old one, moved."""
+    if not (isinstance(before, events.ModuleView) and isinstance(after, events.ModuleView)):
+        return
+    known = comparison.twins.tensors
+    for name, view in after.fields.items():
+        old = known.get(getattr(before.fields.get(name), "id", 0))
+        if isinstance(view, events.TensorView) and view.id not in known and old is not None:
+            moved = old.to(view.data.device, view.data.dtype)
+            if tensors.difference(name, tensors.Role.STATE, view, moved) is None:
+                known[view.id] = moved
+    for name, child in (*after.children.items(), *after.fields.items()):
+        follow_moved_fields(comparison, before.children.get(name) or before.fields.get(name), child)
 
 
 def is_as_checked(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:
@@ -66,7 +80,7 @@ def is_ready(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:
     """True only where `prepare_module` would have nothing to do."""
     exposed = twins.exposed
     return is_as_checked(site, root, twins) and (
-        not exposed or exposed.isdisjoint([each.storage for each in root.tensors])
+        not exposed or exposed.isdisjoint([each.storage for view in root.tensors for each in (view, view.grad) if each])
     )
 
 
@@ -86,17 +100,20 @@ def is_settled(site: events.Site, root: events.ModuleView, twins: Twins) -> bool
 def _check_tree(comparison: Comparison, root: events.ModuleView) -> None:
     own_modes: list[str] = []
     registered: set[int] = set()
+    unregistered: dict[str, Cause] = {}
     for path, view, parts in registration.walk(root, comparison.twins):
         twin = comparison.twins.objects[view.id]
         registered.update(child.id for child in view.children.values())
-        if view.id in registered and view.type in _CONTAINERS:
+        if view.id in registered and view.type in CONTAINERS:
             # Registering a container registers its contents, whatever it says of itself.
             view = replace(view, complete=True)
+        notes_of(twin).assigned_at = notes_of(twin).assigned_at or comparison.site
         name = _name(twin, path.removesuffix(".")) or view.type
         if "train" in view.overrides or "eval" in view.overrides:
             own_modes.append(path)
-        _check_mode(comparison, name, view, twin, is_programs_choice=path.startswith(tuple(own_modes)))
-        _check_registration(comparison, path, view, parts, twin)
+        cause = next((each for prefix, each in unregistered.items() if path.startswith(prefix)), None)
+        _check_mode(comparison, name, view, twin, path.startswith(tuple(own_modes)), cause)
+        unregistered |= {f"{path}{each.subject}.": each for each in registrations.check(comparison, path, view, parts)}
         for key, tensor in (*parts.parameters.items(), *parts.buffers.items()):
             tensor_twin = registration.tensor_named(twin, key)
             if isinstance(tensor, events.TensorView) and tensor_twin is not None:
@@ -122,7 +139,12 @@ def _note_placement(comparison: Comparison, view: events.TensorView, twin: torch
 
 
 def _check_mode(
-    comparison: Comparison, name: str, view: events.ModuleView, twin: torch.nn.Module, is_programs_choice: bool
+    comparison: Comparison,
+    name: str,
+    view: events.ModuleView,
+    twin: torch.nn.Module,
+    is_programs_choice: bool,
+    unregistered: Cause | None,
 ) -> None:
     if view.training is None or view.training == twin.training:
         comparison.settle(twin, "mode")
@@ -132,39 +154,5 @@ def _check_mode(
         comparison.settle(twin, "mode")
     else:
         modes = ["train" if training else "eval" for training in (view.training, twin.training)]
-        comparison.warn(Mismatch(Code.TRAINING_MODE, name, *modes, twin=twin), "mode")
-
-
-def _check_registration(
-    comparison: Comparison, path: str, view: events.ModuleView, parts: registration.Parts, twin: torch.nn.Module
-) -> None:
-    def warn(name: str, csharp: str, pytorch: str) -> None:
-        mismatch = Mismatch(Code.REGISTRATION, path + name, csharp, pytorch, twin=twin)
-        mismatch.at = notes_of(twin).last_seen.get(f"passed over {name}")
-        comparison.warn(mismatch, f"registers {name}")
-
-    if view.own:
-        if comparison.site.name == "RegisterComponents" and not path:
-            # The constructor may yet register them itself.
-            notes_of(twin).last_seen.update({f"passed over {name}": comparison.site for name in parts.unregistered})
-        for name in parts.implicit_buffers if view.complete else ():
-            # The twin keeps it as a buffer, since that is what the TorchSharp idiom means.
-            if f"implicit {name}" not in notes_of(twin).last_seen:
-                notes_of(twin).last_seen[f"implicit {name}"] = True
-                comparison.add(Mismatch(Code.REGISTRATION, path + name, "a buffer", "a plain attribute"))
-        for name, state in parts.unregistered.items() if view.complete else ():
-            warn(name, state, "registered")
-            part = twin._modules.get(name) or registration.tensor_named(twin, name)
-            for each in (*part.modules(), *part.parameters()) if isinstance(part, torch.nn.Module) else (part,):
-                notes_of(each).cause = notes_of(each).cause or notes_of(twin).cause
-        return
-    for name in twin._modules if isinstance(twin, torch.nn.Sequential) else ():
-        if name not in parts.children:
-            warn(name, "not registered", "registered")
-    listed = {*parts.parameters, *parts.buffers}
-    for name, tensor in (*twin._parameters.items(), *twin._buffers.items()):
-        if tensor is not None and name not in listed:
-            warn(name, "not registered", "registered")
-    for name in listed:
-        if registration.tensor_named(twin, name) is None:
-            warn(name, "registered", "not registered")
+        cause = unregistered and replace(unregistered, code=Code.TRAINING_MODE)
+        comparison.warn(Mismatch(Code.TRAINING_MODE, name, *modes, twin=twin), "mode", cause)

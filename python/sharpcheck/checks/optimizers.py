@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import optimizer_state, tensors, values
-from sharpcheck.checks.comparison import Comparison, Mismatch
+from sharpcheck.checks import drift, optimizer_state, tensors, values, wording
+from sharpcheck.checks.comparison import Comparison, Mismatch, snapshot
 from sharpcheck.findings import Code
 from sharpcheck.replay import kernels, options
 from sharpcheck.replay.mapping import Effect
-from sharpcheck.replay.notes import notes_of
+from sharpcheck.replay.notes import Cause, Notes, notes_of
 from sharpcheck.replay.twins import copy_of, overwrite, tensors_in
 
 _OPTION_ROUNDING = 1e-9
@@ -30,6 +30,9 @@ def weights_of(twin: torch.optim.Optimizer) -> Weights:
 
 def prepare_optimizer(comparison: Comparison, view: events.OptimizerView) -> None:
     """Before a call, take in what the program has done to the optimizer without one."""
+    for held in events.views_in(view.held) if comparison.twins.exposed else ():
+        if isinstance(held, events.TensorView):
+            comparison.twins.take_written(held)
     twin = comparison.twins.objects.get(view.id)
     if twin is None:
         return
@@ -60,6 +63,8 @@ def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: 
             tensors.check_state(comparison, name, parameter_view, parameter)
         return
     held = check_parameters(comparison, view, before)
+    if before is not None:
+        _check_others(comparison, held, twin, before)
     if not notes_of(twin).last_seen or comparison.site.name == "add_param_group":
         _check_count(comparison, view, twin)
         optimizer_state.note_start(comparison, view, twin)
@@ -94,10 +99,36 @@ def check_parameters(comparison: Comparison, view: events.OptimizerView, before:
         tolerance = partial(tolerance_after, before[id(parameter)])
         earlier = len(comparison.mismatches)
         grad_cause = notes_of(parameter).grad_cause
+        drifted = drift.difference(name, parameter_view.data, parameter, before[id(parameter)])
         tensors.check_state(comparison, name, parameter_view, parameter, tensors.Role.UPDATED, tolerance)
+        if drifted is not None:
+            comparison.add(drifted)
         for mismatch in comparison.mismatches[earlier:]:
             mismatch.cause = grad_cause or mismatch.cause
+            if sum(each[2] is parameter for each in held) > 1:
+                _blame_listing(mismatch, notes_of(parameter))
     return held
+
+
+def _check_others(comparison: Comparison, held: list[Held], twin: torch.optim.Optimizer, before: Weights) -> None:
+    """The step has left alone what only the twin holds. From then on, so does the twin."""
+    others = before.keys() - {id(parameter) for _, _, parameter, _ in held}
+    for group in twin.param_groups if others else ():
+        for parameter in [each for each in group["params"] if id(each) in others]:
+            old, notes = before[id(parameter)], notes_of(parameter)
+            if gap := values.gap_in_update(old, parameter, old):
+                mismatch = Mismatch(Code.UPDATE, notes.name, gap.torchsharp, gap.pytorch, rule=gap.rule, twin=parameter)
+                mismatch.values = (snapshot(old), snapshot(parameter))
+                _blame_listing(mismatch, notes)
+                comparison.add(mismatch)
+                overwrite(parameter, old)
+                notes.told |= {Code.UPDATE}
+                group["params"] = [each for each in group["params"] if each is not parameter]
+
+
+def _blame_listing(mismatch: Mismatch, notes: Notes) -> None:
+    if notes.mislisted is not None:
+        mismatch.cause, mismatch.notes = notes.mislisted.site, notes.mislisted.notes
 
 
 def _held(comparison: Comparison, view: events.OptimizerView) -> Iterator[Held]:
@@ -112,7 +143,11 @@ def _check_count(comparison: Comparison, view: events.OptimizerView, twin: torch
     """The other checks go by what C# holds, and so say nothing of what it lacks."""
     counts = (len(view.held), len({id(each) for group in twin.param_groups for each in group["params"]}))
     if counts[0] < counts[1]:
-        comparison.warn(Mismatch(Code.OPTIMIZER_STATE, "number of parameters", *map(str, counts), twin=twin), "count")
+        held = {id(parameter) for _, _, parameter, _ in _held(comparison, view)}
+        mismatch = Mismatch(Code.OPTIMIZER_STATE, "number of parameters", *map(str, counts), twin=twin)
+        if names := [name for each in tensors_in(twin) if id(each) not in held and (name := notes_of(each).name)]:
+            mismatch.notes = (f"It lacks {wording.names(names)}.",)
+        comparison.warn(mismatch, "count")
     elif len(view.groups) != len(twin.param_groups):
         counts = (len(view.groups), len(twin.param_groups))
         comparison.warn(Mismatch(Code.OPTIMIZER_STATE, "number of groups", *map(str, counts), twin=twin), "count")
@@ -139,7 +174,7 @@ def _check_options(
             texts = [values.show_number(side) for side in (value, expected)]
             is_scheduled = effect is Effect.SCHEDULE and options.key_of(name) in ("lr", "momentum", "beta1")
             if comparison.adopting or is_scheduled:
-                comparison.add(Mismatch(Code.SCHEDULE, subject, *texts, twin=twin, cause=notes_of(twin).cause))
+                comparison.add(Mismatch(Code.SCHEDULE, subject, *texts, twin=twin))
                 options.write(group, name, value)
                 comparison.settle(twin, key)
             else:
@@ -155,6 +190,8 @@ def _check_state(
         _adopt_state(state, twin, parameter)
         return
     # TorchSharp makes its state before the first step, and PyTorch in it.
+    if not twin.state.get(parameter):
+        comparison.twins.initial_state.update(each.id for each in state.values() if type(each) is events.TensorView)
     for key, expected in twin.state.get(parameter, {}).items():
         value = state.get(key)
         if _is_same_state(value, expected, comparison):
@@ -180,7 +217,9 @@ def _check_state(
             mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, "disposed", "a tensor")
         if mismatch is not None:
             mismatch.code, mismatch.twin = Code.OPTIMIZER_STATE, twin
-            comparison.warn(mismatch, f"state {key} {id(parameter)}")
+            comparison.warn(
+                mismatch, f"state {key} {id(parameter)}", Cause(mismatch.code, comparison.site, subject, parameter)
+            )
 
 
 def _is_same_state(value: events.Value, expected: Any, comparison: Comparison) -> bool:

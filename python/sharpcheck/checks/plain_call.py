@@ -14,7 +14,7 @@ from sharpcheck.checks.observer import Observer
 from sharpcheck.checks.streams import Streams
 from sharpcheck.checks.tensors import is_settled
 from sharpcheck.events import TensorView
-from sharpcheck.replay import kernels
+from sharpcheck.replay import graph, kernels
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.coroutine import Finished
 from sharpcheck.replay.errors import Unmapped
@@ -109,6 +109,8 @@ class PlainCalls:
         if result.id in known:
             return known[result.id] is twin and any(view.id == result.id for view in given)
         if result.is_parameter or not isinstance(twin, torch.Tensor):
+            return False
+        if result.requires_grad and result.is_leaf != graph.is_leaf(twin):
             return False
         if not kernels.current.agrees(result.id, result.data, result.requires_grad, twin):
             return False

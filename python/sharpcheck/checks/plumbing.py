@@ -9,13 +9,18 @@ from sharpcheck.checks import batches, tensors, throws, values
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.plumbing import expected_of
+from sharpcheck.replay.twins import Twins
 
 # How TorchSharp refuses a scope or a tensor that the program has disposed, or what a scope cannot hold.
 _MISUSES = ("ObjectDisposedException", "InvalidOperationException")
 
 
 def check(comparison: Comparison, event: events.Plumbing) -> None:
+    if event.site.type == "Assignment":
+        _note_assignment(comparison.twins, event)
+        return
     if event.site.type.endswith(".DataLoader"):
         batches.check_step(comparison, event)
         return
@@ -34,6 +39,15 @@ def check(comparison: Comparison, event: events.Plumbing) -> None:
     elif (csharp := _shown(event.result)) != (pytorch := _shown(expected)):
         is_element = event.site.name == "MoveNext"
         comparison.add(Mismatch(Code.RESULT_VALUE, "result", csharp, "no more elements" if is_element else pytorch))
+
+
+def _note_assignment(twins: Twins, event: events.Plumbing) -> None:
+    """One of the program's modules has been given a tensor, or the module with this id."""
+    match event.arguments:
+        case [events.TensorView(id=identity)] if identity in twins.tensors:
+            notes_of(twins.tensors[identity]).assigned_at = event.site
+        case [int(identity)] if isinstance(twins.objects.get(identity), torch.nn.Module):
+            notes_of(twins.objects[identity]).assigned_at = event.site
 
 
 def _check_scope(comparison: Comparison, event: events.Plumbing) -> None:

@@ -1,17 +1,14 @@
 """Follows where each tensor got its device, and which tensors share memory."""
 
-from typing import Any
-
 import torch
 
 from sharpcheck import events
+from sharpcheck.checks import wording
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twins import tensors_in
-
-_MOST_LISTED = 8
 
 
 def place_results(comparison: Comparison, made: events.Value) -> None:
@@ -24,9 +21,9 @@ def place_results(comparison: Comparison, made: events.Value) -> None:
 
 def check_sharing(comparison: Comparison, event: events.Return) -> None:
     def comparable(value: events.Value) -> list[tuple[events.TensorView, torch.Tensor]]:
-        exposed = comparison.twins.exposed
+        copied = comparison.twins.copied
         return [
-            (view, twin) for view, twin in _paired(comparison, value) if view.storage not in exposed and twin.numel()
+            (view, twin) for view, twin in _paired(comparison, value) if view.storage not in copied and twin.numel()
         ]
 
     results = comparable(event.result)
@@ -39,8 +36,7 @@ def check_sharing(comparison: Comparison, event: events.Return) -> None:
 
 def _paired(comparison: Comparison, value: events.Value) -> list[tuple[events.TensorView, torch.Tensor]]:
     known = comparison.twins.tensors
-    views = (view for view in events.views_in(value) if isinstance(view, events.TensorView))
-    return [(view, known[view.id]) for view in views if view.id in known]
+    return [(view, known[view.id]) for view in events.tensor_views_in(value) if view.id in known]
 
 
 def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, source: torch.Tensor) -> None:
@@ -56,13 +52,6 @@ def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, sou
     elif csharp and "sharing" in notes_of(source).standing:
         notes_of(twin).standing.add("sharing")
         notes_of(twin).cause = notes_of(source).cause
-
-
-def cause_among(inputs: list[Any]) -> events.Site | None:
-    """The earliest warning that still stands for anything that a call was given."""
-    owners = [each for each in inputs if isinstance(each, torch.nn.Module | torch.optim.Optimizer)]
-    owners += [module for each in inputs if isinstance(each, torch.nn.Module) for module in each.modules()]
-    return next((cause for each in (*owners, *tensors_in(inputs)) if (cause := notes_of(each).cause)), None)
 
 
 def explain_devices(call: Invocation, leaves: list[torch.Tensor]) -> list[str]:
@@ -96,7 +85,4 @@ def explain_devices(call: Invocation, leaves: list[torch.Tensor]) -> list[str]:
 
 
 def _listed(labels: list[str]) -> str:
-    if len(labels) == 1:
-        return f"{labels[0]} is"
-    rest = f" and {len(labels) - _MOST_LISTED} more" if len(labels) > _MOST_LISTED else ""
-    return f"{', '.join(labels[:_MOST_LISTED])}{rest} are"
+    return f"{wording.names(labels)} {'is' if len(labels) == 1 else 'are'}"

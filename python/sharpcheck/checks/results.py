@@ -1,20 +1,22 @@
 """Pairs what a C# call returned with what its twin did, and compares the two."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import saved_entries, side_effects, tensors, values
+from sharpcheck.checks import saved_entries, side_effects, tensors, values, wording
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
-from sharpcheck.replay import spelling
+from sharpcheck.replay import graph, spelling
 from sharpcheck.replay.errors import Unmapped
 from sharpcheck.replay.mapping import Outcome
 from sharpcheck.replay.mapping.persistence import Saved
-from sharpcheck.replay.notes import notes_of
-from sharpcheck.replay.twins import overwrite
+from sharpcheck.replay.notes import Cause, notes_of
+from sharpcheck.replay.twins import overwrite, tensors_in
 
 _REAL_ROUNDING = 1e-9
 
@@ -43,14 +45,21 @@ def check_result(comparison: Comparison, subject: str, csharp: events.Value, twi
             _check_plain(comparison, subject, csharp, twin)
 
 
-def adopt_result(comparison: Comparison, csharp: events.Value) -> None:
+def adopt_result(comparison: Comparison, csharp: events.Value, subject: str = "its result") -> None:
     """For a call with no twin result."""
-    twins = comparison.twins
     for view in events.views_in(csharp):
-        if isinstance(view, events.TensorView) and view.id not in twins.tensors:
-            notes_of(twins.adopt(view, comparison.upstream)).placed_at = comparison.site
-            # It may be a view of another tensor, which its twin is not.
-            twins.exposed.add(view.storage)
+        if isinstance(view, events.TensorView) and view.id not in comparison.twins.tensors:
+            comparison.taken.append(Mismatch(Code.RESULT_VALUE, subject, "a tensor", "none"))
+            _copy_to_twin(comparison, view)
+
+
+def _copy_to_twin(comparison: Comparison, view: events.TensorView) -> None:
+    twins = comparison.twins
+    if view.id not in twins.tensors:
+        notes_of(twins.adopt(view, comparison.upstream)).placed_at = comparison.site
+        # It may be a view of another tensor, which its twin is not.
+        twins.exposed.add(view.storage)
+        twins.copied.add(view.storage)
 
 
 def _check_tensor(comparison: Comparison, subject: str, view: events.TensorView, twin: Any, outcome: Outcome) -> None:
@@ -61,7 +70,7 @@ def _check_tensor(comparison: Comparison, subject: str, view: events.TensorView,
         return
     if isinstance(twin, bool | int | float):
         _check_plain(comparison, subject, view.data.item() if view.data.numel() == 1 else view.data.tolist(), twin)
-        adopt_result(comparison, view)
+        _copy_to_twin(comparison, view)
         return
     if not isinstance(twin, torch.Tensor):
         raise Unmapped(f"TorchSharp returns a tensor, and PyTorch {type(twin).__name__}")
@@ -74,11 +83,25 @@ def _check_tensor(comparison: Comparison, subject: str, view: events.TensorView,
     mismatch = tensors.difference(subject, tensors.Role.RESULT, view, twin)
     if mismatch and mismatch.code is Code.RESULT_VALUE and comparison.referee and (noise := comparison.referee(twin)):
         mismatch = tensors.difference(subject, tensors.Role.RESULT, view, twin, lambda: values.Tolerance(noise=noise))
+    if mismatch is None and known is None:
+        mismatch = _other_leafness(comparison, subject, view, twin)
     if mismatch is not None:
         comparison.add(mismatch)
-        adopt_result(comparison, view)
+        _copy_to_twin(comparison, view)
     elif known is None or outcome is Outcome.SUCCESSOR:
         twins.tensors[view.id] = twin
+
+
+def _other_leafness(
+    comparison: Comparison, subject: str, view: events.TensorView, twin: torch.Tensor
+) -> Mismatch | None:
+    """A new tensor that is no leaf never gets a grad. An alias of an argument passes its grad on to that."""
+    if not twin.requires_grad or view.is_leaf == graph.is_leaf(twin):
+        return None
+    if any(each.requires_grad for each in tensors_in(comparison.inputs)) and not view.is_leaf:
+        return None
+    texts = (f"is_leaf={side}" for side in (view.is_leaf, not view.is_leaf))
+    return Mismatch(Code.AUTOGRAD, subject, *texts, twin=twin)
 
 
 def _pair_object(
@@ -90,7 +113,8 @@ def _pair_object(
         return
     known = comparison.twins.objects.setdefault(view.id, twin)
     if isinstance(view, events.ModuleView) and known is not twin:
-        comparison.add(Mismatch(Code.RESULT_VALUE, subject, f"a {view.type}", "another module", twin=twin))
+        other = f"the module {name}" if (name := notes_of(twin).name) else "another module"
+        comparison.add(Mismatch(Code.RESULT_VALUE, subject, f"a {view.type}", other, twin=twin))
 
 
 def _check_sequence(comparison: Comparison, subject: str, csharp: Any, twin: Any, outcome: Outcome) -> None:
@@ -131,14 +155,25 @@ def _check_listing(comparison: Comparison, csharp: list[events.Value], twin: lis
         (twins.tensors if isinstance(view, events.TensorView) else twins.objects).get(getattr(view, "id", 0))
         for view in listed
     ]
-    if sorted(map(id, found)) != sorted(map(id, expected)):
-        mismatch = Mismatch(Code.REGISTRATION, comparison.site.title, f"lists {len(found)}", f"lists {len(expected)}")
-        if not _lacks_a_registration(comparison.inputs[0]):
-            comparison.add(mismatch)
-        # What follows from it is that an optimizer misses a tensor, or has it twice.
-        for part in expected:
-            if isinstance(part, torch.Tensor) and sum(each is part for each in found) != 1:
-                notes_of(part).cause = notes_of(part).cause or comparison.site
+    times = Counter(map(id, found))
+    if times == Counter(map(id, expected)):
+        return
+    mismatch = Mismatch(Code.REGISTRATION, comparison.site.title, f"lists {len(found)}", f"lists {len(expected)}")
+    if not found and any(cause.site is None for cause in notes_of(comparison.inputs[0]).causes.values()):
+        # A constructor goes through its parts to set them, and here nothing shows what it would have done to them.
+        comparison.add(
+            replace(mismatch, code=Code.RESULT_VALUE, torchsharp="nothing", pytorch=f"{len(expected)} parts")
+        )
+        return
+    odd = [part for part in expected if isinstance(part, torch.Tensor) and times[id(part)] != 1]
+    for fault, is_listed in (("Left out", False), ("Listed more than once", True)):
+        if names := [notes_of(part).name for part in odd if (id(part) in times) == is_listed]:
+            mismatch.notes += (f"{fault}: {wording.names(names)}.",)
+    if not _lacks_a_registration(comparison.inputs[0]):
+        comparison.add(mismatch)
+    cause = Cause(Code.REGISTRATION, comparison.site)
+    for part in odd:
+        notes_of(part).mislisted = notes_of(part).mislisted or cause
 
 
 def _lacks_a_registration(owner: object) -> bool:
@@ -181,7 +216,7 @@ def _check_keys(comparison: Comparison, csharp: Mapping[Any, Any], twin: Mapping
             )
             if isinstance(owner, torch.nn.Module):
                 mismatch.twin = owner
-                comparison.warn(mismatch, f"registers {key}")
+                comparison.warn(mismatch, f"registers {key}", Cause(Code.REGISTRATION, comparison.site, key))
             else:
                 comparison.add(mismatch)
 

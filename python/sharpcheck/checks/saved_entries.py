@@ -18,11 +18,17 @@ from sharpcheck.replay.twins import Twins, tensors_in
 _TAG = "from a state dict"
 
 
+def places_in(call: events.Call, twins: Twins) -> list[int]:
+    """The arguments that are entries."""
+    is_cloned = call.site.name == "clone" and getattr(call.arguments[0], "id", None) in twins.handed_out
+    return [0] if is_cloned else call.site.saved
+
+
 @contextmanager
 def detached(call: events.Call, twins: Twins) -> Iterator[events.Call]:
     """The call, with its state dict entries standing for detached twins while the arguments are translated."""
     arguments, lent = list(call.arguments), []
-    for at in call.site.saved:
+    for at in places_in(call, twins):
         view = arguments[at]
         if isinstance(view, events.TensorView) and view.is_parameter and view.requires_grad:
             entry = twins.tensors[-view.id] = twins.tensor(view).detach()

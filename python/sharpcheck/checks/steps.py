@@ -3,6 +3,11 @@
 from sharpcheck import events
 
 
+def may_write(site: events.Site) -> bool:
+    """Whether a call on a tensor can change it."""
+    return site.name.endswith(("_", "with_requires_grad")) or site.name.startswith("set_")
+
+
 class Steps:
     """Optimizers that step on the same grads, such as those of replicas, make one step. So does an update by hand."""
 

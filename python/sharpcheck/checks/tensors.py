@@ -168,7 +168,9 @@ def check_grad(
             # The program may have kept the old grad, which C# has cleared and PyTorch has only let go of.
             notes_of(old).cause = comparison.site
     else:
-        mismatch.twin, mismatch.cause = twin, notes.grad_cause or mismatch.cause
+        # Zeros in place of None change nothing that a backward adds to them.
+        is_unset = pytorch is None and comparison.site.name != "backward"
+        mismatch.twin, mismatch.cause = twin, (notes.grad_cause if is_unset else None) or mismatch.cause
         comparison.add(mismatch)
         adopt_grad(comparison, view, twin)
 

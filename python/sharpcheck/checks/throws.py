@@ -1,18 +1,27 @@
 """Compares the two sides of a call when either has thrown."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import optimizers, provenance
+from sharpcheck.checks import optimizers, provenance, stand_ins
 from sharpcheck.checks.comparison import Comparison, Mismatch
 from sharpcheck.findings import Code
 from sharpcheck.replay.coroutine import Raised
 from sharpcheck.replay.errors import Unmapped, UsesDisposed
+from sharpcheck.replay.file_formats import WrongLoader
+from sharpcheck.replay.mapping import Effect
 from sharpcheck.replay.notes import notes_of
 from sharpcheck.replay.twin_call import TwinCall
 from sharpcheck.replay.twins import tensors_in
+
+_FILE_ERRORS = frozenset(
+    f"{name}Exception"
+    for name in ("IO", "DirectoryNotFound", "FileNotFound", "PathTooLong", "UnauthorizedAccess", "ObjectDisposed")
+)
+_NATIVE_FILE_ERROR = re.compile(r"does not exist|cannot be opened|open file failed|not writable|Parameter 'path'")
 
 
 @dataclass(frozen=True)
@@ -26,10 +35,17 @@ class Throw:
     """The call that left a grad behind, if that is why."""
 
 
-def unjudged(site: events.Site, obstacle: Unmapped) -> Throw:
+def unjudged(site: events.Site, obstacle: Unmapped, wrong: WrongLoader | None) -> Throw:
+    if wrong is not None:
+        return Throw(site, wrong.advice)
     if isinstance(obstacle, UsesDisposed):
         return Throw(site, "It is given a tensor that has been disposed. PyTorch has no such thing.")
     return Throw(site, f"It is not known whether PyTorch throws too: {obstacle}.")
+
+
+def judge_wrong_loader(comparison: Comparison, wrong: WrongLoader, error: events.Thrown) -> Throw:
+    comparison.add(replace(only_in_csharp(error), notes=(wrong.advice,)))
+    return Throw(comparison.site, wrong.advice)
 
 
 def only_in_csharp(error: events.Thrown) -> Mismatch:
@@ -59,9 +75,25 @@ def judge_csharp_throw(comparison: Comparison, call: TwinCall, error: events.Thr
     return Throw(comparison.site, f"PyTorch throws too: {_describe_own(call.state.error)}", devices)
 
 
-def judge_pytorch_throw(comparison: Comparison, error: Exception) -> None:
-    if not isinstance(error, Unmapped):
-        comparison.add(Mismatch(Code.ONLY_PYTORCH_THROWS, "exception", "none", _describe_own(error)))
+def judge_pytorch_throw(comparison: Comparison, call: TwinCall, error: Exception, event: events.Return) -> None:
+    if isinstance(error, Unmapped):
+        return
+    mismatch = Mismatch(Code.ONLY_PYTORCH_THROWS, "exception", "none", _describe_own(error))
+    made = event.arguments[0] if comparison.site.name == "add_param_group" else event.result
+    if isinstance(made, events.OptimizerView):
+        mismatch.notes = tuple(stand_ins.for_optimizer(call.invocation, made))
+    elif isinstance(made, events.ObjectView) and call.rule.effect is Effect.SCHEDULE:
+        stand_ins.for_scheduler(call, made)
+    comparison.add(mismatch)
+
+
+def abort_where_pytorch_throws(error: Exception) -> Mismatch:
+    return Mismatch(Code.ABORT, "exception", "the process ends", _describe_own(error))
+
+
+def is_about_the_file(error: events.Thrown) -> bool:
+    """PyTorch's save would fail there too."""
+    return error.type in _FILE_ERRORS or bool(_NATIVE_FILE_ERROR.search(error.message))
 
 
 def without_native_stack(message: str) -> str:
@@ -70,7 +102,8 @@ def without_native_stack(message: str) -> str:
 
 
 def _describe_own(error: Exception) -> str:
-    return _describe(type(error).__name__, str(error))
+    # A KeyError's own text is the repr of its message.
+    return _describe(type(error).__name__, str(error.args[0] if type(error) is KeyError and error.args else error))
 
 
 def _describe(kind: str, message: str) -> str:

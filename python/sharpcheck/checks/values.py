@@ -110,6 +110,11 @@ def gap(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) -> Ga
     return _describe(one, other, ~agrees, error.nan_to_num(math.inf, math.inf), rule)
 
 
+def gap_in_update(csharp: torch.Tensor, pytorch: torch.Tensor, before: torch.Tensor) -> Gap | None:
+    """For one parameter alone, with no allowance for the other updates of its step."""
+    return gap(csharp, pytorch, Tolerance(lambda: 0.0, before=before))
+
+
 def same_number(csharp: complex, pytorch: complex, rounding: float) -> bool:
     both_nan = csharp != csharp and pytorch != pytorch
     return csharp == pytorch or both_nan or abs(csharp - pytorch) <= rounding * abs(pytorch) < math.inf

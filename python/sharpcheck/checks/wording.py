@@ -36,6 +36,7 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     ),
     Code.ONLY_TORCHSHARP_THROWS: ("{call} throws, and in PyTorch it does not: {csharp}",) * 2,
     Code.ONLY_PYTORCH_THROWS: ("{call} goes through, and in PyTorch it throws: {pytorch}",) * 2,
+    Code.ABORT: ("{call} ends the process, where PyTorch raises {pytorch}",) * 2,
     Code.CALLBACKS: ("{call} calls the program back differently: in TorchSharp {csharp}, and in PyTorch {pytorch}",)
     * 2,
     Code.SCHEDULE: ("after {call}, {subject} is {csharp}, and in PyTorch {pytorch}",) * 2,
@@ -65,8 +66,14 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     ),
 }
 
+_MOST_NAMED = 8
 _SETTING = "after {call}, {subject} is {csharp}, and in PyTorch {pytorch}"
 _GRAD_ELSEWHERE = "after {call}, {subject} is on {csharp}, and in PyTorch on {pytorch}"
+
+
+def names(subjects: list[str]) -> str:
+    rest = f" and {len(subjects) - _MOST_NAMED} more" if len(subjects) > _MOST_NAMED else ""
+    return ", ".join(subjects[:_MOST_NAMED]) + rest
 
 
 def message(site: Site, mismatches: list[Mismatch], is_move: bool) -> str:

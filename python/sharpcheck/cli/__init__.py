@@ -11,8 +11,8 @@ from sharpcheck.cli import coverage, doctor, explain, programs, replay, repro
 from sharpcheck.cli.arguments import parse
 from sharpcheck.cli.printing import INTERRUPTED
 from sharpcheck.errors import InstallationError, UsageError
+from sharpcheck.report.escaping import printable, printable_lines
 from sharpcheck.report.model import Verdict
-from sharpcheck.report.text import printable
 
 _READER_GONE = 141
 _COMMANDS = {
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except Exception:
         # Python's own exit code for this would be 1, which means "differs".
-        traceback.print_exc()
+        print(printable_lines(traceback.format_exc()), end="", file=sys.stderr)
         return Verdict.BROKEN.exit_code
     finally:
         interruption.withdraw(interruption.BY_USER, interruption.BY_EDIT)

@@ -2,11 +2,13 @@
 
 import argparse
 from collections.abc import Sequence
+from typing import NoReturn
 
 import sharpcheck
 from sharpcheck.cli import replay, repro
 from sharpcheck.cli.printing import FORMATS
 from sharpcheck.options import DEFAULT_DEVICES
+from sharpcheck.report.escaping import printable
 
 _EXIT_CODES = """exit codes:
   0  agrees     no error
@@ -14,7 +16,7 @@ _EXIT_CODES = """exit codes:
   2  refused    wrong usage, or input that cannot be read or compiled
   3  failed     no difference, but the program threw, crashed or hit a limit
   4  broken     sharpcheck's own fault, or its installation's
-  5  unchecked  no error, but nothing was compared, or a backward, a step or a move was not"""
+  5  unchecked  no error, but nothing was compared, or something was computed that could not be"""
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -27,7 +29,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="sharpcheck", description=(sharpcheck.__doc__ or "").partition("\n")[0])
+    parser: argparse.ArgumentParser = _Parser(
+        prog="sharpcheck", description=(sharpcheck.__doc__ or "").partition("\n")[0]
+    )
     parser.add_argument("--version", action="version", version=f"sharpcheck {sharpcheck.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose, epilog in (
@@ -114,6 +118,11 @@ def _add_build_option(command: argparse.ArgumentParser) -> None:
         help=f"a TorchSharp.dll, its folder, a built checkout or a NuGet version{twice}",
     )
     command.set_defaults(before=None)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
 
 
 class _Build(argparse.Action):

@@ -6,8 +6,8 @@ import subprocess
 
 from sharpcheck.installation import REINSTALL
 from sharpcheck.program import toolchain
+from sharpcheck.report.escaping import printable
 from sharpcheck.report.model import Verdict
-from sharpcheck.report.text import printable
 from sharpcheck.system import processes
 
 _PATIENCE_SECONDS = 120

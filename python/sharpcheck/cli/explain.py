@@ -8,20 +8,28 @@ from sharpcheck.catalogue.names import suggestion
 from sharpcheck.catalogue.sections import code_section, entry_section
 from sharpcheck.errors import UsageError
 from sharpcheck.findings import Code
-from sharpcheck.report.text import printable
+from sharpcheck.report.escaping import printable_lines
+
+_MOST_LISTED = 5
+_TOO_MANY = """\
+{count} known differences give this code. A report names the one that fits, if any does, and
+`sharpcheck explain` lists them all."""
 
 
 def main(options: argparse.Namespace) -> int:
     entries = {entry.id: entry for entry in sorted(catalogue.load(), key=lambda entry: entry.id)}
     text = _listing(entries) if options.name is None else _section(options.name.strip(), entries)
-    print("\n".join(printable(line) for line in text.split("\n")))
+    print(printable_lines(text))
     return 0
 
 
 def _section(name: str, entries: dict[str, catalogue.Entry]) -> str:
     if name.upper() in Code:
         code = Code(name.upper())
-        return code_section(code, load_meanings()[code], list(entries.values()))
+        known = [entry for entry in entries.values() if code in entry.codes]
+        if len(known) <= _MOST_LISTED:
+            return code_section(code, load_meanings()[code], known)
+        return f"{code_section(code, load_meanings()[code], [])}\n\n{_TOO_MANY.format(count=len(known))}"
     if name.lower() in entries:
         return entry_section(entries[name.lower()])
     hint = suggestion(name, [*Code, *entries])

@@ -3,14 +3,14 @@
 import importlib
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from sharpcheck import atomic, interruption
+from sharpcheck import atomic, interruption, outputs
 from sharpcheck.errors import UsageError
-from sharpcheck.options import Output
+from sharpcheck.options import Options, Output
 from sharpcheck.report import suite_summary
 from sharpcheck.report.model import ProgramReport, exit_code_of
 
@@ -26,8 +26,14 @@ class Printer:
         self.wants_history = form == "html"
         self._owns_stdout = form != "text" and output is None
         self._text: TextIO = sys.stdout if beside_program else sys.stderr
+        self._run: tuple[Sequence[str], Options] = ((), Options())
         if self._path is not None:
             _require_writable(self._path)
+
+    def protect(self, programs: Sequence[str], options: Options) -> None:
+        """Refuses to write over what this run uses: now, and again at its end, since the program may save a file."""
+        self._run = (programs, options)
+        outputs.require_harmless(programs, options, self._path)
 
     @property
     def program_output(self) -> Output:
@@ -55,6 +61,7 @@ class Printer:
         if self._owns_stdout:
             print(self._render(shown), flush=True)
         elif self._path is not None:
+            outputs.require_harmless(*self._run, self._path)
             try:
                 atomic.write(self._path, f"{self._render(shown)}\n".encode(errors="backslashreplace"))
             except OSError as error:

@@ -37,6 +37,7 @@ def main(given: argparse.Namespace) -> int:
         history=has_oracle and printer.wants_history,
         **{name: getattr(given, name) for name in _COMPARE_ONLY if has_oracle},
     )
+    printer.protect(given.programs, options)
     check = reports_of if given.before is None else partial(fixes.reports_of, before=given.before)
 
     def reports() -> Iterator[ProgramReport]:

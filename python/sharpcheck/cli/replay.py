@@ -4,6 +4,7 @@ import argparse
 
 from sharpcheck.cli.printing import Printer
 from sharpcheck.errors import UsageError
+from sharpcheck.options import Options
 from sharpcheck.system import memory
 from sharpcheck.trace.replaying import TARGETS, replay_trace
 
@@ -24,5 +25,6 @@ def main(given: argparse.Namespace) -> int:
     }
     options["max_memory"] = None if given.max_memory is None else memory.parse(given.max_memory)
     printer = Printer(given.format, given.output)
+    printer.protect(given.traces, Options(baseline=given.baseline, update_baseline=given.update_baseline))
     options["history"] = printer.wants_history
     return printer.show(replay_trace(path, keep_values=False, **options) for path in given.traces)

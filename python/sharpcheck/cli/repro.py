@@ -4,8 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
+from sharpcheck.report.escaping import printable
 from sharpcheck.report.model import Verdict
-from sharpcheck.report.text import printable
+from sharpcheck.report.text import headline
 from sharpcheck.repro import issue
 from sharpcheck.repro.errors import ReproductionError
 from sharpcheck.repro.folders import ISSUE_FILE
@@ -60,8 +61,7 @@ def main(given: argparse.Namespace) -> int:
 
 
 def _lines(made: Reproduction, folder: Path) -> list[str]:
-    finding = made.finding
-    lines = [f"{finding.file}({finding.line},{finding.column}): {finding.severity} {finding.code}: {finding.message}"]
+    lines = [headline(made.finding)]
     for name, source, output in (
         (CSHARP_FILE, made.csharp, made.csharp_output),
         (PYTHON_FILE, made.python, made.python_output),

@@ -13,6 +13,7 @@ from typing import NoReturn
 import sharpcheck
 from sharpcheck import scratch
 from sharpcheck.errors import SharpcheckError
+from sharpcheck.report.escaping import printable_lines
 from sharpcheck.serving.service import Service
 
 
@@ -28,9 +29,11 @@ def main() -> NoReturn:
         try:
             reply = service.compare(request)
         except SharpcheckError as error:
-            reply = {"error": str(error)}
+            reply = {"error": printable_lines(str(error))}
         except Exception:
-            reply = {"error": f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc()}"}
+            reply = {
+                "error": printable_lines(f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc()}")
+            }
         with writing:
             print(json.dumps(reply | {"id": request["id"]}), file=replies, flush=True)
 

@@ -14,16 +14,22 @@ from sharpcheck.errors import InstallationError
 from sharpcheck.installation import LIBTORCH, REINSTALL, torch_command
 from sharpcheck.system.libraries import file_name
 
-_PATH = Path(__file__).parent.parent / "_built" / file_name("sharpcheck_devices")
+_BUILT = Path(__file__).parent.parent / "_built"
+
+
+def built_library(name: str) -> Path:
+    path = _BUILT / file_name(name)
+    if not path.exists():
+        raise InstallationError(f"The library for virtual GPUs is missing: {path}. {REINSTALL}")
+    return path
 
 
 class Library:
     """The entry points of native/exports.cpp."""
 
     def __init__(self) -> None:
-        if not _PATH.exists():
-            raise InstallationError(f"The library for virtual GPUs is missing: {_PATH}. {REINSTALL}")
-        self._torch_folder = _find_torch()
+        self._path = built_library("sharpcheck_devices")
+        self._torch_folder = _find_torch(self._path)
 
     def announce(self, count: int) -> None:
         """Import torch, and tell libtorch of the GPUs on the way."""
@@ -31,7 +37,7 @@ class Library:
         def load() -> None:
             try:
                 ctypes.CDLL(str(self._torch_folder / "lib" / file_name("torch_cpu")))
-                self._library = ctypes.CDLL(str(_PATH))
+                self._library = ctypes.CDLL(str(self._path))
             except OSError as error:
                 raise InstallationError(
                     f"The library for virtual GPUs does not load with the installed torch: {error}. {REINSTALL}"
@@ -72,9 +78,9 @@ class _BeforeTorchExtension(MetaPathFinder):
             self._action()
 
 
-def _find_torch() -> Path:
+def _find_torch(library: Path) -> Path:
     """The folder of the torch package, if it is the version that the library was built for."""
-    mark = re.search(rb"built for libtorch ([0-9.]+)", _PATH.read_bytes())
+    mark = re.search(rb"built for libtorch ([0-9.]+)", library.read_bytes())
     wanted = mark[1].decode() if mark else LIBTORCH
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:

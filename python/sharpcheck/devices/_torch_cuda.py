@@ -37,6 +37,7 @@ def patch(count: int, library: Library) -> None:
         _cuda_getArchFlags=lambda: None,
         _cuda_canDeviceAccessPeer=lambda device, peer: device != peer,
         _cuda_memoryStats=lambda device: {},
+        _cuda_jiterator_compile_and_launch_kernel=_refusal("The jiterator"),
         _cuda_synchronize=_do_nothing,
         _cuda_emptyCache=_do_nothing,
         _cuda_ipc_collect=_do_nothing,

@@ -69,6 +69,11 @@ class TorchCall:
         return list(tensors_in(self.kwargs.get("out")))
 
     @property
+    def is_only_a_template(self) -> bool:
+        """Whether its tensor only lends it a shape, a type and a device."""
+        return self.op.endswith("_like") or self.op.startswith("new_")
+
+    @property
     def settings(self) -> tuple[tuple[str, Any], ...]:
         named = [*(("", value) for value in self.args), *self.kwargs.items()]
         return tuple((name, _plain(value)) for name, value in named if name not in _PLACEMENT and _is_plain(value))
@@ -106,12 +111,12 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
                 yield from tensors_in(item)
 
 
-def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
-    if isinstance(value, torch.Tensor):
+def map_tensors(value: Any, change: Callable[[Any], Any], kind: type = torch.Tensor) -> Any:
+    if isinstance(value, kind):
         return change(value)
     if type(value) is dict:
-        return {key: map_tensors(item, change) for key, item in value.items()}
-    return type(value)(map_tensors(item, change) for item in value) if type(value) in (list, tuple) else value
+        return {key: map_tensors(item, change, kind) for key, item in value.items()}
+    return type(value)(map_tensors(item, change, kind) for item in value) if type(value) in (list, tuple) else value
 
 
 def _is_plain(value: Any) -> bool:

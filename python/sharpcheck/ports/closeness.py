@@ -12,7 +12,8 @@ _FLOAT32 = float(numpy.finfo(numpy.float32).eps)
 # Shares of a tensor's own largest element, of the largest in any tensor of the step, and of the largest in the run.
 _OF_OWN, _OF_STEP, _OF_RUN = 2e-4, 1e-5, 1e-6
 _COARSE_ULPS = 16
-_WEIGHT_ULPS = 4
+_WEIGHT_ULPS, _STATE_ULPS = 4, 2
+_TIPPED = 4
 NEAR = 0.05
 """The share of the largest grad by which a rounding error can change a grad, where it flips a ReLU or a maximum."""
 
@@ -44,6 +45,10 @@ class Scale:
         self.run = 0.0
         self._coarse = 0.0
 
+    @property
+    def is_coarse(self) -> bool:
+        return bool(self._coarse)
+
     def begin_step(self, values: Iterator[Array], rounding: float) -> None:
         self.step = max(map(largest, values), default=0.0)
         self.run = max(self.run, self.step)
@@ -60,10 +65,24 @@ class Scale:
 
 
 def last_bits(old: Array, new: Array, rounding: float) -> Array:
-    """What storing a weight may lose."""
+    """What storing a weight may lose. In half precision the optimizer's state is as coarse, and so is the update."""
     size = numpy.nan_to_num(numpy.maximum(numpy.abs(old), numpy.abs(new)), nan=0, posinf=0)
     allowed: Array = _WEIGHT_ULPS * max(rounding, _FLOAT32) * size
+    if rounding > _FLOAT32:
+        allowed += _STATE_ULPS * rounding * largest(new - old)
     return allowed
+
+
+def are_changes_off(changes: list[tuple[Array, Array, Array]], rounding: float) -> bool:
+    """Each is a weight before a change, and after it on each side.
+
+    In half precision a whole update may be a bit or two. But rounding tips that bit only now and then.
+    """
+    if rounding <= _FLOAT32 or not changes:
+        return False
+    moved = sum(errors_of(old, one).sum() + errors_of(old, other).sum() for old, one, other in changes) / 2
+    errors = numpy.sort(numpy.concatenate([errors_of(one, other).reshape(-1) for _, one, other in changes]))
+    return bool(errors[:-_TIPPED].sum() > _COARSE_ULPS / 2 * rounding * moved)
 
 
 def grad_for_original(grad: Array, weight: Array, port: Update | None, original: Update | None, own: Array) -> Array:

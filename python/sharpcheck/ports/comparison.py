@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sharpcheck.findings import Code, Item
-from sharpcheck.ports import distributions, passes, remarks, weight_checks
+from sharpcheck.ports import passes, remarks, weight_checks
 from sharpcheck.ports.grad_checks import GradCheck
 from sharpcheck.ports.narrowing import Parting
 from sharpcheck.ports.recorder import FINE_SETTINGS
@@ -41,24 +41,24 @@ class Comparison:
             yield Remark(
                 Code.PORT_DRAWS, *account.redrawn, message, [Item("draws", "one stream", "another")], notes=[note]
             )
-        if account.refed:
-            gross = [pair for pair in account.refed if distributions.have_other_scales(pair[0].value, pair[1].value)]
-            here, there = (gross or account.refed)[0]
-            code = Code.PORT_DATA if gross else Code.PORT_RANDOM_DATA
-            message = f"the input data {'has another scale than' if gross else 'differs from'} the original's"
-            item = remarks.sides("data", (distributions.describe(each.value) for each in (here, there)))
-            note = "The two draw from generators that cannot be shared, so the original was given the port's data."
-            yield Remark(code, here.place, there.place, message, [item], notes=[note])
+        if account.redrawn_on_host is not None:
+            message = "the random numbers come from another kind of generator than the original's, from here on"
+            note = "The original was given the port's. What the two make of them is compared."
+            item = Item("draws", "one generator", "another")
+            yield Remark(Code.PORT_RANDOM_DATA, *account.redrawn_on_host, message, [item], notes=[note])
 
     def first_difference(self, trial: Trial) -> Remark | None:
         """Raises Obstacle if the two cannot be compared."""
         port, original = trial.sides
         wrong = self.grads.measure(trial)
         self._has_trained |= bool(original.updates and original.grads)
+        if found := weight_checks.set_starts(trial):
+            return found
         if port.updates and original.updates:
             found = (
                 weight_checks.parameters(trial)
                 or weight_checks.state(trial, of_statistics=False)
+                or _in_shared_draw(trial)
                 or self._in_passes(trial)
                 or self.grads.explain(trial, wrong)
                 or self._in_fine_settings(trial)
@@ -91,9 +91,7 @@ class Comparison:
     def _in_passes(self, trial: Trial) -> Remark | None:
         if not (trial.port.has_side_passes and trial.original.has_side_passes):
             return None
-        parting = passes.parting_in_passes(
-            trial.narrowing, *trial.losses, trusts_data=not trial.account.has_foreign_data
-        )
+        parting = passes.parting_in_passes(trial.narrowing, *trial.losses, trusts_data=trial.account.doubt is None)
         return trial.remark_on(parting) if parting else None
 
     def _in_fine_settings(self, trial: Trial) -> Remark | None:
@@ -137,6 +135,13 @@ class Comparison:
         if self.steps:
             remark.notes.append(f"If that is meant, compare with --steps {self.steps}.")
         return remark
+
+
+def _in_shared_draw(trial: Trial) -> Remark | None:
+    if (draw := trial.account.shared_draw) is None or draw.source is None:
+        return None
+    message = f"the original makes two draws with {draw.op}() for this step, and the port only this one"
+    return Remark(Code.PORT_DATA, draw.source.place, draw.place, message, [Item("draws", "1", "2")])
 
 
 def _fine_setting(node: Node) -> str:

@@ -8,36 +8,23 @@ from sharpcheck.ports.records import Array
 
 _FALSE_ALARM_RATE = 1e-7
 _SAMPLE = 50_000
-_FEWEST_FOR_SPREAD, _FEWEST_FOR_SHAPE = 32, 8
+_FEWEST_FOR_SPREAD = 32
 _SIGMAS = 6
-_GROSS = 3
 
 
 def have_other_distributions(one: Array, other: Array) -> bool:
-    """For tensors of one shape whose elements are drawn independently."""
-    one, other = _sample(one), _sample(other)
-    count = one.size
-    if count < 2 or not (numpy.isfinite(one).all() and numpy.isfinite(other).all()):
+    """For samples whose elements are drawn independently."""
+    if min(one.size, other.size) < 2 or not (numpy.isfinite(one).all() and numpy.isfinite(other).all()):
         return False
     if not numpy.ptp(one) or not numpy.ptp(other):
         return True
-    if count >= _FEWEST_FOR_SHAPE and numpy.corrcoef(one, other)[0, 1] > 1 - 1e-9:
-        # The same numbers, scaled or shifted.
-        return not numpy.allclose(one, other, rtol=1e-4, atol=0)
+    count = 2 / (1 / one.size + 1 / other.size)
     if count >= _FEWEST_FOR_SPREAD and abs(math.log(one.std() / other.std())) > _SIGMAS / math.sqrt(count):
         return True
     # Kolmogorov and Smirnov's test.
-    one, other, pool = numpy.sort(one), numpy.sort(other), numpy.concatenate([one, other])
-    gap = numpy.abs(numpy.searchsorted(one, pool, "right") - numpy.searchsorted(other, pool, "right")).max() / count
-    return bool(gap > math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / count))
-
-
-def have_other_scales(one: Array, other: Array) -> bool:
-    """For batches, whose elements may hang together, so that only a gross difference says anything."""
-    if one.size < _FEWEST_FOR_SPREAD or one.dtype.kind != "f":
-        return False
-    least, most = sorted((float(one.std()), float(other.std())))
-    return most > _GROSS * least > 0 or abs(float(one.mean() - other.mean())) > _GROSS * most
+    pool = numpy.concatenate([one, other])
+    shares = [numpy.searchsorted(numpy.sort(each), pool, "right") / each.size for each in (one, other)]
+    return bool(numpy.abs(shares[0] - shares[1]).max() > math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / count))
 
 
 def describe(value: Array) -> str:
@@ -46,5 +33,5 @@ def describe(value: Array) -> str:
     return f"mean {value.mean():.3g}, std {value.std():.3g}" if value.size else "empty"
 
 
-def _sample(value: Array) -> Array:
+def sample_of(value: Array) -> Array:
     return value.reshape(-1)[:: math.ceil(value.size / _SAMPLE) or 1].astype(numpy.float64)

@@ -5,15 +5,19 @@ The original's own call is made again, from the state that the port's generator 
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from sharpcheck.ports.calls import TorchCall, map_tensors, tensors_in
-from sharpcheck.ports.records import Draw, Place
+from sharpcheck.ports.records import Array, Doubt, Draw, Kind, Node, Place
+from sharpcheck.ports.tape import ancestors, array_of
 
 _MOST_REMEMBERED = 1000
 _SAME_SUMMARY = 1e-4
@@ -31,7 +35,13 @@ _FAMILIES = {
     }.items()
     for op in ops.split()
 }
+OF_WEIGHTS = ("normal", "uniform", "bernoulli", "exponential", "cauchy", "log_normal")
+"""The families that starting weights are drawn from."""
 _DIFFERENTIABLE = (_MASKS, "gumbel_softmax", "rrelu")
+
+
+def is_mask(draw: Draw) -> bool:
+    return draw.family == _MASKS
 
 
 def family_of(call: TorchCall) -> str | None:
@@ -40,7 +50,7 @@ def family_of(call: TorchCall) -> str | None:
     return (_FAMILIES[op] or op) if op in _FAMILIES else None
 
 
-def run_and_note(call: TorchCall, family: str, place: Place | None) -> tuple[Any, Draw | None]:
+def run_and_note(call: TorchCall, family: str, place: Place | None, in_training: bool) -> tuple[Any, Draw | None]:
     """A call of the family may draw nothing, as dropout does in eval mode."""
     given = next(tensors_in((call.args, call.kwargs)), None)
     device = call.kwargs.get("device")
@@ -59,9 +69,8 @@ def run_and_note(call: TorchCall, family: str, place: Place | None) -> tuple[Any
         return result, None
     order = first.tolist() if family == "randperm" else None
     op, saved = call.op.rstrip("_"), state.numpy().tobytes()
-    return result, Draw(
-        family, op, first.numel(), str(first.device), saved, torch.is_grad_enabled(), summary, place, order
-    )
+    size, where, dtype = first.numel(), str(first.device), str(first.dtype).removeprefix("torch.")
+    return result, Draw(family, op, size, where, saved, in_training, summary, place, order, dtype)
 
 
 def rerun(call: TorchCall, result: Any, source: Draw) -> Any:
@@ -75,18 +84,50 @@ def rerun(call: TorchCall, result: Any, source: Draw) -> Any:
     moved.kwargs.pop("pin_memory", None)
     if "device" in moved.kwargs or not moved.tensors:
         moved.kwargs["device"] = device
-    generator = _generator_on(device)
-    assert generator is not None
-    own = generator.get_state()
-    generator.set_state(torch.frombuffer(bytearray(source.state), dtype=torch.uint8))
-    try:
+    with _drawing_as(source):
         again = moved.run()
-    finally:
-        generator.set_state(own)
     if is_differentiable:
         return map_tensors(again, lambda each: each.to(home))
     result.data.copy_(again.view(result.shape))
     return result
+
+
+def make_with(call: TorchCall, own: Draw, source: Draw) -> Any:
+    """Makes a call that once drew `own`, and leaves the generators as they were."""
+    call.kwargs.pop("generator", None)
+    with _drawing_as(source if source.device == own.device else own):
+        result = call.run()
+    return result if source.device == own.device else rerun(call, result, source)
+
+
+def seeded(draw: Draw, *seed: int) -> Draw:
+    with _drawing_as(draw) as generator:
+        state = generator.manual_seed(hash(seed) % 2**31).get_state()
+    return replace(draw, state=state.numpy().tobytes())
+
+
+def standard(draw: Draw, span: int = 0) -> Array:
+    """The draw's numbers before they were scaled: uniform in [0, 1), standard normal, or integers below `span`."""
+    with _drawing_as(draw):
+        made = torch.empty(draw.size, dtype=getattr(torch, draw.dtype), device=draw.device)
+        made = made.random_(span) if span else made.normal_() if draw.family == "normal" else made.uniform_()
+    return array_of(made.long() if span else made.double())
+
+
+def are_alike(one: Sequence[Draw], other: Sequence[Draw]) -> bool:
+    return [(each.family, each.size, each.dtype) for each in one] == [(it.family, it.size, it.dtype) for it in other]
+
+
+@contextmanager
+def _drawing_as(source: Draw) -> Iterator[torch.Generator]:
+    generator = _generator_on(torch.device(source.device))
+    assert generator is not None
+    own = generator.get_state()
+    generator.set_state(torch.frombuffer(bytearray(source.state), dtype=torch.uint8))
+    try:
+        yield generator
+    finally:
+        generator.set_state(own)
 
 
 def _generator_on(device: torch.device) -> torch.Generator | None:
@@ -99,28 +140,69 @@ def _generator_on(device: torch.device) -> torch.Generator | None:
     return torch.cuda.default_generators[index] if index < torch.cuda.device_count() else None
 
 
+def note_purposes(draws: Sequence[Draw], nodes: Sequence[Node], trained: set[int]) -> None:
+    """A draw that the program reads as plain numbers, such as offsets into a text, is for the next pass."""
+    if not draws:
+        return
+    in_a_pass = ancestors(nodes, (node.index for node in nodes if node.kind is Kind.LEARNED))
+    uses = [node.index for node in nodes if node.is_use]
+    for draw in draws:
+        if draw.node is not None:
+            later = uses[bisect.bisect(uses, draw.node) :][:1]
+            draw.is_traced = draw.node in in_a_pass
+            draw.feeds_loss = draw.node in trained if draw.is_traced else any(each in trained for each in later)
+
+
+def misplaced(own: Sequence[Draw]) -> Doubt | None:
+    """A draw for training that got the numbers of the port's log, since nothing told the two apart in time."""
+    given = [each for each in own if each.source is not None and not is_mask(each)]
+    found = next((each for each in given if each.source and each.feeds_loss and not each.source.feeds_loss), None)
+    used = {each.source for each in given if each.feeds_loss}
+    lost = (each for each in given if each.source and each.source.feeds_loss and each.source not in used)
+    found = found or next((each for each in lost if each.in_training), None)
+    return Doubt(found.place, of_a_number=False) if found else None
+
+
+def used_twice(own: Sequence[Draw]) -> Draw | None:
+    first: dict[Draw, Draw] = {}
+    trained = (each for each in own if each.feeds_loss and each.is_traced)
+    return next((each for each in trained if each.source and first.setdefault(each.source, each) is not each), None)
+
+
 class Supply:
     """The port's draws that the original has not taken yet. Either side may make some that the other does not."""
 
     def __init__(self) -> None:
         self._fresh: list[Draw] = []
         self._taken: list[Draw] = []
+        self._lent: list[Draw] = []
+        self._of_weights: set[bytes] = set()
         self._older: deque[Draw] = deque(maxlen=_MOST_REMEMBERED)
         self._ahead: deque[bytes] = deque(maxlen=_MOST_REMEMBERED)
-        self.has_run_short = False
 
-    def refill(self, draws: Sequence[Draw]) -> None:
+    def refill(self, draws: Sequence[Draw], of_weights: set[bytes]) -> None:
         """A program that fetches its batch early makes a draw one step before the other, from the same state."""
         self._older.extend(self._fresh)
-        self._taken = []
+        self._taken, self._lent = [], []
         ahead = set(self._ahead)
         self._fresh = [draw for draw in draws if draw.state not in ahead]
+        # Those are shared when the weights are paired, so data of the same size must not get them.
+        self._fresh.sort(key=lambda draw: draw.state in of_weights and not draw.is_traced)
+        self._of_weights |= of_weights
 
-    @property
-    def has_unused_data(self) -> bool:
-        return any(draw.family != _MASKS for draw in (*self._fresh, *self._older))
+    def give_back(self, own: Sequence[Draw]) -> None:
+        """These have turned out to be a weight's, and may have taken what the port drew for data."""
+        back = [it for it in self._taken if it.state not in self._of_weights and any(each.source is it for each in own)]
+        self._taken = [each for each in self._taken if each not in back]
+        self._fresh[:0] = back
 
-    def take(self, own: Draw) -> Draw | None:
+    def unused(self, like: str) -> list[int]:
+        """The sizes of those that could stand for a draw of this family. `rand` for `randn` is a slip."""
+        unlike = {_MASKS, {"normal": "uniform", "uniform": "normal"}.get(like)}
+        left = (*self._fresh, *self._older)
+        return [draw.size for draw in left if draw.family not in unlike and draw.state not in self._of_weights]
+
+    def take(self, own: Draw, follows_a_log: Callable[[], bool]) -> Draw | None:
         for older in self._older:
             if own.family != _MASKS and (older.family, older.size, older.state) == (own.family, own.size, own.state):
                 self._older.remove(older)
@@ -136,17 +218,33 @@ class Supply:
                 self._taken.append(best)
             return best
         if best is None:
-            self._ahead.append(own.state)
-            self.has_run_short = True
-        elif own.with_grad or not (best.with_grad and best.feeds_loss):
-            # A draw for a log, under no_grad, must not use up one that training needs.
+            return self._take_again(own, follows_a_log)
+        if own.in_training or not (best.in_training and best.feeds_loss):
             self._fresh.remove(best)
             self._taken.append(best)
+            return best
+        # A draw for a log must not use up one that training needs.
+        best = _best_for(own, [each for each in self._fresh if each not in self._lent]) or best
+        self._lent.append(best)
         return best
 
-    def take_order(self, size: int) -> Draw | None:
-        found = next((draw for draw in self._fresh if draw.order is not None and draw.size == size), None)
-        if found is not None:
+    def _take_again(self, own: Draw, follows_a_log: Callable[[], bool]) -> Draw | None:
+        """The draw that took it may have been for a log. Where both reach the loss, `used_twice` tells."""
+        again = _best_for(own, [each for each in self._taken if each.feeds_loss])
+        if again is None or not own.in_training or not follows_a_log():
+            self._ahead.append(own.state)
+            return None
+        self._taken.append(self._taken.pop(self._taken.index(again)))
+        return again
+
+    def has(self, family: str, size: int) -> bool:
+        return self.take_sized(family, size, in_training=False, keep=True) is not None
+
+    def take_sized(self, family: str, size: int, in_training: bool, *, keep: bool = False) -> Draw | None:
+        """For a draw that the original makes without a call of torch's."""
+        fitting = [draw for draw in self._fresh if (draw.family, draw.size) == (family, size)]
+        found = max(fitting, key=lambda draw: draw.in_training == in_training, default=None)
+        if found is not None and not keep and (in_training or not found.in_training):
             self._fresh.remove(found)
         return found
 
@@ -156,7 +254,7 @@ def _best_for(own: Draw, draws: Sequence[Draw]) -> Draw | None:
     for draw in draws:
         # Attention draws one mask, whether it is one call or several, and their results have other sizes.
         if draw.family == own.family and (draw.size == own.size or (own.family == _MASKS and draw.op != own.op)):
-            rank = (True, _is_alike(own, draw), draw.with_grad == own.with_grad)
+            rank = (True, _is_alike(own, draw), draw.in_training == own.in_training)
             if all(rank):
                 return draw
             best, best_rank = (draw, rank) if rank > best_rank else (best, best_rank)

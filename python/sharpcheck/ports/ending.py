@@ -17,6 +17,7 @@ def why_unfinished(report: ProgramReport) -> str | None:
     if obstacle := next((each for each in unchecked if each.call == title_of(report.port.original)), None):
         return f"{obstacle.reason[0].upper()}{obstacle.reason[1:]}."
     accepted = (each.found for each in report.accepted if each.found.original and each.found.severity is Severity.ERROR)
-    if last := next((each for each in accepted if each.code is not Code.PORT_INITIALISATION), None):
+    # A start that was handed over has no step, and the comparison goes on after it.
+    if last := next((each for each in accepted if each.code is not Code.PORT_INITIALISATION or each.step), None):
         return f"The comparison with {report.port.original} ends at the accepted {last.code}, at line {last.line}."
     return None

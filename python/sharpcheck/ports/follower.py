@@ -15,17 +15,30 @@ import numpy
 import torch
 from torch import nn
 
-from sharpcheck.ports import closeness, draws, records
+from sharpcheck.ports import closeness, draws, host_generators, records
 from sharpcheck.ports.calls import TorchCall
+from sharpcheck.ports.host_draws import HostSupply, Request
 from sharpcheck.ports.pairing import Pairing
 from sharpcheck.ports.recorder import Recorder
-from sharpcheck.ports.records import Account, Array, Brief, Draw, Failure, Feed, Link, Place, Stretch, Values, Weight
+from sharpcheck.ports.records import (
+    Account,
+    Array,
+    Brief,
+    Draw,
+    Failure,
+    Kind,
+    Link,
+    OtherStart,
+    Place,
+    Start,
+    Stretch,
+    Values,
+    Weight,
+)
 from sharpcheck.ports.request import Renaming
+from sharpcheck.ports.starts import Starts
 from sharpcheck.ports.surroundings import Surroundings
 from sharpcheck.ports.tape import array_of, has_values, overwrite
-
-_SAME_DATA = 1e-5
-_MOST_REFED = 8
 
 
 class Follower(Recorder):
@@ -35,6 +48,9 @@ class Follower(Recorder):
         self._line, self._surroundings = line, surroundings
         self._pairing = Pairing(renamings)
         self._supply = draws.Supply()
+        self.host_supply = HostSupply(self._supply, self._ask_order)
+        self._starts = Starts()
+        self._port_starts: dict[int, Start] = {}
         self._grad_scale = closeness.Scale()
         self._port_weights: dict[int, Weight] = {}
         self._stock: object = None
@@ -64,53 +80,77 @@ class Follower(Recorder):
             self.finish()
         os._exit(0)
 
+    def record(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = super().record(function, args, kwargs)
+        if not self.steps and (function is torch.Tensor.requires_grad_ or kwargs.get("requires_grad")):
+            with self.guarded():
+                self._give_back_draws(result)
+        return result
+
+    def add_parameter(self, tensor: torch.Tensor, place: Place | None) -> None:
+        if has_values(tensor):
+            self.inventory.add(tensor, place)
+            self._give_back_draws(tensor)
+
+    def _give_back_draws(self, tensor: torch.Tensor) -> None:
+        if (
+            (lineage := self.lineages.of(tensor))
+            and len(lineage.draws) == 1
+            and lineage.draws[0].size == tensor.numel()
+        ):
+            self._supply.give_back(lineage.draws)
+
     def start_weight(self, weight: Weight, tensor: torch.Tensor) -> None:
         if self._brief.follow and (link := self._link_of(weight.key)):
             self._start(link)
 
     def drew(self, call: TorchCall, result: Any, draw: Draw) -> Any:
-        source = self._supply.take(draw)
-        if source is None or (source.state, source.device[:3]) == (draw.state, draw.device[:3]):
+        source = draw.source = self._supply.take(draw, self._follows_a_log)
+        self.keep_draw(draw)
+        if source is None:
+            return result if draws.is_mask(draw) else self._draw_from_host(call, result, draw)
+        if (source.state, source.device[:3]) == (draw.state, draw.device[:3]):
             return result
         self._account.redrawn = self._account.redrawn or (source.place, draw.place)
         return draws.rerun(call, result, source)
 
+    def _follows_a_log(self) -> bool:
+        """Whether there has been a pass, and no backward can come of it. Else a draw may be early for the next step."""
+        origins = self.tape.origins.items()
+        made = (each for each, it in origins if it.tape == self.tape.number and it.kind is Kind.LEARNED)
+        return bool(self.stretch.uses) and not self.stretch.backwards and not any(each.requires_grad for each in made)
+
+    def _ask_order(self, size: int) -> list[int]:
+        self._send(records.OrderWanted(size))
+        order: list[int] = self._receive()
+        return order
+
+    def _draw_from_host(self, call: TorchCall, result: Any, draw: Draw) -> Any:
+        request = Request(draw.place, draw.place, draw.in_training)
+        if (values := host_generators.for_torch(self.host_supply, request, call, draw)) is not None:
+            overwrite(result, values.reshape(result.shape))
+        return result
+
     def batch(self, own: list[int], size: int, order: list[int], is_first: bool) -> list[int]:
         """The rows for a shuffling loader's next batch. `order` is what is left of the port's for this epoch."""
         self.close_step()
-        batches = self._port.batches
-        found = next((each for each in batches if len(each[0]) == len(own) and max(each[0]) < size), None)
-        draw = self._supply.take_order(size) if is_first and found is None else None
-        order += draw.order if draw and draw.order else []
-        if found is not None:
+        batches, place = self._port.batches, self.locate()[0]
+        if found := next((each for each in batches if len(each[0]) == len(own) and max(each[0]) < size), None):
             batches.remove(found)
-        elif len(order) < len(own):
-            self._supply.has_run_short, self._account.shuffles_alone = True, "original"
+            if found[0] != own:
+                self._account.redrawn = self._account.redrawn or (found[1], place)
+            return found[0]
+        if is_first and (draw := self._supply.take_sized("randperm", size, in_training=True)):
+            order += draw.order or []
+            self._account.redrawn = self._account.redrawn or (draw.place, place)
+        elif is_first:
+            drawn = self.host_supply.order(Request(place, place, self.is_training(), True), numpy.arange(size))
+            order += [] if drawn is None else drawn.tolist()
+        if len(order) < len(own):
+            self._account.shuffles_alone = "original"
             return own
-        rows = order[: len(own)] if found is None else found[0]
-        del order[: len(own)]
-        if rows != own and (place := found[1] if found else draw and draw.place):
-            self._account.redrawn = self._account.redrawn or (place, self.locate()[0])
+        rows, order[:] = order[: len(own)], order[len(own) :]
         return rows
-
-    def fed(self, call: TorchCall, data: list[torch.Tensor], is_input: bool) -> TorchCall:
-        """Data from generators that cannot be shared is replaced where it meets the model."""
-        if not self._port.feeds or not self._has_foreign_data():
-            return call
-        swaps = {}
-        for tensor in filter(has_values, data):
-            origin, value = self._origin_of(tensor), array_of(tensor)
-            alike = [each for each in self._port.feeds if _is_like(each.value, value) and each.is_input == is_input]
-            if not alike or not origin.op or (origin.layer is not None and not is_input):
-                continue
-            limit = _SAME_DATA * closeness.largest(value)
-            same = next((each for each in alike if closeness.error_of(each.value, value) <= limit), None)
-            self._port.feeds.remove(same or alike[0])
-            if same is None:
-                swaps[id(tensor)] = torch.from_numpy(alike[0].value.copy()).to(tensor)
-                if len(self._account.refed) < _MOST_REFED:
-                    self._account.refed.append((alike[0], Feed(value, is_input, origin.place)))
-        return call.with_tensors(lambda each: swaps.get(id(each), each)) if swaps else call
 
     def grads_made(self) -> None:
         # An update that is written by hand reads the grads before it can be told from other code.
@@ -145,13 +185,17 @@ class Follower(Recorder):
 
     def deliver(self, stretch: Stretch) -> None:
         account, pairing = self._account, self._pairing
-        account.stretch = replace(stretch, nodes=[])
+        account.stretch = replace(stretch, nodes=[], draws=[])
         if not self._brief.follow:
             account.stretch = replace(account.stretch, before={}, after={}, raw_grads={})
         self._take_stock()
         if pairing.has_changed:
             account.links, pairing.has_changed = list(dict.fromkeys(pairing.links.values())), False
-        account.map_error, account.has_foreign_data = pairing.map_error, self._has_foreign_data()
+        account.map_error, account.doubt = pairing.map_error, self.host_supply.doubt
+        account.doubt = account.doubt or draws.misplaced(stretch.draws)
+        account.doubt_of_starts = account.doubt or self.host_supply.weights_doubt
+        account.shared_draw = draws.used_twice(stretch.draws)
+        account.redrawn_on_host = self.host_supply.handed
         account.shuffles_alone = "port" if self._port.batches else account.shuffles_alone
         account.has_ended, account.failure = self._has_ended, self._failure
         # Only the fact is kept of weights whose initialisation is over.
@@ -169,26 +213,26 @@ class Follower(Recorder):
         except OSError:
             os._exit(0)
 
-    def _await_brief(self, nodes: list[records.Node]) -> Brief:
+    def _receive(self) -> Any:
         """The port hangs up when it has no more need of the original."""
         try:
-            while (message := self._line.recv()) == records.NODES:
-                self._send(nodes)
+            return self._line.recv()
         except (EOFError, OSError):
             os._exit(0)
+
+    def _await_brief(self, nodes: list[records.Node]) -> Brief:
+        while (message := self._receive()) == records.NODES:
+            self._send(nodes)
         brief: Brief = message
-        self._supply.refill(brief.stretch.draws)
+        of_weights = {draw.state for each in brief.stretch.starts.values() for draw in each.draws}
+        self._supply.refill(brief.stretch.draws, of_weights)
+        self.host_supply.refill(brief.stretch)
+        self._port_starts |= brief.stretch.starts
         self._grad_scale.begin_step(iter(brief.stretch.grads.values()), brief.stretch.rounding)
         if brief.stretch.weights is not None:
             self._port_weights, self._stock = brief.stretch.weights, None
+            self._port_starts = {key: each for key, each in self._port_starts.items() if key in self._port_weights}
         return brief
-
-    def _has_foreign_data(self) -> bool:
-        """Whether both programs draw data, and at least one of them not with torch."""
-        in_port, supply = self._brief.has_own_randomness or bool(self._port.batches), self._supply
-        if not (in_port or supply.has_unused_data):
-            return False
-        return self._surroundings.has_own_randomness() or (in_port and supply.has_run_short)
 
     def _take_stock(self) -> None:
         weights = self.inventory.weights
@@ -201,22 +245,36 @@ class Follower(Recorder):
         return self._pairing.pair(key, is_used=is_used)
 
     def _start(self, link: Link) -> Values:
-        """Give these weights the port's starting values, which are returned. Their own are kept for the report."""
-        source = self._port.before | self._port.starts
-        values = self._for_original(link, link.of_port(source))
-        for key, value in values.items():
-            if (tensor := self.inventory.tensor(key)) is None or self.inventory.weights[key].is_fed:
-                continue
-            own = array_of(tensor)
-            if key not in self._handed or (
-                key in self.stretch.starts and not numpy.array_equal(own, self._handed[key])
-            ):
-                self._account.unsure_starts |= {key} & self._handed.keys()
-                self._account.port_starts |= {each: source[each] for each in link.port}
-                self.stretch.starts[key] = own
-            overwrite(tensor, value)
+        """Give these weights what is random in the port's starting values. Returns the values that they then have."""
+        weights = {key: self.inventory.weights[key] for key in link.original}
+        tensors = {key: each for key in link.original if (each := self.inventory.tensor(key)) is not None}
+        port = {key: start for key in link.port if (start := self._start_in_port(key))}
+        if len(port) < len(link.port) or len(tensors) < len(weights) or any(each.is_fed for each in weights.values()):
+            return {}
+        is_handed = link.original[0] in self._handed
+        if is_handed and all(numpy.array_equal(array_of(each), self._handed[key]) for key, each in tensors.items()):
+            return {}
+        own = {key: (each, self.lineage_of(each)) for key, each in tensors.items()}
+        rounding = max(each.rounding for each in (*weights.values(), self._port_weights[link.port[0]]))
+        gap, mine, value = self._starts.compare(link, port, own, rounding, self.host_supply.left_over)
+        self._account.starts.pop(link, None)
+        if gap is not None:
+            theirs = link.of_port({key: each.value for key, each in port.items()})
+            assert theirs is not None
+            self._account.starts[link] = OtherStart(link, gap, theirs, mine, is_handed)
+        values = self._for_original(link, value)
+        for key, tensor in tensors.items():
+            overwrite(tensor, values[key])
+            self.lineages.forget(tensor)
             self._handed[key] = array_of(tensor)
         return values
+
+    def _start_in_port(self, key: int) -> Start | None:
+        """The port may have used the weight in an earlier step, and changed it since."""
+        start, now = self._port_starts.get(key), self._port.before.get(key)
+        if key in self._port.starts or now is None or (start is not None and numpy.array_equal(start.value, now)):
+            return start
+        return Start(now, numpy.ones(now.shape, bool), now.reshape(-1)[:0])
 
     def _for_original(self, link: Link, value: Array | None) -> Values:
         if value is None:
@@ -248,7 +306,3 @@ class Follower(Recorder):
 
 
 _GONE: Array = numpy.empty(0)
-
-
-def _is_like(one: Array, other: Array) -> bool:
-    return one.shape == other.shape and one.dtype.kind == other.dtype.kind

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy
 
 from sharpcheck.findings import Code, Item
-from sharpcheck.ports import closeness, remarks
-from sharpcheck.ports.narrowing import FINEST, ROUNDING, Parting
+from sharpcheck.ports import closeness, half_precision, remarks
+from sharpcheck.ports.matching import distance
+from sharpcheck.ports.narrowing import FINEST, ROUNDING, SAME, Parting
 from sharpcheck.ports.records import Kind
 from sharpcheck.ports.remarks import Remark
 from sharpcheck.ports.tape import ancestors
@@ -18,6 +19,7 @@ from sharpcheck.ports.trial import Pair, Trial
 
 _KINKED = re.compile(r"relu|(?<!soft)(max|min)|abs|l1|clamp|clip|hardtanh|threshold|topk|sort|where|sign|round|floor")
 _NOISE_OF_FLIPS = 2e-3
+_OTHER_GRADS = "the same forward pass gives other grads than in the original"
 
 
 class GradCheck:
@@ -28,7 +30,7 @@ class GradCheck:
         self._suspects: dict[frozenset[int], tuple[Remark, int]] = {}
         self._steps = 0
         self._has_agreed = False
-        self._faint_steps = 0
+        self._faint_steps = self._coarse_steps = 0
 
     @property
     def unrefuted(self) -> Remark | None:
@@ -49,7 +51,7 @@ class GradCheck:
         suspect = self._suspects.pop(stepped, None)
         if not wrong:
             self._has_agreed = True
-            return self._in_clipped_grads(trial) or self._in_faint_grads(trial)
+            return self._in_clipped_grads(trial) or self._in_faint_grads(trial) or self._in_half_precision(trial)
         if suspect is not None:
             return replace(suspect[0], steps_ago=self._steps - suspect[1])
         if parting := trial.narrowing.parting(*trial.losses):
@@ -57,7 +59,7 @@ class GradCheck:
         if remark := self._in_handling(trial, wrong) or self._in_flow(trial, wrong):
             return remark
         if (parting := _hidden_from_loss(trial)) is None:
-            remark = self._remark(trial, wrong, "the same forward pass gives other grads than in the original")
+            remark = self._remark(trial, wrong, _OTHER_GRADS)
             remark.cause = trial.port.custom_backward
         else:
             remark = self._with_outcome(trial, trial.remark_on(parting), wrong)
@@ -88,6 +90,23 @@ class GradCheck:
             return None
         parting = trial.narrowing.before_a_layer(*trial.losses)
         return self._with_outcome(trial, trial.remark_on(parting), faint) if parting else None
+
+    def _in_half_precision(self, trial: Trial) -> Remark | None:
+        pairs = self._pairs(trial) if self._scale.is_coarse else []
+        off = [each for each in pairs if distance(each.port, each.original) > SAME]
+        self._coarse_steps += bool(off)
+        if not off or self._coarse_steps.bit_count() > 2:
+            return None
+        search = half_precision.Search(trial)
+        if parting := search.parting():
+            return self._with_outcome(trial, trial.remark_on(parting), off)
+        if not search.are_grads_off(pairs, self._scale.run / (self._scale.step or 1)):
+            return None
+        if remark := self._in_handling(trial, off):
+            return remark
+        if parting := trial.narrowing.parting(*trial.losses):
+            return self._with_outcome(trial, trial.remark_on(parting), off)
+        return self._in_flow(trial, off) or self._remark(trial, off, _OTHER_GRADS)
 
     def _pairs(self, trial: Trial) -> list[Pair]:
         port, original = trial.sides

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -41,7 +41,8 @@ class Inventory:
         self.has_changed = False
         self.surveys = 0
         self.optimizers = WeakIdKeyDictionary()
-        self._tensors: dict[int, weakref.ref[torch.Tensor]] = {}
+        self._tensors: dict[int, Callable[[], torch.Tensor | None]] = {}
+        self._statistics = WeakIdKeyDictionary()
         self._keys = WeakIdKeyDictionary()
         self._births = WeakIdKeyDictionary()
         self._layers = WeakIdKeyDictionary()
@@ -141,16 +142,25 @@ class Inventory:
             if tensor is None or id(tensor) in named or not has_values(tensor):
                 continue
             named.add(id(tensor))
-            weight = self.add(tensor, layer.made)
+            is_statistic = role not in module._parameters
+            weight = self._statistic(module, role, tensor) if is_statistic else self.add(tensor, layer.made)
             self.has_changed |= (weight.name, weight.shape) != (_join(shown, role), _shape_of(tensor))
             weight.name, weight.path, weight.root = _join(shown, role), _join(path, role), root
             weight.owner, weight.layer, weight.shape = birth.number, layer, _shape_of(tensor)
             weight.rounding = torch.finfo(tensor.dtype).eps if tensor.is_floating_point() else 0.0
-            weight.is_statistic = role not in module._parameters
-            weight.made = layer.made if is_library else weight.made
+            weight.is_statistic = is_statistic
+            weight.made = layer.made if is_library or is_statistic else weight.made
         for name, child in module._modules.items():
             if child is not None:
                 self._walk(child, root, _join(path, name), layer.made, show_root, named)
+
+    def _statistic(self, module: nn.Module, role: str, tensor: torch.Tensor) -> Weight:
+        """A move gives the module another tensor, which is still the same statistic."""
+        keys, owner = self._statistics.setdefault(module, {}), weakref.ref(module)
+        weight = self.weights.get(keys.get(role)) or self.add(tensor, None)
+        keys[role] = self._keys[tensor] = weight.key
+        self._tensors[weight.key] = lambda: None if (held := owner()) is None else held._buffers.get(role)
+        return weight
 
 
 def _join(path: str, name: str) -> str:

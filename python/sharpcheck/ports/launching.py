@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from sharpcheck import accepting, atomic, scratch
+from sharpcheck import atomic, scratch
 from sharpcheck.errors import UsageError
 from sharpcheck.findings import Unchecked
 from sharpcheck.options import Options
@@ -30,8 +29,9 @@ if TYPE_CHECKING:
 WAITING = "waiting"
 """This file exists while the port waits for the original."""
 _OUTCOME, _ERRORS = "outcome", "errors"
+_DRAWS = "SHARPCHECK_DRAWS"
+"""Tells HostDraws.cs where to write."""
 _LAST_WORDS_BYTES, _LAST_WORDS_LINES = 2000, 5
-_DOTNET_RANDOM = re.compile(r"\bRandom\b")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Original:
     path: Path
     options: Options
     directory: Path
+    scratch: Path
+    """Takes what it writes."""
     environment: dict[str, str] = field(repr=False)
 
     def execute(self, exchange: Exchange) -> NoReturn:
@@ -60,8 +62,6 @@ class Setting:
     folder: Path
     program: str
     original: str
-    has_random: bool
-    """Whether the port uses System.Random."""
     keep_values: bool
 
 
@@ -84,16 +84,16 @@ class Outcome:
 def run_against(job: Job, run: Callable[[Job], ProgramReport]) -> ProgramReport:
     assert job.options.against is not None
     name = os.fspath(job.options.against)
-    original = Original(name, Path(name).absolute(), job.options, job.directory, job.environment)
-    has_random = any(_DOTNET_RANDOM.search(accepting.without_comments(text)) for text in job.built.sources.values())
     # The folder is closed to other users, so its pickles and its socket are our own.
-    with scratch.folder() as folder, (folder / _ERRORS).open("wb") as errors, Path(os.devnull).open("wb") as nothing:
+    with scratch.folder() as folder, (folder / _ERRORS).open("wb") as errors:
+        original = Original(name, Path(name).absolute(), job.options, job.directory, folder, job.environment)
         listener = sockets.listen_in(folder)
-        streams = started.Destination([listener.fileno(), nothing.fileno(), errors.fileno()])
+        streams = started.Destination([None, listener.fileno(), errors.fileno()])
         with listener, started.start(original, streams) as beside:
             # Only the original holds it now, so the port cannot wait for one that has died.
             listener.close()
-            setting = Setting(folder, job.program, name, has_random, job.options.keep_values)
+            setting = Setting(folder, job.program, name, job.options.keep_values)
+            job = replace(job, environment=job.environment | {_DRAWS: str(folder)})
             report = run(replace(job, observers=(*job.observers, partial(_observer, setting))))
             # Only a worker that is known to have started is waited for, when it is stopped.
             while beside.worker.pid is None and beside.worker.exit_code is None:

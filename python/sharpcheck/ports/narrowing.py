@@ -22,7 +22,7 @@ FINEST = 0.0
 SAME = 1e-4
 """Results that are further apart are never the same."""
 _GROWTH, _JUMP = 8, 200
-_NEARLY = 0.2
+NEARLY = 0.2
 _LAYOUTS = re.compile(r"view|reshape|(un)?flatten|transpose|permute|t|T|mT|contiguous|(un)?squeeze|swapaxes|movedim")
 
 
@@ -149,9 +149,9 @@ class Narrowing:
             alike = [each for use in uses if self.share_weights(node, use) for each in self.original.inputs(use)]
             gaps = [(distance(given[0].value, each.value), each.index) for each in alike]
             gap, there = min(gaps, default=(math.inf, 0))
-            if _JUMP * noise < gap < _NEARLY:
+            if _JUMP * noise < gap < NEARLY:
                 return self.parting([given[0].index], [there])
-            noise = max(noise, gap) if gap < _NEARLY else noise
+            noise = max(noise, gap) if gap < NEARLY else noise
         return None
 
     def in_inputs(self, here: Node, there: Node) -> Parting | None:

@@ -14,13 +14,14 @@ from sharpcheck.checks.lockstep import Lockstep
 from sharpcheck.checks.observer import Observer
 from sharpcheck.errors import SharpcheckError
 from sharpcheck.findings import Code, Finding, OriginalPlace, Severity, Unchecked
-from sharpcheck.ports import records
+from sharpcheck.ports import records, shuffles
 from sharpcheck.ports.comparison import Comparison
 from sharpcheck.ports.ending import title_of
 from sharpcheck.ports.history import History
+from sharpcheck.ports.host_draws import Journal
 from sharpcheck.ports.launching import WAITING, Outcome, Setting
 from sharpcheck.ports.port_recorder import PortRecorder, place_of
-from sharpcheck.ports.records import Account, Brief, Link, Place, Stretch, Weight
+from sharpcheck.ports.records import Account, Brief, Link, OrderWanted, Place, Stretch, Weight
 from sharpcheck.ports.remarks import Obstacle, Remark
 from sharpcheck.ports.trial import Trial
 from sharpcheck.report.model import Problem
@@ -28,6 +29,7 @@ from sharpcheck.report.port import Pair, Port
 from sharpcheck.system import sockets
 
 _SECONDS_BETWEEN_SAVES = 0.5
+_MOST_HELD_BYTES = 1 << 30
 _HARMLESS = {Code.PORT_LOSS, Code.PORT_GRAD_MODE}
 
 type Fault = Literal["port", "torchsharp", "data"]
@@ -56,9 +58,11 @@ class PortObserver(Observer):
         self._has_parted = False
         self._map_error: str | None = None
         self._saved_at = 0.0
+        self._wanted: tuple[OrderWanted, int] | None = None
+        """With the number of stretches that were too few to answer it."""
 
     def start(self, lockstep: Lockstep) -> None:
-        self._lockstep, self._recorder = lockstep, PortRecorder(lockstep)
+        self._lockstep, self._recorder = lockstep, PortRecorder(lockstep, Journal(self._folder))
         lockstep.log.watchers.append(self._note_replay)
         try:
             self._line = Connection(sockets.connect_to(self._folder).detach())
@@ -91,7 +95,7 @@ class PortObserver(Observer):
             is_whole = ending.exception is None and not ending.exit_code and ending.stopped_after is None
             if is_whole:
                 self._recorder.finish()
-            self._catch_up()
+            self._catch_up(is_last=True)
             if self._line is not None and not self._has_parted and ending.stopped_after is not None:
                 self._judge_stop()
         self._refuse_bad_map()
@@ -105,13 +109,15 @@ class PortObserver(Observer):
         except Obstacle as obstacle:
             self._give_up(obstacle)
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, *, is_last: bool = False) -> None:
         recorder = self._recorder
         if recorder.error is not None:
             raise recorder.error
         while recorder.closed and self._line is not None:
             try:
-                self._settle(recorder.closed.pop(0))
+                if (account := self._account_of_next(is_last)) is None:
+                    return
+                self._settle(recorder.closed.pop(0), account)
             except Obstacle as obstacle:
                 self._give_up(obstacle)
             except _Vanished:
@@ -120,11 +126,29 @@ class PortObserver(Observer):
             if time.monotonic() > self._saved_at + _SECONDS_BETWEEN_SAVES:
                 self._save()
 
-    def _settle(self, stretch: Stretch) -> None:
-        sent = replace(stretch, nodes=[])
-        if self._has_parted:
-            sent = replace(sent, starts={}, raw_grads={}, grads={}, before={}, after={})
-        account: Account = self._ask(Brief(sent, not self._has_parted, self._setting.has_random))
+    def _account_of_next(self, is_last: bool) -> Account | None:
+        """None while the port must run on, for the original to be told the order of a whole epoch."""
+        closed = self._recorder.closed
+        if self._wanted is None:
+            sent = replace(closed[0], nodes=[])
+            if self._has_parted:
+                sent = replace(sent, starts={}, raw_grads={}, grads={}, before={}, after={})
+            answer = self._ask(Brief(sent, not self._has_parted))
+        elif len(closed) == self._wanted[1] and not is_last:
+            return None
+        else:
+            answer = self._wanted[0]
+        while isinstance(answer, OrderWanted):
+            order, is_open = shuffles.of_epoch((rows for each in closed for rows, _ in each.batches), answer.size)
+            if is_open and not is_last and len(closed) * closed[-1].bytes < _MOST_HELD_BYTES:
+                self._wanted = answer, len(closed)
+                return None
+            answer = self._ask(order)
+        self._wanted = None
+        account: Account = answer
+        return account
+
+    def _settle(self, stretch: Stretch, account: Account) -> None:
         if account.fault is not None:
             raise OriginalFault(account.fault)
         trial = self._trial(stretch, account)
@@ -221,7 +245,7 @@ class PortObserver(Observer):
             if remark.cause and (remark.cause.file, remark.cause.line) != (place.file, place.line)
             else None
         )
-        there = remark.original
+        there, is_set = remark.original, remark.code is Code.PORT_INITIALISATION
         notes = [*remark.notes, *([f"This follows from {cause.title} at {_line_from(cause, place)}."] if cause else [])]
         fault, blame = self._fault_of(remark, place, cause)
         layers = [each.path if each else None for each in (remark.layer, remark.original_layer)]
@@ -234,7 +258,7 @@ class PortObserver(Observer):
                 remark.message,
                 tuple(each if self._setting.keep_values else replace(each, values=None) for each in remark.items),
                 cause.line if cause else None,
-                None if is_start else self._step - remark.steps_ago or None,
+                None if is_start else self._step - remark.steps_ago or (1 if is_set else None),
                 notes=(*notes, *blame),
                 call=place.member,
                 cause_call=cause.member if cause else None,

@@ -22,9 +22,10 @@ from torch import nn
 from torch.optim import Optimizer, lr_scheduler
 from torch.utils import data
 
-from sharpcheck.ports import request
+from sharpcheck.ports import host_generators, redirection, request
 from sharpcheck.ports.calls import CallMode
 from sharpcheck.ports.follower import Follower
+from sharpcheck.ports.host_draws import HostSupply, Request
 from sharpcheck.ports.recorder import updates_of
 from sharpcheck.ports.records import Failure, Place
 from sharpcheck.ports.surroundings import Surroundings
@@ -36,16 +37,17 @@ _SHUFFLERS = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomS
 
 
 def run(task: Original) -> NoReturn:
-    """Its standard input is the socket on which the port calls."""
-    with socket.socket(fileno=os.dup(0)) as listener:
-        nothing = os.open(os.devnull, os.O_RDONLY)
-        os.dup2(nothing, 0)
+    """Its standard output is the socket on which the port calls."""
+    with socket.socket(fileno=os.dup(1)) as listener:
+        nothing = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nothing, 1)
         os.close(nothing)
         line = Connection(listener.accept()[0].detach())
     surroundings = Surroundings(task.program, task.path)
     surroundings.prepare(task.path, task.options.arguments)
     follower = Follower(line, request.renamings(task.options.map), surroundings)
-    listening = _Listening(follower, line)
+    listening = _Listening(follower, line, surroundings)
+    redirection.redirect(task.scratch)
     failure = None
     try:
         with _Mode(listening):
@@ -87,8 +89,8 @@ class _Mode(CallMode):
 class _Listening:
     """Tells the follower of all that is not a call on tensors."""
 
-    def __init__(self, follower: Follower, line: Connection) -> None:
-        self.follower, self._line = follower, line
+    def __init__(self, follower: Follower, line: Connection, surroundings: Surroundings) -> None:
+        self.follower, self._line, self._surroundings = follower, line, surroundings
         self.is_forked = False
         self._local = threading.local()
         os.register_at_fork(after_in_child=self._after_fork)
@@ -96,6 +98,7 @@ class _Listening:
         self._watch_optimizers()
         self._watch_loaders()
         self._watch_threads()
+        host_generators.patch(self._share_draw)
         # Compiled code makes no calls that could be seen.
         torch.compile = lambda model=None, **options: (lambda later: later) if model is None else model  # type: ignore[assignment]
         torch.jit._state.disable()
@@ -116,6 +119,23 @@ class _Listening:
         if not self.is_muted:
             with self.follower.lock, self.follower.guarded():
                 news(self.follower.locate()[0])
+
+    def _share_draw(self, make: Callable[[], Any], replace: Callable[[HostSupply, Request, Any], Any]) -> Any:
+        site = None if self.is_muted else self._surroundings.drawing_site()
+        if site is None:
+            return make()
+        # One method of a generator calls others.
+        with self._muted():
+            results = [make()]
+
+        def hand_over(place: Place | None) -> None:
+            self.follower.close_step()
+            results.append(
+                replace(self.follower.host_supply, Request(site, place, self.follower.is_training()), results[0])
+            )
+
+        self._tell(hand_over)
+        return results[0] if results[-1] is None else results[-1]
 
     def _after_fork(self) -> None:
         self.is_forked = True
@@ -140,7 +160,10 @@ class _Listening:
 
         self._after(nn.Module, "__init__", add)
         self._after(nn.Module, "__setstate__", add)
-        self._after(nn.Module, "train", lambda _, place: setattr(follower, "mode_set", place))
+        nn.modules.module.register_module_parameter_registration_hook(
+            lambda _, __, weight: self._tell(functools.partial(follower.add_parameter, weight))
+        )
+        self._after(nn.Module, "train", follower.set_mode)
         self._after(nn.Module, "zero_grad", lambda module, place: follower.clear_grads(module.parameters(), place))
 
     def _watch_optimizers(self) -> None:

@@ -16,6 +16,7 @@ from sharpcheck.ports.records import Kind, Node
 from sharpcheck.ports.tape import ancestors
 
 _MOST_TRIED = 16
+_SLIP = 0.25
 _LOSS = re.compile("_loss$|cross_entropy")
 
 
@@ -50,7 +51,9 @@ def parting_in_passes(
         if one.modes and other.modes and has_other_modes:
             return _in_modes(narrowing, one, other)
         shapes = [[each.value.shape for each in side.data if each.value is not None] for side in (one, other)]
-        if trusts_data and shapes[0] == shapes[1]:
+        # Where each makes just this one, a few rows left out are a slip, and not other batches or another log.
+        is_alone = len(_side_entries(port, ends, one)) == len(_side_entries(original, original_ends, other)) == 1
+        if trusts_data and (shapes[0] == shapes[1] or (is_alone and _lacks_a_few_rows(one, other, port.same))):
             found = (narrowing.in_data(*entries) for entries in zip(one.entries, other.entries, strict=False))
             if parting := next(filter(None, found), None):
                 return parting
@@ -94,6 +97,23 @@ def _odd_passes(side: Side, other: Side, losses: Sequence[int]) -> list[_Pass]:
         if len(passes) == _MOST_TRIED:
             break
     return passes
+
+
+def _side_entries(side: Side, losses: Sequence[int], like: _Pass) -> list[Node]:
+    """One for each pass that starts at the same layer, and that no loss depends on."""
+    trained = ancestors(side.nodes, losses)
+    uses = (node for node in side.nodes if node.is_use and node.index not in trained)
+    return [node for node in uses if node.weights == like.entries[0].weights]
+
+
+def _lacks_a_few_rows(one: _Pass, other: _Pass, same: float) -> bool:
+    """Whether the data of one is that of the other, cut short at either end."""
+    values = [each.value for each in (*one.data, *other.data) if each.value is not None and each.value.ndim > 1]
+    if not len(one.data) == len(other.data) == len(values) - 1 == 1:
+        return False
+    short, long = sorted(values, key=len)
+    ends = long[: len(short)], long[-len(short) :]
+    return len(short) >= (1 - _SLIP) * len(long) and any(distance(short, each) <= same for each in ends)
 
 
 def _side_modes(side: Side, losses: Sequence[int]) -> set[bool | None]:

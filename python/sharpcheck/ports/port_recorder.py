@@ -8,15 +8,18 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+import numpy
 import torch
 from torch import nn
 
 from sharpcheck import events
 from sharpcheck.checks.lockstep import Lockstep
+from sharpcheck.ports import starts
 from sharpcheck.ports.calls import CallMode, TorchCall
+from sharpcheck.ports.host_draws import Journal
 from sharpcheck.ports.recorder import Recorder, innermost_module, updates_of
-from sharpcheck.ports.records import Draw, Feed, Kind, Place, Stretch, Update, Weight
-from sharpcheck.ports.tape import ancestors, array_of
+from sharpcheck.ports.records import Draw, HostDraws, Place, Stretch, Update, Weight
+from sharpcheck.ports.tape import array_of
 from sharpcheck.replay import options
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping import Effect, Rule
@@ -43,8 +46,11 @@ class _OpenCall:
 
 
 class PortRecorder(Recorder):
-    def __init__(self, lockstep: Lockstep) -> None:
+    def __init__(self, lockstep: Lockstep, journal: Journal) -> None:
         super().__init__()
+        self._journal = journal
+        self._host_draws: list[HostDraws] = []
+        self._described: set[int] = set()
         self.closed: list[Stretch] = []
         self.error: Exception | None = None
         """Raised within a twin's call, where it would be taken for PyTorch's."""
@@ -62,20 +68,29 @@ class PortRecorder(Recorder):
         self.error = self.error or error
 
     def start_weight(self, weight: Weight, tensor: torch.Tensor) -> None:
-        if not (weight.is_statistic and weight.key in self.stretch.starts):
-            self.stretch.starts[weight.key] = array_of(tensor)
+        known = self.stretch.starts.get(weight.key)
+        if known is None or not (weight.is_statistic or numpy.array_equal(known.value, array_of(tensor))):
+            self.stretch.starts[weight.key] = starts.describe(tensor, self.lineage_of(tensor))
+            self._described.add(weight.key)
+
+    def weights_noted(self) -> None:
+        """The original may use a weight before the port does."""
+        for weight, tensor in self.inventory.live():
+            if weight.key not in self._described:
+                self.start_weight(weight, tensor)
+
+    def tape_cut(self) -> None:
+        self._host_draws += self._journal.read(in_training=self.is_training(with_grad=True))
+        self.stretch.host_draws, self._host_draws = self._host_draws, []
 
     def drew(self, call: TorchCall, result: Any, draw: Draw) -> Any:
         self.keep_draw(draw)
         return result
 
     def deliver(self, stretch: Stretch) -> None:
-        nodes = stretch.nodes
-        for index in sorted(ancestors(nodes, (each.node for each in stretch.backwards))):
-            node = nodes[index]
-            for data in (nodes[at] for at in node.inputs) if node.kind is Kind.LEARNED else ():
-                if data.kind is Kind.DATA and data.value is not None and (node.is_use or data.layer is None):
-                    stretch.feeds.append(Feed(data.value, node.is_use, data.place))
+        if self._journal.count:
+            made = (node.value for node in stretch.nodes if node.op == "asarray" and node.inputs)
+            stretch.arrays = [each for each in made if each is not None and each.size > 1]
         self.closed.append(stretch)
 
     def witness(self, rule: Rule, invocation: Invocation) -> Any:
@@ -91,6 +106,7 @@ class PortRecorder(Recorder):
             opened.has_differed |= opened.call.site is site
 
     def before_call(self, call: events.Call) -> None:
+        self._host_draws += self._journal.read(self.is_training(call.modes.grad))
         site, parent = call.site, self._open.get(call.parent or -1)
         receiver = call.arguments[0] if site.has_receiver else None
         module = parent.module if parent else None
@@ -132,7 +148,7 @@ class PortRecorder(Recorder):
         elif site.name == "zero_grad":
             self.clear_grads(tensors_in(twin), place)
         elif site.name in ("train", "eval"):
-            self.mode_set = place
+            self.set_mode(twin if isinstance(twin, nn.Module) else nn.Identity(), place)
         elif site.name == "set_LearningRate":
             self._note_rate(twin, place)
         elif isinstance(twin, torch.optim.lr_scheduler.LRScheduler) and site.name == "step":

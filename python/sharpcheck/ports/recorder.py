@@ -16,6 +16,7 @@ from torch import nn
 from sharpcheck.ports import draws
 from sharpcheck.ports.calls import MOVES, TorchCall, op_of, tensors_in
 from sharpcheck.ports.inventory import Inventory
+from sharpcheck.ports.lineage import Lineage, Lineages, Step
 from sharpcheck.ports.records import Backward, Draw, Kind, Place, Stretch, Update, Values, Weight
 from sharpcheck.ports.tape import Origin, Tape, ancestors, array_of, has_values
 
@@ -48,8 +49,10 @@ class Recorder(abc.ABC):
         self.inventory = Inventory()
         self.stretch = Stretch()
         self.tape = Tape()
+        self.lineages = Lineages()
         self.steps = 0
         self.mode_set: Place | None = None
+        self._is_evaluating = False
         self._is_cut = False
         self._in_step = False
         self._grad_storages: set[int] = set()
@@ -77,12 +80,25 @@ class Recorder(abc.ABC):
     @abc.abstractmethod
     def deliver(self, stretch: Stretch) -> None: ...
 
-    def fed(self, call: TorchCall, data: list[torch.Tensor], is_input: bool) -> TorchCall:
-        """The call to make, where data meets the model in training."""
-        return call
+    def set_mode(self, module: nn.Module, place: Place | None) -> None:
+        """After its `train()` or `eval()`. A target network's mode says nothing of what the program is doing."""
+        self.mode_set = place
+        self.inventory.survey()
+        if any((weight := self.inventory.find(each)) and weight.is_held for each in module.parameters()):
+            self._is_evaluating = not module.training
+
+    def is_training(self, with_grad: bool | None = None) -> bool:
+        """Whether what is drawn now looks meant for training, and not for a log."""
+        return (torch.is_grad_enabled() if with_grad is None else with_grad) and not self._is_evaluating
+
+    def lineage_of(self, tensor: torch.Tensor) -> Lineage | None:
+        return self.lineages.of(tensor) or self.lineages.of_values(tensor)
 
     def grads_made(self) -> None:  # noqa: B027
         """After a backward."""
+
+    def tape_cut(self) -> None:  # noqa: B027
+        """What is computed or drawn from now on belongs to the next stretch."""
 
     def weights_noted(self) -> None:  # noqa: B027
         """`stretch.before` has been filled."""
@@ -103,24 +119,33 @@ class Recorder(abc.ABC):
 
     def record(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Make a call of the program's."""
-        if (op := op_of(function)) is None or (op == "set_data_" and self._is_moved(args[1])):
+        if (op := op_of(function)) is None:
+            return function(*args, **kwargs)
+        if op == "set_data_" and self._is_moved(args[1]):
+            # cuDNN then moves an RNN's weights once more, with no call that could be seen.
+            with self.guarded():
+                self.lineages.remember_values(args[1])
             return function(*args, **kwargs)
         call, operands = TorchCall(op, function, args, kwargs), None
         if op == "backward":
             return self._record_backward(call)
+        family, step = draws.family_of(call), None
         with self.guarded():
-            call, operands = self._prepare(call)
+            operands = self._prepare(call)
+            step = self._step_of(call, operands.made.kind, family)
         if operands is None:
             return call.run()
-        family = None if operands.is_initialising else draws.family_of(call)
         result, draw = (call.run(), None) if family is None else self._draw(call, family, operands)
         with self.guarded():
-            self._note(call, operands, result, draw)
+            if step is not None:
+                self.lineages.after(step, call, result, draw)
+            self._note(call, operands, result, None if operands.is_initialising else draw)
         return result
 
     def record_made(self, op: str, inputs: list[torch.Tensor], results: list[torch.Tensor]) -> None:
         """For a call that has been made elsewhere."""
-        call, operands = self._prepare(TorchCall(op, lambda: None, tuple(inputs), {}))
+        call = TorchCall(op, lambda: None, tuple(inputs), {})
+        operands = self._prepare(call)
         operands.tracked = [each.requires_grad and any(it.requires_grad for it in results) for each in inputs]
         self._note(call, operands, results, None)
 
@@ -195,10 +220,17 @@ class Recorder(abc.ABC):
             self.end_backward()
         return result
 
-    def _prepare(self, call: TorchCall) -> tuple[TorchCall, _Operands]:
+    def _step_of(self, call: TorchCall, kind: Kind, family: str | None) -> Step | None:
+        if kind not in (Kind.DATA, Kind.WEIGHT):
+            return None
+        if call.op == "detach" and kind is Kind.WEIGHT:
+            self.lineages.remember_values(call.tensors[0])
+        return self.lineages.before(call, family in draws.OF_WEIGHTS)
+
+    def _prepare(self, call: TorchCall) -> _Operands:
         place, module = self.locate()
         tensors, written = call.tensors, call.written
-        if _is_only_a_template(call.op):
+        if call.is_only_a_template:
             tensors = []
         origins = [self._origin_of(each, place) for each in tensors]
         is_tracking = torch.is_grad_enabled() and call.op not in _ALIASING
@@ -212,11 +244,6 @@ class Recorder(abc.ABC):
             self.close_step()
         if not changed and (is_use or any(tracked) or (module is not None and kind is Kind.WEIGHT)):
             self._start_weights(weights, call.op)
-        if kind is Kind.LEARNED and any(tracked):
-            data = [each for each, origin in zip(tensors, origins, strict=True) if origin.kind is Kind.DATA]
-            if data and (other := self.fed(call, data, is_use)) is not call:
-                call, tensors = other, other.tensors
-                origins = [self._origin_of(each, place) for each in tensors]
         nodes = None
         is_worth_keeping = kind in (Kind.DATA, Kind.LEARNED) or (kind is Kind.WEIGHT and any(tracked))
         # To fill a tensor element by element would otherwise copy it each time.
@@ -227,15 +254,15 @@ class Recorder(abc.ABC):
             given = [at for at, each in zip(nodes or (), origins, strict=False) if each.kind is not Kind.WEIGHT]
             self._feed_weights(weights, (self.tape.number, *given), any(tracked))
         made = Origin(kind, call.op, place, self.inventory.layer_of(module), keys)
-        return call, _Operands(made, nodes, tracked, written, bool(changed) and not changed[0].is_fed)
+        return _Operands(made, nodes, tracked, written, bool(changed) and not changed[0].is_fed)
 
     def _draw(self, call: TorchCall, family: str, operands: _Operands) -> tuple[Any, Draw | None]:
         is_in_place = bool(call.kwargs.get("inplace"))
         if is_in_place:
             # It may have to be made twice.
             call = replace(call, kwargs=call.kwargs | {"inplace": False})
-        result, draw = draws.run_and_note(call, family, operands.made.place)
-        if draw is not None:
+        result, draw = draws.run_and_note(call, family, operands.made.place, self.is_training())
+        if draw is not None and not operands.is_initialising:
             with self.guarded():
                 self.close_step()
                 result = self.drew(call, result, draw)
@@ -281,11 +308,11 @@ class Recorder(abc.ABC):
 
     def _origin_of(self, tensor: torch.Tensor, place: Place | None = None) -> Origin:
         origin: Origin | None = self.tape.origins.get(tensor)
-        if origin is not None and (origin.is_weight or not (tensor.requires_grad and tensor.is_leaf)):
+        if origin is not None and (origin.is_weight or not _is_trainable(tensor)):
             return origin
         weight = self.inventory.find(tensor)
         # After the first step, a new leaf that no module or optimizer holds is an input that wants its grad.
-        is_bare = tensor.requires_grad and tensor.is_leaf and not self.steps
+        is_bare = _is_trainable(tensor) and not self.steps
         if weight is None and (isinstance(tensor, nn.Parameter) or is_bare) and has_values(tensor):
             weight = self.inventory.add(tensor, origin.place if origin else place)
         if weight is not None and not weight.is_statistic:
@@ -338,6 +365,8 @@ class Recorder(abc.ABC):
             uses[weight.key, is_tracked] = uses.get((weight.key, is_tracked), 0) + 1
             if not weight.is_fed:
                 weight.is_fed, weight.first_input = True, given
+                if (tensor := self.inventory.tensor(weight.key)) is not None:
+                    self.lineages.forget(tensor)
 
     def _grads(self, keys: Iterable[int] | None = None) -> Values:
         tensors = (
@@ -370,6 +399,7 @@ class Recorder(abc.ABC):
         if not self._is_cut:
             self._is_cut = True
             self.stretch.nodes, self.tape = self.tape.nodes, Tape(self.tape.origins)
+            self.tape_cut()
 
     def _close(self) -> None:
         stretch, inventory = self.stretch, self.inventory
@@ -381,8 +411,7 @@ class Recorder(abc.ABC):
             inventory.has_changed = False
         trained = ancestors(stretch.nodes, (each.node for each in stretch.backwards))
         stretch.has_side_passes = any(node.is_use and node.index not in trained for node in stretch.nodes)
-        for draw in stretch.draws:
-            draw.feeds_loss = draw.node in trained
+        draws.note_purposes(stretch.draws, stretch.nodes, trained)
         self.stretch = Stretch(cleared={key: each for key, each in stretch.cleared.items() if key in inventory.weights})
         self._is_cut = False
         self.steps += 1
@@ -433,8 +462,9 @@ def _kind_of(op: str, given: set[Kind], is_tracked: bool, changes_weights: bool)
     return Kind.DATA
 
 
-def _is_only_a_template(op: str) -> bool:
-    return op.endswith("_like") or op.startswith("new_")
+def _is_trainable(tensor: torch.Tensor) -> bool:
+    """A view of a weight that is taken under no_grad also claims to be a leaf that requires grad."""
+    return tensor.requires_grad and not (tensor._base is not None and tensor._base.requires_grad) and tensor.is_leaf
 
 
 def _has_grad(tensor: torch.Tensor) -> bool:

@@ -173,24 +173,90 @@ class Draw:
     device: str
     state: bytes
     """The generator's, before the call."""
-    with_grad: bool
+    in_training: bool
+    """Grads are on, and the model is not in eval mode."""
     summary: float | None
     """Of the tensor that it was given."""
     place: Place | None
     order: list[int] | None = None
     """The result, if that is a permutation."""
+    dtype: str = ""
     node: int | None = None
+    is_traced: bool = False
+    """It reaches the model as a tensor."""
     feeds_loss: bool = False
+    source: Draw | None = None
+    """In the original, the port's draw whose numbers it got."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Feed:
-    """Data, as it meets the model."""
+@dataclass(slots=True, eq=False)
+class HostDraws:
+    """What one call in the port's source has drawn without torch."""
+
+    source: int
+    kind: str
+    is_added_to: bool
+    """The source adds something to each draw."""
+    place: Place
+    in_training: bool
+    rows: Array
+    """Of each draw: its number in the run, the two ends of its range, and its value.
+
+    A normal one has the two uniform numbers that it was made of, in place of a range.
+    """
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A draw of the original's that may not have been given the numbers that the port drew for it."""
+
+    place: Place | None
+    of_a_number: bool
+    """A single number can reach the data in any way. Many enter as a tensor or as an index."""
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A weight's value when it is first used."""
 
     value: Array
-    is_input: bool
-    """Of a layer, and not a target."""
-    place: Place | None
+    fixed: Array
+    """The elements that no seed changes."""
+    sample: Array
+    """Of the others, from many seeds."""
+    draws: tuple[Draw, ...] = ()
+    is_affine: bool = False
+    """Its draws are only scaled, shifted and moved."""
+    unseen: Array | None = None
+    """The elements that the calls which were seen do not explain."""
+
+    @property
+    def is_unseen(self) -> Array:
+        return numpy.zeros(self.value.shape, bool) if self.unseen is None else self.unseen
+
+
+class Gap(enum.Enum):
+    """Why a weight starts from other values in the two programs."""
+
+    SEED = enum.auto()
+    DISTRIBUTION = enum.auto()
+    SET = enum.auto()
+    """The original sets or loads it. Only this is not replaced."""
+    SET_IN_PORT = enum.auto()
+    COPY = enum.auto()
+    """It is a copy of another weight in only one of them."""
+    UNKNOWN = enum.auto()
+    """Each computes it from draws of its own kind."""
+
+
+@dataclass(frozen=True, eq=False)
+class OtherStart:
+    link: Link
+    gap: Gap
+    port: Array
+    original: Array
+    is_changed_later: bool
+    """The original has changed it since it was given the port's."""
 
 
 @dataclass(eq=False)
@@ -200,7 +266,7 @@ class Stretch:
     nodes: list[Node] = field(default_factory=list)
     weights: dict[int, Weight] | None = None
     """All of them, if anything has changed since the last stretch."""
-    starts: Values = field(default_factory=dict)
+    starts: dict[int, Start] = field(default_factory=dict)
     """Of the weights that are used for the first time."""
     writes: dict[int, Place | None] = field(default_factory=dict)
     """Where weights were changed since the last step."""
@@ -208,7 +274,9 @@ class Stretch:
     has_lost_draws: bool = False
     batches: list[tuple[list[int], Place]] = field(default_factory=list)
     """The rows that shuffling loaders chose."""
-    feeds: list[Feed] = field(default_factory=list)
+    host_draws: list[HostDraws] = field(default_factory=list)
+    arrays: list[Array] = field(default_factory=list)
+    """The C# arrays that became tensors, once the port has drawn without torch."""
     backwards: list[Backward] = field(default_factory=list)
     uncleared: set[int] = field(default_factory=set)
     """The weights that had a grad before the first backward."""
@@ -235,6 +303,11 @@ class Stretch:
     """The epsilon of the coarsest type that the model computed in."""
 
     @property
+    def bytes(self) -> int:
+        values = (node.value for node in self.nodes), self.before.values(), self.after.values(), self.grads.values()
+        return sum(each.nbytes for some in values for each in some if each is not None)
+
+    @property
     def loss(self) -> float | None:
         return sum(each.loss for each in self.backwards) if self.backwards else None
 
@@ -246,7 +319,6 @@ class Brief:
     stretch: Stretch
     follow: bool
     """Whether the two still agree, and the original is to take the port's weights."""
-    has_own_randomness: bool
 
 
 @dataclass(frozen=True)
@@ -262,15 +334,15 @@ class Account:
     stretch: Stretch = field(default_factory=Stretch)
     links: list[Link] | None = None
     """All of them, if they have changed."""
-    port_starts: Values = field(default_factory=dict)
-    """What was put in place of `stretch.starts`, by the port's keys."""
-    unsure_starts: set[int] = field(default_factory=set)
-    """Starts that may have been computed from the port's."""
+    starts: dict[Link, OtherStart] = field(default_factory=dict)
     redrawn: tuple[Place | None, Place | None] | None = None
     """The first draw that was replaced: where the port makes it, and where the original does."""
-    refed: list[tuple[Feed, Feed]] = field(default_factory=list)
-    """The port's data, and the original's that it replaced."""
-    has_foreign_data: bool = False
+    redrawn_on_host: tuple[Place | None, Place | None] | None = None
+    """The same, where either draws without torch."""
+    doubt: Doubt | None = None
+    doubt_of_starts: Doubt | None = None
+    shared_draw: Draw | None = None
+    """The second of two draws that the loss depends on, for which the port has only one."""
     shuffles_alone: str = ""
     """The program that has a shuffling loader whose order the other did not take."""
     map_error: str | None = None
@@ -278,6 +350,13 @@ class Account:
     failure: Failure | None = None
     fault: str | None = None
     """The traceback of an error of sharpcheck's."""
+
+
+@dataclass(frozen=True)
+class OrderWanted:
+    """The original shuffles by hand, and waits for the rows of a whole epoch of the port's loader."""
+
+    size: int
 
 
 NODES = "nodes"

@@ -13,7 +13,7 @@ from sharpcheck.findings import Code, Item
 from sharpcheck.ports import closeness
 from sharpcheck.ports.narrowing import Parting
 from sharpcheck.ports.passes import mode_of
-from sharpcheck.ports.records import Array, Layer, Node, Place
+from sharpcheck.ports.records import Array, Doubt, Layer, Node, Place
 
 _MODES = {True: "training mode", False: "eval mode"}
 _MOST_SETTINGS = 4
@@ -80,6 +80,13 @@ def and_others(names: Sequence[str]) -> str:
     return names[0] + (f" and {count(len(names) - 1, 'other')}" if len(names) > 1 else "")
 
 
+def of_doubt(doubt: Doubt) -> str:
+    return (
+        f"the original's random draw{at_line(doubt.place)} could not be paired with one of the port's for certain. "
+        "Draw with torch in both, or load the numbers from one file"
+    )
+
+
 def of_parting(parting: Parting, fallback: Place | None) -> Remark:
     """`fallback` is the port's line where it has no call of its own to show."""
     here, there, agreed = parting.port, parting.original, parting.agreed
@@ -96,6 +103,8 @@ def of_parting(parting: Parting, fallback: Place | None) -> Remark:
             f"the input data differs from the original's, from {_call(here)} on",
         )
         remark.items = _items(here, there, "data")
+        if there.inputs and _call(here) != _call(there):
+            remark.notes.append(f"The original makes it with {_call(there)}.")
         remark.notes.append("The model has not been judged on it.")
     elif None not in (modes := (mode_of(here), mode_of(there))) and modes[0] != modes[1]:
         port, original = (_MODES[bool(each)] for each in modes)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import inspect
 import os
-import random
-import re
 import sys
 import sysconfig
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Hashable, Iterable
 from pathlib import Path
+from types import FrameType
 
 import numpy
 import torch
@@ -18,10 +16,6 @@ from torch import nn
 
 from sharpcheck.ports.recorder import innermost_module
 from sharpcheck.ports.records import Place
-
-_OWN_GENERATOR = re.compile(rb"\b(Random|default_rng|RandomState)\(")
-_JUST_SEEDED = 624
-"""The position of a Mersenne Twister that has not been drawn from."""
 
 
 class Surroundings:
@@ -31,11 +25,12 @@ class Surroundings:
         packages += [Path(sysconfig.get_path(each)) for each in ("stdlib", "purelib", "platlib")]
         self._libraries = tuple(f"{each}{os.sep}" for each in packages)
         self._names: dict[str, str | None] = {str(path): name}
-        self._has_generator = False
-        self._read: set[str] = set()
+        self._own_package = f"{Path(__file__).parents[1]}{os.sep}"
 
     def locate(self) -> tuple[Place | None, nn.Module | None]:
-        frame = start = inspect.currentframe()
+        # Not this frame, which would hold itself, and with it the program's tensors.
+        frame: FrameType | None
+        frame = start = sys._getframe(1)
         while frame is not None and self._name_of(frame.f_code.co_filename) is None:
             frame = frame.f_back
         place = None if frame is None else Place(self._name_of(frame.f_code.co_filename) or "", frame.f_lineno)
@@ -45,15 +40,18 @@ class Surroundings:
         own = [Place(name, line) for file, line in lines if line and (name := self._name_of(file))]
         return own[-1] if own else None
 
-    def has_own_randomness(self) -> bool:
-        """Whether it has drawn from a generator of Python's or numpy's, or makes one."""
-        for file in {file for file, name in self._names.items() if name} - self._read:
-            self._read.add(file)
-            with suppress(OSError):
-                self._has_generator |= bool(_OWN_GENERATOR.search(Path(file).read_bytes()))
-        positions = random.getstate()[1][-1], numpy.random.get_state(legacy=False)["state"].get("pos")
-        self._has_generator |= any(position not in (_JUST_SEEDED, None) for position in positions)
-        return self._has_generator
+    def drawing_site(self) -> Hashable | None:
+        """The calls that lead to a draw. None if it is the standard library's own affair, as a temporary name is."""
+        frame = inspect.currentframe()
+        calls: list[Hashable] = []
+        while frame is not None and frame.f_code.co_filename.startswith(self._own_package):
+            frame = frame.f_back
+        if frame is None or frame.f_globals.get("__name__", "").partition(".")[0] in sys.stdlib_module_names:
+            return None
+        while frame is not None and len(calls) < 2:
+            calls += [(frame.f_code, frame.f_lasti)] if self._name_of(frame.f_code.co_filename) else []
+            frame = frame.f_back
+        return tuple(calls) or None
 
     def prepare(self, path: Path, arguments: Iterable[str]) -> None:
         """Make this process look as if Python had been started on the script."""

@@ -12,6 +12,7 @@ from sharpcheck.ports import remarks
 from sharpcheck.ports.narrowing import Narrowing, Parting
 from sharpcheck.ports.records import Account, Array, Kind, Link, Node, Place, Stretch, Values, Weight
 from sharpcheck.ports.remarks import Obstacle, Remark
+from sharpcheck.ports.tape import ancestors
 
 _FLOAT32 = float(numpy.finfo(numpy.float32).eps)
 _COARSEST = 200
@@ -107,12 +108,21 @@ class Trial:
             raise unpaired_obstacle(loose[0], loose[1], here.place if here else None)
         if self.port.has_lost_draws:
             raise Obstacle("the port makes too many random draws in one step for the original to be given them all")
+        if (doubt := self.account.doubt) and (doubt.of_a_number or self._has_host_data_behind(there)):
+            raise Obstacle(f"the two part here, and {remarks.of_doubt(doubt)}", here.place if here else None)
         if here is not None and there is not None:
             self._require_sound(here, there)
         remark = remarks.of_parting(parting, self.backwards[0])
         if parting.is_data and self.account.shuffles_alone:
             remark.notes.insert(0, f"Only the {self.account.shuffles_alone} has a DataLoader that shuffles.")
         return remark
+
+    def _has_host_data_behind(self, there: Node | None) -> bool:
+        """Whether the original made it from an array, an index or a draw that the port has nowhere."""
+        side = self.narrowing.original
+        above = (side.nodes[at] for at in ancestors(side.nodes, self.losses[1] if there is None else [there.index]))
+        entries = (node for node in above if node.is_draw or node.op == "getitem" or not node.inputs)
+        return any(node.kind is Kind.DATA and not side.counterpart(node) for node in entries)
 
     def _require_sound(self, here: Node, there: Node) -> None:
         narrowing = self.narrowing

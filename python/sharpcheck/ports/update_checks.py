@@ -9,6 +9,8 @@ import numpy
 
 from sharpcheck.findings import Code, Item
 from sharpcheck.ports import closeness, remarks
+from sharpcheck.ports.matching import distance
+from sharpcheck.ports.narrowing import SAME
 from sharpcheck.ports.records import Link, Update
 from sharpcheck.ports.remarks import Obstacle, Remark
 from sharpcheck.ports.trial import Trial
@@ -18,12 +20,14 @@ _OFFSETTABLE = ("lr", "weight_decay")
 _IRRELEVANT = ("foreach", "fused", "capturable", "differentiable", "initial_lr", "decoupled_weight_decay")
 _OF_SCHEDULERS = ("max_lr", "min_lr", "base_momentum", "max_momentum", "swa_lr")
 _FLOAT_LITERAL = 1e-6
+_SAME_RATE = 1e-3
 _AFTER_A_SEARCH = 0.05
 
 
 class UpdateCheck:
     def __init__(self) -> None:
         self._scale = closeness.Scale()
+        self._largest_rate = 0.0
 
     def __call__(self, trial: Trial) -> Remark | None:
         port, original = trial.sides
@@ -44,11 +48,31 @@ class UpdateCheck:
             if numpy.any(closeness.errors_of(new.port, new.original) > allowed):
                 subject = f"update of {trial.name_of(new.link)}"
                 wrong[new.link] = remarks.item_of(subject, new.port - old, new.original - old, allowed)
+        values = [(old, new.port, new.original) for new, old in changes]
+        rounding = max((each.rounding for link in stepped for each in trial.weights_of(link)), default=0.0)
+        if not wrong and closeness.are_changes_off(values, rounding):
+            for new, old in changes:
+                if closeness.error_of(new.port, new.original):
+                    subject = f"update of {trial.name_of(new.link)}"
+                    wrong[new.link] = remarks.item_of(subject, new.port - old, new.original - old)
         for link in (*wrong, *stepped):
-            if remark := _in_options(trial, link, link in wrong):
+            if remark := _in_options(trial, link, link in wrong or self._has_other_rates(trial, link)):
                 remark.items += wrong.values()
                 return remark
         return _in_update(trial, wrong) if wrong else None
+
+    def _has_other_rates(self, trial: Trial, link: Link) -> bool:
+        """The updates may be too small to show it. Only SGD's rate can be made up for, by other grads."""
+        here, there = _updates(trial, link)
+        if here is None or there is None or here.optimizer != there.optimizer:
+            return False
+        rates, decays = ([each.options.get(name) or 0 for each in (here, there)] for name in _OFFSETTABLE)
+        self._largest_rate = max(self._largest_rate, *rates)
+        is_off = abs(rates[0] - rates[1]) > _SAME_RATE * self._largest_rate
+        is_off |= all(decays) and not math.isclose(*decays, rel_tol=_SAME_RATE)
+        grads = list(trial.pairs(trial.port.grads, trial.original.grads)) if is_off else []
+        is_moving = any(each.port.any() for each in grads)
+        return is_moving and all(distance(each.port, each.original) <= SAME for each in grads)
 
 
 def _updates(trial: Trial, link: Link) -> tuple[Update | None, Update | None]:

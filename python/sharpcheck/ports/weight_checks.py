@@ -6,58 +6,78 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy
+
 from sharpcheck.findings import Code, Item
 from sharpcheck.ports import closeness, distributions, remarks
-from sharpcheck.ports.records import Place, Weight
-from sharpcheck.ports.remarks import Remark
+from sharpcheck.ports.records import Gap, OtherStart, Place, Weight
+from sharpcheck.ports.remarks import Obstacle, Remark
 from sharpcheck.ports.trial import Pair, Trial, unpaired_obstacle
 
 _SAME_STATE = 1e-4
 _NOISE_OF_A_MEAN = 1e-6
 _COARSE_ULPS = 4
+_GAPS = {
+    Gap.SEED: "starts from other values than in the original",
+    Gap.DISTRIBUTION: "is initialised from another distribution than in the original",
+    Gap.SET: "does not start from the values that the original sets or loads",
+    Gap.SET_IN_PORT: "is set or loaded, and in the original it starts from random values",
+    Gap.COPY: "starts as a copy of another weight in only one of the two programs",
+}
 
 
 def starts(trial: Trial) -> Iterator[Remark]:
-    """The original has been given the port's, so neither remark ends the comparison."""
-    pairs = [each for each in trial.pairs(trial.account.port_starts, trial.original.starts) if _differs(each, 1e-6)]
-    wrong = [each for each in pairs if _is_initialised_otherwise(trial, each)]
-    note = "The original was started from the port's weights."
-    for code, found, what in (
-        (Code.PORT_INITIALISATION, wrong, "is initialised from another distribution than"),
-        (
-            Code.PORT_START,
-            [each for each in pairs if all(each is not other for other in wrong)],
-            "starts from other values than",
-        ),
-    ):
-        if not found:
-            continue
-        here, there = trial.weights_of(found[0].link)
-        names = [trial.name_of(each.link) for each in found]
-        items = [
-            replace(
-                remarks.sides(name, map(distributions.describe, (each.port, each.original))),
-                values=(each.port, each.original),
-            )
-            for name, each in zip(names, found, strict=True)
-        ]
-        message = f"{names[0]} {what} in the original" + (f", like {len(names) - 1} more" if len(names) > 1 else "")
-        places = here.initialised or here.made, there.initialised or there.made
-        yield Remark(code, *places, message, items, None, here.layer, there.layer, [note])
+    """Of the weights for which the original has been given the port's, so that the comparison goes on."""
+    for gap in (Gap.DISTRIBUTION, Gap.SET_IN_PORT, Gap.COPY, Gap.SEED):
+        if found := [each for each in _other_starts(trial, gap) if gap is Gap.SEED or not _doubt_of(trial, each)]:
+            yield _of_starts(trial, found, "The original was started from the port's weights.")
 
 
-def _is_initialised_otherwise(trial: Trial, pair: Pair) -> bool:
-    """Layers of other kinds, such as one fused and three split, cannot be expected to start alike."""
-    here, there = trial.weights_of(pair.link)
-    kinds = [each.layer.kind if each.layer and each.in_library else "" for each in (here, there)]
-    is_plain = len(pair.link.port) == len(pair.link.original) and not pair.link.transposed
-    is_sure = not here.is_statistic and there.key not in trial.account.unsure_starts and not pair.link.is_guess
-    return (
-        kinds[0] == kinds[1]
-        and is_plain
-        and is_sure
-        and distributions.have_other_distributions(pair.port, pair.original)
-    )
+def set_starts(trial: Trial) -> Remark | None:
+    """What the original sets or loads is never replaced. Raises Obstacle if a start cannot be judged."""
+    if found := [each for each in _other_starts(trial, Gap.SET) if not _doubt_of(trial, each)]:
+        return _of_starts(trial, found, "No seed explains that, and the model has not been judged on these weights.")
+    for each in _other_starts(trial, *set(Gap) - {Gap.SEED}):
+        if doubt := _doubt_of(trial, each):
+            here = trial.weights_of(each.link)[0]
+            reason = f"{trial.name_of(each.link)} starts from other values than in the original, and {doubt}"
+            raise Obstacle(reason, here.initialised or here.made)
+    return None
+
+
+def _other_starts(trial: Trial, *gaps: Gap) -> list[OtherStart]:
+    return [each for link in trial.links if (each := trial.account.starts.get(link)) and each.gap in gaps]
+
+
+def _doubt_of(trial: Trial, start: OtherStart) -> str | None:
+    """Why a right port could have this start too."""
+    if start.gap is Gap.UNKNOWN:
+        return "the two compute it from draws that cannot be shared. Initialise it alike, or load it from one file"
+    if start.link.is_guess:
+        return "it was paired by its order alone, among layers that get the same input. Pair those layers with --map"
+    if start.gap is Gap.SET and start.is_changed_later:
+        return "the original changes it between two uses. Initialise it before it is first used"
+    if start.gap is Gap.SET and (doubt := trial.account.doubt_of_starts) and numpy.ptp(start.original):
+        return remarks.of_doubt(doubt)
+    return None
+
+
+def _of_starts(trial: Trial, found: list[OtherStart], note: str) -> Remark:
+    here, there = trial.weights_of(found[0].link)
+    names, gap = [trial.name_of(each.link) for each in found], found[0].gap
+    items = [
+        remarks.item_of(name, each.port, each.original)
+        if gap is Gap.SET
+        else replace(
+            remarks.sides(name, map(distributions.describe, (each.port, each.original))),
+            values=(each.port, each.original),
+        )
+        for name, each in zip(names, found, strict=True)
+    ]
+    message = f"{names[0]} {_GAPS[gap]}" + (f", like {len(names) - 1} more" if len(names) > 1 else "")
+    places = here.initialised or here.made, there.initialised or there.made
+    code = Code.PORT_START if gap is Gap.SEED else Code.PORT_INITIALISATION
+    return Remark(code, *places, message, items, None, here.layer, there.layer, [note])
 
 
 def parameters(trial: Trial) -> Remark | None:
@@ -121,6 +141,8 @@ def state(trial: Trial, *, of_statistics: bool) -> Remark | None:
     pairs = [each for each in pairs if trial.weights_of(each.link)[0].is_statistic == of_statistics]
     found = [each for each in pairs if _differs(each, share, _NOISE_OF_A_MEAN if of_statistics else 0.0)]
     if not found:
+        found = [each for each in pairs if not of_statistics and _is_written_by_one(trial, each)]
+    if not found:
         return None
     here, there = trial.weights_of(found[0].link)
     names = [trial.name_of(each.link) for each in found]
@@ -139,6 +161,12 @@ def state(trial: Trial, *, of_statistics: bool) -> Remark | None:
         written[1] or trial.steps[1],
     )
     return remark
+
+
+def _is_written_by_one(trial: Trial, pair: Pair) -> bool:
+    """Then rounding explains nothing, however coarse it is."""
+    written = pair.link.port[0] in trial.port.writes, pair.link.original[0] in trial.original.writes
+    return written[0] != written[1] and _differs(pair, _SAME_STATE) and pair.link.port[0] not in trial.port.starts
 
 
 def _in_statistics(trial: Trial, remark: Remark, here: Weight, there: Weight) -> Remark:

@@ -8,10 +8,10 @@ from pathlib import Path
 from sharpcheck.bridge import files
 from sharpcheck.errors import UsageError
 from sharpcheck.options import Options, StrPath
-from sharpcheck.program import compiler, toolchain
+from sharpcheck.program import compiler, packages, toolchain
 from sharpcheck.program.built import Built
 from sharpcheck.program.dependencies import Dependencies, dependencies_of
-from sharpcheck.report.model import Notice, NoticeKind
+from sharpcheck.report.model import Notice, NoticeKind, Repair
 from sharpcheck.system import libraries
 
 
@@ -40,7 +40,11 @@ def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool 
     found = dependencies_of(path)
     found.managed[facts.name] = path
     found.managed |= {Path(each).stem: files.find_reference(Path(each)) for each in options.references}
-    torchsharp = _torchsharp(found, options)
+    torchsharp, replaced = _torchsharp(found, options), _replace_companions(found, options)
+    if options.torchsharp is None and _is_netstandard(torchsharp):
+        torchsharp, replaced = _in_place_of_netstandard(torchsharp, found), ["TorchSharp", *replaced]
+    why = "since the one for .NET Standard works only on Windows"
+    repairs = tuple(Repair(f"took {name}'s build for .NET 8, {why}") for name in replaced)
     version = toolchain.version_of(torchsharp)
     request = {
         "app": {
@@ -58,7 +62,7 @@ def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool 
     answer = compiler.ask("Assemblies.AssemblyBuilder", request)
     _link_neighbours(path.parent, folder / "app")
     notices = tuple(_notices(dll, answer["has_symbols"], answer["without_source"])) if options.oracle else ()
-    return Built(os.fspath(dll), folder, torchsharp, version, sources=answer["sources"], notices=notices, assembly=path)
+    return Built(os.fspath(dll), folder, torchsharp, version, (), answer["sources"], repairs, notices, assembly=path)
 
 
 def fingerprint(dll: StrPath) -> tuple[object, ...]:
@@ -94,6 +98,30 @@ def _torchsharp(found: Dependencies, options: Options) -> files.TorchSharpFiles:
             "Run `dotnet restore` on its project, or name a build with --torchsharp."
         )
     return chosen
+
+
+def _is_netstandard(torchsharp: files.TorchSharpFiles) -> bool:
+    return (facts_of(torchsharp.assembly).framework or "").startswith(".NETStandard")
+
+
+def _in_place_of_netstandard(torchsharp: files.TorchSharpFiles, found: Dependencies) -> files.TorchSharpFiles:
+    """NuGet gives that build to a target before net8.0. The package's other one has all of its members."""
+    if "TorchSharp" not in found.packaged:
+        raise UsageError(
+            "its own TorchSharp is built for .NET Standard, which loads only on Windows. "
+            "Target net8.0, or name a build for it with --torchsharp."
+        )
+    return toolchain.released(toolchain.version_of(torchsharp).version)
+
+
+def _replace_companions(found: Dependencies, options: Options) -> list[str]:
+    """Their builds for .NET Standard take `MathF` from a library of Windows."""
+    given = {Path(each).stem for each in options.references}
+    names = [name for name in ("TorchVision", "TorchAudio") if name in found.for_netstandard.keys() - given]
+    for name in names:
+        unpacked = packages.unpack(((name, f"[{found.for_netstandard[name]}]"),), with_dependencies=False)
+        found.managed |= {path.stem: path for path in unpacked if path.stem == name}
+    return names
 
 
 def _notices(dll: StrPath, has_symbols: bool, without_source: list[str]) -> Iterator[Notice]:

@@ -26,6 +26,8 @@ class Dependencies:
     """By file name. A libtorch is never among them."""
     missing: dict[str, str] = field(default_factory=dict)
     """The package and version, such as TorchSharp/0.107.0, of each assembly that is listed and was not found."""
+    for_netstandard: dict[str, str] = field(default_factory=dict)
+    """The version of each package whose assembly is its build for .NET Standard."""
     settings: dict[str, str] = field(default_factory=dict)
 
 
@@ -62,6 +64,8 @@ def _add_listed(found: Dependencies, manifest: dict[str, Any], folder: Path) -> 
                     found.missing[asset.stem] = library
                 else:
                     found.managed[asset.stem] = path
+                    if asset.parent.name.startswith("netstandard"):
+                        found.for_netstandard[asset.stem] = library.partition("/")[2]
                     found.packaged |= {asset.stem} if described["type"] in ("package", "runtimepack") else set()
 
 

@@ -23,7 +23,7 @@ def build_in_cache(project: Path, build: Callable[[Path], Path]) -> Path:
     """`build` is given the folder for bin and obj. If the cache is read-only or full, a temporary one serves."""
     # RuntimeError says that the user has no home folder.
     with suppress(OSError, RuntimeError):
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "sharpcheck" / "builds"
+        root = scratch.cache() / "builds"
         try:
             with _artifacts_for(project, root) as artifacts:
                 return build(artifacts)

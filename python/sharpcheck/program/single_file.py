@@ -11,13 +11,14 @@ from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import Options
 from sharpcheck.program import compiler, fsharp, packages, pasted, requirements, source
 from sharpcheck.program.built import Built, RefusedError
-from sharpcheck.program.pasted import Language, Paste, directives
+from sharpcheck.program.pasted import Cell, Language, Paste, directives
 from sharpcheck.program.requirements import Requirements
 from sharpcheck.report.model import Problem, Repair
 
 _COMPILABLE = "compilable.json"
 _MOST_PROBLEMS = 100
 _MOST_LINES_NAMED = 12
+_WIDEST_QUOTE = 60
 _MISSING_NAME_CODES = ("CS0103", "CS0246", "FS0039")
 # The first that matches tells whose Assert a test uses.
 _ASSERT_PACKAGES = (
@@ -40,9 +41,18 @@ def build(program: str, options: Options, folder: Path) -> Built:
     pasted.require_known_suffix(program)
     path = Path(program)
     text = source.read_standard_input() if program == source.STANDARD_INPUT else source.read_source(path)
-    paste = pasted.parse(text, path.suffix)
+    refusals = []
+    for paste in pasted.readings(text, path.suffix):
+        try:
+            return _build_paste(program, paste, options, folder)
+        except RefusedError as error:
+            refusals.append(error)
+    raise refusals[-1]
+
+
+def _build_paste(program: str, paste: Paste, options: Options, folder: Path) -> Built:
     sources = {program: paste.source}
-    paste, found = directives.extract(paste, path.parent)
+    paste, found = directives.extract(paste, Path(program).parent)
     needs = requirements.resolve(found, options)
     repairs = [*needs.repairs, *_left_out(paste)]
     try:
@@ -98,7 +108,14 @@ def _build_csharp(program: str, paste: Paste, needs: Requirements, options: Opti
 def _left_out(paste: Paste) -> Iterable[Repair]:
     for cell in paste.others:
         why = f"not {paste.language}" if cell.language is Language.UNKNOWN else f"{cell.language}, unlike most"
-        yield Repair(f"left out a block that is {why}", cell.lines[0].number)
+        what = f"{_extent(cell)}, which" if paste.is_unfenced else "a block that"
+        yield Repair(f"left out {what} is {why}", cell.lines[0].number)
+
+
+def _extent(cell: Cell) -> str:
+    start, last = cell.lines[0].text.strip(), cell.lines[-1].number
+    quoted = f"`{start[:_WIDEST_QUOTE]}{'...' * (len(start) > _WIDEST_QUOTE)}`"
+    return f"the text from {quoted} to line {last}" if last > cell.lines[0].number else quoted
 
 
 def _explained(problems: list[Problem]) -> list[Problem]:

@@ -32,16 +32,28 @@ class Blame:
     notes: tuple[str, ...]
 
 
-def parting_in(index: int, subject: str, tensor: torch.Tensor, size: int) -> Parting | None:
-    """A collective. Ranks on unlike machines may round differently, which is no parting."""
+def parting_in(index: int, subject: str, tensor: torch.Tensor, size: int, may_round: bool) -> Parting | None:
+    """A collective."""
     gathered = [torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device) for _ in range(size)]
     collectives.all_gather(gathered, tensor.detach())
+    first = gathered[0]
     for rank, theirs in enumerate(gathered):
-        if (gap := values.gap(theirs, gathered[0], values.Tolerance())) is not None:
+        gap = values.gap(theirs, first, values.Tolerance()) or (None if may_round else _any_gap(theirs, first))
+        if gap is not None:
             sides = (f"{gap.torchsharp} on rank {rank}", f"{gap.pytorch}, as on rank 0")
-            both = (snapshot(theirs), snapshot(gathered[0]))
+            both = (snapshot(theirs), snapshot(first))
             return Parting(index, rank, Mismatch(Code.RANKS_PART, subject, *sides, rule=gap.rule, values=both))
     return None
+
+
+def _any_gap(theirs: torch.Tensor, first: torch.Tensor) -> values.Gap | None:
+    error = (theirs - first).abs().nan_to_num(0).cpu().flatten()
+    if not error.any():
+        return None
+    worst = int(error.argmax())
+    numbers = [repr(each.flatten()[worst].item()) for each in (theirs, first)]
+    place = values.index_at(worst, first.shape)
+    return values.Gap(numbers[0], numbers[1], f"the furthest off is at {place}: ranks must be equal bit for bit")
 
 
 def for_weights(partings: Sequence[Parting], writes: Writes, noticed: events.Site) -> Blame:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from sharpcheck import events
+from sharpcheck import devices, events
 from sharpcheck.replay.notes import notes_of
 
 type Told = list[Any]
@@ -47,6 +47,13 @@ class Watched:
 def digest(tensor: torch.Tensor) -> int:
     dense = tensor.detach().to_dense().cpu().resolve_conj().contiguous()
     return zlib.crc32(dense.reshape(-1).view(torch.uint8).numpy().data)
+
+
+def arithmetic_of(tensor: torch.Tensor) -> str:
+    """Where this is the same, the same calls give the same bits."""
+    if tensor.is_cuda and devices.installed_count() is None:
+        return torch.cuda.get_device_name(tensor.device)
+    return f"{tensor.device.type} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
 
 
 def told(site: events.Site) -> Told:

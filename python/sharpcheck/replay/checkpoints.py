@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from sharpcheck.events import Site
-from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.errors import NotComputed, Unmapped
 
 # By their numbers in libtorch.
 _DTYPES = {
@@ -57,8 +57,12 @@ def unarchive(content: bytes) -> torch.Tensor | None:
 class Reader:
     def __init__(self, content: bytes | None) -> None:
         if content is None:
-            raise Unmapped("its bytes cannot be read: only files and memory streams can")
+            raise NotComputed("its bytes cannot be read: only files and memory streams can")
         self._content, self._stream = content, io.BytesIO(content)
+
+    @property
+    def is_at_end(self) -> bool:
+        return self._stream.tell() == len(self._content)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         return {self.text(): self.tensor() for _ in range(self.number())}

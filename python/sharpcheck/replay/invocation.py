@@ -4,8 +4,9 @@ import inspect
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, wraps
 from operator import attrgetter
 from types import FunctionType
 from typing import Any
@@ -47,6 +48,7 @@ class Argument:
     default: bool | int | float | None = None
     raw: events.Value = None
     certain: bool = True  # whether the source showed that it was written
+    from_number: bool = False  # a tensor that C# has made of the number that was written
 
     @property
     def is_given(self) -> bool:
@@ -72,7 +74,10 @@ class Invocation:
             self.receiver: Any = twins.translate(self.raw_receiver)
         else:
             self.raw_receiver = self.receiver = None
-        defaults, names_device_in_two = _plan_of(call.site)
+        defaults, names_device_in_two, has_numbers = _plan_of(call.site)
+        # A module passes its inputs on to the program's code, which has the tensors.
+        self.has_numbers = has_numbers and not isinstance(self.receiver, torch.nn.Module)
+        """Whether PyTorch gets the numbers that C# has made tensors of. If it refuses them, it gets the tensors."""
         arguments = [
             default if raw is default.raw else _argument(parameter, raw, twins.translate(raw))
             for parameter, default, raw in zip(call.site.parameters, defaults, values)  # noqa: B905
@@ -83,7 +88,7 @@ class Invocation:
             arguments = list(map(ambient.relocated, arguments))
         self.given = tuple(arguments)
         self.arguments: list[Argument] = arguments
-        self.inputs = [self.receiver] + [argument.value for argument in arguments]
+        self.inputs: list[Any] = [self.receiver] + [argument.value for argument in arguments]
         self.content: bytes | None = None
         self.different_defaults: list[DifferentDefault] = []
         self.handed: Handed | None = None
@@ -160,6 +165,10 @@ class Invocation:
 
     def apply(self, function: Function, *values: Any) -> Any:
         """As `function(*values)`, but in a way that a recipe can be made of."""
+        if self.has_numbers:
+            with suppress(Exception):
+                return self._hand((_with_numbers(function, tuple(map(self._is_number, values))), values, {}))
+            self.has_numbers = False
         return self._hand((function, values, {}))
 
     def call(self, function: Function, *leading: Any, **extra: Any) -> Any:
@@ -170,6 +179,11 @@ class Invocation:
         if isinstance(function, _WITH_SIGNATURE):
             self._compare_defaults(function)
         given = [each for each in self.arguments if each.written and (not each.optional or each.is_given)]
+        if self.has_numbers:
+            with suppress(Exception):
+                written = [replace(each, value=self._as_written(each.value)) for each in given]
+                return self._call_with(written, function, list(map(self._as_written, leading)), extra)
+            self.has_numbers = False
         try:
             return self._call_with(given, function, leading, extra)
         except Unmapped:
@@ -178,6 +192,12 @@ class Invocation:
             if len(filled) == len(given):
                 raise
             return self._call_with(filled, function, leading, extra)
+
+    def _is_number(self, value: Any) -> bool:
+        return any(each.from_number and each.value is value for each in (*self.given, *self.arguments))
+
+    def _as_written(self, value: Any) -> Any:
+        return value.item() if self._is_number(value) else value
 
     def _hand(self, handed: Handed) -> Any:
         function, ordered, named = self.handed = handed
@@ -213,16 +233,31 @@ class Invocation:
                 self.different_defaults.append(DifferentDefault(name, argument.default, defaults[name]))
 
 
+@cache
+def _with_numbers(function: Function, are_numbers: tuple[bool, ...]) -> Function:
+    """It takes the tensors that C# has made of numbers, so that a recipe can be made of it."""
+
+    @wraps(function)
+    def call(*values: Any) -> Any:
+        return function(*(each.item() if is_one else each for each, is_one in zip(values, are_numbers, strict=True)))
+
+    return call
+
+
 def _argument(parameter: events.Parameter, raw: events.Value, value: Any) -> Argument:
     if parameter.type == "PackedSequence" and value is not None:
         value = torch.nn.utils.rnn.PackedSequence(*value)
     if not parameter.optional:
-        return Argument(parameter.name, value, parameter.type, False, True, parameter.default, raw)
+        return Argument(
+            parameter.name, value, parameter.type, False, True, parameter.default, raw, True, parameter.from_number
+        )
     could_be_default = parameter.default is None or value == parameter.default
     is_absent = parameter.default == -1 and value == -1 and parameter.name in spelling.ABSENT_IF_MINUS_ONE
     written = not ((parameter.omitted and could_be_default) or is_absent)
     certain = parameter.omitted is not None or not could_be_default
-    return Argument(parameter.name, value, parameter.type, True, written, parameter.default, raw, certain)
+    return Argument(
+        parameter.name, value, parameter.type, True, written, parameter.default, raw, certain, parameter.from_number
+    )
 
 
 def _ways_to_bind(arguments: list[Argument], last_used: Binding | None) -> Iterator[Binding]:
@@ -245,11 +280,12 @@ def _plain_defaults(function: Any) -> dict[str, bool | int | float]:
 
 
 @cache
-def _plan_of(site: events.Site) -> tuple[list[Argument], bool]:
-    """Each parameter's argument where it has its default, and whether a device is named by its type and its index."""
+def _plan_of(site: events.Site) -> tuple[list[Argument], bool, bool]:
+    """The default arguments, whether a device is named by type and index, and whether a tensor is by a number."""
     types = [parameter.type for parameter in site.parameters]
     in_two = "DeviceType" in types and types[types.index("DeviceType") + 1 :][:1] == ["Int32"]
-    return [_argument(each, each.default, each.default) for each in site.parameters], in_two
+    defaults = [_argument(each, each.default, each.default) for each in site.parameters]
+    return defaults, in_two, any(each.from_number for each in site.parameters)
 
 
 def _merge_device(arguments: list[Argument]) -> list[Argument]:

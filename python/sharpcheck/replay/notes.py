@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sharpcheck.events import Site
+from sharpcheck.findings import Code
 
 ATTRIBUTE = "_sharpcheck_notes"
 PLACE_ATTRIBUTE = "_sharpcheck_placed_at"
@@ -11,20 +12,41 @@ PLACE_ATTRIBUTE = "_sharpcheck_placed_at"
 _NO_TENSOR = 0
 
 
+@dataclass(frozen=True, eq=False)
+class Cause:
+    """A warning whose difference still stands, and may lead to an error."""
+
+    code: Code
+    site: Site | None
+    """None where nothing has been warned of yet, and there are only notes."""
+    subject: str = ""
+    part: Any = None
+    """The twin of the submodule or the tensor that it is about, if it is not about the whole."""
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(slots=True)
 class Notes:
     name: str = ""
     """Its longest known path in a module."""
     cause: Site | None = None
-    """The warning after which it kept PyTorch's state."""
+    """For a tensor, the warning after which it kept PyTorch's state."""
     grad_cause: Site | None = None
     """The same, for its grad."""
+    causes: dict[str, Cause] = field(default_factory=dict)
+    """For any other twin, those warnings, by their keys in `standing`."""
+    mislisted: Cause | None = None
+    """For a parameter, why TorchSharp's lists leave it out or have it twice."""
+    told: frozenset[Code] = frozenset()
+    """The errors that have come of that. Each is reported once."""
     standing: set[str] = field(default_factory=set)
     """The differences that have been warned of and still hold."""
     suspicions: dict[str, Any] = field(default_factory=dict)
     """The differences that have not been told, by subject. See checks/suspicions.py."""
     placed_at: Site | None = None
     """The call that put it on its device."""
+    assigned_at: Site | None = None
+    """Where the program last put it in a module's field, or else where it was made."""
     grad_made: tuple[Site, int] | None = None
     """The backward that last gave it a grad, and the step."""
     stranded_at: Site | None = None
@@ -41,6 +63,11 @@ class Notes:
     """For a module: what `settled` was when it was found to run none of the program's code."""
     last_seen: dict[Any, Any] = field(default_factory=dict)
     """C# fields as they were last read. They can change with no call."""
+
+    @property
+    def origin(self) -> str:
+        """What to call a tensor that has no name."""
+        return f"the tensor from line {self.placed_at.line}" if self.placed_at else "a tensor"
 
     def __deepcopy__(self, memo: object) -> "Notes":
         """PyTorch copies some layers, and a copy has no history."""

@@ -69,7 +69,7 @@ class _Rehearsal(Invocation):
     """It has neither twins nor an ambient, so a rule that needs those does not get through."""
 
     def __init__(self, made: Invocation) -> None:
-        self.site, self.different_defaults, self.handed = made.site, [], None
+        self.site, self.different_defaults, self.handed, self.has_numbers = made.site, [], None, made.has_numbers
         self._module = made.receiver if isinstance(made.receiver, torch.nn.Module) else None
         self._blanks: list[Any] = [] if self._module is None else [self._module]
         self._originals, self._first_leaf = list(self._blanks), len(self._blanks)
@@ -78,6 +78,7 @@ class _Rehearsal(Invocation):
         self._result = object()
         self.receiver = self._blanked(made.receiver, False) if self._module is None else self._module
         self.arguments = [self._blanked_argument(each) for each in made.given]
+        self.given = tuple(self.arguments)
 
     def recipe(self, rule: Rule, handed: Handed) -> Recipe:
         if rule.run(self) is not self._result or self.handed is None:

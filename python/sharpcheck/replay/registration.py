@@ -136,7 +136,9 @@ def _tensors(
             if view.id in twins.tensors and (tensor is None or last_seen.get(name) != view.id):
                 tensor = twins.tensors[view.id]
             elif tensor is None:
-                tensor = twins.adopt(view, graph.Spoiled(unknown=True))
+                # A module that has no twin is accounted for where it is made and used.
+                is_expected = isinstance(twin, UnmappedModule)
+                tensor = twins.adopt(view, graph.Spoiled(unknown=True)) if is_expected else twins.tensor(view)
             last_seen[name] = view.id
         if tensor is not None:
             yield name, tensor

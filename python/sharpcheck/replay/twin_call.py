@@ -1,6 +1,7 @@
 """The twin of one call, run a stretch at a time: up to each callback, and then to its end."""
 
 import copy
+import dis
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,8 +14,8 @@ from sharpcheck.replay.errors import Unmapped
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping import Rule
 
-# PyTorch refuses input with these. Any other exception means that the mapping has called it wrongly.
-_REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError)
+# PyTorch refuses input with these. Any other exception that it does not raise on purpose is the mapping's fault.
+_REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError, ArithmeticError)
 
 
 class TwinCall:
@@ -52,10 +53,14 @@ class TwinCall:
         return self._coroutine is None
 
     @property
+    def generators(self) -> list[torch.Generator]:
+        """Those that it is given."""
+        return [value for value in self.invocation.inputs if isinstance(value, torch.Generator)]
+
+    @property
     def draws(self) -> bool:
-        has_generator = any(isinstance(value, torch.Generator) for value in self.invocation.inputs)
         has_moved = not shared.same_positions(self.positions_before, self.positions_after)
-        return has_generator or has_moved or self.invocation.twins.takes_draws
+        return bool(self.generators) or has_moved or self.invocation.twins.takes_draws
 
     def resume(self, result: Any) -> None:
         coroutine = self._coroutine
@@ -72,8 +77,7 @@ class TwinCall:
 
     def redraw(self, seed: int) -> Any:
         """Make the call again from another seed. It may change the twins of its arguments."""
-        passed = [value for value in self.invocation.inputs if isinstance(value, torch.Generator)]
-        positions = self._ambient.positions() | {generator: generator.get_state() for generator in passed}
+        positions = self._ambient.positions() | {generator: generator.get_state() for generator in self.generators}
         for generator in positions:
             generator.manual_seed(seed)
         try:
@@ -118,12 +122,23 @@ def _widened(value: Any) -> Any:
     return type(value)(map(_widened, value)) if type(value) in (list, tuple) else value
 
 
+def _is_raised_by_pytorch(error: Exception) -> bool:
+    """By a `raise` statement in its Python code. A missing attribute is how it says that a name is not its own."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or isinstance(error, AttributeError):
+        return False
+    is_raise = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return is_raise and last.tb_frame.f_globals.get("__name__", "").startswith("torch.")
+
+
 def _classify(error: Exception) -> Exception:
     if isinstance(error, Unmapped):
         return error
     if devices.is_unsupported(str(error)):
         return Unmapped(str(error).splitlines()[0])
-    if isinstance(error, _REFUSALS):
+    if isinstance(error, _REFUSALS) or _is_raised_by_pytorch(error):
         return error
     return Unmapped(
         f"the mapping does not fit this overload ({type(error).__name__}: {str(error).partition(chr(10))[0]})"

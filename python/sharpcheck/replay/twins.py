@@ -11,6 +11,7 @@ from sharpcheck.findings import Code
 from sharpcheck.replay import graph, kernels, spelling
 from sharpcheck.replay.coroutine import call_program
 from sharpcheck.replay.errors import Unmapped, UsesDisposed
+from sharpcheck.replay.notes import notes_of
 
 PLAIN_TYPES = frozenset((type(None), bool, int, float, complex, str, slice, type(...), torch.device))
 """These are the same on both sides."""
@@ -32,6 +33,8 @@ class Twins:
         self.objects: dict[int, Any] = {}
         self.exposed: set[int] = set()
         """The storages that the program can write to with no call that the twin repeats."""
+        self.copied: set[int] = set()
+        """Those of them with a tensor whose twin is a mere copy, and so is no view of any other twin."""
         self.has_custom_functions = False
         """Without one, a backward cannot call the program back."""
         self.accumulating: dict[int, dict[int, torch.Tensor]] = {}
@@ -41,6 +44,10 @@ class Twins:
         """Goes up whenever the structure of any module may have changed."""
         self.strangers = 0
         """How many tensors have turned up that no call was seen to make."""
+        self.initial_state: set[int] = set()
+        """The tensors of optimizers that have not stepped. They are filled with a constant, and are no strangers."""
+        self.handed_out: set[int] = set()
+        """The parameters that `state_dict()` has just given. See checks/handed_out.py."""
         self.takes_draws = False
         """The event shows draws from a stream that the twins' devices lack, so values that differ are only taken."""
         self.took_draws = False
@@ -54,18 +61,28 @@ class Twins:
     def forget(self, freed: events.Freed) -> None:
         for tensor in freed.tensors:
             self.tensors.pop(tensor, None)
+        self.initial_state.difference_update(freed.tensors)
         for identity in freed.objects:
             self.objects.pop(identity, None)
         self.exposed.difference_update(freed.storages)
+        self.copied.difference_update(freed.storages)
 
     def tensor(self, view: events.TensorView) -> torch.Tensor:
         twin = self.tensors.get(view.id)
         if twin is None:
-            self.strangers += 1
+            self.strangers += view.id not in self.initial_state
             return self.adopt(view, graph.Spoiled(unknown=True))
-        if view.storage in self.exposed and twin.shape == view.data.shape:
-            overwrite(twin, view.data)
+        if self.exposed:
+            self.take_written(view)
         return twin
+
+    def take_written(self, view: events.TensorView) -> None:
+        """What the program writes straight to the memory of a tensor, or of its grad, is input."""
+        twin = self.tensors.get(view.id) if view.storage in self.exposed else None
+        if twin is not None and twin.shape == view.data.shape and "sharing" not in notes_of(twin).standing:
+            overwrite(twin, view.data)
+        if view.grad is not None:
+            self.take_written(view.grad)
 
     def adopt(self, view: events.TensorView, upstream: graph.Spoiled) -> torch.Tensor:
         """Give a tensor a twin that is a plain copy, in place of one that a call should have made."""

@@ -25,7 +25,7 @@ def kept(tensor: torch.Tensor) -> torch.Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
-def within(actual: torch.Tensor, expected: torch.Tensor, allowed: float) -> bool:
+def within(actual: torch.Tensor, expected: torch.Tensor, allowed: float | torch.Tensor) -> bool:
     """Where either is not finite, the other must not be: infinities add up to NaN in one order and not in another."""
     if actual.numel() != expected.numel():
         return False
@@ -37,6 +37,29 @@ def within(actual: torch.Tensor, expected: torch.Tensor, allowed: float) -> bool
 
 def weight_rounding(weight: torch.Tensor, dtype: torch.dtype) -> float:
     return _WEIGHT_ULPS * torch.finfo(dtype).eps * values.largest(weight) if values.rounding_of(dtype) else 0.0
+
+
+def write_rounding(before: torch.Tensor, after: torch.Tensor, dtype: torch.dtype, writes: int) -> torch.Tensor:
+    """For each element, so that small weights still show an update that large ones round away."""
+    limits = torch.finfo(dtype)
+    size = torch.maximum(before.abs(), after.abs()).nan_to_num(0, 0, 0).clamp(limits.tiny)
+    return size * (writes * limits.eps / 2)
+
+
+def stored_as(weights: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """A master copy may be more precise than the replicas."""
+    return weights.to(dtype.to_real()).to(weights.dtype)
+
+
+def factor_range(actual: torch.Tensor, base: torch.Tensor, allowed: torch.Tensor) -> tuple[float, float] | None:
+    """The least and the greatest number that `base` can be multiplied by to give `actual`, if there is any."""
+    actual, base, allowed = (each.flatten().double() for each in (actual, base, allowed))
+    tells = base != 0
+    if not tells.any() or not within(actual[~tells], base[~tells], allowed[~tells]):
+        return None
+    middle, spread = actual[tells] / base[tells], allowed[tells] / base[tells].abs()
+    least, most = float((middle - spread).max()), float((middle + spread).min())
+    return (least, most) if least <= most else None
 
 
 def factor_between(actual: torch.Tensor, base: torch.Tensor, rounding: float, floor: float = 0.0) -> float | None:

@@ -43,6 +43,8 @@ class Contributions[K: Hashable]:
     def __init__(self, devices: int, summed: bool, dtype: torch.dtype) -> None:
         self._devices, self._summed = devices, summed
         self.rounding = max(values.rounding_of(dtype), closeness.LEAST_ROUNDING)
+        self.fit_rounding = max(2 * self.rounding, 16 * closeness.LEAST_ROUNDING)
+        """For telling whether a tensor is a multiple of some grad."""
         self._parts: dict[K, _Part] = {}
         self._right: list[Right] | None = None
         self.revision = 0

@@ -13,6 +13,7 @@ from sharpcheck.replicas.flows import Flow
 from sharpcheck.replicas.members import Held, Member
 from sharpcheck.replicas.operations import Operation, Write
 from sharpcheck.replicas.steps import Stepped
+from sharpcheck.replicas.updates import Judgement
 from sharpcheck.replicas.weights import Weight
 
 
@@ -27,6 +28,8 @@ class Declaration(ABC):
         self.step = 1
         self._placements: dict[Member, list[int]] = {}
         self._is_crowded = False
+        self._too_small: events.Site | None = None
+        self._has_measured = False
         self._report(placement.shared(members, self.noun, by_storage=False))
 
     @property
@@ -71,8 +74,20 @@ class Declaration(ABC):
         else:
             self.give_up(f"these {self.noun}s are not checked after their first error")
 
+    def _note_doubts(self, judgement: Judgement) -> None:
+        for site, reason in judgement.doubts[:1] if self.is_active else ():
+            self._log.list_unchecked(site, reason, essential=True)
+        self._too_small = self._too_small or judgement.too_small
+        self._has_measured |= judgement.has_measured
+
+    def _note_small_updates(self) -> None:
+        """At the end, since one update that is large enough shows what the loop does."""
+        if self.is_active and self._too_small and not self._has_measured:
+            reason = "its changes are too close to the rounding of the weights to show whether they are right"
+            self._log.list_unchecked(self._too_small, reason, essential=True)
+
     def _note_unfinished_step(self) -> None:
-        self._log.list_unchecked(self.site, f"the run ended before all {self.noun}s had the last update", False)
+        self.give_up(f"the run ended before all {self.noun}s had the last update")
 
     def give_up(self, reason: str) -> None:
         if self.is_active:

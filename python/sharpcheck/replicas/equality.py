@@ -6,14 +6,13 @@ from dataclasses import replace
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import tensors, values
+from sharpcheck.checks import tensors
 from sharpcheck.findings import Code
-from sharpcheck.replicas import closeness
+from sharpcheck.replicas import closeness, drift
 from sharpcheck.replicas.faults import Fault, listed
 from sharpcheck.replicas.members import Member
 from sharpcheck.replicas.rounds import Round, Slot, Update
 
-_UPDATE_ROUNDING = 1e-4
 _OWN_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 _COPY_FIRST = "Build the model once, and copy its weights into each replica, as with load_state_dict()."
 
@@ -86,36 +85,38 @@ def unequal_buffers(members: Sequence[Member]) -> dict[tuple[Member, str], tuple
     return found
 
 
-def allowance(previous: Round | None, weights: torch.Tensor) -> float:
-    """Replicas that each add the grads in their own order drift apart by rounding, a little with each update."""
-    if previous is None or previous.start is None:
-        return 0.0
-    dtype = previous.slot.of(next(iter(previous.slot.names))).twin.dtype
-    update = max(_UPDATE_ROUNDING, previous.grads.rounding) * values.largest(weights - previous.start)
-    return previous.drift + update + closeness.weight_rounding(weights, dtype)
+def are_equal(
+    previous: Round | None, member: Member, weights: torch.Tensor, other: Member | None, expected: torch.Tensor
+) -> bool:
+    """Rounding is no excuse for what optimizers with other options have done."""
+    if previous is None:
+        return closeness.within(weights, expected, 0.0)
+    own, theirs = previous.updates.get(member), previous.updates.get(other)
+    is_exact = own and theirs and own.optimizer and theirs.optimizer and _unlike_options(previous, member, theirs)
+    allowed = 0.0 if is_exact else drift.allowance(previous, expected)
+    return closeness.within(weights, closeness.stored_as(expected, previous.slot.dtype), allowed)
+
+
+def is_copy_of(update: Update, weights: torch.Tensor, dtype: torch.dtype) -> bool:
+    """Of what the update left, or of what has been made of that since. It may have been sent in half precision."""
+    twin = update.weight.twin()
+    sources = [update.after, *([] if twin is None else [closeness.kept(twin)])]
+    ways = (dtype, torch.float16, torch.bfloat16)
+    return any(closeness.within(weights, closeness.stored_as(each, way), 0.0) for each in sources for way in ways)
 
 
 def missed_update(previous: Round, member: Member, weights: torch.Tensor) -> Fault | None:
-    """The weights are as they were, although an update has changed them elsewhere."""
-    if not previous.updates or previous.start is None or not closeness.within(weights, previous.start, previous.drift):
-        return None
-    dtype = previous.slot.of(member).twin.dtype
-    made = [
-        each
-        for each in previous.updates.values()
-        if each.member is not member and not closeness.within(each.after, weights, allowance(previous, each.after))
-    ]
+    """The weights are as they were, although an update has changed them elsewhere, however little."""
     # A step that was handed out and then undone everywhere, as after a bad loss, is one that one device could undo.
-    if not made or member in previous.handed_to or not values.rounding_of(dtype):
+    if member in previous.updates or member in previous.handed_to or previous.start is None:
         return None
-    if member in previous.updates and not closeness.within(previous.updates[member].after, weights, previous.drift):
+    made = [each for each in previous.updates.values() if not is_copy_of(each, weights, previous.slot.dtype)]
+    if not made or not previous.is_unchanged(member, weights):
         return None
     update = made[0]
     where = listed(each.device if each.member else f"a master copy on {each.device}" for each in made)
     message = f"the replicas part: {update.site.title} updates {{parameter}} on {where}, but not on {{devices}}"
-    return _parted(
-        previous, member, update.site, message, weights, update.after, None, _unlike_options(previous, member, update)
-    )
+    return _parted(previous, member, update.site, message, weights, update.after, None, ())
 
 
 def other_weights(
@@ -125,7 +126,7 @@ def other_weights(
     own, theirs = previous.updates.get(member), previous.updates.get(other)
     site, cause = slot.of(member).weight.written_at, None
     notes: tuple[str, ...] = ()
-    if own and theirs and not closeness.within(own.after, theirs.after, allowance(previous, own.after)):
+    if own and theirs and not are_equal(previous, member, own.after, other, theirs.after):
         site, notes = own.site, _unlike_options(previous, member, theirs)
         if notes:
             cause = slot.of(member).weight.optimizer_at

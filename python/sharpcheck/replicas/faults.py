@@ -60,7 +60,8 @@ def _mismatch(fault: Fault) -> Mismatch:
     if isinstance(has, str) or isinstance(should, str):
         return Mismatch(fault.code, subject, str(has), str(should))
     has = has.reshape(should.shape)
-    worst = int((has - should).abs().nan_to_num(torch.inf, torch.inf).argmax())
+    error = (has - should).abs().nan_to_num(torch.inf, torch.inf)
+    worst = int(error.where(has.isfinite() | should.isfinite(), 0).argmax())
     index = values.index_at(worst, should.shape)
     numbers = [values.show_number(each.flatten()[worst].item()) for each in (has, should)]
     return Mismatch(fault.code, subject, *numbers, rule=f"the furthest off is at {index}", values=(has, should))

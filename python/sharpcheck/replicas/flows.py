@@ -62,6 +62,7 @@ class Flows:
         for view in operation.outputs:
             for each in rounds:
                 if each.was_read and _fits(view, each) and each.grads.is_right(closeness.kept(view.data)):
+                    each.note_reduced(closeness.kept(view.data))
                     trace = Trace(each, frozenset(each.grads), operation.site, each.grads.revision)
                     self._flows[view.storage] = self.of(view) | {each.slot: trace}
 
@@ -122,6 +123,9 @@ class Flows:
         else:
             found = open_ if len(open_) == len(flow) > 1 and _is_right_bucket(view, open_) else []
         if found:
+            held = closeness.kept(view.data)
+            for each in found:
+                each.round.note_reduced(held)
             marked = (replace(each, reduced_at=each.round.grads.revision, processed=False) for each in found)
             self._flows[view.storage] = flow | {each.round.slot: each for each in marked}
 
@@ -185,7 +189,7 @@ def _merged(flows: list[Flow]) -> Flow:
 
 def _clipped(trace: Trace, site: events.Site) -> Trace:
     if trace.is_reduced:
-        return replace(trace, site=site, processed=True)
+        return replace(trace, site=site, processed=True, is_only_rescaled=not trace.processed)
     return replace(trace, clipped_at=site) if len(trace.members) == 1 else trace
 
 
@@ -197,9 +201,16 @@ def _computed(flow: Flow, operation: Operation, mixes: bool) -> Flow:
         factors = [1 / each if may_divide else each for each in numbers]
         return operation.name == "mean" or any(closeness.about(each * count, 1) for each in factors)
 
+    def rescales(count: int) -> bool:
+        if not (may_divide or "mul" in operation.name.lower()):
+            return False
+        factors = numbers or [values.largest(each.data) for each in operation.inputs[1:] if not each.data.dim()]
+        return len(factors) == 1 and not any(closeness.about(factors[0], each) for each in (count, 1 / count))
+
     return {
         slot: replace(
             each,
+            is_only_rescaled=not each.processed and rescales(len(each.round.grads)),
             site=operation.site,
             processed=True,
             divided=each.divided or divides(len(each.round.grads)),

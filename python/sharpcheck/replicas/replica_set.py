@@ -7,7 +7,7 @@ import torch
 from sharpcheck import events
 from sharpcheck.checks import values
 from sharpcheck.checks.log import Log
-from sharpcheck.replicas import closeness, equality, foreign, placement, updates
+from sharpcheck.replicas import closeness, drift, equality, foreign, placement, updates
 from sharpcheck.replicas.backward import Added, Backward, grad_held, has_grad
 from sharpcheck.replicas.contributions import Contributions, Sum
 from sharpcheck.replicas.copies import Copies
@@ -135,8 +135,12 @@ class ReplicaSet(Declaration):
             )
         elif member is not None:
             for each in filter(None, (slot.previous, slot.round)):
-                if each.updates and closeness.within(after, each.leading.after, equality.allowance(each, after)):
+                if any(equality.is_copy_of(update, after, twin.dtype) for update in _of_others(each, weight)):
                     each.handed_to.add(member)
+            is_added_to = not write.overwrites and any(each.storage != write.target.storage for each in write.sources)
+            if is_added_to and slot.round.updates and member not in slot.round.updates:
+                # It may be given the change, in place of the new weights.
+                self._allow_drift()
 
     def finish(self, is_complete: bool) -> None:
         if not self.is_active:
@@ -155,8 +159,9 @@ class ReplicaSet(Declaration):
         self._conclude(unequal if is_complete else [])
         if unequal and self.is_active:
             self._note_unfinished_step()
-        if is_complete and not self._has_updated:
+        if not self._has_updated:
             self.give_up("the replicas got grads, but no update was seen to come from them")
+        self._note_small_updates()
 
     def _paired(self) -> list[Slot]:
         """Tied parameters make one slot."""
@@ -206,8 +211,9 @@ class ReplicaSet(Declaration):
             return [missed]
         if current.start is None:
             current.start, current.first = weights, member
-        elif closeness.within(weights, current.start, equality.allowance(previous, current.start)):
-            current.drift = max(current.drift, values.largest(weights - current.start))
+        elif equality.are_equal(previous, member, weights, current.first, current.start):
+            if gap := values.largest(weights - current.start):
+                current.drift, current.own_starts[member] = max(current.drift, gap), weights
         elif previous is not None:
             return [equality.other_weights(previous, member, weights, current.first, current.start)]
         else:
@@ -226,10 +232,12 @@ class ReplicaSet(Declaration):
         if last.start is None and slot.previous is not None:
             # No replica has used the parameter since then.
             last.start = slot.previous.start
-        slot.previous, slot.round = last, Round(slot, max(self.step, last.step + 1), grads, drift=last.drift)
+        limit = last.drift_limit + drift.added_by(last, weights)
+        slot.previous = last
+        slot.round = Round(slot, max(self.step, last.step + 1), grads, drift=last.drift, drift_limit=limit)
 
     def _is_over(self, current: Round, member: Member, weights: torch.Tensor) -> bool:
-        is_same = current.start is None or closeness.within(weights, current.start, current.drift)
+        is_same = current.is_unchanged(member, weights)
         if member in current.grads:
             return bool(current.updates) or not is_same
         if not current.updates:
@@ -254,9 +262,8 @@ class ReplicaSet(Declaration):
         slot = self._slot_like(stepped.weight, stepped.flow, stepped.before)
         if slot is None or slot.round is None or slot.round.start is None:
             return None
-        start, dtype = slot.round.start, slot.of(self.members[0]).twin.dtype
-        allowed = slot.round.drift + closeness.weight_rounding(start, dtype)
-        if slot.previous is None and not slot.round.updates and not closeness.within(stepped.before, start, allowed):
+        start, before = slot.round.start, closeness.stored_as(stepped.before, slot.dtype)
+        if slot.previous is None and not slot.round.updates and not closeness.within(before, start, 0.0):
             master = f"the master copy on {stepped.device}"
             for_whom = str(slot.round.first)
             self._report([equality.start_fault(slot.name, for_whom, master, start, stepped.before, self.site)])
@@ -293,6 +300,10 @@ class ReplicaSet(Declaration):
                 known.after = update.after
                 return
             update.times = known.times + 1
+        if not slot.may_drift and any(
+            drift.may_round_apart(current, update, each) for each in _of_others(current, update.weight)[:1]
+        ):
+            self._allow_drift()
         current.updates[member] = update
         self._has_updated = True
         self._self_updated.update(filter(None, [member]))
@@ -302,6 +313,11 @@ class ReplicaSet(Declaration):
             updates.judge(current, [update], update.after, self.summed, self._judgement)
             self._conclude([])
 
+    def _allow_drift(self) -> None:
+        """In all parameters, since clipping by a norm carries one's rounding to the others."""
+        for slot in self._slots:
+            slot.may_drift = True
+
     def _judge(self, round_: Round, now: torch.Tensor) -> None:
         round_.is_judged = True
         if round_.start is None:
@@ -310,15 +326,14 @@ class ReplicaSet(Declaration):
             updates.judge(round_, list(round_.updates.values()), now, self.summed, self._judgement)
         elif round_.was_read and not round_.grads.is_zero:
             reason = f"{round_.slot.name} has changed, and it could not be followed how its grads went into that"
-            self._judgement.doubts.append((self.site, reason, True))
+            self._judgement.doubts.append((self.site, reason))
 
     def _conclude(self, unequal: list[Fault]) -> None:
         """A wrong grad comes first, since it is why the replicas would part."""
         judgement = self._judgement
         self.rates = judgement.rates or self.rates
         self._report(judgement.faults or unequal or self._unequal_start_buffers())
-        for site, reason, essential in judgement.doubts[:1] if self.is_active else ():
-            self._log.list_unchecked(site, reason, essential)
+        self._note_doubts(judgement)
 
     def _unequal_start_buffers(self) -> list[Fault]:
         """Once all have run. A buffer that has changed by then has been copied, or is the replica's own state."""
@@ -340,10 +355,13 @@ class ReplicaSet(Declaration):
                 continue
             weights = closeness.kept(held.twin)
             own = [weights, *([last.updates[member].after] if member in last.updates else [])]
-            allowed = equality.allowance(last, leading.after)
             if missed := equality.missed_update(last, member, weights):
                 yield missed
-            elif not any(closeness.within(one, other, allowed) for one in own for other in (leading.after, now)):
+            elif not any(
+                equality.are_equal(last, member, one, leading.member, other)
+                for one in own
+                for other in (leading.after, now)
+            ):
                 yield equality.other_weights(last, member, weights, leading.member, leading.after)
 
     def _fetches(self, member: Member, last: Round) -> bool:
@@ -354,3 +372,7 @@ class ReplicaSet(Declaration):
             return True
         has_optimizer = last.slot.of(member).weight.optimizer_at is not None
         return member in self._given_weights and (last.slot.previous is not None or not has_optimizer)
+
+
+def _of_others(round_: Round, weight: Weight) -> list[Update]:
+    return [each for each in round_.updates.values() if each.weight is not weight]

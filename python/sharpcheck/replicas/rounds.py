@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from sharpcheck import events
+from sharpcheck.replicas import closeness
 from sharpcheck.replicas.contributions import Contributions
 from sharpcheck.replicas.members import Held, Member
 from sharpcheck.replicas.weights import Weight
@@ -36,6 +37,8 @@ class Trace:
     """The last call that added the grads of several replicas."""
     clipped_at: events.Site | None = None
     """A call that clipped one replica's grad on its own."""
+    is_only_rescaled: bool = False
+    """All that was done to the one-device grad was to clip it, or to scale it by other than the number of devices."""
 
     @property
     def is_reduced(self) -> bool:
@@ -67,8 +70,15 @@ class Round:
     start: torch.Tensor | None = None
     """The weights that its first replica computed with."""
     first: Member | None = None
+    own_starts: dict[Member, torch.Tensor] = field(default_factory=dict)
+    """Those of each replica that rounding has taken away from `start`."""
     drift: float = 0.0
     """How far rounding has taken the replicas apart."""
+    drift_limit: float = 0.0
+    """How far the rounding of all earlier updates could have."""
+    reduced: torch.Tensor | None = None
+    """The first tensor that was found to hold the one-device grad."""
+    reductions_differ: bool = False
     was_read: bool = False
     is_judged: bool = False
     updates: dict[Member | None, Update] = field(default_factory=dict)
@@ -79,16 +89,32 @@ class Round:
     def leading(self) -> Update:
         return next(iter(self.updates.values()))
 
+    def is_unchanged(self, member: Member, weights: torch.Tensor) -> bool:
+        if self.start is None:
+            return True
+        unknown = 0.0 if member in self.grads else self.drift
+        return closeness.within(weights, self.own_starts.get(member, self.start), unknown)
+
+    def note_reduced(self, grad: torch.Tensor) -> None:
+        if self.reduced is None:
+            self.reduced = grad
+        self.reductions_differ |= not closeness.within(grad, self.reduced, 0.0)
+
 
 @dataclass(eq=False)
 class Slot:
     names: dict[Member, str]
     round: Round | None = None
     previous: Round | None = None
+    may_drift: bool = False
 
     @property
     def name(self) -> str:
         return next(iter(self.names.values()))
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.of(next(iter(self.names))).twin.dtype
 
     def of(self, member: Member) -> Held:
         return member.parameters[self.names[member]]

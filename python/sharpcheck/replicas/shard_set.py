@@ -123,7 +123,8 @@ class ShardSet(Declaration):
         grad = grad_held(shard.held) if shard.unclipped is None else shard.unclipped
         if shard.update is not None and shard.update.grad is not None:
             grad = shard.update.grad
-        self._record(shard, ShardUpdate(operation.site, closeness.kept(twin) - shard.start, grad))
+        writes = 1 + (shard.update.writes if shard.update else 0)
+        self._record(shard, ShardUpdate(operation.site, closeness.kept(twin) - shard.start, grad, writes=writes))
 
     def finish(self, is_complete: bool) -> None:
         if not self.is_active:
@@ -131,8 +132,9 @@ class ShardSet(Declaration):
         if is_complete and not self._placements:
             self._check_placement(self.members)
         self._conclude(is_complete)
-        if is_complete and not self._has_judged and (self._has_trained or self._backwards):
+        if not self._has_judged and (self._has_trained or self._backwards):
             self.give_up("no update of these shards was seen to follow from a backward")
+        self._note_small_updates()
 
     def _shard_of(self, weight: Weight) -> Shard | None:
         return next((each for each in self._shards if each.held.weight is weight), None)
@@ -219,8 +221,7 @@ class ShardSet(Declaration):
             self._shards, [each for rates in self._replicas_rates for each in rates()], self._rate
         ).judge()
         self._report(replace(each, step=self.step) for each in judgement.faults)
-        for site, reason, essential in judgement.doubts[:1] if self.is_active else ():
-            self._log.list_unchecked(site, reason, essential)
+        self._note_doubts(judgement)
         for shard in self._shards:
             shard.grads, shard.start, shard.update, shard.unclipped = self._no_grads(shard.held.twin), None, None, None
         self._has_judged = True

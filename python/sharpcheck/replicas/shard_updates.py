@@ -6,18 +6,19 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from sharpcheck import events
-from sharpcheck.checks import values
 from sharpcheck.findings import Code
 from sharpcheck.replicas import closeness
 from sharpcheck.replicas.closeness import about
 from sharpcheck.replicas.contributions import Contributions
 from sharpcheck.replicas.faults import Fault
 from sharpcheck.replicas.members import Held
-from sharpcheck.replicas.updates import UPDATE_ROUNDING, Judgement
+from sharpcheck.replicas.updates import UPDATE_ROUNDING, Judgement, rate_of
 
 # The others divide by the grad's own size, so a factor on the grad does not reach the update.
 _LINEAR_OPTIMIZERS = ("SGD", "ASGD")
 _RATE_ROUNDING = 5e-3
+# A rate that is known no better than this could be taken for half or twice itself.
+_WIDEST_SPREAD = 0.25
 _GIVE_RATE = "give the table's one-device rate as `rate:`"
 
 
@@ -30,6 +31,7 @@ class ShardUpdate:
     optimizer: str = ""
     rate: float | None = None
     """None for an update by hand."""
+    writes: int = 1
 
 
 @dataclass(eq=False)
@@ -89,14 +91,21 @@ class TableStep:
 
     def _by_hand(self, shard: Shard, update: ShardUpdate) -> None:
         allowed = len(shard.grads) * closeness.weight_rounding(closeness.kept(shard.held.twin), shard.held.twin.dtype)
-        rates = [-each for each in _factors(shard, update.change, allowed)]
+        now, grads = closeness.kept(shard.held.twin), shard.grads
+        written = closeness.write_rounding(now - update.change, now, shard.held.twin.dtype, update.writes)
+        rates = [rate for each in grads.right if (rate := rate_of(update.change, each, grads.rounding, written))]
         factors = [] if update.grad is None else _factors(shard, update.grad)
-        if rates and values.largest(update.change) * _RATE_ROUNDING > allowed / len(shard.grads) / 4:
+        if rates and rates[0].spread < _WIDEST_SPREAD * abs(rates[0].value):
+            self.judgement.has_measured = True
             # Nothing shows a schedule that is written by hand, so a declared rate is for the first step alone.
             if shard.first_rate is None or not self.declared:
-                self._judge_rate(shard, update, rates, factors, self.declared)
-            shard.first_rate = rates[0]
-        elif any(about(each, 1) for each in factors):
+                spread = rates[0].spread / abs(rates[0].value)
+                self._judge_rate(shard, update, [each.value for each in rates], factors, self.declared, spread)
+            shard.first_rate = rates[0].value
+        elif rates and (factors or update.grad is None):
+            if self.declared or self.rates or not any(_is_one(shard, each) for each in factors):
+                self.judgement.too_small = update.site
+        elif any(_is_one(shard, each) for each in factors):
             return
         elif update.grad is not None and not factors:
             self._wrong_grad(shard, update, update.grad)
@@ -106,18 +115,25 @@ class TableStep:
             self._doubt(update, "the shard's update is not plain SGD, and its grad is not the one-device grad")
 
     def _judge_rate(
-        self, shard: Shard, update: ShardUpdate, rates: list[float], factors: list[float], declared: float | None
+        self,
+        shard: Shard,
+        update: ShardUpdate,
+        rates: list[float],
+        factors: list[float],
+        declared: float | None,
+        spread: float = 0.0,
     ) -> None:
         """`rates` are those at which one device would make this update, and `factors` relate the grads likewise."""
         right = [declared] if declared else [each for each in self.rates if each]
         count = max(len(shard.grads), len(self.shards))
-        if any(about(each, other, _RATE_ROUNDING) for each in rates for other in right):
+        rounding = max(_RATE_ROUNDING, shard.grads.rounding, 1.5 * spread)
+        if any(about(each, other, rounding) for each in rates for other in right):
             return
-        has_right_grad = any(about(each, 1) for each in factors)
+        has_right_grad = any(_is_one(shard, each) for each in factors)
         # With the right grad, a table may have a rate of its own, though hardly the replicas' divided by their number.
         wrong = [1 / count] if has_right_grad else [count, 1 / count, len(shard.grads)]
-        off = [other for other in right if any(about(rates[0] / other, each, _RATE_ROUNDING) for each in wrong)]
-        is_clipped = bool(factors) and not any(about(factors[0], each) for each in (1, *wrong))
+        off = [other for other in right if any(about(rates[0] / other, each, rounding) for each in wrong)]
+        is_clipped = bool(factors) and not any(_is_one(shard, factors[0] / each) for each in (1, *wrong))
         if off or (declared and not is_clipped):
             self._wrong_rate(shard, update, rates[0], (off or right)[0], factors)
         elif is_clipped:
@@ -133,7 +149,7 @@ class TableStep:
         notes = (
             [] if self.declared else [f"The one-device rate is taken from the replicas. If it is not, {_GIVE_RATE}."]
         )
-        if factors and not about(factors[0], 1):
+        if factors and not _is_one(shard, factors[0]):
             notes.insert(0, f"Its grad is {factors[0]:.3g} times the one-device grad. Divide it, or the rate, by that.")
         fault = shard.fault(update.site, message, f"in effect a rate of {rate:.3g}", f"{right:.3g}")
         self._add(fault, shard.held.weight.optimizer_at, tuple(notes))
@@ -163,11 +179,15 @@ class TableStep:
         self.judgement.faults.append(replace(fault, cause=cause, notes=notes))
 
     def _doubt(self, update: ShardUpdate, reason: str) -> None:
-        self.judgement.doubts.append((update.site, reason, True))
+        self.judgement.doubts.append((update.site, reason))
 
 
 def _factors(shard: Shard, grad: torch.Tensor, allowed: float = 0.0) -> list[float]:
     """How many times the one-device grad it is, by each reading that fits."""
-    rounding = UPDATE_ROUNDING if allowed else 16 * shard.grads.rounding
+    rounding = UPDATE_ROUNDING if allowed else shard.grads.fit_rounding
     found = (closeness.factor_between(grad, each.grad, rounding, allowed) for each in shard.grads.right)
-    return sorted((each for each in found if each), key=lambda each: not about(each, 1))
+    return sorted((each for each in found if each), key=lambda each: not _is_one(shard, each))
+
+
+def _is_one(shard: Shard, factor: float) -> bool:
+    return about(factor, 1) or about(factor, 1, shard.grads.rounding)

@@ -1,6 +1,5 @@
 """Each update must be made from the one-device grad."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import torch
@@ -15,15 +14,39 @@ from sharpcheck.replicas.rounds import Round, Update
 
 UPDATE_ROUNDING = 1e-3
 
+_PRECISE = 5e-3
 _IF_SUMMED = "If the grads are meant to be summed, as when the rate makes up for it, declare them with `summed: true`."
 
 
 @dataclass
 class Judgement:
     faults: list[Fault] = field(default_factory=list)
-    doubts: list[tuple[events.Site, str, bool]] = field(default_factory=list)
-    """What could not be checked, and whether that is essential."""
+    doubts: list[tuple[events.Site, str]] = field(default_factory=list)
+    """What could not be checked."""
     rates: list[float] = field(default_factory=list)
+    too_small: events.Site | None = None
+    """An update by hand that only its values could prove right, and in which rounding hides too much."""
+    has_measured: bool = False
+    """The values of such an update have proved it right."""
+
+
+@dataclass(frozen=True)
+class Rate:
+    """One at which plain SGD would make a change."""
+
+    value: float
+    spread: float
+    """How far rounding lets it be off."""
+
+
+def rate_of(change: torch.Tensor, right: Right, grad_rounding: float, write_rounding: torch.Tensor) -> Rate | None:
+    if change.numel() != right.grad.numel() or not (largest := values.largest(right.grad)):
+        return None
+    moved = values.largest(change)
+    allowed = write_rounding + max(UPDATE_ROUNDING, grad_rounding * right.size / largest) * moved
+    if (found := closeness.factor_range(-change, right.grad, allowed)) is None:
+        return None
+    return Rate(sum(found) / 2, (found[1] - found[0]) / 2)
 
 
 def judge(round_: Round, updates: list[Update], now: torch.Tensor, summed: bool, into: Judgement) -> None:
@@ -50,6 +73,8 @@ def _has_right_grad(round_: Round, update: Update) -> bool:
         return True
     if trace is None or trace.round is not round_ or not (trace.is_reduced and trace.processed):
         return False
+    if trace.is_only_rescaled:
+        return True
     # One device could clip or unscale its grad, but has no reason to scale it by the number of devices.
     return not any(grads.is_right(update.grad, rounding, times) for times in (len(grads), 1 / len(grads)))
 
@@ -59,7 +84,8 @@ def _weights_were_averaged(round_: Round, now: torch.Tensor) -> bool:
     updates = [round_.updates[each] for each in round_.grads if each in round_.updates]
     if len(updates) < len(round_.grads) or any(each.optimizer != "SGD" for each in updates):
         return False
-    allowed = _change_rounding(round_, now)
+    largest = torch.stack([each.after.abs() for each in updates]).amax(0)
+    allowed = closeness.write_rounding(largest, now, round_.slot.dtype, len(updates) + 1)
     for right in round_.grads.right:
         grad = reference.reduce_grads([each.grad for each in updates], right.shares)
         weights = reference.reduce_grads([each.after for each in updates], right.shares)
@@ -73,19 +99,30 @@ def _judge_by_hand(round_: Round, update: Update, now: torch.Tensor, summed: boo
     trace, grads = update.trace, round_.grads
     assert trace is not None and round_.start is not None
     change = (update.after if update.member is None else now) - round_.start
-    rate = next(_rates(round_, change), None)
-    if rate is not None and values.largest(change) * UPDATE_ROUNDING > _change_rounding(round_, now) / 8:
-        into.rates.append(rate)
+    allowed = closeness.write_rounding(round_.start, round_.start + change, round_.slot.dtype, len(grads) + 1)
+    rounding = max(grads.rounding, trace.rounding)
+    fit = next(filter(None, (rate_of(change, each, rounding, allowed) for each in grads.right)), None)
+    rate = None if fit is None else fit.value
+    if fit is not None and fit.spread < _PRECISE * abs(fit.value):
+        into.rates.append(fit.value)
     is_whole = trace.round is round_ and len(trace.members) == len(grads)
     if trace.round is round_ and trace.is_reduced:
         return
-    if rate is not None and (trace.divided or not is_whole or summed or len(grads) == 1):
+    if rate is not None and not is_whole and len(grads) > 1:
+        # Not every grad was followed into it, so its values must rule out that it comes from the others alone.
+        followed = grads.mixed([float(each in trace.members) for each in grads])
+        if rate_of(change, followed, rounding, allowed) is None:
+            into.has_measured = True
+        else:
+            into.too_small = update.site
+        return
+    if rate is not None and (trace.divided or summed or len(grads) == 1):
         return
     if rate is not None and _digits(rate) < _digits(rate / len(grads)):
         reason = "it applies the sum of the grads at a rate that seems to include the division by the number of devices"
-        into.doubts.append((update.site, reason, False))
+        into.doubts.append((update.site, f"{reason}; if it does, declare the replicas with `summed: true`"))
     elif rate is None and is_whole and update.is_partial:
-        into.doubts.append((update.site, "it updates part of a replica's parameter from part of the grads", True))
+        into.doubts.append((update.site, "it updates part of a replica's parameter from part of the grads"))
     else:
         if trace.round is not round_:
             source = "the grads of an earlier step"
@@ -96,20 +133,6 @@ def _judge_by_hand(round_: Round, update: Update, now: torch.Tensor, summed: boo
         message = f"{update.site.title} updates {{parameter}} on {{devices}} from {source}, {_not_the(summed)}"
         notes = (_IF_SUMMED,) if is_whole and not summed else ()
         into.faults.append(_fault(round_, update, message, source, f"their {'sum' if summed else 'mean'}", notes))
-
-
-def _rates(round_: Round, change: torch.Tensor) -> Iterator[float]:
-    """The rates at which plain SGD on one device would make this change."""
-    assert round_.start is not None
-    allowed = _change_rounding(round_, round_.start)
-    for right in round_.grads.right:
-        if (factor := closeness.factor_between(change, right.grad, UPDATE_ROUNDING, allowed)) is not None:
-            yield -factor
-
-
-def _change_rounding(round_: Round, weights: torch.Tensor) -> float:
-    member = next(iter(round_.slot.names))
-    return len(round_.grads) * closeness.weight_rounding(weights, round_.slot.of(member).twin.dtype)
 
 
 def _digits(number: float) -> int:
@@ -128,7 +151,7 @@ def _describe(
     round_: Round, update: Update, grad: torch.Tensor, right: Right, summed: bool
 ) -> tuple[str, tuple[str, ...]]:
     grads, but = round_.grads, _not_the(summed)
-    members, rounding = list(grads), 16 * grads.rounding
+    members, rounding = list(grads), grads.fit_rounding
     if not grad.any():
         return f"no grad, {but}", ()
     if (times := closeness.factor_between(grad, right.grad, rounding)) is not None and grad.numel() > 1:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, OriginalPlace, Unchecked
-from sharpcheck.report import fix, port
+from sharpcheck.report import escaping, fix, port
 from sharpcheck.report.model import (
     Acceptance,
     Accepted,
@@ -25,7 +25,11 @@ type Json = dict[str, Any]
 
 
 def render(reports: list[ProgramReport]) -> str:
-    return json.dumps({"format": FORMAT, "programs": [to_json(report) for report in reports]}, indent=2)
+    return dump({"format": FORMAT, "programs": [to_json(report) for report in reports]})
+
+
+def dump(document: Json) -> str:
+    return escaping.without_commands(json.dumps(document, indent=2), escaping.IN_JSON)
 
 
 def to_json(report: ProgramReport) -> Json:

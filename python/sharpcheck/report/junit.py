@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from sharpcheck.findings import most_serious_first
+from sharpcheck.report.escaping import printable
 from sharpcheck.report.model import ProgramReport, Verdict
-from sharpcheck.report.text import printable
+from sharpcheck.report.text import headline
 
 # XML cannot hold these two even as references. `printable` takes care of the others.
 _NOT_XML = re.compile("[\ufffe\uffff]")
@@ -43,8 +45,8 @@ def _case(report: ProgramReport) -> Element:
 
 
 def _headline(report: ProgramReport) -> str:
-    for finding in report.errors:
-        return f"{finding.file}({finding.line},{finding.column}): error {finding.code}: {finding.message}"
+    for finding in most_serious_first(report.errors):
+        return headline(finding)
     return (report.message or report.verdict.value).partition("\n")[0]
 
 

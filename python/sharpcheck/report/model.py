@@ -92,11 +92,13 @@ class NoticeKind(enum.StrEnum):
     UNUSED_BASELINE_ENTRY = "unused-baseline-entry"
     BASELINE_UPDATED = "baseline-updated"
     NO_SOURCE = "no-source"
+    NO_INPUT = "no-input"
+    TRACE_KEPT = "trace-kept"
 
 
 @dataclass(frozen=True)
 class Notice:
-    """Something to know about the comments, the baseline or the sources. It never decides the verdict."""
+    """Something to know about the comments, the baseline, the sources or the files. It never decides the verdict."""
 
     kind: NoticeKind
     file: str

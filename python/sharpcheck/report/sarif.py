@@ -1,6 +1,5 @@
 """The report as SARIF 2.1.0, which code-scanning services show beside the source."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,8 +9,9 @@ from urllib.parse import quote
 import sharpcheck
 from sharpcheck.catalogue.codes import load_meanings
 from sharpcheck.findings import Finding, Unchecked
+from sharpcheck.report import json_form
+from sharpcheck.report.escaping import printable
 from sharpcheck.report.model import Acceptance, ProgramReport, Verdict, exit_code_of
-from sharpcheck.report.text import printable
 
 type Json = dict[str, Any]
 
@@ -51,7 +51,7 @@ def render(reports: Sequence[ProgramReport]) -> str:
         "columnKind": "utf16CodeUnits",
         "results": results,
     }
-    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
+    return json_form.dump({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
 class _Places:

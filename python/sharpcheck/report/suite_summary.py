@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from sharpcheck.report.escaping import printable
 from sharpcheck.report.model import ProgramReport, Verdict
-from sharpcheck.report.text import printable
 
 _MOST_NAMED = 30
 

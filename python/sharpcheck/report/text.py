@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from sharpcheck.findings import Code, Finding
+from sharpcheck.findings import Code, Finding, most_serious_first
 from sharpcheck.report import fix, port
+from sharpcheck.report.escaping import printable
 from sharpcheck.report.model import ProgramReport, Verdict, locate, name_ranks
 
 _MOST_ROWS = 8
@@ -12,8 +13,6 @@ _MOST_FRAMES = 8
 _MOST_UNCHECKED = 20
 _WIDEST_SOURCE = 160
 
-# Control and direction characters from the user's program must not reach the terminal as such.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CSHARP_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 
 _KINDS = {"bug": "Known TorchSharp bug", "default": "Known different default", "trap": "Known usage trap"}
@@ -33,8 +32,10 @@ def render(report: ProgramReport) -> str:
     return "\n".join(printable(line) for line in _lines(report))
 
 
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+def headline(finding: Finding) -> str:
+    return printable(
+        f"{finding.file}({finding.line},{finding.column}): {finding.severity} {finding.code}: {finding.message}"
+    )
 
 
 def _lines(report: ProgramReport) -> Iterator[str]:
@@ -42,7 +43,7 @@ def _lines(report: ProgramReport) -> Iterator[str]:
         place = "" if repair.line is None else f"({repair.line},{repair.column or 1})"
         yield f"{report.program}{place}: repaired: {repair.message}"
     explained: set[str] = set()
-    for finding in report.findings:
+    for finding in most_serious_first(report.findings):
         yield from _finding(finding, report.sources.get(finding.file, ""), report.original_sources)
         yield from _known(finding, explained)
         yield ""
@@ -72,7 +73,7 @@ def _lines(report: ProgramReport) -> Iterator[str]:
 
 
 def _finding(finding: Finding, source: str, originals: dict[str, str]) -> Iterator[str]:
-    yield f"{finding.file}({finding.line},{finding.column}): {finding.severity} {finding.code}: {finding.message}"
+    yield headline(finding)
     yield from _quote(source, finding.line)
     if (there := finding.original) and there.line:
         yield f"   {there.file}({there.line}): in the original{f', in {there.module}' if there.module else ''}"

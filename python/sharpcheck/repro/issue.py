@@ -4,8 +4,8 @@ import platform
 import re
 
 from sharpcheck.findings import Code, Finding
+from sharpcheck.report.escaping import without_controls
 from sharpcheck.report.model import ProgramReport
-from sharpcheck.report.text import printable
 from sharpcheck.repro.verification import PYTHON_FILE
 from sharpcheck.repro.workshop import CSHARP_FILE
 
@@ -68,12 +68,12 @@ def _sentence(message: str) -> str:
 
 def _plain(words: str) -> str:
     """Names and messages come from the user's program, and must not become markup, links or mentions."""
-    escaped = re.sub(r"[\\`*\[\]<>&~|$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(words))
+    escaped = re.sub(r"[\\`*\[\]<>&~|$#!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", without_controls(words))
     # GitHub finds these after it has taken the backslashes out.
     return re.sub(r"@|#(?=\d)|:(?=//)|(?<=www)\.", "\\g<0>\N{WORD JOINER}", escaped)
 
 
 def _fenced(content: str, language: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", content))])
-    lines = (printable(line) for line in content.rstrip("\n").split("\n"))
+    lines = (without_controls(line) for line in content.rstrip("\n").split("\n"))
     return "\n".join([fence + language, *lines, fence])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sharpcheck import running
 from sharpcheck.errors import InstallationError, UsageError
-from sharpcheck.findings import Finding
+from sharpcheck.findings import Code, Finding
 from sharpcheck.options import DEFAULT_DEVICES, DeviceChoice, Options, StrPath
 from sharpcheck.report.model import ProgramReport, Verdict
 from sharpcheck.repro import choosing, folders, issue, verification, workshop
@@ -84,6 +84,8 @@ class _Recording:
 class _Attempt:
     def __init__(self, finding: Finding, sightings: list[Sighting], shop: Workshop) -> None:
         target = next((each for each in sightings if each.is_of(finding)), None)
+        if target is None and finding.code is Code.ABORT:
+            raise ReproductionError("the call ends the process before it can be recorded.")
         if target is None:
             raise ReproductionError("it comes too late in the run to be recorded. Shorten the program.")
         if target.obstacle is not None:

@@ -14,7 +14,7 @@ from sharpcheck.errors import InstallationError, UsageError
 from sharpcheck.options import DEFAULT_DEVICES, Options
 from sharpcheck.program import assembly
 from sharpcheck.program.built import Built, Entry, RefusedError
-from sharpcheck.report import json_form
+from sharpcheck.report import escaping, json_form, text
 from sharpcheck.report.model import NoticeKind, Problem, ProgramReport
 from sharpcheck.review import Review
 from sharpcheck.serving import nesting
@@ -52,12 +52,7 @@ class Service:
                 report = replace(report, test=request["test"], notices=notices)
             if self._outer is not None:
                 self._outer.tell(report)
-            return {
-                "report": json_form.to_json(report),
-                "text": str(report),
-                "output": report.output,
-                "thrown": json.loads(thrown.read_text(encoding="utf-8")) if thrown.exists() else None,
-            }
+            return _reply(report, thrown)
 
     def _options(self, request: Json) -> Options:
         devices = request["devices"]
@@ -97,6 +92,28 @@ class Service:
         # It was built for `sharpcheck run`, and reports no calls.
         options = replace(options, torchsharp=given.torchsharp, references=given.references)
         return self._folders.enter_context(running.built(built.program, options, allow_suite=True))
+
+
+def _reply(report: ProgramReport, thrown: Path) -> Json:
+    """What the test prints or throws ends up in a log, and is escaped. The report's fields stay as they are."""
+    fields = json_form.to_json(report)
+    findings = (*report.findings, *(each.found for each in report.accepted))
+    for each, finding in zip((*fields["findings"], *fields["accepted"]), findings, strict=True):
+        each["text"] = text.headline(finding)
+    for each, call in zip(fields["unchecked"], report.unchecked, strict=True):
+        each["text"] = escaping.printable(
+            f"{call.file or report.program}({call.line}): unchecked: {call.call}: {call.reason}"
+        )
+    exception = json.loads(thrown.read_text(encoding="utf-8")) if thrown.exists() else None
+    if exception is not None:
+        exception |= {part: escaping.Output().escaped(exception[part]) for part in ("message", "stack")}
+    return {
+        "report": fields,
+        "text": str(report),
+        "output": report.output,
+        "printed": escaping.Output().escaped(report.output or ""),
+        "thrown": exception,
+    }
 
 
 def _run(request: Json, program: Built, options: Options, folder: Path) -> ProgramReport:

@@ -7,7 +7,6 @@ worker is kept with .NET started, for the next job that wants it.
 
 import os
 import select
-import shutil
 import signal
 import socket
 import time
@@ -16,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from sharpcheck import scratch
 from sharpcheck.system import processes
 from sharpcheck.system.forks import WITH_DOTNET
 
@@ -140,11 +140,11 @@ def _tell(line: socket.socket, number: int) -> None:
         line.sendall(f"{number}\n".encode())
 
 
-def serve(descriptor: int, owner: int, scratch: str, prepare: Prepare, work: Callable[[Path], NoReturn]) -> NoReturn:
+def serve(descriptor: int, owner: int, root: str, prepare: Prepare, work: Callable[[Path], NoReturn]) -> NoReturn:
     """The owner's scratch folder is removed if the owner has gone."""
     ForkServer(socket.socket(fileno=descriptor), prepare, work).serve()
     # A process that is killed closes its sockets a moment before its children pass to another.
     time.sleep(0.05)
     if os.getppid() != owner:
-        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.remove(Path(root))
     os._exit(0)

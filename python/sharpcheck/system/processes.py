@@ -5,7 +5,6 @@ import fcntl
 import os
 import resource
 import signal
-import stat
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -94,12 +93,6 @@ def children() -> list[int]:
     return found
 
 
-def is_regular_file(descriptor: int) -> bool:
-    with suppress(OSError):
-        return stat.S_ISREG(os.fstat(descriptor).st_mode)
-    return False
-
-
 @contextmanager
 def silenced_output() -> Iterator[None]:
     """Drop what native code writes to standard output."""
@@ -123,6 +116,14 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def holding(lock: Path) -> Iterator[None]:
+    """Raises OSError if another holds it. A process that is killed lets go."""
+    with lock.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
 
 
 def likely_cause(code: int) -> str | None:

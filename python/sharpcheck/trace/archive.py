@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Self
 
-from sharpcheck.trace import fields
+from sharpcheck.trace import fields, names
 from sharpcheck.trace import format as layout
 from sharpcheck.trace.format import Malformed, TraceError
 
@@ -79,6 +79,8 @@ class Archive:
         try:
             self._zip = self._read_directory(path)
             self.manifest = self._read_manifest(path)
+            self.absolute_names = names.recall(self.manifest.optional("names", str))
+            self._renamer = names.Renamer(self.absolute_names)
             self._firsts = self._list_shards(path.stat().st_size)
         except BaseException as error:
             self._source.close()
@@ -109,7 +111,7 @@ class Archive:
                     raise Malformed(f"an event is cut off, or over the limit of {layout.MAX_JSON_BYTES >> 20} MiB")
                 if not line.startswith(b"{"):
                     raise Malformed("a line of its events is no JSON object")
-                yield line
+                yield self._renamer.in_event(line)
 
     def blob(self, number: int) -> bytearray:
         """The caller must not change it."""

@@ -180,6 +180,7 @@ class _Decoder:
             omitted=fields.optional("omitted", bool),
             default=self._values.read(fields.raw("default"), int | float | str | None),
             by_ref=fields.flag("by_ref"),
+            from_number=fields.flag("from_number"),
         )
 
 

@@ -94,7 +94,10 @@ class Encoder:
     def _parameter(self, parameter: events.Parameter) -> Json:
         fields = {"name": parameter.name, "type": parameter.type, "omitted": parameter.omitted}
         default = {} if parameter.default is None else {"default": self._value(parameter.default)}
-        return fields | default | without_defaults(optional=parameter.optional, by_ref=parameter.by_ref)
+        flags = without_defaults(
+            optional=parameter.optional, by_ref=parameter.by_ref, from_number=parameter.from_number
+        )
+        return fields | default | flags
 
     def _value(self, value: events.Value) -> events.Value:
         if value is None or isinstance(value, bool | int | str):

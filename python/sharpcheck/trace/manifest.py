@@ -1,32 +1,43 @@
 """What a trace says about its run as a whole."""
 
+from collections.abc import Collection
+
 import sharpcheck
 from sharpcheck.devices import MAX_COUNT
 from sharpcheck.report.model import Devices, Notice, NoticeKind, ProgramReport, Repair, Verdict
+from sharpcheck.report.paths import Shortener
+from sharpcheck.trace import names
 from sharpcheck.trace.fields import Fields, Json
 from sharpcheck.trace.format import MAX_POSITION, Malformed
 
 _LONGEST_PATH = 4096
 
 
-def describe(report: ProgramReport) -> Json:
+def describe(report: ProgramReport, files: Collection[str], shortener: Shortener) -> Json:
+    """`files` are those that the run's events name. The others' sources are left out."""
     assert report.devices is not None
     without_source = [each for each in report.notices if each.kind is NoticeKind.NO_SOURCE]
+    repairs = [{"message": each.message, "line": each.line, "column": each.column} for each in report.repairs]
     return {
         "sharpcheck": sharpcheck.__version__,
-        "program": report.program,
+        "program": shortener.within(report.program),
         "test": report.test,
         "devices": {"kind": report.devices.kind, "count": report.devices.count},
         "versions": report.versions,
-        "repairs": [{"message": each.message, "line": each.line, "column": each.column} for each in report.repairs],
-        "without_source": [{"file": each.file, "message": each.message} for each in without_source],
-        "sources": report.sources,
+        "repairs": shortener.within(repairs),
+        "without_source": shortener.within([{"file": each.file, "message": each.message} for each in without_source]),
+        "sources": {shortener.within(name): text for name, text in report.sources.items() if name in files},
+        "names": names.remember({short: name for name, short in shortener.short.items()}),
     }
 
 
-def heading(manifest: Fields) -> ProgramReport:
+def heading(manifest: Fields, absolute: dict[str, str] | None = None) -> ProgramReport:
     """The run's report, before anything has been found. Raises Malformed."""
-    program, devices = manifest.get("program", str), manifest.part("devices")
+
+    def named(short: str) -> str:
+        return (absolute or {}).get(short, short)
+
+    program, devices = named(manifest.get("program", str)), manifest.part("devices")
     # A baseline takes it for a path.
     if "\0" in program or len(program) > _LONGEST_PATH:
         raise Malformed("`program` cannot be the name of a file")
@@ -37,11 +48,11 @@ def heading(manifest: Fields) -> ProgramReport:
         versions=manifest.map_of("versions", str),
         repairs=tuple(Repair(each.get("message", str), *position(each)) for each in manifest.parts("repairs")),
         notices=tuple(
-            Notice(NoticeKind.NO_SOURCE, each.get("file", str), each.get("message", str))
+            Notice(NoticeKind.NO_SOURCE, named(each.get("file", str)), each.get("message", str))
             for each in manifest.parts("without_source")
         ),
         test=manifest.optional("test", str),
-        sources=manifest.map_of("sources", str),
+        sources={named(name): text for name, text in manifest.map_of("sources", str).items()},
     )
 
 

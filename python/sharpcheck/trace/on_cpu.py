@@ -18,6 +18,13 @@ from sharpcheck.trace.relocation import Relocation, device_in
 
 _CPU = torch.device("cpu")
 _ABOUT_DEVICES = re.compile(r"cuda|device|gpu", re.IGNORECASE)
+# Errors that one device's kernels can give and the other's not, over dtypes, layouts and derivatives.
+_ABOUT_KERNELS = re.compile(
+    r"cudnn|cuFFT|No available kernel|not implemented for '|_backward is not implemented|Unsupported dtype|mixed dtype"
+    r"|expected scalar type|invalid dtype for bias|not the same dtype|x is not contiguous|view size is not compatible"
+    r"|output 0 of (CudnnRnn|ScaledDotProduct)|should not be set when is_causal"
+)
+_OTHER_KERNELS = "it throws on one side, over a rule in which the CPU's kernels differ from a GPU's"
 
 
 class OnCpu(Relocation):
@@ -28,7 +35,12 @@ class OnCpu(Relocation):
         """What the reference expects of each open move, in the trace's devices."""
 
     def run(self, rule: Rule, call: Invocation) -> Any:
-        result = super().run(rule, call)
+        try:
+            result = super().run(rule, call)
+        except RuntimeError as error:
+            if (self._has_used_gpu or self.record.uses_gpu) and _ABOUT_KERNELS.search(str(error)):
+                raise Unmapped(_OTHER_KERNELS) from error
+            raise
         is_transfer = isinstance(call.receiver, torch.Tensor) and call.site.name in ("to", "cpu", "cuda", "type_as")
         if is_transfer and result is call.receiver:
             # Between two devices it would have made a copy.
@@ -55,9 +67,11 @@ class OnCpu(Relocation):
         super().before(event)
         if not isinstance(event, events.Return) or (check := self.lockstep.open.get(event.call)) is None:
             return
+        self._has_used_gpu |= self.record.uses_gpu
         if event.error is not None and _ABOUT_DEVICES.search(event.error.message):
             check.abandon("it threw over its devices, and on the CPU the twin has none")
-        self._has_used_gpu |= self.record.uses_gpu
+        elif event.error is not None and self._has_used_gpu and _ABOUT_KERNELS.search(event.error.message):
+            check.abandon(_OTHER_KERNELS)
         if self._has_used_gpu and not self._has_said_so:
             self._has_said_so = True
             reason = "on the CPU, devices are not compared from here on, except those that a module's move leaves"

@@ -77,7 +77,7 @@ def replay_trace(
 def _verified_heading(path: Path) -> ProgramReport:
     try:
         with Archive(path) as archive:
-            heading = manifest.heading(archive.manifest)
+            heading = manifest.heading(archive.manifest, archive.absolute_names)
             archive.verify()
     except Malformed as error:
         raise damaged(path, error) from None

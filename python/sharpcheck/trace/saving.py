@@ -1,17 +1,18 @@
 """Runs a job with a recorder, and makes one file of what it has spooled, however the worker ended."""
 
+import json
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sharpcheck import atomic
-from sharpcheck.report.model import Problem, ProgramReport, Verdict
-from sharpcheck.trace import archive, fields, manifest
+from sharpcheck import atomic, interruption, scratch
+from sharpcheck.report.model import Notice, NoticeKind, Problem, ProgramReport, Verdict
+from sharpcheck.report.paths import Shortener
+from sharpcheck.trace import archive, fields, manifest, names
 from sharpcheck.trace.format import Malformed, TraceError
 from sharpcheck.trace.spool import Spool
 from sharpcheck.worker import verdict
@@ -27,10 +28,13 @@ def run_recorded(job: Job, test: str | None = None) -> ProgramReport:
     assert job.options.trace is not None
     path = Path(job.options.trace)
     with _spool_for(path) as folder:
-        report = run_job(replace(job, observers=(partial(_recorder, Path(folder)), *job.observers)))
-        spool = Spool(Path(folder))
+        report = run_job(replace(job, observers=(partial(_recorder, folder), *job.observers)))
+        spool = Spool(folder)
         if not spool.is_started or report.devices is None:
             return report
+        if interruption.reason() and report.problems and path.exists() and path.stat().st_size:
+            notice = Notice(NoticeKind.TRACE_KEPT, str(path), "the run was interrupted, so the earlier trace was kept.")
+            return replace(report, notices=(*report.notices, notice))
         failure = spool.failure() or _save(spool, replace(report, test=test), path)
     if failure is None:
         return report
@@ -39,15 +43,22 @@ def run_recorded(job: Job, test: str | None = None) -> ProgramReport:
     return verdict.with_problems(report, outcome, [*report.problems, problem])
 
 
-def _spool_for(path: Path) -> tempfile.TemporaryDirectory[str]:
-    try:
-        # `--trace a.cs b.cs` must not cost a program.
-        if path.exists() and not (path.is_file() and (not path.stat().st_size or archive.starts_like_a_trace(path))):
-            raise TraceError(f"--trace: {path} exists, and is not a trace. Name another file, or remove it.")
-        # Beside the trace, since the temporary folder may be in memory.
-        return tempfile.TemporaryDirectory(prefix=".sharpcheck-", dir=Path(os.path.realpath(path)).parent)
-    except OSError as error:
-        raise TraceError(f"--trace: {path} cannot be written: {error.strerror}. Choose another place.") from error
+@contextmanager
+def _spool_for(path: Path) -> Iterator[Path]:
+    with ExitStack() as stack:
+        try:
+            # `--trace a.cs b.cs` must not cost a program.
+            if not _is_replaceable(path):
+                raise TraceError(f"--trace: {path} exists, and is not a trace. Name another file, or remove it.")
+            # Beside the trace, since the temporary folder may be in memory.
+            folder = stack.enter_context(scratch.hidden_in(Path(os.path.realpath(path)).parent))
+        except OSError as error:
+            raise TraceError(f"--trace: {path} cannot be written: {error.strerror}. Choose another place.") from error
+        yield folder
+
+
+def _is_replaceable(path: Path) -> bool:
+    return not path.exists() or (path.is_file() and (not path.stat().st_size or archive.starts_like_a_trace(path)))
 
 
 def _recorder(folder: Path) -> "Observer":
@@ -58,11 +69,21 @@ def _recorder(folder: Path) -> "Observer":
 
 def _save(spool: Spool, report: ProgramReport, path: Path) -> str | None:
     try:
+        if not _is_replaceable(path):
+            return "another file has been saved there during the run"
+        used = {report.program, *(name for line in _lines(spool, report) for name in names.files_in(line))}
+        shortener = Shortener(used)
+        described = manifest.describe(report, used, shortener)
+        lines = (_shortened(line, shortener) for line in _lines(spool, report))
         with atomic.replacing(path) as file:
-            archive.write(file, manifest.describe(report), _lines(spool, report), spool.blobs())
+            archive.write(file, described, lines, spool.blobs())
     except (OSError, Malformed) as error:
         return getattr(error, "strerror", None) or str(error)
     return None
+
+
+def _shortened(line: bytes, shortener: Shortener) -> bytes:
+    return fields.dump(shortener.within(json.loads(line))) + b"\n" if b"/" in line or b"\\" in line else line
 
 
 def _lines(spool: Spool, report: ProgramReport) -> Iterator[bytes]:

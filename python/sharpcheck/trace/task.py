@@ -27,6 +27,7 @@ class Replay:
 
     def execute(self, exchange: Exchange) -> NoReturn:
         os.chdir(self.directory)
+        os.environ.clear()
         os.environ.update(self.environment)
         from sharpcheck.trace.playing import play
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import hashlib
 import json
 import mmap
 import pickle
@@ -79,8 +80,8 @@ class Exchange:
         return self._progress
 
     def write_report(self, report: ProgramReport, *, final: bool) -> None:
-        for index, finding in enumerate(report.findings):
-            self._write_arrays(index, finding)
+        for finding in report.findings:
+            self._write_arrays(finding)
         draft = self._folder / "report.part"
         draft.write_text(json.dumps({"final": final, "report": json_form.to_json(report)}))
         draft.replace(self._folder / "report.json")
@@ -92,11 +93,17 @@ class Exchange:
             return None
         saved = json.loads(path.read_text())
         report = json_form.from_json(saved["report"])
-        findings = tuple(self._with_arrays(index, finding) for index, finding in enumerate(report.findings))
+        findings = tuple(map(self._with_arrays, report.findings))
         return replace(report, findings=findings), saved["final"]
 
-    def _write_arrays(self, index: int, finding: Finding) -> None:
-        path = self._folder / f"{index}.npz"
+    def _arrays_of(self, finding: Finding) -> Path:
+        """Not by its place in the list, which changes from one report to the next."""
+        subjects = [item.subject for item in finding.items]
+        key = [finding.code, finding.file, finding.line, finding.column, finding.call, finding.cause_line, subjects]
+        return self._folder / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.npz"
+
+    def _write_arrays(self, finding: Finding) -> None:
+        path = self._arrays_of(finding)
         arrays = {
             f"{at} {side}": array
             for at, item in enumerate(finding.items)
@@ -108,8 +115,8 @@ class Exchange:
 
             numpy.savez(path, allow_pickle=False, **arrays)
 
-    def _with_arrays(self, index: int, finding: Finding) -> Finding:
-        path = self._folder / f"{index}.npz"
+    def _with_arrays(self, finding: Finding) -> Finding:
+        path = self._arrays_of(finding)
         if not path.exists():
             return finding
         import numpy

@@ -7,12 +7,14 @@ import torch
 
 from sharpcheck.bridge.decoding import EventDecoder, load_tensor_views, read_sites
 from sharpcheck.bridge.runtime import started
+from sharpcheck.devices import pointers
 from sharpcheck.events import Ending
 from sharpcheck.options import Options
 from sharpcheck.replay import kernels
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.mapping.convention import attributes_of
 from sharpcheck.report.model import Devices, Problem, ProgramReport, Verdict
+from sharpcheck.worker import device_pointers
 from sharpcheck.worker.exchange import Exchange
 from sharpcheck.worker.job import Job
 from sharpcheck.worker.judging import Judge
@@ -60,6 +62,7 @@ def execute(job: Job, exchange: Exchange) -> NoReturn:
         ambient.watch_all()
     judge = Judge(heading, options, exchange, observers, ambient=ambient)
     listener = judge.listen(native, decoder.decode) if options.oracle else 0
+    pointers.when_used(lambda: judge.abort(device_pointers.problem_at(exchange.read_progress())))
     runtime.locate_elements_with(native.locator())
     runtime.leave_breadcrumbs(*exchange.place_addresses())
     entry = None if job.entry is None else (job.entry.runner, job.entry.request)

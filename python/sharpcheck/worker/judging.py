@@ -19,7 +19,7 @@ from sharpcheck.options import Options
 from sharpcheck.replay.ambient import Ambient
 from sharpcheck.replay.twins import Twins
 from sharpcheck.report.model import Calls, Problem, ProgramReport, Verdict
-from sharpcheck.worker import verdict
+from sharpcheck.worker import device_pointers, verdict
 from sharpcheck.worker.exchange import Exchange
 
 
@@ -79,6 +79,7 @@ class Judge:
     def abort(self, *problems: Problem) -> NoReturn:
         """For a run that cannot go on, and for a saved one that crashed or was stopped."""
         with self._busy:
+            device_pointers.record_finding(self._log, self._lockstep.last_site, problems)
             self._leave(verdict.cut_short(self._so_far(has_died=True), list(problems)))
 
     def _is_past_last_step(self, event: events.Event) -> bool:

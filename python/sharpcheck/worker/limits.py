@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from sharpcheck import interruption
 from sharpcheck.options import Options
 from sharpcheck.system import memory
-from sharpcheck.worker import streams
+from sharpcheck.worker import standard_input, streams
 from sharpcheck.worker.exchange import Progress
 
 STALL_SECONDS = 600
 """With no timeout, this long without a call into TorchSharp is taken for a hang."""
+_AWAITS_INPUT = " It may be waiting for standard input, a pipe that is still open. If it needs none, add < /dev/null."
 
 
 class Limits:
@@ -29,10 +30,14 @@ class Limits:
         options, now = self._options, time.monotonic()
         if (calls := [(each.calls, each.waiting) for each in progress]) != self._calls:
             self._calls, self._moved = calls, now
+        if options.oracle and now - self._moved > standard_input.PATIENCE_SECONDS:
+            standard_input.give_up_if_silent()
         if self.seconds > (options.timeout or math.inf):
-            return f"the program did not end within {options.timeout:g} seconds. Give it more time with --timeout."
+            late = f"the program did not end within {options.timeout:g} seconds. Give it more time with --timeout."
+            return late + _AWAITS_INPUT * (now - self._moved > 1 and standard_input.is_awaited())
         if options.timeout is None and options.oracle and now - self._moved > STALL_SECONDS:
-            return f"the program has made no call for {STALL_SECONDS} seconds. If it needs longer, give --timeout."
+            still = f"the program has made no call for {STALL_SECONDS} seconds. If it needs longer, give --timeout."
+            return still + _AWAITS_INPUT * standard_input.is_awaited()
         if options.max_memory is not None and sum(map(memory.held_by_family, processes)) > options.max_memory:
             return f"the program took more than {memory.describe(options.max_memory)}. Give it more with --max-memory."
         if self._output.is_flooded:

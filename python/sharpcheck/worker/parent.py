@@ -5,9 +5,9 @@ from functools import partial
 
 from sharpcheck.ports.launching import run_against
 from sharpcheck.ranks import launching, merging, torchrun
-from sharpcheck.report.model import ProgramReport
+from sharpcheck.report.model import Notice, NoticeKind, ProgramReport
 from sharpcheck.serving import nesting
-from sharpcheck.worker import started, streams
+from sharpcheck.worker import standard_input, started, streams
 from sharpcheck.worker.job import Job, Task
 
 
@@ -16,7 +16,11 @@ def run_job(job: Job) -> ProgramReport:
     built = job.built
     run = partial(nesting.with_inner_runs, run=run_task if job.options.ranks is None else _run_ranks)
     report = run(job) if job.options.against is None else run_against(job, run)
-    return replace(report, sources=report.sources | built.sources, repairs=built.repairs, notices=built.notices)
+    notices = built.notices
+    if standard_input.is_given_up() and job.entry is None:
+        message = f"standard input is a pipe that gave nothing for {standard_input.PATIENCE_SECONDS} seconds"
+        notices += (Notice(NoticeKind.NO_INPUT, job.program, f"{message}, so it was taken to be empty."),)
+    return replace(report, sources=report.sources | built.sources, repairs=built.repairs, notices=notices)
 
 
 def run_task(task: Task) -> ProgramReport:

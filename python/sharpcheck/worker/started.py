@@ -9,7 +9,7 @@ from sharpcheck import interruption, scratch
 from sharpcheck.history import journal
 from sharpcheck.report.model import Problem, ProgramReport, Verdict
 from sharpcheck.system import forks, processes
-from sharpcheck.worker import terminal, verdict
+from sharpcheck.worker import standard_input, terminal, verdict
 from sharpcheck.worker.exchange import Exchange, Progress
 from sharpcheck.worker.job import Job, Task
 from sharpcheck.worker.limits import Limits
@@ -54,10 +54,11 @@ class Started:
 
 @contextmanager
 def start(task: Task, output: Destination) -> Iterator[Started]:
-    with scratch.folder() as folder:
+    with scratch.folder() as folder, standard_input.copy(with_terminal=output.is_programs_own) as given:
         exchange = Exchange(folder)
         exchange.write_job(task)
-        worker = forks.fork(task.options.devices, folder, output.streams, with_dotnet=isinstance(task, Job))
+        streams = [given if each is None else each for each in output.streams]
+        worker = forks.fork(task.options.devices, folder, streams, with_dotnet=isinstance(task, Job))
         try:
             yield Started(task, exchange, worker, output)
         finally:

@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,20 +10,21 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from sharpcheck.options import Options
-from sharpcheck.system import processes
+from sharpcheck.report import escaping
+from sharpcheck.worker.native_stacks import StackFilter
 from sharpcheck.worker.terminal import Terminal
 
 MOST_BYTES = 64 << 20
 MOST_LINES = 1_000_000
 _LAST_WORDS = {b"Stack overflow.": "a stack overflow", b"Process terminated.": "Environment.FailFast"}
-# Tabs, line breaks and the carriage return of a progress line do no harm.
-_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass
 class Destination:
-    streams: Sequence[int]
-    """Input, output and error."""
+    streams: Sequence[int | None]
+    """Input, output and error. For None, each worker gets all of this process's standard input."""
+    is_programs_own: bool = False
+    """Nothing is escaped or limited, and the terminal can be read."""
     terminal: Terminal = field(default_factory=Terminal)
     captured: str | None = None
     """Their output, once the block has ended, if it was to be captured."""
@@ -36,7 +36,7 @@ class Destination:
 
     @property
     def is_flooded(self) -> bool:
-        return self.bytes_written > MOST_BYTES or self.lines_written > MOST_LINES
+        return not self.is_programs_own and (self.bytes_written > MOST_BYTES or self.lines_written > MOST_LINES)
 
     def drain(self) -> None:
         """Once the workers have ended, wait for the last of what they wrote."""
@@ -46,29 +46,28 @@ class Destination:
 @contextmanager
 def destination(options: Options) -> Iterator[Destination]:
     sys.stdout.flush()
-    if not options.oracle and options.output == "stdout":
-        # `run` stands in for `dotnet run`, and leaves the streams to the program.
-        yield Destination([0, 1, 2])
-        return
     made, kept = Destination([]), list[bytes]()
     with ExitStack() as stack:
         made._finish = stack.close
-        # A check must not wait for input that nobody will give. A file always has an end.
-        given = os.dup(0) if processes.is_regular_file(0) else os.open(os.devnull, os.O_RDONLY)
-        stack.callback(os.close, given)
-        errors = output = stack.enter_context(_relay(made, _as_text(made.terminal, 2)))
-        if options.output != "stderr":
+        # `run` stands in for `dotnet run`, and leaves the streams to the program.
+        made.is_programs_own = not options.oracle and options.output == "stdout"
+        show = partial(made.terminal.write, 2) if made.is_programs_own else _as_text(made.terminal, 2)
+        stacks = StackFilter()
+        errors = output = stack.enter_context(_relay(made, lambda data: show(stacks.passed(data))))
+        if made.is_programs_own:
+            output = 1
+        elif options.output != "stderr":
             output = stack.enter_context(
                 _relay(made, kept.append if options.output == "capture" else _as_text(made.terminal, 1))
             )
-        made.streams = [given, output, errors]
+        made.streams = [None, output, errors]
         yield made
     made.captured = b"".join(kept).decode(errors="replace") if options.output == "capture" else None
 
 
 @contextmanager
 def _relay(counted: Destination, deliver: Callable[[bytes], None]) -> Iterator[int]:
-    """Gives the descriptor to write to."""
+    """Gives the descriptor to write to. The last delivery is empty."""
     reading, writing = os.pipe()
 
     def pump() -> None:
@@ -78,6 +77,7 @@ def _relay(counted: Destination, deliver: Callable[[bytes], None]) -> Iterator[i
                 counted.bytes_written += len(data)
                 counted.lines_written += data.count(b"\n")
                 counted.crash = next((name for words, name in _LAST_WORDS.items() if words in data), counted.crash)
+        deliver(b"")
 
     thread = threading.Thread(target=pump, daemon=True)
     thread.start()
@@ -90,10 +90,5 @@ def _relay(counted: Destination, deliver: Callable[[bytes], None]) -> Iterator[i
 
 
 def _as_text(terminal: Terminal, descriptor: int) -> Callable[[bytes], None]:
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="backslashreplace")
-
-    def deliver(data: bytes) -> None:
-        text = _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), decoder.decode(data))
-        terminal.write(descriptor, text.encode())
-
-    return deliver
+    decoder, output = codecs.getincrementaldecoder("utf-8")(errors="backslashreplace"), escaping.Output()
+    return lambda data: terminal.write(descriptor, output.escaped(decoder.decode(data)).encode())

@@ -6,7 +6,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from sharpcheck.report.text import printable
+from sharpcheck.report.escaping import printable
 
 _ERASE_LINE = b"\r\x1b[K"
 
@@ -22,6 +22,8 @@ class Terminal:
         self._is_mid_line = False
 
     def write(self, descriptor: int, data: bytes) -> None:
+        if not data:
+            return
         with self._turn:
             self._erase()
             _write_all(descriptor, data)

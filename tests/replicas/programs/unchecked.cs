@@ -1,26 +1,26 @@
 // Each declaration that cannot be checked has a comment on the line of its entry.
 manual_seed(0);
 
-Expect.Replicas(new List<Linear>()); // essential "nothing to check"
-Expect.Replicas(new Linear[2]); // essential "null or has been disposed"
-Expect.Replicas([ReLU(), ReLU()]); // essential "no registered parameters"
-Expect.Shards([Linear(2, 2), Linear(2, 2)]); // essential "one parameter"
-Expect.Shards([Embedding(2, 2), Embedding(3, 2)]); // essential "do not make one table"
-Expect.Shards([Embedding(2, 2), Embedding(2, 2)], dim: 2); // essential "no dimension 2"
+Expect.Replicas(new List<Linear>()); // "nothing to check"
+Expect.Replicas(new Linear[2]); // "null or has been disposed"
+Expect.Replicas([ReLU(), ReLU()]); // "no registered parameters"
+Expect.Shards([Linear(2, 2), Linear(2, 2)]); // "one parameter"
+Expect.Shards([Embedding(2, 2), Embedding(3, 2)]); // "do not make one table"
+Expect.Shards([Embedding(2, 2), Embedding(2, 2)], dim: 2); // "no dimension 2"
 {
     var model = Small();
     var lazy = new[] { 0, 1 }.Select(at => Replicate(2, Small, model)[at]);
-    Expect.Replicas(lazy); // essential "store it in a list first"
+    Expect.Replicas(lazy); // "store it in a list first"
     Backward(lazy);
 }
 {
     var replicas = Replicate(2, Small);
-    Expect.Replicas(replicas); // essential "no update was seen"
+    Expect.Replicas(replicas); // "no update was seen"
     Backward(replicas);
 }
 {
     var replicas = Replicate(2, Small);
-    Expect.Replicas(replicas); // essential "weight has changed, and it could not be followed"
+    Expect.Replicas(replicas); // "weight has changed, and it could not be followed"
     var optimizers = Sgd(replicas);
     Train(1, () => { Backward(replicas); Average(replicas); optimizers.ForEach(each => each.step()); });
     Train(2, () =>
@@ -36,17 +36,17 @@ Expect.Shards([Embedding(2, 2), Embedding(2, 2)], dim: 2); // essential "no dime
     Expect.Replicas(replicas);
     Backward(replicas);
     Sum(replicas);
-    Quietly(() => Array.ForEach(replicas, each => each.parameters().ToList().ForEach(p => p.sub_(p.grad! * (0.1 / 3))))); // listed "seems to include the division"
+    Quietly(() => Array.ForEach(replicas, each => each.parameters().ToList().ForEach(p => p.sub_(p.grad! * (0.1 / 3))))); // "seems to include the division"
 }
 {
     var shards = new[] { 0, 1 }.Select(d => Embedding(3, 2).to(Gpu(d))).ToList();
     Expect.Shards(shards);
     Array.ForEach([0, 1], d => cat(shards.Select(each => each.call(arange(2, device: Home(each))).to(Gpu(d))).ToList(), 1).square().mean().backward());
-    Sgd(shards).ForEach(each => each.step()); // essential "give the table's one-device rate"
+    Sgd(shards).ForEach(each => each.step()); // "give the table's one-device rate"
 }
 {
     var shards = new[] { 0, 1 }.Select(d => Embedding(3, 2).to(Gpu(d))).ToList();
-    Expect.Shards(shards); // essential "rows gathered from all the shards"
+    Expect.Shards(shards); // "rows gathered from all the shards"
     shards.ForEach(each => each.call(arange(2, device: Home(each))).square().mean().backward());
     Sgd(shards).ForEach(each => each.step());
 }

@@ -25,7 +25,8 @@ Pairs::Pairs(const Object& partner)
 
 Pair Pairs::of(const at::Tensor& tensor) const {
   if (!tensor.defined() || !is_readable(tensor)) return {};
-  if (PySet_Size(exposed_.get()) && PySet_Contains(exposed_.get(), Object::integer(storage_id(tensor)).get())) return {};
+  const auto is_exposed = [&](const at::Tensor& each) { return PySet_Contains(exposed_.get(), Object::integer(storage_id(each)).get()); };
+  if (PySet_Size(exposed_.get()) && (is_exposed(tensor) || (holds_grad(tensor) && is_exposed(tensor.grad())))) return {};
   const int64_t id = identify(tensor);
   return {tensor, id, tensors_.item(id)};
 }

@@ -188,6 +188,7 @@ class Repeater {
       return true;
     }
     const at::Tensor& twin = unwrap(twin_result_.get());
+    if (result.requires_grad() && result.is_leaf() != twin.is_leaf()) return false;
     if (!agree(id, result, result.requires_grad(), twin)) return false;
     for (const Pair& each : held()) {
       if (result.is_alias_of(each.tensor)) return false;

@@ -4,12 +4,12 @@
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
 
+#include "conversions.h"
+
 namespace sharpcheck::devices {
 
-using ResultCast = std::optional<c10::ScalarType>;
-
-// Edits or refuses the arguments before the CPU kernel sees them. Returns a dtype if the result needs a cast.
-using Adaptation = ResultCast (*)(const c10::FunctionSchema& schema, c10::IValue* arguments);
+// Edits or refuses the arguments before the CPU kernel sees them.
+using Adaptation = void (*)(c10::IValue* arguments, Conversions& conversions);
 
 // Null for most ops.
 Adaptation adaptation_for(const c10::FunctionSchema& schema);

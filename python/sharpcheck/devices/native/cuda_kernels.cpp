@@ -1,10 +1,10 @@
 #include "cuda_kernels.h"
 
-#include <ATen/SDPBackend.h>
-#include <ATen/native/transformers/attention.h>
-
 #include "arguments.h"
+#include "attention.h"
+#include "cudnn_rnn.h"
 #include "device_rules.h"
+#include "fused_graph.h"
 
 namespace sharpcheck::devices {
 namespace {
@@ -54,10 +54,6 @@ void fused_gru_cell(const c10::OperatorHandle& op, Stack* stack) {
   torch::jit::push(*stack, cell.state.sub(candidate).mul(update).add(candidate), candidate.new_empty({0}));
 }
 
-void decompose(const c10::OperatorHandle& op, Stack* stack) {
-  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
-}
-
 void drop_arguments(const c10::OperatorHandle& op, Stack* stack) {
   torch::jit::drop(*stack, op.schema().arguments().size());
 }
@@ -67,31 +63,20 @@ void decline_cudnn(const c10::OperatorHandle& op, Stack* stack) {
   stack->emplace_back(false);
 }
 
-constexpr auto kMathAttention = static_cast<int64_t>(at::SDPBackend::math);
-
-void report_math_attention(const c10::OperatorHandle& op, Stack* stack) {
-  drop_arguments(op, stack);
-  stack->emplace_back(kMathAttention);
-}
-
 }  // namespace
 
 std::optional<CudaKernel> cuda_kernel_for(const c10::FunctionSchema& schema) {
   const std::string_view family = family_of(schema);
   if (family == "_use_cudnn_ctc_loss") return boxed<decline_cudnn>();
-  if (family == "_fused_sdp_choice") return boxed<report_math_attention>();
+  if (family == "_fused_sdp_choice") return boxed<report_attention_backend>();
+  if (family == "scaled_dot_product_attention") return boxed<run_attention>(/*replaces_autograd=*/true);
+  if (is_one_of(family, {"lstm", "gru", "rnn_tanh", "rnn_relu"})) return boxed<run_rnn>(/*replaces_autograd=*/true);
   if (family == "record_stream") return boxed<drop_arguments>();
   if (!schema.overload_name().empty()) return std::nullopt;
   if (family == "_thnn_fused_lstm_cell") return boxed<fused_lstm_cell>(/*replaces_autograd=*/true);
   if (family == "_thnn_fused_gru_cell") return boxed<fused_gru_cell>(/*replaces_autograd=*/true);
   if (family == "_fused_rms_norm") return boxed<decompose>(/*replaces_autograd=*/true);
   return std::nullopt;
-}
-
-void choose_math_attention() {
-  at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(
-      [](const at::Tensor&, const at::Tensor&, const at::Tensor&, const std::optional<at::Tensor>&, double, bool,
-         std::optional<double>, bool) { return kMathAttention; });
 }
 
 }  // namespace sharpcheck::devices

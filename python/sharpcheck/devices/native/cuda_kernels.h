@@ -1,4 +1,4 @@
-// Kernels for the ops that composite ops call only on CUDA.
+// Kernels for the composite ops that take another path on CUDA, and for the ops that they call only there.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -12,8 +12,5 @@ struct CudaKernel {
 };
 
 std::optional<CudaKernel> cuda_kernel_for(const c10::FunctionSchema& schema);
-
-// scaled_dot_product_attention picks its backend through a function pointer, and not through the dispatcher.
-void choose_math_attention();
 
 }  // namespace sharpcheck::devices

@@ -47,6 +47,7 @@ constexpr Exemption kExemptions[] = {
     {"_index_put_impl", "values", Placement::kAnyScalar},
     {"bernoulli", "p", Placement::kAnywhere},
     {"copy", "src", Placement::kAnywhere},
+    {"copy_sparse_to_sparse", "src", Placement::kAnywhere},
     {"_nested_from_padded", "cpu_nested_shape_example", Placement::kAnywhere},
 };
 

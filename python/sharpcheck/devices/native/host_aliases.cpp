@@ -1,6 +1,7 @@
 #include "host_aliases.h"
 
 #include <ATen/NestedTensorImpl.h>
+#include <ATen/SparseTensorImpl.h>
 #include <c10/core/CPUAllocator.h>
 
 #include "memory.h"
@@ -14,6 +15,10 @@ struct TensorInternals : c10::TensorImpl {
   static void set_storage(c10::TensorImpl& tensor, c10::Storage storage) {
     const c10::Device device = storage.device();
     tensor.*&TensorInternals::storage_ = std::move(storage);
+    set_device(tensor, device);
+  }
+
+  static void set_device(c10::TensorImpl& tensor, c10::Device device) {
     if (tensor.device() == device) return;
     tensor._change_backend_component_keys(device);
     tensor.*&TensorInternals::device_opt_ = device;
@@ -43,6 +48,23 @@ at::Tensor tensor_like(const at::Tensor& model, c10::Storage storage) {
   }
   tensor.unsafeGetTensorImpl()->_change_backend_component_keys(device);
   return tensor;
+}
+
+at::SparseTensorImpl& sparse_parts(const at::Tensor& tensor) {
+  return *static_cast<at::SparseTensorImpl*>(tensor.unsafeGetTensorImpl());
+}
+
+// Gives `target` the shape of `model`, and these indices and values.
+void fill_sparse(const at::Tensor& target, const at::Tensor& model, at::Tensor indices, at::Tensor values) {
+  at::SparseTensorImpl& parts = sparse_parts(target);
+  const at::SparseTensorImpl& shape = sparse_parts(model);
+  if (&parts != &shape) TensorInternals::copy_shape(shape, parts);
+  TensorInternals::set_device(parts, values.device());
+  parts.sparse_dim_ = shape.sparse_dim_;
+  parts.dense_dim_ = shape.dense_dim_;
+  parts.coalesced_ = shape.coalesced_;
+  parts.indices_ = std::move(indices);
+  parts.values_ = std::move(values);
 }
 
 void require_plain_layout(const at::Tensor& tensor) {
@@ -76,17 +98,34 @@ std::optional<size_t> HostAliases::Index::find(const void* address) const {
 at::Tensor HostAliases::alias(const at::Tensor& tensor, bool written) {
   if (!tensor.is_cuda()) {
     if (tensor.has_storage()) cpu_argument_storages_.add(tensor.storage().unsafeGetStorageImpl());
+    if (tensor.is_sparse()) {
+      for (const at::Tensor& part : {sparse_parts(tensor).indices_, sparse_parts(tensor).values_}) alias(part, false);
+    }
     return tensor;
   }
   if (const auto known = original_tensors_.find(tensor.unsafeGetTensorImpl())) {
     tensors_[*known].written |= written;
     return tensors_[*known].host;
   }
-  at::Tensor host = tensor_like(tensor, alias(tensor.storage()));
+  at::Tensor host =
+      tensor.is_sparse() ? alias_of_sparse(tensor, written) : tensor_like(tensor, alias(tensor.storage()));
   original_tensors_.add(tensor.unsafeGetTensorImpl());
   host_tensors_.add(host.unsafeGetTensorImpl());
   tensors_.push_back({tensor, host, written});
   return host;
+}
+
+at::Tensor HostAliases::alias_of_sparse(const at::Tensor& tensor, bool written) {
+  at::Tensor host =
+      at::detail::make_tensor<at::SparseTensorImpl>(c10::DispatchKeySet(c10::DispatchKey::SparseCPU), tensor.dtype());
+  const at::SparseTensorImpl& parts = sparse_parts(tensor);
+  fill_sparse(host, tensor, alias(parts.indices_, written), alias(parts.values_, written));
+  return host;
+}
+
+void HostAliases::take_sparse_parts(const at::Tensor& target, const at::Tensor& host, c10::Device device) {
+  const at::SparseTensorImpl& parts = sparse_parts(host);
+  fill_sparse(target, host, adopt(parts.indices_, device), adopt(parts.values_, device));
 }
 
 const c10::Storage& HostAliases::alias(const c10::Storage& storage) {
@@ -111,6 +150,10 @@ void HostAliases::write_back() {
   }
   for (auto& [original, host, written] : tensors_) {
     if (!written || original.is_nested()) continue;
+    if (original.is_sparse()) {
+      take_sparse_parts(original, host, original.device());
+      continue;
+    }
     c10::TensorImpl& target = *original.unsafeGetTensorImpl();
     if (!same_shape(original, host)) TensorInternals::copy_shape(*host.unsafeGetTensorImpl(), target);
     if (original.is_conj() != host.is_conj()) target._set_conj(host.is_conj());
@@ -125,6 +168,10 @@ void HostAliases::write_back() {
 at::Tensor HostAliases::adopt(const at::Tensor& result, c10::Device device) {
   if (const auto known = host_tensors_.find(result.unsafeGetTensorImpl())) return tensors_[*known].original;
   if (device.is_cpu()) return result;
+  if (result.is_sparse()) {
+    take_sparse_parts(result, result, device);
+    return result;
+  }
   require_plain_layout(result);
   if (cpu_argument_storages_.find(result.storage().unsafeGetStorageImpl())) return adopt(result.clone(), device);
   // The kernel made this tensor, so nothing else has seen it yet.

@@ -45,6 +45,8 @@ class HostAliases {
     std::unique_ptr<std::unordered_map<const void*, size_t>> rest_;
   };
 
+  at::Tensor alias_of_sparse(const at::Tensor& tensor, bool written);
+  void take_sparse_parts(const at::Tensor& target, const at::Tensor& host, c10::Device device);
   const c10::Storage& alias(const c10::Storage& storage);
   c10::Storage adopt(const c10::Storage& storage, c10::Device device);
 

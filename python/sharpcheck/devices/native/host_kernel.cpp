@@ -29,20 +29,24 @@ bool is_limit_of_cpu(std::string_view message) {
 }  // namespace
 
 void call_cpu_kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
-  const bool nested = keys.has(c10::DispatchKey::NestedTensor);
-  op.redispatchBoxed(c10::DispatchKeySet(nested ? c10::DispatchKey::NestedTensorCPU : c10::DispatchKey::CPU), stack);
+  using c10::DispatchKey;
+  const DispatchKey key = keys.has(DispatchKey::NestedTensor) ? DispatchKey::NestedTensorCPU
+                          : keys.has(DispatchKey::Sparse)     ? DispatchKey::SparseCPU
+                                                              : DispatchKey::CPU;
+  op.redispatchBoxed(c10::DispatchKeySet(key), stack);
 }
 
 HostKernel::HostKernel(const c10::FunctionSchema& schema)
     : adapt_(adaptation_for(schema)),
-      rule_(schema),
+      device_rule_(schema),
+      dtype_rule_(schema),
       device_position_(schema.argumentIndexWithName("device")),
       pin_memory_position_(schema.argumentIndexWithName("pin_memory")),
       generator_position_(schema.argumentIndexWithName("generator")) {}
 
 // The device that the op runs on. A factory's `device` argument is changed to the CPU.
 c10::Device HostKernel::take_device(c10::IValue* arguments, size_t count) const {
-  const c10::Device of_tensors = rule_.check(c10::ArrayRef<c10::IValue>(arguments, count)).value_or(c10::kCPU);
+  const c10::Device of_tensors = device_rule_.check(c10::ArrayRef(arguments, count)).value_or(c10::kCPU);
   if (!device_position_ || !arguments[*device_position_].isDevice()) return of_tensors;
   const c10::Device asked = arguments[*device_position_].toDevice();
   if (!asked.is_cuda()) return asked;
@@ -56,8 +60,11 @@ void HostKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet k
   const std::vector<c10::Argument>& parameters = op.schema().arguments();
   const size_t first = stack->size() - parameters.size();
   c10::IValue* arguments = stack->data() + first;
-  const ResultCast cast = adapt_ ? adapt_(op.schema(), arguments) : std::nullopt;
+  const c10::impl::ExcludeDispatchKeyGuard hide(kHiddenFromKernels);
+  Conversions conversions;
+  if (adapt_) adapt_(arguments, conversions);
   const c10::Device device = take_device(arguments, parameters.size());
+  if (device.is_cuda()) dtype_rule_.apply(op.schema(), arguments, conversions);
 
   std::optional<Draw> draw;
   if (generator_position_ && device.is_cuda()) {
@@ -65,7 +72,6 @@ void HostKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet k
     generator = draw.emplace(generator.toOptional<at::Generator>(), device).host_generator();
   }
 
-  const c10::impl::ExcludeDispatchKeyGuard hide(kHiddenFromKernels);
   HostAliases aliases;
   for (size_t position = 0; position < parameters.size(); ++position) {
     const bool written = is_written(parameters[position]);
@@ -78,9 +84,10 @@ void HostKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet k
     throw_unsupported(c10::str("This use of ", op.operator_name(), " (", error.msg(), ")"));
   }
   aliases.write_back();
-  if (cast) stack->back() = stack->back().toTensor().to(*cast);
+  conversions.write_back();
   for (size_t position = first; position < stack->size(); ++position) {
-    replace_tensors((*stack)[position], [&](const at::Tensor& result) { return aliases.adopt(result, device); });
+    replace_tensors((*stack)[position],
+                    [&](const at::Tensor& result) { return conversions.restore(aliases.adopt(result, device)); });
   }
 }
 

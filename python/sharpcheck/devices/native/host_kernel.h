@@ -4,6 +4,7 @@
 
 #include "adaptations.h"
 #include "device_rules.h"
+#include "dtype_rules.h"
 
 namespace sharpcheck::devices {
 
@@ -21,7 +22,8 @@ class HostKernel final : public c10::OperatorKernel {
   c10::Device take_device(c10::IValue* arguments, size_t count) const;
 
   Adaptation adapt_;
-  DeviceRule rule_;
+  DeviceRule device_rule_;
+  DtypeRule dtype_rule_;
   std::optional<int> device_position_;
   std::optional<int> pin_memory_position_;
   std::optional<int> generator_position_;

@@ -3,6 +3,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "arguments.h"
+#include "attention.h"
 #include "cuda_kernels.h"
 #include "host_kernel.h"
 #include "unsupported.h"
@@ -101,6 +102,14 @@ void register_nested(const c10::OperatorHandle& op) {
   }
 }
 
+// Those of the COO layout. An op that has none for the CPU has none for CUDA either, and the dispatcher says so.
+void register_sparse(const c10::OperatorHandle& op) {
+  const bool is_about_pinning = is_one_of(family_of(op.schema()), {"is_pinned", "_pin_memory"});
+  if (op.hasKernelForDispatchKey(DispatchKey::SparseCPU) && !is_about_pinning) {
+    set_kernel(op, DispatchKey::SparseCUDA, host_kernel(op.schema()));
+  }
+}
+
 // The dispatcher warns when a kernel is overridden, which here is the purpose.
 struct IgnoreWarnings final : c10::WarningHandler {
   void process(const c10::Warning&) override {}
@@ -112,13 +121,14 @@ void register_kernels() {
   IgnoreWarnings handler;
   const c10::WarningUtils::WarningHandlerGuard quiet(&handler);
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-  const auto unsupported_keys = {DispatchKey::SparseCUDA, DispatchKey::SparseCsrCUDA, DispatchKey::QuantizedCUDA};
+  const auto unsupported_keys = {DispatchKey::SparseCsrCUDA, DispatchKey::QuantizedCUDA};
 
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const auto op = dispatcher.findSchema(name);
     if (!op || name.getNamespace() != "aten") continue;
     register_dense(*op);
     register_nested(*op);
+    register_sparse(*op);
     for (const DispatchKey key : unsupported_keys) {
       if (op->hasKernelForDispatchKey(key)) set_kernel(*op, key, unsupported_kernel());
     }
@@ -128,7 +138,7 @@ void register_kernels() {
   }
   keep(dispatcher.registerFallback(DispatchKey::CUDA, unsupported_kernel(), kRegistrant));
   keep(dispatcher.registerFallback(DispatchKey::NestedTensorCUDA, unsupported_kernel(), kRegistrant));
-  choose_math_attention();
+  compute_attention_with_math();
 }
 
 }  // namespace sharpcheck::devices

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from sharpcheck.events import Numbers
-from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.errors import NotComputed, Unmapped
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping.convention import lookup, same_as
 from sharpcheck.replay.mapping.table import Outcome, Table
@@ -112,7 +112,7 @@ def _data(call: Invocation) -> torch.Tensor:
     if element == "Scalar":
         return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
     if element not in NUMBER_TYPES:
-        raise Unmapped(f"its data is a {argument.type}, which is not read")
+        raise NotComputed(f"its data is a {argument.type}, which is not read")
     if element.startswith("ValueTuple"):
         value = complex(*value) if isinstance(value, tuple) else [complex(*pair) for pair in value]
     return torch.tensor(value, dtype=NUMBER_TYPES[element], device="cpu")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch.utils import data
 
-from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.errors import NotComputed
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping.convention import nothing
 from sharpcheck.replay.mapping.table import Effect, Table, never
@@ -21,7 +21,7 @@ class _ProgramDataset(data.Dataset[Any]):
     """Its samples are made by the program's own code, which is replayed as it runs."""
 
     def __len__(self) -> int:
-        raise Unmapped("only the program's own code knows the length of its dataset")
+        raise NotComputed("only the program's own code knows the length of its dataset")
 
 
 @dataclass(frozen=True)

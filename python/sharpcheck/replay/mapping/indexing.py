@@ -32,7 +32,7 @@ def _assign(call: Invocation) -> Any:
 def _put(call: Invocation) -> Any:
     if call.take("accumulate"):
         return call.receiver.index_put_(tuple(call["indices"]), call["value"], accumulate=True)
-    call.receiver[tuple(call["indices"])] = call["value"]
+    call.apply(operator.setitem, call.receiver, tuple(call["indices"]), call["value"])
     return call.receiver
 
 

@@ -2,17 +2,19 @@
 
 import copy
 import hashlib
+import io
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from sharpcheck.replay.checkpoints import Reader, is_readable
-from sharpcheck.replay.errors import Unmapped
+from sharpcheck.replay.errors import NotComputed, Unmapped
 from sharpcheck.replay.invocation import Invocation
-from sharpcheck.replay.mapping.convention import nothing
-from sharpcheck.replay.mapping.table import Effect, Outcome, Table
+from sharpcheck.replay.mapping.convention import Convention, nothing
+from sharpcheck.replay.mapping.table import Effect, Outcome, Rule, Table
+from sharpcheck.replay.twins import tensors_in
 
 rows = Table()
 
@@ -42,8 +44,25 @@ class _OptimizerFile:
 _optimizer_files: deque[_OptimizerFile] = deque(maxlen=8)
 
 
-@rows.row("Module", "save", needs_content=True)
-@rows.row("torch.nn.Module", "save_state_dict", needs_content=True)
+def _save_in_memory(call: Invocation) -> None:
+    torch.save(tensors_in(call.inputs), io.BytesIO())
+
+
+SAVE_IN_MEMORY = Rule(_save_in_memory, Effect.SAVE)
+"""For a save that has thrown, and left no file to compare."""
+
+
+def _reads_input(*_: object) -> NoReturn:
+    raise NotComputed("what it reads is taken as input")
+
+
+# As a convention with no counterpart, so that coverage does not count them as mapped.
+rows.add("torch.Tensor", "ReadBytesFromStream", Convention(_reads_input, _reads_input))
+rows.add("torch.nn.Module", "Create", Convention(_reads_input, _reads_input))
+
+
+@rows.row("Module", "save", effect=Effect.SAVE, needs_content=True)
+@rows.row("torch.nn.Module", "save_state_dict", effect=Effect.SAVE, needs_content=True)
 def _save_module(call: Invocation) -> Saved:
     skipped = call.get("skip", ())
     state = call.receiver.state_dict() if call.site.has_receiver else call["sd"]
@@ -65,7 +84,7 @@ def _load_module(call: Invocation) -> None:
     call.receiver.load_state_dict(Reader(call.content).state_dict() | kept, strict=call.get("strict", True))
 
 
-@rows.row("TensorExtensionMethods", "Save", needs_content=True)
+@rows.row("TensorExtensionMethods", "Save", effect=Effect.SAVE, needs_content=True)
 def _save_tensor(call: Invocation) -> Saved:
     return Saved({"tensor": Reader(call.content).tensor()}, {"tensor": call["tensor"]})
 
@@ -73,18 +92,18 @@ def _save_tensor(call: Invocation) -> Saved:
 @rows.row("TensorExtensionMethods torch.Tensor", "Load", needs_content=True)
 def _load_tensor(call: Invocation) -> torch.Tensor | None:
     if call.get("skip"):
-        raise Unmapped("PyTorch cannot skip a tensor in a stream")
+        raise NotComputed("PyTorch cannot skip a tensor in a stream")
     loaded, target = Reader(call.content).tensor(), call.get("tensor")
     if target is None:
         return loaded
     if (loaded.shape, loaded.dtype) != (target.shape, target.dtype):
-        raise Unmapped("PyTorch cannot load into a tensor of another shape or dtype")
+        raise NotComputed("PyTorch cannot load into a tensor of another shape or dtype")
     with torch.no_grad():
         target.copy_(loaded)
     return None
 
 
-@rows.row("torch torch.Tensor", "save", needs_content=True)
+@rows.row("torch torch.Tensor", "save", effect=Effect.SAVE, needs_content=True)
 def _archive_tensor(call: Invocation) -> Saved:
     tensor = call.receiver if call.site.has_receiver else call.values[0]
     return Saved({"tensor": Reader(call.content).archived_tensor()}, {"tensor": tensor})
@@ -102,7 +121,7 @@ rows.add(
 )
 
 
-@rows.row("Optimizer", "save_state_dict", needs_content=True)
+@rows.row("Optimizer", "save_state_dict", effect=Effect.SAVE, needs_content=True)
 def _save_optimizer(call: Invocation) -> None:
     if call.content is None:
         raise Unmapped("its bytes cannot be read: only files and memory streams can")
@@ -116,5 +135,5 @@ def _load_optimizer(call: Invocation) -> None:
     known = (file.state for file in _optimizer_files if hashlib.sha256(content[: file.length]).digest() == file.digest)
     state = call.get("state_dict") or next(known, None)
     if state is None:
-        raise Unmapped("the checkpoint was not saved lately in this run, so PyTorch has none to load")
+        raise NotComputed("the checkpoint was not saved lately in this run, so PyTorch has none to load")
     call.receiver.load_state_dict(copy.deepcopy(state.state_dict))

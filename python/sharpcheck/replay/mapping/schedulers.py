@@ -1,14 +1,28 @@
 """Learning-rate schedulers."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 from torch.optim import lr_scheduler
 
+from sharpcheck.replay.errors import NotComputed
 from sharpcheck.replay.invocation import Invocation
 from sharpcheck.replay.mapping.convention import lookup, made_by, member, resolved_by
 from sharpcheck.replay.mapping.table import Effect, Table, always
 
 rows = Table()
+
+
+class _ProgramScheduler(lr_scheduler.LRScheduler):
+    def __init__(self) -> None:
+        """It holds no optimizer, since it never steps."""
+
+    def step(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise NotComputed("the program's own class works out the rates")
+
+    get_last_lr = step
+
+
+rows.add("torch.optim.lr_scheduler.LRScheduler", ".ctor", lambda call: _ProgramScheduler())
 
 
 def class_named(name: str) -> Any:

@@ -1,5 +1,7 @@
 """Seeds, generators, defaults, and questions about the machine."""
 
+import ctypes
+
 import torch
 
 from sharpcheck.replay.invocation import Invocation
@@ -10,9 +12,15 @@ rows = Table()
 
 rows.add("torch torch.random", "manual_seed", positional(torch.manual_seed), effect=Effect.SEED)
 rows.add("torch.cuda", "manual_seed manual_seed_all", namesake_in(torch.cuda), effect=Effect.SEED)
-rows.add("torch torch.random", "initial_seed get_rng_state set_rng_state", namesake_in(torch.random))
-rows.add("torch.Generator", "manual_seed initial_seed get_state set_state get_device", member)
+rows.add("torch torch.random", "get_rng_state set_rng_state", namesake_in(torch.random))
+rows.add("torch.Generator", "manual_seed get_state set_state get_device", member)
 rows.add("torch.Generator", "get_Default", lambda call: torch.default_generator)
+
+
+@rows.row("torch torch.random torch.Generator", "initial_seed")
+def _initial_seed(call: Invocation) -> int:
+    """C# holds the same 64 bits in a signed number."""
+    return ctypes.c_int64((call.receiver or torch.default_generator).initial_seed()).value
 
 
 @rows.row("torch.Generator", ".ctor")

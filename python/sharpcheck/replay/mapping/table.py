@@ -26,6 +26,7 @@ class Effect(enum.Enum):
     SCHEDULE = enum.auto()
     SET_MODES = enum.auto()
     SEED = enum.auto()
+    SAVE = enum.auto()
     HOUSEKEEPING = enum.auto()
     """It neither computes nor changes anything that PyTorch has, and is not counted."""
 

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from importlib import resources
 
 from sharpcheck.history.model import History
+from sharpcheck.report import escaping
 from sharpcheck.report.model import ProgramReport, Verdict
 from sharpcheck.report.page import devices, listing, outline, plots, tree
 from sharpcheck.report.page.links import Links
 from sharpcheck.report.page.markup import Content, Html, count, joined, tag
 from sharpcheck.report.page.models import Models
+from sharpcheck.report.page.sharing import fit_to_share
 
 _MOST_HISTORIES = 8
 _MOST_OPEN = 3
@@ -21,6 +23,7 @@ _ROOM_FOR_PASSING, _ROOM_FOR_ALL = 1_000_000, 5_000_000
 
 def render(reports: Sequence[ProgramReport]) -> str:
     """It is all ASCII, so that no encoding on its way can spoil it."""
+    reports = fit_to_share(reports)
     style = resources.files(__package__).joinpath("style.css").read_text(encoding="ascii")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
@@ -35,7 +38,8 @@ def render(reports: Sequence[ProgramReport]) -> str:
     )
     body = _single(reports[0]) if len(reports) == 1 else _several(reports)
     page = tag("html", head, tag("body", tag("main", tag("p.brand", "sharpcheck"), body)), lang="en")
-    return f"<!DOCTYPE html>\n{page}".encode("ascii", "xmlcharrefreplace").decode()
+    text = f"<!DOCTYPE html>\n{page}".encode("ascii", "xmlcharrefreplace").decode()
+    return escaping.without_commands(text, escaping.IN_MARKUP)
 
 
 def _single(report: ProgramReport) -> Content:

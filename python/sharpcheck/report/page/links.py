@@ -2,7 +2,7 @@
 
 import re
 
-from sharpcheck.findings import Code, Finding, Severity
+from sharpcheck.findings import Code, Finding, Severity, most_serious_first
 from sharpcheck.report.model import ProgramReport
 from sharpcheck.report.page.markup import Content, Html, tag
 
@@ -19,10 +19,9 @@ class Links:
     def __init__(self, report: ProgramReport, prefix: str) -> None:
         self.report, self.prefix = report, prefix
         self.wanted: dict[str, set[int]] = {}
-        self.first = next(iter(report.errors), None)
-        """The first difference."""
-        kept = set(map(id, (*report.errors, *report.warnings)[:MOST_FINDINGS]))
-        self.findings = [each for each in report.findings if id(each) in kept]
+        self.findings = most_serious_first(report.findings)[:MOST_FINDINGS]
+        self.first = next((each for each in self.findings if each.severity is Severity.ERROR), None)
+        """The difference that the page leads with."""
         self._numbers = {id(each): number for number, each in enumerate(self.findings, 1)}
         # A finding about the exception that ended the program says all that the problem would.
         thrown = {(each.file, each.line) for each in self.findings if each.code is Code.ONLY_TORCHSHARP_THROWS}

@@ -6,7 +6,7 @@ from itertools import groupby
 from sharpcheck.report.page.cards import Card, cards_of, clipped
 from sharpcheck.report.page.colouring import coloured
 from sharpcheck.report.page.links import Links
-from sharpcheck.report.page.markup import Content, Html, count, tag
+from sharpcheck.report.page.markup import Content, Html, tag
 
 _SHORT_FILE = 100
 _CONTEXT = 4
@@ -27,19 +27,15 @@ def render(links: Links) -> Content:
     room = 0 if is_test else _MOST_LINES
     own: list[Html] = []
     originals: list[Html] = []
-    left_out = 0
-    for file in dict.fromkeys((*by_file, *report.original_sources, *links.wanted, *report.sources)):
+    # A file that is only linked to, as from a call stack, shows the lines around the links.
+    shown_whole = dict.fromkeys((*by_file, *report.original_sources, report.program))
+    for file in shown_whole | links.wanted:
         length, cards = len(links.lines_of(file)), by_file.get(file, [])
-        is_whole = 0 < length <= room
+        is_whole = file in shown_whole and 0 < length <= room
         room -= length * is_whole
         if is_whole or cards or file in links.wanted:
-            is_open = bool(cards) or len(report.sources) == 1 or file in report.original_sources
-            listing = _file(file, cards, links, is_whole, is_open)
+            listing = _file(file, cards, links, is_whole, is_open=file in shown_whole)
             (originals if file in report.original_sources else own).append(listing)
-        else:
-            left_out += bool(length) and not is_test
-    if left_out:
-        own.append(tag("p.quiet", f"Not shown, for their size: {count(left_out, 'file')} with no finding."))
     if not (own or originals):
         return None
     sides = [tag("div", side) for side in (own, originals) if side]

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable
 
-from sharpcheck.report.text import printable
+from sharpcheck.report.escaping import without_controls
 
 _VOID = frozenset(("meta", "br"))
 
@@ -33,7 +33,7 @@ def joined(content: Content) -> Html:
     if isinstance(content, Html):
         return content
     if isinstance(content, str):
-        return Html("\n".join(html.escape(printable(line), quote=False) for line in content.split("\n")))
+        return Html("\n".join(html.escape(without_controls(line), quote=False) for line in content.split("\n")))
     return Html("".join(map(joined, content or ())))
 
 
@@ -48,4 +48,4 @@ def count(number: int, noun: str) -> str:
 def _attribute(value: str | float) -> str:
     if isinstance(value, float):
         return f"{value:.1f}".removesuffix(".0")
-    return html.escape(printable(str(value)))
+    return html.escape(without_controls(str(value)))

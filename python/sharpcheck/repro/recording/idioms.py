@@ -219,7 +219,7 @@ def _group(call: Invocation, say: Speech, step: Step) -> str:
     if "options" in call:
         raise Unwritable("the fields of its Options object are not recorded")
     given = {argument.name: argument.value for argument in call.arguments if argument.is_given}
-    return say({"params": call.given[0].value} | given)
+    return say({"params": call.given[0].value} | given if call.given else {})
 
 
 @_idiom("group Optimizer", " ".join(f"get_{name} set_{name}" for name in ("LearningRate", "Momentum", "Betas")))

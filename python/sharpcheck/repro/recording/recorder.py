@@ -89,7 +89,12 @@ class Recorder(Observer):
         key = (mismatches[0].code, site.file, site.line, site.member, cause and cause.line)
         if key not in self._seen:
             self._seen.add(key)
-            self._news.append((sighting_of(site, mismatches, cause), mismatches))
+            sighting, first = sighting_of(site, mismatches, cause), mismatches[0]
+            if first.at is site and first.twin is None:
+                obstacle = "it is the outcome of the program's own code, and of the finding at its cause"
+                sightings.append(self._path, replace(sighting, obstacle=obstacle))
+            else:
+                self._news.append((sighting, mismatches))
 
     def _move_to(self, call: OpenCall) -> None:
         site = call.event.site

@@ -38,6 +38,7 @@ class Speech:
         self._owner = owner.replace("torch.nn.functional", "F").replace("torch.nn", "nn")
         self._values: list[Value] = []
         self._known: dict[int, Value] = {}
+        self._numbers: set[int] = set()
         self._sequences: list[tuple[list[int], Variable]] = []
 
     def learn(self, twin: Any, value: Value) -> None:
@@ -52,6 +53,10 @@ class Speech:
             for pair in zip(twin, value, strict=False):
                 self.learn(*pair)
 
+    def learn_number(self, twin: torch.Tensor) -> None:
+        """That PyTorch is given this twin's number, which C# has made a tensor of."""
+        self._numbers.add(id(twin))
+
     def phrase(self, text: str) -> Phrase:
         return Phrase(text, tuple(self._values))
 
@@ -61,6 +66,8 @@ class Speech:
 
     def __call__(self, twin: Any) -> str:
         """Raises Unwritable."""
+        if id(twin) in self._numbers:
+            return self(twin.item())
         if id(twin) in self._known and twin is not None:
             return self.hole(self._known[id(twin)])
         match twin:
