@@ -32,5 +32,5 @@ add_compile_options(
 add_link_options(-s)
 
 add_subdirectory(python/sharpcheck/system/native)
-add_subdirectory(python/sharpcheck/devices/native)
-add_subdirectory(python/sharpcheck/bridge/native)
+add_subdirectory(python/sharpcheck/system/devices/native)
+add_subdirectory(python/sharpcheck/capture/bridge/native)

@@ -19,7 +19,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sharpcheck import devices
+from sharpcheck.system import devices
 
 devices.install(1)
 # The database's test helpers derive a class from this package's, and nothing here uses that class.
@@ -31,7 +31,7 @@ from torch.testing._internal.opinfo.core import OpInfo, SampleInput  # noqa: E40
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 from torch.utils._pytree import tree_leaves, tree_map_only  # noqa: E402
 
-TABLE = Path(__file__).parent.parent / "python/sharpcheck/devices/native/dtype_table.inc"
+TABLE = Path(__file__).parent.parent / "python/sharpcheck/system/devices/native/dtype_table.inc"
 
 INTEGERS = {torch.uint8: "Byte", torch.int8: "Char", torch.int16: "Short", torch.int32: "Int", torch.int64: "Long"}
 DTYPES = {

@@ -11,16 +11,16 @@ from functools import partial
 from pathlib import Path
 
 import sharpcheck
-from sharpcheck import running, scratch
-from sharpcheck.bridge.files import HOST, find_torchsharp
-from sharpcheck.findings import Code, Severity
-from sharpcheck.options import Options
-from sharpcheck.program.built import Built
-from sharpcheck.report.model import ProgramReport, Verdict
-from sharpcheck.worker.job import Job
-from sharpcheck.worker.parent import run_job
+from sharpcheck.capture.bridge.files import HOST, find_torchsharp
+from sharpcheck.capture.program.built import Built
+from sharpcheck.model.findings import Code, Severity
+from sharpcheck.model.options import Options
+from sharpcheck.model.report import ProgramReport, Verdict
+from sharpcheck.plugins import RUNNER
+from sharpcheck.runner.worker.job import Job
+from sharpcheck.system import scratch
 
-from .witness import BY_PLACE, Witness
+from .witness import BY_PLACE, witness_for
 
 HERE = Path(__file__).parent
 _MOST_MEMORY = 4 << 30
@@ -71,7 +71,7 @@ class Subject:
         self._built = replace(released, torchsharp=find_torchsharp(folder))
         self._probed, self._witnessed = folder / "probed", folder / "witnessed"
         self._timeout = 600.0
-        self._output = run_job(Job(released, Options(oracle=False))).output
+        self._output = RUNNER.run_job(Job(released, options=Options(oracle=False))).output
         plain = self._run(None, oracle=False)
         self.covered = {int(line) for line in self._probed.read_text().split()}
         began = time.monotonic()
@@ -117,8 +117,8 @@ class Subject:
             log.write_text("")
         switch = {"MUTANT": str(mutant.number if mutant else -1), "MUTANT_LOG": str(self._probed)}
         options = Options(oracle=oracle, timeout=self._timeout, max_memory=_MOST_MEMORY)
-        observers = [partial(Witness, self._witnessed)] if oracle else []
-        return run_job(Job(self._built, options, observers=observers, environment=os.environ | switch))
+        observers = [partial(witness_for, self._witnessed)] if oracle else []
+        return RUNNER.run_job(Job(self._built, options=options, observers=observers, environment=os.environ | switch))
 
 
 @contextmanager
@@ -129,7 +129,7 @@ def laboratory(programs: list[Path]) -> Iterator[tuple[list[Mutant], Iterator[Su
     with scratch.folder() as folder, ExitStack() as stack:
 
         def build(path: Path, options: Options) -> Built:
-            if isinstance(built := stack.enter_context(running.built(path, options)), ProgramReport):
+            if isinstance(built := stack.enter_context(RUNNER.built(path, options)), ProgramReport):
                 raise SystemExit(str(built))
             return built
 

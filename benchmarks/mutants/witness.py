@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from sharpcheck import events
-from sharpcheck.checks.comparison import Mismatch
-from sharpcheck.checks.lockstep import Lockstep
-from sharpcheck.checks.observer import Observer
+from sharpcheck.engine.checks.comparison import Mismatch
+from sharpcheck.engine.lockstep import Lockstep
+from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.model import events
 
 BY_PLACE = -1
 """Stands for a call of which only the place is known: an earlier one that a finding is reported at, or plumbing."""
@@ -35,3 +35,7 @@ class Witness(Observer):
         # A loader collates within its step, which is the program's call.
         call = self._call if mismatches[0].at is None and site.name not in ("collate", "fetch") else BY_PLACE
         self._log.write(f"{call} {mismatches[0].code} {site.line} {site.column}\n")
+
+
+def witness_for(log: Path, _: object) -> Witness:
+    return Witness(log)

@@ -4,7 +4,7 @@ import argparse
 import secrets
 from collections import Counter
 
-from sharpcheck.report.model import Verdict
+from sharpcheck.model.report import Verdict
 
 from .trials import Effect, drawn
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from sharpcheck import running, scratch
-from sharpcheck.options import Options
-from sharpcheck.report.model import ProgramReport, Verdict
-from sharpcheck.review import Review
-from sharpcheck.worker.job import Job
-from sharpcheck.worker.parent import run_job
+from sharpcheck.model.options import Options
+from sharpcheck.model.report import ProgramReport, Verdict
+from sharpcheck.plugins import RUNNER
+from sharpcheck.runner.review import Review
+from sharpcheck.runner.worker.job import Job
+from sharpcheck.system import scratch
 
 from .mutations import Mutation, mutations_of
 
@@ -58,8 +58,8 @@ def drawn(seed: int) -> Iterator[Mutant]:
 def printed_by(program: Path) -> str:
     """Raises SystemExit unless the port agrees as it is, and prints the same each time."""
     options = Options(against=program.with_suffix(".py"), timeout=_SECONDS, output="capture")
-    [report] = running.reports_of(program, options)
-    [plain] = running.reports_of(program, replace(options, oracle=False, against=None))
+    [report] = RUNNER.reports_of(program, options)
+    [plain] = RUNNER.reports_of(program, replace(options, oracle=False, against=None))
     if report.verdict is not Verdict.AGREES or report.output != plain.output or not plain.output:
         raise SystemExit(f"{program.name} does not agree, or its output is not repeatable:\n{report}")
     return plain.output
@@ -67,15 +67,15 @@ def printed_by(program: Path) -> str:
 
 def _trial(port: Path, original: Path, right: str) -> tuple[Effect, ProgramReport | None]:
     options = Options(against=original, timeout=_SECONDS, output="capture")
-    with running.built(port, options) as built:
+    with RUNNER.built(port, options) as built:
         if isinstance(built, ProgramReport) or built.repairs:
             return Effect.REFUSED, None
-        plain = run_job(Job(built, replace(options, oracle=False, against=None, timeout=_SECONDS / 4)))
+        plain = RUNNER.run_job(Job(built, options=replace(options, oracle=False, against=None, timeout=_SECONDS / 4)))
         if plain.verdict is not Verdict.RAN:
             return Effect.THROWS, None
         if _are_alike(plain.output or "", right):
             return Effect.NONE, None
-        return Effect.OUTPUT, Review(options)(run_job(Job(built, options)))
+        return Effect.OUTPUT, Review(options)(RUNNER.run_job(Job(built, options=options)))
 
 
 def _are_alike(one: str, other: str) -> bool:

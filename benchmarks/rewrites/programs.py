@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import sharpcheck
-from sharpcheck import Verdict, scratch
-from sharpcheck.bridge.files import HOST
+from sharpcheck import Verdict
+from sharpcheck.capture.bridge.files import HOST
+from sharpcheck.system import scratch
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]

@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable
 
 import sharpcheck
-from sharpcheck import Verdict, scratch
-from sharpcheck.report.model import ProgramReport
+from sharpcheck import Verdict
+from sharpcheck.model.report import ProgramReport
+from sharpcheck.system import scratch
 
 from .programs import Rewritten
 

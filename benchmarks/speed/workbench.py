@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from sharpcheck.bridge.files import HOST
+from sharpcheck.capture.bridge.files import HOST
 
 PROGRAMS = Path(__file__).parent / "programs"
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "DOTNET_CLI_TELEMETRY_OPTOUT": "1"}

@@ -1,14 +1,16 @@
-"""Runs a TorchSharp program beside PyTorch, and names the line where they part.
+"""Runs a TorchSharp program beside PyTorch, and reports the first line where the two differ.
 
 Importing this package imports neither torch nor .NET. Programs run in a worker process.
 """
 
-from sharpcheck.api import compare, render_html, run
-from sharpcheck.errors import InstallationError, SharpcheckError, UsageError
-from sharpcheck.findings import Code, Finding, Frame, Item, KnownDifference, OriginalPlace, Severity, Unchecked
-from sharpcheck.fixes import check_fix
-from sharpcheck.report.fix import Fix
-from sharpcheck.report.model import (
+from sharpcheck.api import check_fix, compare, compare_tests, render_html, replay_trace, reproduce, run, run_tests
+from sharpcheck.features.repro.errors import ReproductionError
+from sharpcheck.features.repro.model import Reproduction
+from sharpcheck.model.errors import InstallationError, SharpcheckError, UsageError
+from sharpcheck.model.findings import Code, Finding, Frame, Item, KnownDifference, OriginalPlace, Severity, Unchecked
+from sharpcheck.model.fix import Fix
+from sharpcheck.model.port import Port
+from sharpcheck.model.report import (
     Acceptance,
     Accepted,
     Calls,
@@ -20,14 +22,12 @@ from sharpcheck.report.model import (
     Repair,
     Verdict,
 )
-from sharpcheck.report.port import Port
-from sharpcheck.repro.errors import ReproductionError
-from sharpcheck.repro.model import Reproduction
-from sharpcheck.repro.reproducing import reproduce
-from sharpcheck.suite_api import compare_tests, run_tests
-from sharpcheck.trace.replaying import replay_trace
+from sharpcheck.model.version import VERSION
+from sharpcheck.report.formats import text as _text
 
-__version__ = "0.1.0"
+__version__ = VERSION
+
+ProgramReport.as_text = _text.render
 
 __all__ = [
     "Acceptance",

@@ -1,113 +1,107 @@
-"""The Python API: compare or run one program, and get its report."""
+"""The Python API. `Options` defines the keyword arguments, and `OPTIONS_OF` says which each function takes.
 
-from collections.abc import Sequence
+Whatever is wrong with a program or a trace is in its report. Only a wrong option raises, with `UsageError`.
+"""
 
-from sharpcheck.options import DEFAULT_DEVICES, DeviceChoice, Options, Output, StrPath
-from sharpcheck.report.model import ProgramReport
-from sharpcheck.running import reports_of
+from collections.abc import Callable
+from typing import Any, Literal, Protocol
+
+from sharpcheck.features.fixes import checking
+from sharpcheck.features.repro import choosing, reproducing
+from sharpcheck.features.repro.model import Reproduction
+from sharpcheck.model.options import Options, StrPath, options_for
+from sharpcheck.model.report import ProgramReport
+from sharpcheck.plugins import RUNNER
+from sharpcheck.runner.traces import replaying
+from sharpcheck.runner.traces.replaying import Target
 
 
-def compare(
-    path: StrPath,
-    *,
-    arguments: Sequence[str] = (),
-    devices: DeviceChoice = DEFAULT_DEVICES,
-    ranks: int | None = None,
-    torchsharp: StrPath | None = None,
-    references: Sequence[StrPath] = (),
-    timeout: float | None = None,
-    max_memory: int | None = None,
-    steps: int | None = None,
-    output: Output = "capture",
-    keep_values: bool = True,
-    history: bool = False,
-    strict: bool = False,
-    baseline: StrPath | None = None,
-    update_baseline: bool = False,
-    trace: StrPath | None = None,
-    against: StrPath | None = None,
-    map: Sequence[str] = (),
+class _TakesOptions[**Keywords, Result](Protocol):
+    def __call__(self, path: StrPath, *args: Keywords.args, **options: Keywords.kwargs) -> Result: ...
+
+
+def _keywords_of[**Keywords, Result](
+    _: Callable[Keywords, Options],
+) -> Callable[[Callable[..., Result]], _TakesOptions[Keywords, Result]]:
+    """Lets editors and type checkers see the options."""
+    return lambda function: function
+
+
+@_keywords_of(Options)
+def compare(path: StrPath, **options: Any) -> ProgramReport:
+    """Run a C# program on TorchSharp, repeat each of its calls in PyTorch, and report where they differ.
+
+    `path` is a file of code, a project, its folder, or a built .dll.
+    """
+    [report] = RUNNER.reports_of(path, options_for("compare", options, keep_values=True), allow_suite=False)
+    return report
+
+
+@_keywords_of(Options)
+def run(path: StrPath, **options: Any) -> ProgramReport:
+    """Run a C# program on virtual GPUs, and compare nothing."""
+    [report] = RUNNER.reports_of(path, options_for("run", options), allow_suite=False)
+    return report
+
+
+@_keywords_of(Options)
+def compare_tests(path: StrPath, **options: Any) -> list[ProgramReport]:
+    """Compare each test of an xunit project. The options hold for each test.
+
+    There is a report for each test, with its name in `test`. One whose `test` is None is about the whole suite, and
+    says why it was refused, for example.
+    """
+    return list(RUNNER.reports_of(path, options_for("compare", options)))
+
+
+@_keywords_of(Options)
+def run_tests(path: StrPath, **options: Any) -> list[ProgramReport]:
+    """Run each test of an xunit project on virtual GPUs, and compare nothing. See `compare_tests`."""
+    return list(RUNNER.reports_of(path, options_for("run", options)))
+
+
+def check_fix(path: StrPath, before: StrPath, after: StrPath, **options: Any) -> ProgramReport:
+    """Compare a program on two builds of TorchSharp. The report is the second's, and its `fix` says what has changed.
+
+    `before` and `after` are what `compare` takes as `torchsharp`. If the program cannot be run on the first build, the
+    report says why, and has no `fix`.
+    """
+    chosen = options_for("compare", dict(torchsharp=after, **options), keep_values=True)
+    [report] = checking.reports_of(RUNNER, path, chosen, before, allow_suite=False)
+    return report
+
+
+def replay_trace(
+    path: StrPath, *, on: Target | None = None, devices: Literal["real"] | None = None, **options: Any
 ) -> ProgramReport:
-    """Run a C# program on TorchSharp, repeat each of its calls in PyTorch, and report where they part.
-
-    Whatever is wrong with the program is in the report. Only a wrong option raises, with `UsageError`.
+    """Check again, with no .NET, a run that `compare(trace=...)` has saved.
 
     Args:
-        path: A file of code, a project, its folder, or a built .dll.
-        arguments: Given to the program.
-        devices: How many virtual GPUs it gets, or "real" for the machine's own.
-        ranks: Run it in this many processes, which SharpCheck.Distributed joins.
-        torchsharp: Another TorchSharp: a .dll, its folder, a built checkout or a NuGet version.
-        references: Other assemblies that it uses. Those that are built on TorchSharp are traced like its own code.
-        timeout: Seconds after which it is stopped.
-        max_memory: Bytes of memory above which it is stopped. The twins count too.
-        steps: It is stopped after this many optimizer steps, and judged on what it has done.
-        output: Where its standard output goes. Captured output is the report's `output`.
-        keep_values: Whether findings keep their tensors, for `Finding.arrays()`.
-        history: Whether to follow modules, devices, losses and errors over the run, for `render_html`.
-        strict: Whether warnings make the verdict `differs`, and any unchecked call `unchecked`.
-        baseline: A file of accepted findings. They go to the report's `accepted`, like those that comments accept.
-        update_baseline: Whether to record what this run finds in the baseline first. It is created if need be.
-        trace: A file to save the run in, for `replay_trace`.
-        against: The Python script that the program is a port of. The two are compared step by step.
-        map: Pairs modules or parameters with the original's, each as "PORT=ORIGINAL".
+        on: Where its GPU tensors go. By default "cuda", or "cpu" where there are no virtual GPUs.
+        devices: "real" for the machine's own GPUs, in place of virtual ones.
     """
-    options = Options(
-        arguments=arguments,
-        devices=devices,
-        ranks=ranks,
-        torchsharp=torchsharp,
-        references=references,
-        timeout=timeout,
-        max_memory=max_memory,
-        steps=steps,
-        output=output,
-        keep_values=keep_values,
-        history=history,
-        strict=strict,
-        baseline=baseline,
-        update_baseline=update_baseline,
-        trace=trace,
-        against=against,
-        map=map,
-    )
-    return _only_report(path, options)
+    return replaying.report_of(RUNNER, path, options_for("replay", options, keep_values=True), on, devices)
 
 
-def run(
-    path: StrPath,
-    *,
-    arguments: Sequence[str] = (),
-    devices: DeviceChoice = DEFAULT_DEVICES,
-    ranks: int | None = None,
-    torchsharp: StrPath | None = None,
-    references: Sequence[StrPath] = (),
-    timeout: float | None = None,
-    max_memory: int | None = None,
-    output: Output = "capture",
-) -> ProgramReport:
-    """Run a C# program on virtual GPUs, with no oracle. The options are those of `compare`."""
-    options = Options(
-        oracle=False,
-        arguments=arguments,
-        devices=devices,
-        ranks=ranks,
-        torchsharp=torchsharp,
-        references=references,
-        timeout=timeout,
-        max_memory=max_memory,
-        output=output,
-    )
-    return _only_report(path, options)
+def reproduce(
+    path: StrPath, folder: StrPath | None = None, *, code: str | None = None, line: int | None = None, **options: Any
+) -> Reproduction:
+    """Make a minimal C# program that shows a finding, the same in PyTorch, and the text of an issue.
+
+    Both programs have been run on their own, and seen to differ as the finding says. If no such pair can be made, it
+    raises `ReproductionError`. It raises `UsageError` if the program is refused or has no such finding.
+
+    Args:
+        folder: Where to write repro.cs, repro.py and issue.md. It must not exist. With None, nothing is written.
+        code: Take the first finding with this code, such as "SC2001". By default it is the first error, or else the
+            first warning.
+        line: Take the first finding on this line.
+    """
+    return reproducing.reproduce(RUNNER, path, options_for("repro", options), choosing.Choice(code, line), folder)
 
 
 def render_html(*reports: ProgramReport) -> str:
     """One self-contained page. It has the tree, the timeline and the plots of those that ran with `history=True`."""
-    from sharpcheck.report.page import document
+    from sharpcheck.report.formats.page import document
 
     return document.render(reports)
-
-
-def _only_report(path: StrPath, options: Options) -> ProgramReport:
-    [report] = reports_of(path, options, allow_suite=False)
-    return report

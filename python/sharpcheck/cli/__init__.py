@@ -6,13 +6,13 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from sharpcheck import interruption
 from sharpcheck.cli import coverage, doctor, explain, programs, replay, repro
 from sharpcheck.cli.arguments import parse
 from sharpcheck.cli.printing import INTERRUPTED
-from sharpcheck.errors import InstallationError, UsageError
+from sharpcheck.model.errors import InstallationError, UsageError
+from sharpcheck.model.report import Verdict
 from sharpcheck.report.escaping import printable, printable_lines
-from sharpcheck.report.model import Verdict
+from sharpcheck.system import interruption
 
 _READER_GONE = 141
 _COMMANDS = {

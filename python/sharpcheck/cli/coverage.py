@@ -5,10 +5,10 @@ import argparse
 
 def main(options: argparse.Namespace) -> int:
     # These import torch, which the other commands leave to their workers.
-    from sharpcheck.coverage import report
-    from sharpcheck.coverage.classification import Status, classify
-    from sharpcheck.coverage.members import read_api
-    from sharpcheck.program import toolchain
+    from sharpcheck.capture.program import toolchain
+    from sharpcheck.features.coverage import report
+    from sharpcheck.features.coverage.classification import Status, classify
+    from sharpcheck.features.coverage.members import read_api
 
     api = read_api(toolchain.find(options.torchsharp).assembly if options.torchsharp else None)
     members = classify(api)

@@ -4,11 +4,11 @@ import argparse
 import json
 import subprocess
 
-from sharpcheck.installation import REINSTALL
-from sharpcheck.program import toolchain
+from sharpcheck.capture.program import toolchain
+from sharpcheck.model.report import Verdict
 from sharpcheck.report.escaping import printable
-from sharpcheck.report.model import Verdict
 from sharpcheck.system import processes
+from sharpcheck.system.installation import REINSTALL
 
 _PATIENCE_SECONDS = 120
 
@@ -17,7 +17,10 @@ def main(options: argparse.Namespace) -> int:
     build = str(toolchain.find(options.torchsharp).assembly) if toolchain.is_version(options.torchsharp) else None
     # In a child, so that a library which crashes as it loads still leaves the lines before it.
     process = processes.start(
-        "sharpcheck.worker.probe", str(options.devices), build or options.torchsharp or "", stdout=subprocess.PIPE
+        "sharpcheck.runner.worker.probe",
+        str(options.devices),
+        build or options.torchsharp or "",
+        stdout=subprocess.PIPE,
     )
     try:
         output, _ = process.communicate(timeout=_PATIENCE_SECONDS)

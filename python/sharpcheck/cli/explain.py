@@ -2,12 +2,12 @@
 
 import argparse
 
-from sharpcheck import catalogue
-from sharpcheck.catalogue.codes import load_meanings
-from sharpcheck.catalogue.names import suggestion
-from sharpcheck.catalogue.sections import code_section, entry_section
-from sharpcheck.errors import UsageError
-from sharpcheck.findings import Code
+from sharpcheck.model.errors import UsageError
+from sharpcheck.model.findings import Code
+from sharpcheck.report import catalogue
+from sharpcheck.report.catalogue.codes import load_meanings
+from sharpcheck.report.catalogue.names import suggestion
+from sharpcheck.report.catalogue.sections import code_section, entry_section
 from sharpcheck.report.escaping import printable_lines
 
 _MOST_LISTED = 5

@@ -1,6 +1,5 @@
 """Where reports go, and in which form."""
 
-import importlib
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -8,15 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from sharpcheck import atomic, interruption, outputs
-from sharpcheck.errors import UsageError
-from sharpcheck.options import Options, Output
-from sharpcheck.report import suite_summary
-from sharpcheck.report.model import ProgramReport, exit_code_of
+from sharpcheck.model.errors import UsageError
+from sharpcheck.model.options import Options, Output
+from sharpcheck.model.report import ProgramReport, exit_code_of
+from sharpcheck.report import formats
+from sharpcheck.report.formats import suite_summary
+from sharpcheck.runner import outputs
+from sharpcheck.system import atomic, interruption
 
 INTERRUPTED = 130
-_RENDERERS = {"json": "json_form", "sarif": "sarif", "junit": "junit", "html": "page.document"}
-FORMATS = ("text", *_RENDERERS)
 
 
 class Printer:
@@ -71,7 +70,7 @@ class Printer:
     def _render(self, reports: list[ProgramReport]) -> str:
         if self._form == "text":
             return "\n".join([*map(str, reports), *suite_summary.lines_of(reports)])
-        return str(importlib.import_module(f"sharpcheck.report.{_RENDERERS[self._form]}").render(reports))
+        return formats.render(self._form, reports)
 
 
 def _require_writable(path: Path) -> None:

@@ -5,47 +5,32 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-from sharpcheck import fixes
 from sharpcheck.cli import watching
+from sharpcheck.cli.options import options_in
 from sharpcheck.cli.printing import Printer
-from sharpcheck.errors import UsageError
-from sharpcheck.options import Options
-from sharpcheck.ranks import torchrun
-from sharpcheck.report.model import ProgramReport, exit_code_of
-from sharpcheck.running import reports_of
-from sharpcheck.system import memory
-
-_COMPARE_ONLY = ("steps", "strict", "baseline", "update_baseline", "trace", "against", "map")
+from sharpcheck.features.fixes import checking
+from sharpcheck.features.ranks import torchrun
+from sharpcheck.model.errors import UsageError
+from sharpcheck.model.report import ProgramReport, exit_code_of
+from sharpcheck.plugins import RUNNER
 
 
 def main(given: argparse.Namespace) -> int:
     has_oracle = given.command == "compare"
-    if has_oracle and given.trace is not None and len(given.programs) > 1:
+    printer = Printer(given.format, given.report_file, beside_program=has_oracle)
+    options = options_in(given, output=printer.program_output, history=has_oracle and printer.wants_history)
+    if options.trace is not None and len(given.programs) > 1:
         raise UsageError("a trace holds one run. Give --trace one program at a time.")
-    printer = Printer(given.format, given.output, beside_program=has_oracle)
-    options = Options(
-        oracle=has_oracle,
-        arguments=given.arguments,
-        devices=given.devices,
-        ranks=given.ranks,
-        torchsharp=given.torchsharp,
-        references=given.reference,
-        filter=given.filter,
-        timeout=given.timeout,
-        max_memory=None if given.max_memory is None else memory.parse(given.max_memory),
-        output=printer.program_output,
-        history=has_oracle and printer.wants_history,
-        **{name: getattr(given, name) for name in _COMPARE_ONLY if has_oracle},
-    )
+    RUNNER.check(options)
     printer.protect(given.programs, options)
-    check = reports_of if given.before is None else partial(fixes.reports_of, before=given.before)
+    check = RUNNER.reports_of if given.before is None else partial(checking.reports_of, RUNNER, before=given.before)
 
     def reports() -> Iterator[ProgramReport]:
         for program in given.programs:
             yield from check(program, options)
 
     if given.watch:
-        named = (*given.programs, *given.reference, given.torchsharp, getattr(given, "against", None))
+        named = (*given.programs, *options.references, options.torchsharp, options.against)
         return watching.watch(filter(None, named), lambda learn: printer.show(reports(), learn))
     if torchrun.speaks():
         exit_code = printer.show(reports())

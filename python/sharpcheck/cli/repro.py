@@ -4,16 +4,19 @@ import argparse
 import sys
 from pathlib import Path
 
+from sharpcheck.cli.options import options_in
+from sharpcheck.features.repro import issue
+from sharpcheck.features.repro.choosing import Choice
+from sharpcheck.features.repro.errors import ReproductionError
+from sharpcheck.features.repro.folders import ISSUE_FILE
+from sharpcheck.features.repro.model import Reproduction
+from sharpcheck.features.repro.reproducing import reproduce
+from sharpcheck.features.repro.verification import PYTHON_FILE
+from sharpcheck.features.repro.workshop import CSHARP_FILE
+from sharpcheck.model.report import Verdict
+from sharpcheck.plugins import RUNNER
 from sharpcheck.report.escaping import printable
-from sharpcheck.report.model import Verdict
-from sharpcheck.report.text import headline
-from sharpcheck.repro import issue
-from sharpcheck.repro.errors import ReproductionError
-from sharpcheck.repro.folders import ISSUE_FILE
-from sharpcheck.repro.model import Reproduction
-from sharpcheck.repro.reproducing import reproduce
-from sharpcheck.repro.verification import PYTHON_FILE
-from sharpcheck.repro.workshop import CSHARP_FILE
+from sharpcheck.report.formats.text import headline
 
 _PURPOSE = "turn a finding into a minimal C# program, its PyTorch twin and the text of an issue"
 _EXIT_CODES = """exit codes:
@@ -23,7 +26,7 @@ _EXIT_CODES = """exit codes:
   4  sharpcheck's own fault, or its installation's"""
 
 
-def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> argparse.ArgumentParser:
+def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     command = commands.add_parser(
         "repro",
         help=_PURPOSE,
@@ -34,25 +37,16 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
         allow_abbrev=False,
     )
     command.add_argument("program", metavar="PROGRAM", help="a file of code, - for stdin, a project or a .dll")
-    command.add_argument("--output", metavar="FOLDER", help="the folder to make; by default, NAME-repro")
+    command.add_argument("--output", dest="folder", metavar="FOLDER", help="the folder to make; by default, NAME-repro")
     command.add_argument("--code", metavar="CODE", help="take the first finding with this code, such as SC2001")
     command.add_argument("--line", type=int, metavar="N", help="take the first finding on this line")
-    command.add_argument("--steps", type=int, metavar="N", help="stop the program after N optimizer steps")
-    command.add_argument("--timeout", type=float, metavar="SECONDS", help="the limit for each run")
-    command.add_argument(
-        "--reference", action="append", default=[], metavar="DLL", help="another assembly that the program uses"
-    )
-    return command
 
 
 def main(given: argparse.Namespace) -> int:
     name = "paste" if given.program == "-" else Path(given.program).resolve().stem
-    folder = Path(f"{name}-repro" if given.output is None else given.output)
-    passed_on = ("code", "line", "arguments", "devices", "torchsharp", "timeout", "steps")
+    folder = Path(f"{name}-repro" if given.folder is None else given.folder)
     try:
-        made = reproduce(
-            given.program, folder, references=given.reference, **{each: getattr(given, each) for each in passed_on}
-        )
+        made = reproduce(RUNNER, given.program, options_in(given), Choice(given.code, given.line), folder)
     except ReproductionError as error:
         print(f"sharpcheck: error: {printable(str(error))}", file=sys.stderr)
         return Verdict.FAILED.exit_code

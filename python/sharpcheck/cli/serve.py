@@ -10,11 +10,12 @@ import threading
 import traceback
 from typing import NoReturn
 
-import sharpcheck
-from sharpcheck import scratch
-from sharpcheck.errors import SharpcheckError
+from sharpcheck.features.serving.service import Service
+from sharpcheck.model.errors import SharpcheckError
+from sharpcheck.model.version import VERSION
+from sharpcheck.plugins import RUNNER
 from sharpcheck.report.escaping import printable_lines
-from sharpcheck.serving.service import Service
+from sharpcheck.system import scratch
 
 
 def main() -> NoReturn:
@@ -22,7 +23,7 @@ def main() -> NoReturn:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    service, writing = Service(), threading.Lock()
+    service, writing = Service(RUNNER), threading.Lock()
 
     def answer(line: bytes) -> None:
         request = json.loads(line)
@@ -38,7 +39,7 @@ def main() -> NoReturn:
             print(json.dumps(reply | {"id": request["id"]}), file=replies, flush=True)
 
     try:
-        print(f"\nsharpcheck serves {sharpcheck.__version__}", file=replies, flush=True)
+        print(f"\nsharpcheck serves {VERSION}", file=replies, flush=True)
         for line in requests:
             threading.Thread(target=answer, args=[line], daemon=True).start()
     finally:

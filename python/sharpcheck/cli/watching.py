@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sharpcheck import interruption
-from sharpcheck.errors import UsageError
-from sharpcheck.report.model import ProgramReport
+from sharpcheck.model.errors import UsageError
+from sharpcheck.model.options import StrPath
+from sharpcheck.model.report import ProgramReport
+from sharpcheck.system import interruption
 
 _GLANCE_SECONDS = 0.01
 # A project's folder takes long to read, and is read that much less often.
@@ -22,7 +23,7 @@ _SOURCE_SUFFIXES = (".cs", ".fs", ".fsi", ".props", ".targets", *_PROJECT_SUFFIX
 type States = dict[Path, tuple[int, int] | None]
 
 
-def watch(named: Iterable[str], check: Callable[[Callable[[ProgramReport], None]], int]) -> int:
+def watch(named: Iterable[StrPath], check: Callable[[Callable[[ProgramReport], None]], int]) -> int:
     """`check` shows one round of reports, and tells of each. This ends at Ctrl-C."""
     roots = {Path(name) for name in named}
     if Path("-") in roots:

@@ -1,1 +1,1 @@
-"""The typed report, and its forms as text and as JSON."""
+"""Findings to people: what they mean, which are accepted, and the formats that show them."""

@@ -1,1 +1,1 @@
-"""All that depends on the operating system. It is written for Linux x64."""
+"""The operating system and the devices. It is written for Linux x64."""

@@ -15,8 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from sharpcheck import scratch
-from sharpcheck.system import processes
+from sharpcheck.system import processes, scratch
 from sharpcheck.system.forks import WITH_DOTNET
 
 _LONGEST_REQUEST = 1 << 16

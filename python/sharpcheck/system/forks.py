@@ -1,6 +1,5 @@
-"""Asks a fork server for workers. There is one server for each choice of devices, and it ends with this process."""
+"""Asks a fork server for workers. There is one server for each command, and it ends with this process."""
 
-import json
 import os
 import select
 import socket
@@ -10,9 +9,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sharpcheck import scratch
-from sharpcheck.options import DeviceChoice
-from sharpcheck.system import processes
+from sharpcheck.system import processes, scratch
+
+type Command = tuple[str, ...]
+"""The module that calls `fork_server.serve`, and what it is given after that function's own arguments."""
 
 _MOST_SERVERS = 4
 WITH_DOTNET, WITHOUT_DOTNET = b"+", b"-"
@@ -91,30 +91,29 @@ def wait_for_news(workers: Sequence[Worker], seconds: float) -> None:
 
 
 class _Server:
-    def __init__(self, devices: DeviceChoice) -> None:
+    def __init__(self, command: Command) -> None:
+        module, *more = command
         self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            arguments = (str(theirs.fileno()), json.dumps(devices), str(os.getpid()), str(scratch.root()))
-            self.process = processes.start(
-                "sharpcheck.worker.child", *arguments, stdout=subprocess.DEVNULL, descriptors=[theirs.fileno()]
-            )
+            arguments = (str(theirs.fileno()), str(os.getpid()), str(scratch.root()), *more)
+            self.process = processes.start(module, *arguments, stdout=subprocess.DEVNULL, descriptors=[theirs.fileno()])
 
 
 _lock = threading.RLock()
 _servers: dict[object, _Server] = {}
 
 
-def warm_up(devices: DeviceChoice) -> None:
-    """Let torch and .NET load while the program is being built."""
+def warm_up(command: Command) -> None:
+    """Start the server, and a spare worker with .NET."""
     with _lock, suppress(ConnectionError):
-        _server_for(devices).requests.send(WITH_DOTNET)
+        _server_for(command).requests.send(WITH_DOTNET)
 
 
-def fork(devices: DeviceChoice, folder: Path, streams: Sequence[int], *, with_dotnet: bool) -> Worker:
+def fork(command: Command, folder: Path, streams: Sequence[int], *, with_dotnet: bool) -> Worker:
     """A worker for the job in `folder`, with these descriptors as its standard input, output and error."""
     ours, theirs = socket.socketpair()
     with _lock, theirs:
-        server = _server_for(devices)
+        server = _server_for(command)
         # A server that has just died shows as a worker that never started.
         with suppress(ConnectionError):
             request = (WITH_DOTNET if with_dotnet else WITHOUT_DOTNET) + os.fsencode(folder)
@@ -122,12 +121,12 @@ def fork(devices: DeviceChoice, folder: Path, streams: Sequence[int], *, with_do
     return Worker(ours, server.process)
 
 
-def _server_for(devices: DeviceChoice) -> _Server:
-    key = (devices, *sorted(item for item in os.environ.items() if item[0].startswith(_READ_AT_LOAD)))
+def _server_for(command: Command) -> _Server:
+    key = (command, *sorted(item for item in os.environ.items() if item[0].startswith(_READ_AT_LOAD)))
     with _lock:
         server = _servers.pop(key, None)
         if server is None or server.process.poll() is not None:
-            server = _Server(devices)
+            server = _Server(command)
         _servers[key] = server
         if len(_servers) > _MOST_SERVERS:
             # It sees its workers out before it ends.

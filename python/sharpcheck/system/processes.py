@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+from sharpcheck.system.installation import PACKAGE
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
@@ -29,7 +31,7 @@ def start(
 ) -> subprocess.Popen[bytes]:
     """Start one of sharpcheck's modules in a process group of its own."""
     # -P keeps the user's folder off the import path, where a stray torch.py or random.py would be imported.
-    package_root = str(Path(__file__).parents[2])
+    package_root = str(PACKAGE.parent)
     launcher = (
         f"import sys, runpy; sys.path.append({package_root!r}); runpy.run_module({module!r}, run_name='__main__')"
     )

@@ -1,0 +1,151 @@
+"""Makes events of what EventSender.cs writes, while the handles in it are still valid."""
+
+import importlib
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, lru_cache
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sharpcheck.capture.bridge import files
+from sharpcheck.model import events
+from sharpcheck.model.errors import SharpcheckError
+from sharpcheck.system.installation import BUILT
+
+_CALL, _RETURN, _ENTER, _EXIT, _STACK, _PLUMBING, _SITE = range(7)
+_MODES = [events.Modes(grad, inference) for inference in (False, True) for grad in (False, True)]
+
+
+class HostFault(SharpcheckError):
+    """The host could not describe an event."""
+
+
+@cache
+def load_tensor_views() -> Any:
+    files.built_file(BUILT / "tensor_views.so")
+    native = importlib.import_module("sharpcheck._built.tensor_views")
+    native.describe_with(events.TensorView, _aligned_view)
+    # In the order of the host's Record.
+    native.read_with(
+        (
+            lambda: events.Disposed.TENSOR,
+            complex,
+            lru_cache(maxsize=1024)(events.Choice),
+            _device,
+            events.Callback,
+            events.Listing,
+            lambda keys, values: dict(zip(map(_key, keys), values, strict=True)),
+            events.ObjectView,
+            events.ModuleView,
+            events.OptimizerView,
+            events.GroupView,
+            _index,
+            events.Numbers,
+        )
+    )
+    return native
+
+
+def read_sites(folder: Path) -> Callable[[int], events.Site]:
+    """Of the woven program in this folder, by number. A suite has thousands, of which one test reaches few."""
+    lines = (folder / "sites.json").read_bytes().split(b"\n")[1:]
+    return cache(lambda number: _site(lines[number].rstrip(b",")))
+
+
+def _site(text: bytes | str) -> events.Site:
+    fields = json.loads(text)
+    return events.Site(**fields | {"parameters": tuple(events.Parameter(**each) for each in fields["parameters"])})
+
+
+class EventDecoder:
+    def __init__(self, sites: Callable[[int], events.Site]) -> None:
+        self._sites = sites
+        self._late_sites: list[events.Site] = []
+        """Of the calls that are bound at run time. Their numbers count down from -1."""
+        self._variants: dict[tuple[int, str, tuple[str, int, int] | None], events.Site] = {}
+        self._native = load_tensor_views()
+
+    def decode(self, address: int, modes: int) -> tuple[events.Event, ...]:
+        fields = self._native.read_event(address)
+        kind = fields[0]
+        if kind == _CALL:
+            _, call, thread, number, anchor, parent, arguments, objects = fields
+            first = getattr(arguments[0], "type", "") if arguments else ""
+            site = self._variants.get((number, first, anchor)) or self._variant(number, first, anchor)
+            event = events.Call(call, thread, parent, site, arguments, _MODES[modes])
+            # Before the call, so that its twin can use the memory.
+            if (freed := self._native.take_freed()) is None and objects is None:
+                return (event,)
+            tensors, storages = freed or ([], [])
+            return events.Freed(tensors, storages, objects or []), event
+        if kind == _RETURN:
+            _, call, thread, place, arguments, result, error, reread, has_leaves, settings = fields
+            leaves = sorted(self._native.leaves(), key=attrgetter("id")) if has_leaves else []
+            thrown, content = error and events.Thrown(*error), place and _content(*place)
+            now = _MODES[modes]
+            return (events.Return(call, thread, result, thrown, arguments, content, reread, leaves, now, settings),)
+        if kind == _ENTER:
+            return (events.Enter(*fields[1:]),)
+        if kind == _EXIT:
+            _, call, thread, result, error = fields
+            return (events.Exit(call, thread, result, error and events.Thrown(*error)),)
+        if kind == _PLUMBING:
+            _, _, _, number, anchor, arguments, result, error = fields
+            site = self._variants.get((number, "", anchor)) or self._variant(number, "", anchor)
+            return (events.Plumbing(site, arguments, result, error and events.Thrown(*error)),)
+        if kind == _STACK:
+            return (events.Stack(fields[3]),)
+        if kind == _SITE:
+            self._late_sites.append(_site(fields[3]))
+            return ()
+        raise HostFault(fields[3])
+
+    def _variant(self, number: int, first: str, anchor: tuple[str, int, int] | None) -> events.Site:
+        """One object for each place and class of receiver, since sites are compared by identity."""
+        site = self._late_sites[~number] if number < 0 else self._sites(number)
+        if first and not (site.has_receiver or site.type.endswith(".ModuleExtensionMethods")):
+            variant = self._variants.get((number, "", anchor)) or self._variant(number, "", anchor)
+        else:
+            file, line, column = anchor or (site.file, site.line, site.column)
+            variant = replace(site, file=file, line=line, column=column, receiver_type=first)
+        self._variants[number, first, anchor] = variant
+        return variant
+
+
+def _aligned_view(identity: int, storage: int, data: torch.Tensor, *rest: Any) -> events.TensorView:
+    plain = data.rename(None)
+    return events.TensorView(identity, storage, torch.complex(plain.real, plain.imag).refine_names(*data.names), *rest)
+
+
+def _content(source: str | events.Numbers, start: int, end: int | None) -> bytes | None:
+    if isinstance(source, events.Numbers):
+        return source.data[start:end].numpy().tobytes()
+    # Reading a pipe or a device would take the program's data, or wait for ever.
+    with suppress(OSError, ValueError):
+        return Path(source).read_bytes()[start:end] if Path(source).is_file() else None
+    return None
+
+
+def _key(key: events.Value) -> events.Value:
+    return repr(key) if isinstance(key, list | dict | tuple) else key
+
+
+@lru_cache(maxsize=256)
+def _device(kind: str, index: int) -> torch.device | events.Choice:
+    name = kind.lower() + ("" if index < 0 else f":{index}")
+    try:
+        return torch.device(name)
+    except RuntimeError:
+        return events.Choice("Device", name)
+
+
+def _index(kind: str, start: int | None, stop: int | None, step: int | None, tensor: events.Value) -> events.Value:
+    if kind == "Slice":
+        return slice(start, stop, step)
+    known = {"None": None, "Null": None, "Ellipsis": Ellipsis, "Single": start, "Bool": bool(start), "Tensor": tensor}
+    return known[kind] if kind in known else events.Choice("TensorIndex", kind)

@@ -1,0 +1,68 @@
+"""Talks to the compiler process, which is started when it is first needed and ends with this one."""
+
+import json
+import os
+import subprocess
+import threading
+from typing import Any
+
+from sharpcheck.capture.bridge import files
+from sharpcheck.model.errors import InstallationError, UsageError
+from sharpcheck.system import processes
+
+PATIENCE_SECONDS = 300
+# A young heap that is used again is quicker than new pages from the kernel.
+_SETTINGS = {"DOTNET_GCgen0size": "0x1000000", **processes.QUICK_START}
+
+_lock = threading.Lock()
+_processes: dict[int, subprocess.Popen[bytes]] = {}
+
+
+def ask(service: str, request: object) -> Any:
+    """Call the static `Serve` of a class of the host, such as `Compiling.SourceBuilder`. Both ways it is JSON."""
+    with _lock:
+        process = _running()
+        try:
+            line = _exchange(process, json.dumps({"service": service, "request": request}))
+        except BaseException:
+            # Its answer would be taken for that of the next request.
+            processes.stop(process)
+            raise
+    reply = json.loads(line)
+    if "refusal" in reply:
+        raise UsageError(reply["refusal"])
+    if "fault" in reply:
+        raise InstallationError(f"sharpcheck itself has failed. Please report this.\n{reply['fault']}")
+    return reply["answer"]
+
+
+def _running() -> subprocess.Popen[bytes]:
+    process = _processes.get(os.getpid())
+    if process is None or process.poll() is not None:
+        host = files.built_file(files.HOST / "SharpCheck.Host.dll")
+        process = _processes[os.getpid()] = processes.start_dotnet([files.find_dotnet(), host], None, **_SETTINGS)
+    return process
+
+
+def _exchange(process: subprocess.Popen[bytes], request: str) -> bytes:
+    assert process.stdin is not None and process.stdout is not None and process.stderr is not None
+    patience = threading.Timer(PATIENCE_SECONDS, processes.stop, [process])
+    patience.daemon = True
+    patience.start()
+    try:
+        process.stdin.write(f"{request}\n".encode())
+        process.stdin.flush()
+        line: bytes = process.stdout.readline()
+    except BrokenPipeError:
+        line = b""
+    finally:
+        ran_out = not patience.is_alive()
+        patience.cancel()
+    if line:
+        return line
+    said = process.stderr.read(2000).decode(errors="replace").strip()
+    if said.startswith("Stack overflow"):
+        raise UsageError("the program is nested too deeply for the compiler. Split its deepest expression.")
+    if ran_out or process.wait() < 0:
+        raise UsageError(f"the compiler gave up, or took over {PATIENCE_SECONDS} seconds. Make the program smaller.")
+    raise InstallationError(f".NET 10 could not be started. Install it, and point DOTNET_ROOT at it.\n{said}")

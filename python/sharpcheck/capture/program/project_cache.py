@@ -1,0 +1,87 @@
+"""Where projects are built: outside their own folders, in a place that looks like them from within."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sharpcheck.capture.program import project_seal
+from sharpcheck.capture.program.built import RefusedError
+from sharpcheck.model.errors import UsageError
+from sharpcheck.system import processes, scratch
+
+_OWNER = "project"
+_SEAL = "seal.json"
+_LEAST_FREE_BYTES = 256 << 20
+_WRITTEN_BY_BUILDS = ("bin", "obj", "package", "publish")
+
+
+def build_in_cache(project: Path, build: Callable[[Path], Path]) -> Path:
+    """`build` is given the folder for bin and obj. If the cache is read-only or full, a temporary one serves."""
+    # RuntimeError says that the user has no home folder.
+    with suppress(OSError, RuntimeError):
+        root = scratch.cache() / "builds"
+        try:
+            with _artifacts_for(project, root) as artifacts:
+                return build(artifacts)
+        except RefusedError:
+            if shutil.disk_usage(root).free >= _LEAST_FREE_BYTES:
+                raise
+    try:
+        with _artifacts_for(project, scratch.root() / "builds") as artifacts:
+            return build(artifacts)
+    except OSError as error:
+        raise UsageError(
+            f"the project could be built neither in the cache nor in a temporary folder: {error}. "
+            "Point XDG_CACHE_HOME at a folder with free space."
+        ) from error
+
+
+@contextmanager
+def _artifacts_for(project: Path, root: Path) -> Iterator[Path]:
+    """The folder for its bin and obj, locked against other builds.
+
+    Programs often reach their data from the assembly by `../../..`. So that folder, and those above it as far as the
+    repository's root, have links to what the project's own folders hold.
+    """
+    root.mkdir(parents=True, exist_ok=True)
+    _forget_deleted_projects(root)
+    entry = root / hashlib.sha256(os.fsencode(project)).hexdigest()[:16]
+    entry.mkdir(exist_ok=True)
+    with processes.locked(entry):
+        if not (entry / _OWNER).is_symlink():
+            (entry / _OWNER).symlink_to(project)
+        top = next((folder for folder in project.parents if (folder / ".git").exists()), project.parent.parent)
+        original, mirror = top, entry / "tree" / top.name
+        for name in project.parent.relative_to(top).parts:
+            _mirror(original, mirror, [name])
+            original, mirror = original / name, mirror / name
+        _mirror(original, mirror, _WRITTEN_BY_BUILDS)
+        if not all(os.access(folder, os.W_OK) for folder, _, _ in entry.walk()):
+            raise PermissionError(f"{entry} is read-only")
+        with project_seal.sealed(mirror, entry / _SEAL):
+            yield mirror
+
+
+def _forget_deleted_projects(root: Path) -> None:
+    for owner in (entry / _OWNER for entry in root.iterdir()):
+        if owner.is_symlink() and not owner.exists():
+            shutil.rmtree(owner.parent, ignore_errors=True)
+
+
+def _mirror(original: Path, mirror: Path, left_out: Collection[str]) -> None:
+    mirror.mkdir(parents=True, exist_ok=True)
+    for link in mirror.iterdir():
+        if link.is_symlink() and (link.name in left_out or not link.exists()):
+            link.unlink()
+    with suppress(PermissionError):
+        for path in original.iterdir():
+            link = mirror / path.name
+            if path.name in left_out or link.is_symlink():
+                continue
+            if link.exists():
+                # An earlier run has written it, and now the project has its own.
+                link.replace(link.with_name(f"{link.name}.{link.stat().st_mtime_ns}"))
+            link.symlink_to(path)

@@ -1,0 +1,67 @@
+"""Keeps a damaged file out of an incremental build. MSBuild would trust any file that is newer than its sources."""
+
+import json
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sharpcheck.system import atomic
+
+_CODE = (".dll", ".pdb", ".so")
+_CHUNK = 1 << 20
+
+
+@contextmanager
+def sealed(artifacts: Path, seal: Path) -> Iterator[None]:
+    """Removes what is not as the last good build left it, and records what this one leaves if it ends well."""
+    recorded = _read(seal)
+    if not recorded:
+        _remove(artifacts / "bin")
+    before = _times(artifacts)
+    sound = {name for name in before.keys() & recorded.keys() if _mark(artifacts / name) == recorded[name]}
+    if any(name.startswith("obj/") for name in (before.keys() | recorded.keys()) - sound):
+        _remove(artifacts / "obj")
+    # What is in bin and was never recorded, the program has saved there.
+    for name in recorded.keys() & before.keys() - sound:
+        (artifacts / name).unlink(missing_ok=True)
+    before = _times(artifacts)
+    yield
+    marks: dict[str, object] = {}
+    for name, time in _times(artifacts).items():
+        if time != before.get(name) or (name not in sound and name.endswith(_CODE)):
+            marks[name] = _mark(artifacts / name)
+        elif name in sound:
+            marks[name] = recorded[name]
+    if marks != recorded:
+        atomic.write(seal, json.dumps(marks).encode())
+
+
+def _read(seal: Path) -> dict[str, object]:
+    with suppress(FileNotFoundError, ValueError, RecursionError):
+        if isinstance(recorded := json.loads(seal.read_bytes()), dict):
+            return recorded
+    return {}
+
+
+def _times(artifacts: Path) -> dict[str, int]:
+    """A copy keeps the time of modification of its original, so it is the time of change that shows a write."""
+    paths = (path for folder in ("bin", "obj") for path in (artifacts / folder).rglob("*") if path.is_file())
+    return {path.relative_to(artifacts).as_posix(): path.stat().st_ctime_ns for path in paths}
+
+
+def _mark(path: Path) -> str:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK):
+            checksum = zlib.crc32(chunk, checksum)
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {checksum:08x}"
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

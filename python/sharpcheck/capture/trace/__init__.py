@@ -1,0 +1,1 @@
+"""The trace format, which docs/reference/trace-format.md describes."""

@@ -1,0 +1,194 @@
+"""Writes events in the trace's own terms. Each field is spelled out, so that the classes can change and it cannot."""
+
+import math
+
+import torch
+
+from sharpcheck.capture.trace import tensors
+from sharpcheck.capture.trace.fields import Json, without_defaults
+from sharpcheck.capture.trace.format import MAX_NESTING, Malformed
+from sharpcheck.engine.checks.throws import without_native_stack
+from sharpcheck.engine.twins import checkpoints
+from sharpcheck.model import events
+
+
+class Encoder:
+    def __init__(self, store: tensors.Store) -> None:
+        self._store = store
+        self._sites: dict[events.Site, int] = {}
+        self._open: dict[int, events.Site] = {}
+        self._tensors: dict[int, Json] = {}
+        self._depth = 0
+
+    def encode(self, event: events.Event | events.Ending) -> Json:
+        self._tensors.clear()
+        match event:
+            case events.Call():
+                self._open[event.id] = event.site
+                fields = {"event": "call", "call": event.id, "thread": event.thread, "site": self._site(event.site)}
+                return fields | without_defaults(parent=event.parent, arguments=self._value(event.arguments))
+            case events.Return():
+                return {"event": "return", "call": event.call, "thread": event.thread} | self._return(event)
+            case events.Enter():
+                fields = {"event": "enter", "call": event.call, "thread": event.thread, "callback": event.callback}
+                arguments, optimizer = self._value(event.arguments), self._value(event.optimizer)
+                return fields | without_defaults(receiver=event.receiver, arguments=arguments, optimizer=optimizer)
+            case events.Exit():
+                fields = {"event": "exit", "call": event.call, "thread": event.thread}
+                return (
+                    fields
+                    | {"result": self._value(event.result)}
+                    | without_defaults(error=event.error and _thrown(event.error))
+                )
+            case events.Plumbing():
+                fields = {"event": "plumbing", "site": self._site(event.site), "result": self._value(event.result)}
+                error = event.error and _thrown(event.error)
+                return fields | without_defaults(arguments=self._value(event.arguments), error=error)
+            case events.Freed():
+                freed = without_defaults(tensors=event.tensors, storages=event.storages, objects=event.objects)
+                return {"event": "freed"} | freed
+            case events.Stack():
+                frames = [{"method": method, "line": line, "file": file} for method, line, file in event.frames]
+                return {"event": "stack", "frames": frames}
+            case events.Ending():
+                exception = event.exception and _uncaught(event.exception)
+                fields = without_defaults(exception=exception, stopped_after=event.stopped_after)
+                return {"event": "end", "exit_code": event.exit_code} | fields
+
+    def _return(self, event: events.Return) -> Json:
+        return {"result": self._value(event.result)} | without_defaults(
+            error=event.error and _thrown(event.error),
+            arguments=self._value(event.arguments),
+            content=self._content(self._open.pop(event.call), event.content),
+            reread=event.reread,
+            leaves=self._value(event.leaves),
+            settings={name: self._value(value) for name, value in (event.settings or {}).items()},
+        )
+
+    def _content(self, site: events.Site, content: bytes | None) -> Json | None:
+        if content is None:
+            return None
+        if not checkpoints.is_archived_by(site):
+            return {"data": self._store(content)}
+        # libtorch's archives hold pickles and code, so the trace gets only the tensor.
+        tensor = checkpoints.unarchive(content)
+        if tensor is None:
+            return {"data": None}
+        return {"tensor": tensors.encode(tensor.detach(), self._store), "requires_grad": tensor.requires_grad}
+
+    def _site(self, site: events.Site) -> int | Json:
+        """In full the first time, and then by its number."""
+        if site in self._sites:
+            return self._sites[site]
+        self._sites[site] = len(self._sites)
+        place = {"file": site.file, "line": site.line, "column": site.column}
+        member = {"type": site.type, "name": site.name, "kind": site.kind, "returns": site.returns}
+        details = without_defaults(
+            parameters=[self._parameter(each) for each in site.parameters],
+            receiver_type=site.receiver_type,
+            saved=site.saved,
+            zero_is_dtype=site.zero_is_dtype,
+        )
+        return place | member | details
+
+    def _parameter(self, parameter: events.Parameter) -> Json:
+        fields = {"name": parameter.name, "type": parameter.type, "omitted": parameter.omitted}
+        default = {} if parameter.default is None else {"default": self._value(parameter.default)}
+        flags = without_defaults(
+            optional=parameter.optional, by_ref=parameter.by_ref, from_number=parameter.from_number
+        )
+        return fields | default | flags
+
+    def _value(self, value: events.Value) -> events.Value:
+        if value is None or isinstance(value, bool | int | str):
+            return value
+        if isinstance(value, float):
+            return value if math.isfinite(value) else {"$": "real", "value": repr(value)}
+        if self._depth == MAX_NESTING:
+            raise Malformed(f"a value is over the limit of {MAX_NESTING} levels of nesting")
+        self._depth += 1
+        encoded = [self._value(item) for item in value] if isinstance(value, list) else self._tagged(value)
+        self._depth -= 1
+        return encoded
+
+    def _tagged(self, value: events.Value) -> Json:
+        match value:
+            case events.TensorView():
+                return self._tensor(value)
+            case events.ModuleView():
+                return self._module(value)
+            case events.OptimizerView():
+                return self._optimizer(value)
+            case events.ObjectView():
+                fields = {"$": "object", "id": value.id, "type": value.type, "library": value.library}
+                return fields | {"state": self._value(value.state)}
+            case events.Disposed():
+                return {"$": "disposed"}
+            case events.Choice():
+                return {"$": "enum", "type": value.type, "name": value.name}
+            case events.Numbers():
+                return {"$": "numbers"} | tensors.encode(value.data, self._store)
+            case events.Callback():
+                return {"$": "callback", "key": value.key}
+            case events.Listing():
+                return {"$": "listing", "id": value.id, "items": self._items(value.items)}
+            case tuple():
+                return {"$": "tuple", "items": self._items(value)}
+            case dict():
+                return {"$": "map", "keys": self._items(value), "values": self._items(value.values())}
+            case complex():
+                return {"$": "complex", "items": self._items((value.real, value.imag))}
+            case slice():
+                return {"$": "slice", "start": value.start, "stop": value.stop, "step": value.step}
+            case torch.device():
+                return {"$": "device", "name": str(value)}
+        if value is Ellipsis:
+            return {"$": "ellipsis"}
+        raise Malformed(f"the format has no values of type {type(value).__name__}")
+
+    def _tensor(self, view: events.TensorView) -> Json:
+        # One event often shows a tensor twice: as a field and as a parameter, or as an argument and as the result.
+        if view.id not in self._tensors:
+            self._tensors[view.id] = tensors.encode(view.data, self._store)
+        flags = without_defaults(
+            requires_grad=view.requires_grad,
+            leaf=view.is_leaf,
+            parameter=view.is_parameter,
+            grad=self._value(view.grad),
+        )
+        return {"$": "tensor", "id": view.id, "storage": view.storage} | self._tensors[view.id] | flags
+
+    def _module(self, view: events.ModuleView) -> Json:
+        return {"$": "module", "id": view.id, "type": view.type, "training": view.training} | without_defaults(
+            own=view.own,
+            complete=view.complete,
+            overrides=view.overrides,
+            parameters=self._named(view.parameters),
+            buffers=self._named(view.buffers),
+            transient=view.transient,
+            children=self._named(view.children),
+            fields=self._named(view.fields),
+        )
+
+    def _optimizer(self, view: events.OptimizerView) -> Json:
+        groups = [
+            {"id": group.id, "options_id": group.options_id, "options": self._named(group.options)}
+            for group in view.groups
+        ]
+        held = [{"parameter": self._value(parameter), "state": self._named(state)} for parameter, state in view.held]
+        return {"$": "optimizer", "id": view.id, "type": view.type, "groups": groups, "held": held}
+
+    def _items(self, items: events.Value) -> list[events.Value]:
+        return [self._value(item) for item in items]
+
+    def _named(self, values: dict[str, events.Value]) -> Json:
+        return {name: self._value(value) for name, value in values.items()}
+
+
+def _thrown(error: events.Thrown | events.Uncaught) -> Json:
+    # No check reads libtorch's stack, which is long and names the machine's folders.
+    return {"id": error.id, "type": error.type, "message": without_native_stack(error.message)}
+
+
+def _uncaught(error: events.Uncaught) -> Json:
+    return _thrown(error) | {"file": error.file, "line": error.line, "column": error.column}

@@ -1,0 +1,58 @@
+"""Makes a command's flags from the definition of the options, and reads them back."""
+
+import argparse
+from dataclasses import fields
+from typing import Any
+
+from sharpcheck.model.options import OPTIONS_OF, Options, options_for
+from sharpcheck.report.formats import FORMATS
+from sharpcheck.system import memory
+
+
+def add_options(parser: argparse.ArgumentParser, command: str) -> None:
+    for option in fields(Options):
+        if option.name not in OPTIONS_OF[command] or not option.metadata:
+            continue
+        settings: dict[str, Any] = {"dest": option.name, "default": option.default, **option.metadata}
+        if option.name == "torchsharp":
+            settings["action"] = _Build
+            settings["help"] += "; given twice, tell what the second has fixed" * (command == "compare")
+            parser.set_defaults(before=None)
+        elif option.default == ():
+            settings |= {"action": "append", "default": []}
+        elif option.default is False:
+            settings["action"] = "store_true"
+        else:
+            settings["type"] = {"N": int, "SECONDS": float, "N|real": _devices}.get(settings["metavar"], str)
+        # Each use of the flag gives one.
+        flag = "reference" if option.name == "references" else option.name.replace("_", "-")
+        parser.add_argument(f"--{flag}", **settings)
+
+
+def add_report_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("text", *FORMATS), default="text", help="the report's format")
+    parser.add_argument(
+        "--output", dest="report_file", metavar="FILE", help="write the report there, and show it as text as well"
+    )
+
+
+def options_in(given: argparse.Namespace, **more: Any) -> Options:
+    chosen = {name: value for name, value in vars(given).items() if name in OPTIONS_OF[given.command]}
+    if chosen.get("max_memory") is not None:
+        chosen["max_memory"] = memory.parse(chosen["max_memory"])
+    return options_for(given.command, chosen, **more)
+
+
+class _Build(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, build: object, *_: object) -> None:
+        if given.before is not None or (given.torchsharp is not None and not parser.prog.endswith(" compare")):
+            parser.error("--torchsharp can be given once, or to `compare` twice: before a fix, and after it")
+        given.before, given.torchsharp = given.torchsharp, build
+
+
+def _devices(text: str) -> int | str:
+    if text == "real":
+        return text
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"give a number of virtual GPUs, or 'real', not {text!r}")
+    return int(text)

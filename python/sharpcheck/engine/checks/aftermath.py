@@ -1,0 +1,148 @@
+"""Compares all that a finished call can have changed: its result, its arguments, and the objects that it touched."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+from sharpcheck.engine.checks import (
+    grads,
+    hidden_state,
+    modules,
+    optimizer_state,
+    optimizers,
+    results,
+    side_effects,
+    tensors,
+    values,
+)
+from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.layouts import Expectation
+from sharpcheck.engine.checks.streams import Streams
+from sharpcheck.engine.mapping import Effect, Outcome, Rule
+from sharpcheck.engine.mapping.persistence import Saved
+from sharpcheck.engine.mapping.twin_call import TwinCall
+from sharpcheck.engine.twins import graph
+from sharpcheck.engine.twins.ambient import ModeScope
+from sharpcheck.engine.twins.coroutine import Finished, attempt
+from sharpcheck.engine.twins.notes import Cause, notes_of
+from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.model import events
+from sharpcheck.model.findings import Code
+
+# Two float32 routes to a result may each be some times further from the exact one than the other is.
+_NOISE_FACTOR = 8
+
+
+@dataclass
+class Aftermath:
+    """The later fields hold what had to be taken before the twin's call."""
+
+    comparison: Comparison
+    streams: Streams
+    rule: Rule
+    step: int
+    expectation: Expectation | None = None
+    spoiled: graph.Spoiled = field(default_factory=graph.Spoiled)
+    weights: optimizers.Weights | None = None
+
+    def compare(self, event: events.Return, call: TwinCall, result: object) -> None:
+        comparison, outcome = self.comparison, self.rule.outcome
+        if self.expectation is not None:
+            self.expectation.check(comparison, event.arguments[0])
+        self._check_defaults(call, result)
+        self._check_arguments(event)
+        modules.check_taken_in(comparison, event)
+        if isinstance(result, ModeScope) and result.now != event.modes:
+            comparison.add(side_effects.other_modes(event.modes, result.now))
+        if comparison.site.name == "save_state_dict" and isinstance(event.arguments[0], events.OptimizerView):
+            optimizer_state.check_file(comparison, event.arguments[0], event.content or b"")
+        if isinstance(result, Saved):
+            results.check_saved(comparison, result)
+        elif outcome is not Outcome.UNRELATED and comparison.site.kind != "constructed" and not self.spoiled.found:
+            if self.rule.effect is Effect.COMPUTE and call.is_inline and not comparison.site.name.endswith("_"):
+                comparison.referee = lambda twin: _noise_in(twin, call)
+            results.check_result(comparison, "result", event.result, result, outcome)
+        if event.settings:
+            hidden_state.check(comparison, event.settings, call.invocation, result)
+        self._finish(event)
+
+    def adopt(self, event: events.Return) -> None:
+        """Make the twins what the C# call has left."""
+        self.comparison.adopting = True
+        self.comparison.compared.clear()
+        self._check_arguments(event)
+        self._finish(event)
+
+    def _finish(self, event: events.Return) -> None:
+        results.adopt_result(self.comparison, event.result)
+        if self.rule.outcome is Outcome.SHARES_MEMORY and isinstance(event.result, events.TensorView):
+            self.comparison.twins.exposed.add(event.result.storage)
+            self.comparison.twins.copied.add(event.result.storage)
+        # A listing, or the module that a method returns, shows what has been checked with the receiver.
+        if not isinstance(event.result, events.Listing) and not _is_receiver(event):
+            self._check_objects(event.result)
+
+    def _check_arguments(self, event: events.Return) -> None:
+        comparison, site, twins = self.comparison, self.comparison.site, self.comparison.twins
+        if self.rule.effect is Effect.BACKWARD:
+            grads.check_grads(comparison, event.leaves, self.spoiled, self.step)
+        else:
+            for leaf, twin in grads.paired(comparison, event.leaves):
+                tensors.check_state(comparison, notes_of(twin).name or "a parameter", leaf, twin)
+        self._check_objects(event.arguments)
+        for name, argument in zip(site.argument_names, event.arguments, strict=True):
+            for view in events.views_in(argument):
+                if not isinstance(view, events.TensorView):
+                    continue
+                if view.id not in twins.tensors:
+                    results.adopt_result(comparison, view, name)
+                if self.rule.outcome is Outcome.SHARES_MEMORY:
+                    twins.exposed.add(view.storage)
+                    twins.tensor(view)
+                # An argument that has become the result is checked as that.
+                if not (self.rule.outcome is Outcome.SUCCESSOR and getattr(event.result, "id", None) == view.id):
+                    twin = twins.tensors[view.id]
+                    tensors.check_state(comparison, notes_of(twin).name or name, view, twin)
+
+    def _check_objects(self, value: events.Value) -> None:
+        for view in events.views_in(value):
+            if isinstance(view, events.ModuleView):
+                modules.check_module(self.comparison, view)
+            elif isinstance(view, events.OptimizerView):
+                optimizers.check_optimizer(self.comparison, view, self.rule.effect, self.weights)
+            elif isinstance(view, events.ObjectView) and isinstance(view.state, events.TensorView):
+                self.streams.check_own(self.comparison, view.state.data, self.comparison.twins.objects.get(view.id))
+
+    def _check_defaults(self, call: TwinCall, result: object) -> None:
+        for default in call.invocation.different_defaults:
+            texts = [values.show_number(side) for side in (default.csharp, default.pytorch)]
+            self.comparison.add(Mismatch(Code.DEFAULT_ARGUMENT, default.name, *texts))
+            if hasattr(result, "__dict__") and not isinstance(result, torch.Tensor):
+                key, notes = f"default {default.name}", notes_of(result)
+                notes.standing.add(key)
+                notes.causes[key] = Cause(Code.DEFAULT_ARGUMENT, self.comparison.site, default.name)
+
+
+def _is_receiver(event: events.Return) -> bool:
+    first = event.arguments[0] if event.arguments else None
+    return (
+        isinstance(first, events.ModuleView)
+        and isinstance(event.result, events.ModuleView)
+        and first.id == event.result.id
+    )
+
+
+def _noise_in(twin: torch.Tensor, call: TwinCall) -> float:
+    """A float64 rerun shows how much of a result is rounding. It can referee a deterministic forward call alone."""
+    if call.draws or not isinstance(call.state, Finished) or not values.rounding_of(twin.dtype):
+        return 0.0
+    is_wide = twin.dtype.to_real() is torch.float64
+    if is_wide and any(each.dtype.to_real() is torch.float32 for each in tensors_in(call.invocation.inputs)):
+        # Either side may work on a float32 input in float32, before it meets the float64 ones.
+        return values.rounding_of(torch.float32) * values.largest(twin)
+    rerun = attempt(call.rerun_in_float64)
+    exact = tensors_in(rerun.result) if isinstance(rerun, Finished) else []
+    for made, precise in zip(tensors_in(call.state.result), exact, strict=False):
+        if made is twin and precise.shape == twin.shape:
+            return _NOISE_FACTOR * values.largest(precise - twin.detach())
+    return 0.0

@@ -1,0 +1,345 @@
+"""Takes one call from its event, through its callbacks, to its return."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import torch
+
+from sharpcheck.engine.checks import (
+    causes,
+    draws,
+    layouts,
+    modules,
+    optimizers,
+    provenance,
+    results,
+    saved_entries,
+    side_effects,
+    suspicions,
+    throws,
+    trust,
+)
+from sharpcheck.engine.checks.aftermath import Aftermath
+from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.log import Log, Place
+from sharpcheck.engine.checks.streams import Streams
+from sharpcheck.engine.mapping import TABLE, Effect, Outcome, Rule
+from sharpcheck.engine.mapping.convention import nothing
+from sharpcheck.engine.mapping.persistence import SAVE_IN_MEMORY
+from sharpcheck.engine.mapping.twin_call import TwinCall
+from sharpcheck.engine.twins import file_formats, graph
+from sharpcheck.engine.twins.ambient import Ambient
+from sharpcheck.engine.twins.coroutine import Finished, Paused, Raised
+from sharpcheck.engine.twins.errors import NotComputed, Unmapped
+from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.notes import notes_of
+from sharpcheck.engine.twins.registry import Twins, tensors_in
+from sharpcheck.model import events
+from sharpcheck.model.errors import UsageError
+from sharpcheck.model.findings import Code
+from sharpcheck.system import devices
+
+_NO_RULE = Rule(nothing)
+_TYPED_READS = ("item", "data")
+
+
+class CallCheck:
+    def __init__(
+        self,
+        call: events.Call,
+        parent: CallCheck | None,
+        twins: Twins,
+        ambient: Ambient,
+        streams: Streams,
+        log: Log,
+        made: TwinCall | None = None,
+    ) -> None:
+        """`made` is the twin's call, if that has been made already."""
+        self.site = call.site
+        self._parent, self._twins, self._streams, self._log = parent, twins, streams, log
+        self._comparison = Comparison(twins, call.site)
+        self._aftermath = Aftermath(self._comparison, streams, _NO_RULE, log.step or 1)
+        self._invocation: Invocation | None = None
+        self._twin_call: TwinCall | None = None
+        self._obstacle: Unmapped | None = None
+        self._callbacks = 0
+        self._called_back: object = None
+        self._has_parted = False
+        self._program_threw = False
+        self._call, self._ambient, self._mode_scopes = call, ambient, ambient.mode_scopes
+        self.is_calling_back = False
+
+        if made is not None:
+            self._twin_call, self._invocation, self._aftermath.rule = made, made.invocation, made.rule
+            self._comparison.inputs = made.invocation.inputs
+            return
+        self._prepare(call)
+        try:
+            self._start(call, ambient)
+        except Unmapped as obstacle:
+            self._obstacle = obstacle
+
+    @property
+    def effect(self) -> Effect:
+        return self._aftermath.rule.effect
+
+    @property
+    def twin_call(self) -> TwinCall | None:
+        return self._twin_call
+
+    @property
+    def module_path(self) -> str | None:
+        """Of the innermost module that this call is on, or is made from a callback of."""
+        owners = (self._called_back, *self._owners())
+        own = next((notes_of(each).name for each in owners if isinstance(each, torch.nn.Module)), None)
+        return own or (self._parent.module_path if self._parent else None)
+
+    def abandon(self, reason: str, *, unless_raised: bool = False) -> None:
+        """Leave the call unchecked. With `unless_raised`, a twin that has thrown still has its say."""
+        if self._twin_call is not None and not (unless_raised and isinstance(self._twin_call.state, Raised)):
+            self._twin_call.abandon(reason)
+
+    def break_off(self, error: events.Thrown) -> throws.Throw | None:
+        """For a call that has thrown, and will not return."""
+        if self._twin_call is None or isinstance(self._twin_call.state, Raised) or self._program_threw:
+            return None
+        throw = throws.judge_csharp_throw(self._comparison, self._twin_call, error)
+        self._flush()
+        return throw
+
+    def _prepare(self, call: events.Call) -> None:
+        twins, comparison = self._twins, self._comparison
+        for view in events.views_in(call.arguments):
+            if isinstance(view, events.ModuleView):
+                modules.prepare_module(comparison, view)
+            elif isinstance(view, events.OptimizerView):
+                optimizers.prepare_optimizer(comparison, view)
+            if isinstance(view, events.TensorView):
+                comparison.inputs.append(twins.tensor(view))
+            elif not isinstance(view, events.Disposed):
+                comparison.inputs.append(twins.objects.get(view.id))
+
+    def _start(self, call: events.Call, ambient: Ambient) -> None:
+        aftermath = self._aftermath
+        if call.site.kind != "constructed":
+            receiver = call.arguments[0] if call.site.has_receiver else None
+            is_object = isinstance(receiver, events.ModuleView | events.OptimizerView | events.ObjectView)
+            aftermath.rule = TABLE.find(call.site, receiver, self._comparison.inputs[0] if is_object else None)
+        if saved_entries.places_in(call, self._twins):
+            with saved_entries.detached(call.as_written(), self._twins) as as_in_pytorch:
+                invocation = Invocation(as_in_pytorch, self._twins, ambient)
+        else:
+            invocation = Invocation(call.as_written(), self._twins, ambient)
+        self._invocation = invocation
+        self._comparison.inputs = invocation.inputs
+        ambient.watch_for(invocation)
+        if self.effect is Effect.SEED:
+            ambient.watch_all()
+        elif self.effect is Effect.BACKWARD:
+            aftermath.spoiled = graph.spoiled_below(tensors_in(invocation.inputs))
+        elif self.effect is Effect.STEP:
+            aftermath.weights = optimizers.weights_of(invocation.receiver)
+        elif self.effect is Effect.MOVE or (
+            self.effect is Effect.ZERO_GRAD and layouts.is_first_at(call.site, self._twins)
+        ):
+            # What the reference refuses, the twin's call will refuse too.
+            with suppress(UsageError):
+                aftermath.expectation = layouts.Expectation(invocation, self.effect)
+        if not aftermath.rule.needs_content:
+            self._twin_call = TwinCall(aftermath.rule, invocation)
+
+    def enter(self, event: events.Enter) -> None:
+        """TorchSharp has reached a callback. The twin should be waiting at the same one."""
+        comparison, twin_call = self._comparison, self._twin_call
+        if self.effect is Effect.BACKWARD:
+            self._twins.accumulating[event.call] = comparison.upstream.leaves
+        state = twin_call.state if twin_call else None
+        paired = isinstance(state, Paused) and state.key == event.callback and state.receiver in (None, event.receiver)
+        if twin_call and isinstance(state, Paused) and paired:
+            self._streams.check(comparison, twin_call)
+            if event.optimizer is not None:
+                optimizers.check_parameters(comparison, event.optimizer, self._aftermath.weights)
+            try:
+                for index, pair in enumerate(zip(event.arguments, state.arguments, strict=False)):
+                    results.check_result(comparison, f"callback argument {index}", *pair, Outcome.EQUAL)
+            except Unmapped as obstacle:
+                twin_call.abandon(str(obstacle))
+        elif twin_call and isinstance(state, Paused) and self.effect is Effect.BACKWARD:
+            twin_call.abandon("autograd's threads reached the custom functions in another order than the twin")
+        elif twin_call and not isinstance(state, Raised):
+            self._lose_step(twin_call, self._going_to(event.callback))
+        self._callbacks += 1
+        self.is_calling_back = True
+
+        self._called_back = self._twins.objects.get(event.receiver or 0)
+        self._flush()
+        comparison.adopting |= not paired
+        comparison.compared.clear()
+        if event.optimizer is not None and comparison.adopting:
+            optimizers.check_parameters(comparison, event.optimizer, None)
+            comparison.compared.clear()
+        results.adopt_result(comparison, event.arguments)
+        provenance.place_results(comparison, event.arguments)
+
+    def exit(self, event: events.Exit) -> None:
+        twin_call = self._twin_call
+        self._called_back, self.is_calling_back = None, False
+        self._program_threw |= event.error is not None
+        if twin_call is None or not isinstance(twin_call.state, Paused):
+            return
+        if event.error is not None:
+            twin_call.abandon("the program's callback threw")
+            return
+        try:
+            result = self._twins.translate(event.result)
+        except Unmapped as obstacle:
+            twin_call.abandon(f"its callback returns something that has no twin: {obstacle}")
+            return
+        if self.effect is Effect.STEP:
+            self._aftermath.weights = optimizers.weights_of(twin_call.invocation.receiver)
+        twin_call.resume(result)
+
+    def finish(self, event: events.Return) -> throws.Throw | None:
+        comparison, aftermath = self._comparison, self._aftermath
+        self._twins.accumulating.pop(event.call, None)
+        if self.effect is Effect.HOUSEKEEPING:
+            is_torchsharps = self.site.name == "Dispose" and not side_effects.may_run_overrides(self._call)
+            return self.break_off(event.error) if event.error and is_torchsharps else None
+        if aftermath.rule.needs_content and self._invocation is not None:
+            self._invocation.content = event.content
+            has_failed = self.effect is Effect.SAVE and event.error and not throws.is_about_the_file(event.error)
+            self._twin_call = TwinCall(SAVE_IN_MEMORY if has_failed else aftermath.rule, self._invocation)
+        throw, wrong = None, file_formats.wrong_loader(self.site, event.content) if event.error else None
+        try:
+            throw = self._judge(event, wrong)
+            obstacle = None
+        except Unmapped as found:
+            obstacle = found
+            comparison.mismatches = [each for each in comparison.mismatches if each.at is not None]
+            throw = throws.unjudged(self.site, obstacle, wrong) if event.error and not self._program_threw else None
+        if self._twin_call and isinstance(self._twin_call.state, Paused):
+            self._twin_call.abandon("the C# call has ended")
+
+        if not (obstacle or comparison.errors or self._has_parted or event.error):
+            provenance.place_results(comparison, event.result)
+            provenance.check_sharing(comparison, event)
+        self._flush(throw.devices if throw else ())
+        if throw and throw.cause:
+            self._log.add_note(
+                Code.GRAD_DEVICE,
+                throw.cause,
+                f"The next {self.site.title}, at line {self.site.line}, throws because of this.",
+            )
+        if obstacle or self._has_parted or event.error:
+            aftermath.adopt(event)
+        if aftermath.spoiled.found and not obstacle:
+            obstacle = Unmapped("some of its grads pass through a call that differed or was not replayed")
+        trust.account_for_call(self._log, comparison, event, self.effect, obstacle, self._has_parted)
+        return throw
+
+    def _judge(self, event: events.Return, wrong: file_formats.WrongLoader | None) -> throws.Throw | None:
+        """Raises Unmapped if the call cannot be compared."""
+        comparison, twin_call = self._comparison, self._twin_call
+        if event.error and wrong and wrong.pytorch_loads_it:
+            return throws.judge_wrong_loader(comparison, wrong, event.error)
+        if twin_call is None:
+            assert self._obstacle is not None
+            raise self._obstacle
+        if self._program_threw:
+            return None
+        if isinstance(twin_call.state, Paused) and event.error is None:
+            self._lose_step(twin_call, self._ending())
+        if not (self._has_parted or comparison.errors):
+            self._require_comparable(event, twin_call)
+        if event.error is not None:
+            return throws.judge_csharp_throw(comparison, twin_call, event.error)
+        if isinstance(twin_call.state, Raised):
+            throws.judge_pytorch_throw(comparison, twin_call, twin_call.state.error, event)
+        elif isinstance(twin_call.state, Finished):
+            result = twin_call.state.result
+            self._aftermath.compare(event, twin_call, result)
+            self._has_parted |= draws.judge_draws(comparison, twin_call, self._streams.check(comparison, twin_call))
+            self._check_side_effects(event)
+            if self.effect is Effect.MOVE:
+                modules.follow_moved_fields(comparison, self._call.arguments[0], event.arguments[0])
+            self._contain_flaw(event, result)
+        return None
+
+    def _check_side_effects(self, event: events.Return) -> None:
+        """What the program's own code does inside a call is not the call's doing."""
+        if self.effect is not Effect.SET_MODES and self._ambient.mode_scopes == self._mode_scopes:
+            side_effects.check_modes(self._comparison, self._call, event)
+        if not self._callbacks and self._aftermath.rule.outcome is not Outcome.SUCCESSOR:
+            side_effects.check_disposal(self._comparison, self._call, event)
+
+    def _require_comparable(self, event: events.Return, twin_call: TwinCall) -> None:
+        state = twin_call.state
+        if event.error is not None and devices.is_unsupported(event.error.message):
+            raise Unmapped(event.error.message.splitlines()[0])
+        if event.error is not None and self.site.name in _TYPED_READS and "not compatible" in event.error.message:
+            raise NotComputed("it reads the tensor as a C# type, which PyTorch's counterpart does not name")
+        if event.reread:
+            raise Unmapped("TorchSharp reads its lazy argument twice, and gets other items")
+        if isinstance(state, Raised) and (isinstance(state.error, Unmapped) or self._aftermath.spoiled.found):
+            is_bad_file = event.error is not None and twin_call.rule.needs_content
+            kind = NotComputed if is_bad_file or isinstance(state.error, NotComputed) else Unmapped
+            raise kind(str(state.error).partition("\n")[0])
+        if event.error is not None and any(notes_of(each).disposed for each in self._owners()):
+            raise NotComputed("it uses a module or an optimizer that has been disposed")
+
+    def _contain_flaw(self, event: events.Return, result: object) -> None:
+        """A layer that was made wrong may compute from state that it does not list, and would differ at every call."""
+        comparison = self._comparison
+        if not comparison.errors:
+            return
+        held = [module for each in self._owners() if isinstance(each, torch.nn.Module) for module in each.modules()]
+        if any(notes_of(module).flawed for module in held) and comparison.errors[0].subject.startswith("result"):
+            for view in events.views_in(event.result):
+                if isinstance(view, events.TensorView):
+                    graph.spoil(self._twins.tensor(view), graph.Spoiled(unknown=True))
+            raise NotComputed("it uses a layer that already differed when it was made")
+        if isinstance(result, torch.nn.Module) and not held:
+            notes_of(result).flawed = True
+
+    def _lose_step(self, twin_call: TwinCall, csharp: str) -> None:
+        """The two sides call back differently, so the twin's call cannot go on."""
+        state = twin_call.state
+        pytorch = self._going_to(state.key) if isinstance(state, Paused) else self._ending()
+        if pytorch == csharp:
+            pytorch += " of another module"
+        self._comparison.add(Mismatch(Code.CALLBACKS, "callbacks", csharp, pytorch))
+        twin_call.abandon("the two sides call back differently")
+
+    def _going_to(self, key: str) -> str:
+        name = key.rpartition(".")[2]
+        return f"callback {self._callbacks + 1} goes to {f'{name}()' if name.isidentifier() else 'a lambda'}"
+
+    def _ending(self) -> str:
+        return f"it ends after {self._callbacks} callbacks"
+
+    def _flush(self, notes: Sequence[str] = ()) -> None:
+        comparison = self._comparison
+        if comparison.suspected:
+            self._log.suspect(self.site, comparison.suspected)
+            comparison.suspected = []
+        if comparison.errors or any(each.code is Code.RANDOM_STREAM for each in comparison.mismatches):
+            suspicions.blame(comparison)
+        if comparison.mismatches:
+            place = Place(self.site, self.module_path, self.effect is Effect.MOVE)
+            site = next((each.cause for each in comparison.errors if each.cause), None)
+            if (
+                comparison.errors
+                and not site
+                and (cause := causes.cause_of(comparison, self._call.arguments, place.is_move))
+            ):
+                site, notes = cause.site, (*notes, *cause.notes)
+            self._log.record(place, comparison.mismatches, site, notes)
+        # One error is enough for one call.
+        self._has_parted |= bool(comparison.errors)
+        comparison.adopting |= self._has_parted
+        comparison.mismatches = []
+
+    def _owners(self) -> list[object]:
+        return [each for each in self._comparison.inputs if isinstance(each, torch.nn.Module | torch.optim.Optimizer)]

@@ -1,0 +1,89 @@
+"""What is gathered while the two sides of one call are compared."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from sharpcheck.engine.twins import graph
+from sharpcheck.engine.twins.notes import Cause, notes_of
+from sharpcheck.engine.twins.registry import Twins, tensors_in
+from sharpcheck.model.events import Site
+from sharpcheck.model.findings import Code, Severity
+
+
+@dataclass(eq=False)
+class Mismatch:
+    code: Code
+    subject: str
+    torchsharp: str
+    pytorch: str
+    _: KW_ONLY
+    rule: str = "must be equal"
+    twin: Any = None
+    """The twin that it is about. A warning tags that twin, and an error looks there for its cause."""
+    values: tuple[torch.Tensor | None, torch.Tensor | None] | None = None
+    cause: Site | None = None
+    is_setting: bool = False
+    """It is about a plain value, and not a tensor's."""
+    at: Site | None = None
+    """Where to report it, if that is an earlier call."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Comparison:
+    twins: Twins
+    site: Site
+    inputs: list[Any] = field(default_factory=list)
+    """The twins that the call was given."""
+    mismatches: list[Mismatch] = field(default_factory=list)
+    suspected: list[Mismatch] = field(default_factory=list)
+    adopting: bool = False
+    """The twin takes the C# state, and nothing is reported: the call was not replayed, or has already differed."""
+    taken: list[Mismatch] = field(default_factory=list)
+    """What the twins have taken from C# with no finding. trust.py accounts for it."""
+    compared: set[int] = field(default_factory=set)
+    referee: Callable[[torch.Tensor], float] | None = None
+    """Tells how much rounding there can be in a twin result."""
+
+    @cached_property
+    def upstream(self) -> graph.Spoiled:
+        return graph.upstream_of(tensors_in(self.inputs))
+
+    @property
+    def errors(self) -> list[Mismatch]:
+        return [mismatch for mismatch in self.mismatches if mismatch.code.severity is Severity.ERROR]
+
+    def add(self, mismatch: Mismatch) -> None:
+        """The first word on a subject stands: the reference speaks before the twins are compared."""
+        known = any((each.code, each.subject) == (mismatch.code, mismatch.subject) for each in self.mismatches)
+        if known or self.twins.excuses(mismatch.code):
+            return
+        if not self.adopting:
+            self.mismatches.append(mismatch)
+        elif mismatch.code.severity is Severity.ERROR:
+            self.taken.append(mismatch)
+
+    def warn(self, mismatch: Mismatch, key: str, cause: Cause | None = None) -> None:
+        """The twin keeps PyTorch's state, so the difference stands, and is not reported again while it does."""
+        notes = notes_of(mismatch.twin)
+        if key in notes.standing:
+            return
+        notes.standing.add(key)
+        if isinstance(mismatch.twin, torch.Tensor):
+            notes.cause = notes.cause or self.site
+        else:
+            notes.causes[key] = cause or Cause(mismatch.code, mismatch.at or self.site, mismatch.subject)
+        self.add(mismatch)
+
+    def settle(self, twin: object, key: str) -> None:
+        notes = notes_of(twin)
+        notes.standing.discard(key)
+        notes.causes.pop(key, None)
+
+
+def snapshot(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    return None if tensor is None or tensor.is_meta else tensor.detach().to("cpu", copy=True)

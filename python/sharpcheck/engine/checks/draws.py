@@ -1,0 +1,120 @@
+"""Tells the same distribution drawn from another stream, which is a warning, from a wrong draw, which is an error."""
+
+import math
+
+import torch
+
+from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.mapping import Outcome
+from sharpcheck.engine.mapping.twin_call import TwinCall
+from sharpcheck.engine.twins.ambient import same_positions
+from sharpcheck.engine.twins.coroutine import Finished
+from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.model.findings import Code
+
+_MOST_DRAWS = 32
+_FEWEST_DRAWS = 3
+_ELEMENTS_IN_ALL = 2_000_000
+_SAMPLE = 50_000
+_FALSE_ALARM_RATE = 1e-6
+# Student's t gives that rate for this many deviations, when they are estimated from _MOST_DRAWS.
+_TAIL_DEVIATIONS = 6
+_FEWEST_FOR_TAILS = 100
+_CHANCE_OF_A_REPEAT = 1e-7
+
+
+def judge_draws(comparison: Comparison, call: TwinCall, same_stream: bool) -> bool:
+    """Turn the call's errors into a warning if they are only other draws. The twins may be changed, if it tries."""
+    errors = comparison.errors
+    if not errors or not call.is_inline or not call.draws:
+        return False
+    if any(each.code not in (Code.RESULT_VALUE, Code.STATE_VALUE) for each in errors):
+        return False
+    if _only_pytorch_draws(call):
+        return False
+    # One tensor, from the same stretch of the same stream, can only differ by what was made of it.
+    if same_stream and len(errors) == 1 and call.rule.outcome is not Outcome.SAMPLE and not _is_cast(call, errors[0]):
+        return False
+    if not _same_distribution(call, errors):
+        return False
+    for each in errors:
+        each.code, each.rule, each.cause = Code.RANDOM_STREAM, "the same distribution, from another stream", None
+    return True
+
+
+def _only_pytorch_draws(call: TwinCall) -> bool:
+    return not call.generators and same_positions(call.positions_before, call.invocation.ambient.positions())
+
+
+def _is_cast(call: TwinCall, mismatch: Mismatch) -> bool:
+    """A layer may draw its weights in float32 and then convert them, which makes other numbers of the same bits."""
+    makes_layer = isinstance(call.state, Finished) and isinstance(call.state.result, torch.nn.Module)
+    return makes_layer and isinstance(mismatch.twin, torch.Tensor) and mismatch.twin.dtype is not torch.float32
+
+
+def _same_distribution(call: TwinCall, mismatches: list[Mismatch]) -> bool:
+    """Draws again in PyTorch from other seeds, and asks whether the C# values could be one more such draw."""
+    assert isinstance(call.state, Finished)
+    made = tensors_in([call.state.result, call.invocation.inputs])
+    places = [next((at for at, tensor in enumerate(made) if tensor is each.twin), None) for each in mismatches]
+    found = [each.values[0] for each in mismatches if each.values and each.values[0] is not None]
+    if None in places or len(found) != len(places):
+        return False
+
+    count = max(_FEWEST_DRAWS, min(_MOST_DRAWS, _ELEMENTS_IN_ALL // sum(tensor.numel() for tensor in found)))
+    redraws = []
+    for seed in range(count):
+        again = tensors_in([call.redraw(seed), call.invocation.inputs])
+        redraws.append([_sample(again[place]) for place in places if place is not None])
+    return all(_fits(_sample(tensor), [each[at] for each in redraws]) for at, tensor in enumerate(found))
+
+
+def _sample(tensor: torch.Tensor) -> torch.Tensor:
+    flat = tensor.detach().cpu().flatten()
+    flat = torch.view_as_real(flat.resolve_conj()).flatten() if flat.is_complex() else flat
+    return flat[:: math.ceil(flat.numel() / _SAMPLE)].to(torch.float64, copy=True)
+
+
+def _fits(found: torch.Tensor, draws: list[torch.Tensor]) -> bool:
+    """A Kolmogorov-Smirnov test. Elements may be correlated, so the limit also allows for how PyTorch's draws vary."""
+    if not found.isfinite().all() or all(torch.equal(draw, draws[0]) for draw in draws):
+        return False
+    pool = torch.cat(draws).sort().values
+    limit = math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / 2 * (1 / len(found) + 1 / len(pool)))
+    is_near = _distance(found, pool) <= max(limit, 2 * max(_distance(draw, pool) for draw in draws))
+    return is_near and not (_is_constant(found, pool) or _lacks_tails(found, draws))
+
+
+def _is_constant(found: torch.Tensor, pool: torch.Tensor) -> bool:
+    """That test needs dozens of elements to see even this. The chance is that of the pool's commonest value."""
+    if len(found.unique()) > 1:
+        return False
+    repeats = int(pool.unique(return_counts=True)[1].max()) - 1
+    chance = max(repeats / len(pool), _CHANCE_OF_A_REPEAT)
+    return bool(chance ** (len(found) - 1) <= _FALSE_ALARM_RATE)
+
+
+def _lacks_tails(found: torch.Tensor, draws: list[torch.Tensor]) -> bool:
+    """That test hardly sees tails, and needs thousands of elements to tell a uniform draw from a normal one."""
+    if len(draws) < _MOST_DRAWS or len(found.unique()) < _FEWEST_FOR_TAILS:
+        return False
+    # Geary's ratio. It is bounded above, so no outlier can make it too high.
+    centred = [each - each.mean() for each in (found, *draws)]
+    ours, *theirs = (each.abs().mean() / each.square().mean().sqrt() for each in centred)
+    usual = torch.stack(theirs)
+    return bool(ours > usual.mean() + _TAIL_DEVIATIONS * usual.std())
+
+
+def _distance(sample: torch.Tensor, pool: torch.Tensor) -> float:
+    ordered = sample.sort().values
+    return max(
+        float(
+            (
+                torch.searchsorted(ordered, ordered, right=right) / len(ordered)
+                - torch.searchsorted(pool, ordered, right=right) / len(pool)
+            )
+            .abs()
+            .max()
+        )
+        for right in (False, True)
+    )

@@ -1,0 +1,45 @@
+"""Compares the grads that a backward has left."""
+
+import torch
+
+from sharpcheck.engine.checks import tensors, values
+from sharpcheck.engine.checks.comparison import Comparison
+from sharpcheck.engine.twins import graph
+from sharpcheck.engine.twins.notes import notes_of
+from sharpcheck.model import events
+
+
+def paired(comparison: Comparison, leaves: list[events.TensorView]) -> list[tuple[events.TensorView, torch.Tensor]]:
+    """A parameter that a move has replaced can live on in an old graph, and no longer stands for its twin."""
+    return [
+        (view, twin)
+        for view in leaves
+        if (twin := comparison.twins.tensors.get(view.id)) is not None and not tensors.is_superseded(view, twin)
+    ]
+
+
+def check_grads(comparison: Comparison, leaves: list[events.TensorView], spoiled: graph.Spoiled, step: int) -> None:
+    pairs = paired(comparison, leaves)
+
+    found: list[float] = []
+
+    def largest_grad() -> float:
+        if not found:
+            grads = [twin.grad for _, twin in pairs if id(twin) in reached and twin.grad is not None]
+            found.append(max(map(values.largest, grads), default=0.0))
+        return found[0]
+
+    def tolerance() -> values.Tolerance:
+        # Some correct grads are pure noise, such as that of attention's key bias.
+        return values.Tolerance(largest_grad, "the largest grad")
+
+    reached = comparison.upstream.leaves
+    for view, twin in pairs:
+        notes = notes_of(twin)
+        comparison.compared.add(view.id)
+        if view.grad is not None and id(twin) in reached:
+            notes.grad_made = (comparison.site, step)
+        if twin in spoiled:
+            tensors.adopt_grad(comparison, view, twin)
+        else:
+            tensors.check_grad(comparison, notes.name or f"({notes.origin})", view, twin, tolerance)

@@ -1,0 +1,214 @@
+"""The findings and the unchecked calls of a run, with repeats merged."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from sharpcheck.engine.checks import wording
+from sharpcheck.engine.checks.comparison import Mismatch
+from sharpcheck.engine.twins.notes import notes_of
+from sharpcheck.model.events import Site
+from sharpcheck.model.findings import Arrays, Code, Finding, Frame, Item, Severity, Unchecked
+
+type Key = tuple[Code, tuple[str, int], str, object]
+"""A code, a file and line, the member that is called there, and the line of the cause."""
+
+
+@dataclass(frozen=True)
+class Place:
+    site: Site
+    module: str | None = None
+    is_move: bool = False
+    step: int | None = None
+    """Where it is not the current one."""
+
+
+class Log:
+    def __init__(self, file: str, keep_values: bool, changed: Callable[[], None], counts: memoryview) -> None:
+        """`changed` is called for each new entry, so that it can be saved before the program crashes."""
+        self._file, self._keep_values, self._changed = file, keep_values, changed
+        self._findings: dict[Key, Finding] = {}
+        self._suspected: dict[tuple[str, int], Finding] = {}
+        self._if_it_dies: Finding | None = None
+        self._unchecked: dict[tuple[Site, str], Unchecked] = {}
+        self.without_stack: list[Key] = []
+        """The new findings of the latest event."""
+        self.watchers: list[Callable[[Site, list[Mismatch], Site | None], None]] = []
+        """Each is told the place, the mismatches and the cause of every finding, and of every repeat of one."""
+        self.counts = counts
+        """The calls seen and the calls compared. Native code adds to them, and the parent process reads them."""
+        self.step: int | None = None
+        self.doubt: str | None = None
+        """Code that has run with no events. What differs from then on may be its doing, and is no finding."""
+
+    @property
+    def seen(self) -> int:
+        return self.counts[0]
+
+    @property
+    def compared(self) -> int:
+        return self.counts[1]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._findings.values())
+
+    @property
+    def last_words(self) -> list[Finding]:
+        """The findings, for a program that dies. A layer that was made with another setting may be why."""
+        told = {(each.file, each.line) for each in self._findings.values() if each.code is Code.LAYER_SETTING}
+        suspected = [finding for place, finding in self._suspected.items() if place not in told]
+        return suspected + self.findings + ([self._if_it_dies] if self._if_it_dies else [])
+
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        return list(self._unchecked.values())
+
+    def add_stack(self, frames: list[tuple[str, int | None, str | None]]) -> None:
+        """For the findings of the latest event."""
+        while self.without_stack:
+            key = self.without_stack.pop()
+            stack = [Frame(*frame) for frame in frames]
+            # Symbols know only the line on which the statement starts.
+            if (own := next((at for at, frame in enumerate(stack) if frame.line), None)) is not None:
+                stack[own] = replace(stack[own], line=self._findings[key].line)
+            self._findings[key] = replace(self._findings[key], stack=tuple(stack))
+        self._changed()
+
+    def add_note(self, code: Code, site: Site, note: str) -> None:
+        for key, finding in self._findings.items():
+            if key[:3] == (code, (site.file, site.line), site.member) and note not in finding.notes:
+                self._findings[key] = replace(finding, notes=(*finding.notes, note))
+
+    def count_compared(self) -> None:
+        self.counts[0] += 1
+        self.counts[1] += 1
+
+    def count_unchecked(self, site: Site, reason: str, essential: bool) -> None:
+        self.counts[0] += 1
+        self.list_unchecked(site, reason, essential)
+
+    def list_unchecked(self, site: Site, reason: str, essential: bool = True) -> None:
+        """For something that is not a call to be counted. It is `essential` unless it is known to compute nothing."""
+        known = self._unchecked.get((site, reason))
+        if known is not None:
+            self._unchecked[site, reason] = replace(
+                known, count=known.count + 1, essential=known.essential or essential
+            )
+            return
+        self._unchecked[site, reason] = Unchecked(
+            site.line, site.column, site.title, reason, essential, file=site.file or self._file
+        )
+        self._changed()
+
+    def record(self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str] = ()) -> None:
+        """A call gives one finding for each kind of warning, and one for all its errors."""
+        errors = [each for each in mismatches if each.code.severity is Severity.ERROR]
+        notes = list(notes)
+        warnings: dict[tuple[Code, Site | None], list[Mismatch]] = {}
+        for each in mismatches:
+            if each.code.severity is Severity.WARNING:
+                warnings.setdefault((each.code, each.at), []).append(each)
+        for (code, earlier), alike in warnings.items():
+            if earlier is not None:
+                self._add(Place(earlier), alike, None, ())
+            elif errors:
+                notes.append(f"Also, {wording.message(place.site, alike, place.is_move)}.")
+            else:
+                self._add(place, alike, alike[0].cause if code is Code.RANDOM_STREAM else None, ())
+        if errors:
+            self._add(place, errors, cause if cause is not place.site else None, notes)
+
+    def suspect(self, site: Site, mismatches: list[Mismatch]) -> None:
+        settings = [each for each in mismatches if each.code is Code.LAYER_SETTING]
+        if settings and (place := (site.file or self._file, site.line)) not in self._suspected:
+            self._suspected[place] = self._finding(Place(site), settings, None, ())
+            self._changed()
+
+    def fear_abort(self, site: Site, mismatch: Mismatch) -> None:
+        """The finding for a call that is under way, in case the process does not survive it."""
+        self._if_it_dies = self._finding(Place(site), [mismatch], None, ())
+        self._changed()
+
+    def survive(self) -> None:
+        if self._if_it_dies is not None:
+            self._if_it_dies = None
+            self._changed()
+
+    def report(
+        self,
+        place: Place,
+        message: str,
+        mismatches: list[Mismatch],
+        cause: Site | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        """One finding in the caller's own words. Its first mismatch has `at` set if the place is an earlier call."""
+        self._add(place, mismatches, cause, notes, message)
+
+    def add(self, finding: Finding) -> None:
+        """A finished finding, about an earlier call."""
+        self._findings[finding.code, (finding.file, finding.line), finding.call, finding.cause_line] = finding
+        self._changed()
+
+    def _add(
+        self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str], message: str = ""
+    ) -> None:
+        site = place.site
+        first = mismatches[0]
+        if self.doubt is not None:
+            self.list_unchecked(site, f"it differs from PyTorch ({first.code}), but {self.doubt} may be the cause")
+            return
+        for watcher in self.watchers:
+            watcher(site, mismatches, cause)
+        # Once the streams have parted, every later draw would say so again.
+        is_once = first.code is Code.RANDOM_STREAM
+        key: Key = (first.code, (site.file, site.line), site.member, cause and cause.line)
+        key = (first.code, ("", 0), "", None) if is_once else key
+        if (known := self._findings.get(key)) is not None:
+            self._findings[key] = replace(known, occurrences=known.occurrences + 1)
+            return
+        self._findings[key] = self._finding(place, mismatches, cause, notes, message)
+        if first.at is None:
+            self.without_stack.append(key)
+        self._changed()
+
+    def _finding(
+        self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str], message: str = ""
+    ) -> Finding:
+        site, first, notes = place.site, mismatches[0], list(notes)
+        notes = list(dict.fromkeys([*(note for each in mismatches for note in each.notes), *notes]))
+        if first.code is Code.GRAD_DEVICE and (made := notes_of(first.twin).grad_made):
+            notes.append(f"Made by {made[0].title} at {made[0].line_from(site)}, in step {made[1]}.")
+        if cause is not None:
+            notes.append(f"This follows from {cause.title} at {cause.line_from(site)}.")
+        return Finding(
+            first.code,
+            site.file or self._file,
+            site.line,
+            site.column,
+            message or wording.message(site, mismatches, place.is_move),
+            tuple(
+                Item(each.subject, each.torchsharp, each.pytorch, each.rule, self._arrays(each)) for each in mismatches
+            ),
+            cause.line if cause else None,
+            place.step or self.step,
+            notes=tuple(notes),
+            call=site.member,
+            cause_call=cause.member if cause else None,
+            module=place.module,
+            cause_file=(cause.file or self._file) if cause else None,
+        )
+
+    def _arrays(self, mismatch: Mismatch) -> Arrays | None:
+        if not self._keep_values or mismatch.values is None:
+            return None
+        csharp, pytorch = (None if side is None else _for_numpy(side).numpy() for side in mismatch.values)
+        return csharp, pytorch
+
+
+def _for_numpy(tensor: torch.Tensor) -> torch.Tensor:
+    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense().resolve_conj().resolve_neg()
+    lacking = {torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
+    return tensor.to(lacking.get(tensor.dtype, tensor.dtype))

@@ -1,0 +1,56 @@
+"""Decides what the checker may take on trust: input, such as a file or a C# array, and never computation.
+
+Every value that a twin takes from C# without a finding is noted on the call's Comparison. All of them, and every call
+that was not replayed, are accounted for here. What is listed as essential keeps the verdict from being `agrees`.
+"""
+
+from sharpcheck.engine.checks import unfollowed
+from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.log import Log
+from sharpcheck.engine.mapping import Effect
+from sharpcheck.engine.twins.errors import Unmapped
+from sharpcheck.model import events
+
+_ALWAYS_COMPUTE = (Effect.BACKWARD, Effect.STEP, Effect.MOVE)
+_HOLD_VALUES = (events.TensorView, events.ModuleView, events.OptimizerView)
+
+
+def account_for_call(
+    log: Log, comparison: Comparison, event: events.Return, effect: Effect, obstacle: Unmapped | None, is_covered: bool
+) -> None:
+    """`obstacle` is why the call was not compared. It `is_covered` if it has given a finding."""
+    site = comparison.site
+    taken = [] if is_covered else [each for each in comparison.taken if not _only_clears(site, each)]
+    if obstacle is not None:
+        calls_unseen = unfollowed.account_for_delegates(log, site, event.arguments)
+        computes = calls_unseen or bool(taken) or _answers_about_values(event)
+        log.count_unchecked(site, str(obstacle), effect in _ALWAYS_COMPUTE or (obstacle.may_compute and computes))
+    elif taken:
+        log.count_unchecked(site, f"it leaves a value in {taken[0].subject} that no replayed call accounts for", True)
+    else:
+        log.count_compared()
+
+
+def account_for_untracked(log: Log, site: events.Site) -> None:
+    """A tensor that no replayed call has made was computed out of sight."""
+    log.count_unchecked(site, "it is given a tensor that no replayed call has made", True)
+
+
+def _only_clears(site: events.Site, taken: Mismatch) -> bool:
+    """The program's own optimizer inherits this. Which parameters it holds is the program's choice."""
+    grad = taken.values[0] if taken.values else None
+    return site.name == "zero_grad" and taken.subject.endswith(".grad") and (grad is None or not grad.any())
+
+
+def _answers_about_values(event: events.Return) -> bool:
+    """Whether it has made a number or an exception out of tensors."""
+    is_given_values = any(isinstance(view, _HOLD_VALUES) for view in events.views_in(event.arguments))
+    return is_given_values and (event.error is not None or _has_numbers(event.result))
+
+
+def _has_numbers(value: events.Value) -> bool:
+    if isinstance(value, events.Listing):
+        return _has_numbers(value.items)
+    if isinstance(value, list | tuple):
+        return any(map(_has_numbers, value))
+    return isinstance(value, int | float | complex | events.Numbers)

@@ -1,0 +1,174 @@
+"""Takes a program's events in order, and checks each call against its twin."""
+
+from collections.abc import Callable, Sequence
+
+from sharpcheck.engine.checks import plumbing, throws, trust, unfollowed
+from sharpcheck.engine.checks.call_check import CallCheck
+from sharpcheck.engine.checks.comparison import Comparison
+from sharpcheck.engine.checks.log import Log, Place
+from sharpcheck.engine.checks.steps import Steps
+from sharpcheck.engine.checks.streams import Streams
+from sharpcheck.engine.checks.throws import Throw
+from sharpcheck.engine.mapping import Effect
+from sharpcheck.engine.mapping.twin_call import TwinCall
+from sharpcheck.engine.observers.handed_out import HandedOut
+from sharpcheck.engine.observers.idle_parameters import IdleParameters
+from sharpcheck.engine.observers.mislisted import MislistedParameters
+from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.observers.overlapping_backwards import OverlappingBackwards
+from sharpcheck.engine.observers.unset_memory import UnsetMemory
+from sharpcheck.engine.plain_call import PlainCalls
+from sharpcheck.engine.twins.ambient import Ambient
+from sharpcheck.engine.twins.coroutine import Raised
+from sharpcheck.engine.twins.errors import Unmapped
+from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.model import events
+
+_BEGIN_A_STEP = frozenset(("call", "forward", "zero_grad", "backward"))
+
+
+class Lockstep:
+    """Events may come from many threads, but one at a time."""
+
+    def __init__(
+        self, log: Log, observers: Sequence[Observer] = (), twins: Twins | None = None, ambient: Ambient | None = None
+    ) -> None:
+        self.log = log
+        self.twins = twins or Twins()
+        self.ambient = ambient or Ambient()
+        self.streams = Streams(self.ambient)
+        self.open: dict[int, CallCheck] = {}
+        self._throws: dict[int, Throw] = {}
+        self.steps = Steps()
+        self.last_site: events.Site | None = None
+        self._observers = [
+            OverlappingBackwards(),
+            UnsetMemory(),
+            MislistedParameters(),
+            IdleParameters(),
+            HandedOut(),
+            *observers,
+        ]
+        self.plain_calls = PlainCalls(self.twins, self.ambient, self.streams, self._observers)
+        self._plain: tuple[events.Call, TwinCall] | None = None
+        self.on_settled: Callable[[TwinCall], None] = lambda _: None
+        """Told of each plain call that has agreed."""
+        for observer in self._observers:
+            observer.start(self)
+
+    def throw_of(self, exception: int) -> Throw | None:
+        return self._throws.get(exception)
+
+    def handle(self, event: events.Event) -> None:
+        self.log.survive()
+        if type(event) is events.Return and self._settles_plain(event):
+            return
+        self._give_up_plain()
+        if type(event) is events.Call and (started := self.plain_calls.start(event)) is not None:
+            self.begin_plain(event, started)
+        else:
+            self._observe(event, None)
+            if isinstance(event, events.Call | events.Exit):
+                check = self.open.get(event.id if isinstance(event, events.Call) else event.call)
+                self._fear_abort(check.twin_call if check else None)
+
+    def _fear_abort(self, made: TwinCall | None) -> None:
+        """Some of TorchSharp's native functions let libtorch's exception end the process."""
+        if made is not None and type(made.state) is Raised and not isinstance(made.state.error, Unmapped):
+            self.log.fear_abort(made.invocation.site, throws.abort_where_pytorch_throws(made.state.error))
+
+    def begin_plain(self, call: events.Call, made: TwinCall) -> None:
+        """The observers hear of it only if the next event does not settle it."""
+        self._plain = call, made
+        self.reach(call.site)
+        self._fear_abort(made)
+
+    def _settles_plain(self, event: events.Return) -> bool:
+        if self._plain is None:
+            return False
+        call, made = self._plain
+        if event.call != call.id or not self.plain_calls.settle(made, event):
+            return False
+        self._plain = None
+        self.on_settled(made)
+        self.log.count_compared()
+        self.steps.note(call.site, event, is_step=False)
+        return True
+
+    def _give_up_plain(self) -> None:
+        if self._plain is not None:
+            (call, made), self._plain = self._plain, None
+            self._observe(call, made)
+
+    def _observe(self, event: events.Event, made: TwinCall | None) -> None:
+        untracked = self.twins.strangers
+        for observer in self._observers:
+            observer.before(event)
+        self._check(event, made)
+        for observer in self._observers:
+            observer.after(event)
+        if self.twins.strangers > untracked and self.last_site is not None:
+            trust.account_for_untracked(self.log, self.last_site)
+
+    def unwind(self, exception: events.Uncaught) -> None:
+        """An exception in TorchSharp's side of a native callback ends the process, and never reaches its caller."""
+        self._give_up_plain()
+        waiting = [check for check in self.open.values() if not check.is_calling_back]
+        # Where the program has no symbols, its own exceptions have no line either.
+        if exception.line is None and len(waiting) == 1 and ".dll!" not in waiting[0].site.file:
+            thrown = events.Thrown(exception.id, exception.type, exception.message)
+            if exception.id not in self._throws and (throw := waiting[0].break_off(thrown)):
+                self._throws[exception.id] = throw
+
+    def finish(self, ending: events.Ending) -> None:
+        for observer in self._observers:
+            observer.finish(ending)
+
+    def _check(self, event: events.Event, made: TwinCall | None) -> None:
+        match event:
+            case events.Call() if event.site.type in ("SharpCheck.Expect", "SharpCheck.Distributed"):
+                # These are not calls into TorchSharp, and are for the observers alone.
+                self.last_site = event.site
+            case events.Call():
+                self.reach(event.site)
+                parent = None if event.parent is None else self.open.get(event.parent)
+                self.open[event.id] = CallCheck(event, parent, self.twins, self.ambient, self.streams, self.log, made)
+            case events.Enter():
+                self.open[event.call].enter(event)
+            case events.Exit():
+                self.last_site = self.open[event.call].site
+                self.open[event.call].exit(event)
+            case events.Return() if event.call in self.open:
+                self._finish(event)
+            case events.Plumbing():
+                self._check_plumbing(event)
+            case events.Stack():
+                self.log.add_stack(event.frames)
+            case events.Freed():
+                self.twins.forget(event)
+                for identity in event.objects:
+                    self._throws.pop(identity, None)
+
+    def _check_plumbing(self, event: events.Plumbing) -> None:
+        unfollowed.account_for(self.log, event)
+        self.last_site, comparison = event.site, Comparison(self.twins, event.site)
+        # A loader's step passes on what its collate function has thrown.
+        if event.error is None or event.error.id not in self._throws:
+            plumbing.check(comparison, event)
+        if comparison.mismatches:
+            self.log.record(Place(event.site), comparison.mismatches, None)
+            if event.error is not None:
+                self._throws[event.error.id] = Throw(event.site, "PyTorch does not throw here.")
+
+    def reach(self, site: events.Site) -> None:
+        self.last_site = site
+        # A step lasts until the next begins, so what follows the optimizer's call still belongs to it.
+        if site.name in _BEGIN_A_STEP and (self.steps.done or site.name == "backward"):
+            self.log.step = self.steps.done + 1
+
+    def _finish(self, event: events.Return) -> None:
+        check = self.open.pop(event.call)
+        throw = check.finish(event)
+        if throw is not None and event.error is not None:
+            self._throws.setdefault(event.error.id, throw)
+        self.steps.note(check.site, event, is_step=check.effect is Effect.STEP)

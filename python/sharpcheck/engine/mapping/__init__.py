@@ -1,0 +1,47 @@
+"""How each TorchSharp call is said in PyTorch: by convention where the names agree, and by table rows where not.
+
+Each module of this package adds the rows for one area of the API.
+"""
+
+from sharpcheck.engine.mapping import (
+    autograd,
+    containers,
+    creation,
+    data,
+    distributions,
+    functional,
+    functions,
+    indexing,
+    layers,
+    modules,
+    operators,
+    optimizers,
+    persistence,
+    schedulers,
+    settings,
+    tensors,
+)
+from sharpcheck.engine.mapping.table import Effect, Outcome, Rule, Table
+
+__all__ = ["TABLE", "Effect", "Outcome", "Rule"]
+
+TABLE = Table()
+for _area in (
+    autograd,
+    containers,
+    creation,
+    data,
+    distributions,
+    functional,
+    functions,
+    indexing,
+    layers,
+    modules,
+    operators,
+    optimizers,
+    persistence,
+    schedulers,
+    settings,
+    tensors,
+):
+    TABLE.merge(_area.rows)

@@ -1,0 +1,139 @@
+"""Saving and loading tensors, modules and optimizers."""
+
+import copy
+import hashlib
+import io
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import torch
+
+from sharpcheck.engine.mapping.convention import Convention, nothing
+from sharpcheck.engine.mapping.table import Effect, Outcome, Rule, Table
+from sharpcheck.engine.twins.checkpoints import Reader, is_readable
+from sharpcheck.engine.twins.errors import NotComputed, Unmapped
+from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.registry import tensors_in
+
+rows = Table()
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What TorchSharp has written, and what PyTorch would have."""
+
+    csharp: dict[str, torch.Tensor] | None
+    """None if the file cannot be read back."""
+    pytorch: dict[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class _OptimizerState:
+    state_dict: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _OptimizerFile:
+    length: int
+    digest: bytes
+    state: _OptimizerState
+
+
+# Each optimizer has a layout of its own in a file, so the twin keeps what it would have written, under the bytes' hash.
+_optimizer_files: deque[_OptimizerFile] = deque(maxlen=8)
+
+
+def _save_in_memory(call: Invocation) -> None:
+    torch.save(tensors_in(call.inputs), io.BytesIO())
+
+
+SAVE_IN_MEMORY = Rule(_save_in_memory, Effect.SAVE)
+"""For a save that has thrown, and left no file to compare."""
+
+
+def _reads_input(*_: object) -> NoReturn:
+    raise NotComputed("what it reads is taken as input")
+
+
+# As a convention with no counterpart, so that coverage does not count them as mapped.
+rows.add("torch.Tensor", "ReadBytesFromStream", Convention(_reads_input, _reads_input))
+rows.add("torch.nn.Module", "Create", Convention(_reads_input, _reads_input))
+
+
+@rows.row("Module", "save", effect=Effect.SAVE, needs_content=True)
+@rows.row("torch.nn.Module", "save_state_dict", effect=Effect.SAVE, needs_content=True)
+def _save_module(call: Invocation) -> Saved:
+    skipped = call.get("skip", ())
+    state = call.receiver.state_dict() if call.site.has_receiver else call["sd"]
+    kept = {key: each for key, each in state.items() if key not in skipped}
+    reader = Reader(call.content)
+    try:
+        return Saved(reader.state_dict(), kept)
+    except Unmapped:
+        # A stream may hold back some of its bytes, and a file cannot.
+        if call.get("location") is None or not all(map(is_readable, kept.values())):
+            raise
+        return Saved(None, kept)
+
+
+@rows.row("Module", "load", needs_content=True, outcome=Outcome.UNRELATED)
+def _load_module(call: Invocation) -> None:
+    skipped = call.get("skip", ())
+    kept = {key: tensor for key, tensor in call.receiver.state_dict().items() if key in skipped}
+    call.receiver.load_state_dict(Reader(call.content).state_dict() | kept, strict=call.get("strict", True))
+
+
+@rows.row("TensorExtensionMethods", "Save", effect=Effect.SAVE, needs_content=True)
+def _save_tensor(call: Invocation) -> Saved:
+    return Saved({"tensor": Reader(call.content).tensor()}, {"tensor": call["tensor"]})
+
+
+@rows.row("TensorExtensionMethods torch.Tensor", "Load", needs_content=True)
+def _load_tensor(call: Invocation) -> torch.Tensor | None:
+    if call.get("skip"):
+        raise NotComputed("PyTorch cannot skip a tensor in a stream")
+    loaded, target = Reader(call.content).tensor(), call.get("tensor")
+    if target is None:
+        return loaded
+    if (loaded.shape, loaded.dtype) != (target.shape, target.dtype):
+        raise NotComputed("PyTorch cannot load into a tensor of another shape or dtype")
+    with torch.no_grad():
+        target.copy_(loaded)
+    return None
+
+
+@rows.row("torch torch.Tensor", "save", effect=Effect.SAVE, needs_content=True)
+def _archive_tensor(call: Invocation) -> Saved:
+    tensor = call.receiver if call.site.has_receiver else call.values[0]
+    return Saved({"tensor": Reader(call.content).archived_tensor()}, {"tensor": tensor})
+
+
+rows.add("torch torch.Tensor", "load", lambda call: Reader(call.content).archived_tensor(), needs_content=True)
+rows.add("Optimizer", "state_dict", lambda call: _OptimizerState(call.receiver.state_dict()))
+
+# What these hold is compared after each of the optimizer's calls.
+rows.add(
+    "torch.optim.Optimizer.StateDictionary",
+    "get_State get_Options get_StateIndexRef",
+    nothing,
+    effect=Effect.HOUSEKEEPING,
+)
+
+
+@rows.row("Optimizer", "save_state_dict", effect=Effect.SAVE, needs_content=True)
+def _save_optimizer(call: Invocation) -> None:
+    if call.content is None:
+        raise Unmapped("its bytes cannot be read: only files and memory streams can")
+    state = _OptimizerState(copy.deepcopy(call.receiver.state_dict()))
+    _optimizer_files.appendleft(_OptimizerFile(len(call.content), hashlib.sha256(call.content).digest(), state))
+
+
+@rows.row("Optimizer", "load_state_dict", needs_content=True)
+def _load_optimizer(call: Invocation) -> None:
+    content = call.content or b""
+    known = (file.state for file in _optimizer_files if hashlib.sha256(content[: file.length]).digest() == file.digest)
+    state = call.get("state_dict") or next(known, None)
+    if state is None:
+        raise NotComputed("the checkpoint was not saved lately in this run, so PyTorch has none to load")
+    call.receiver.load_state_dict(copy.deepcopy(state.state_dict))

@@ -1,0 +1,1 @@
+"""Checks that follow a whole run, and not one call."""

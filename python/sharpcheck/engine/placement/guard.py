@@ -1,0 +1,38 @@
+"""What a trace may call. It may come from a stranger, and the mapping looks many of its names up in PyTorch."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from sharpcheck.engine.mapping import Rule
+from sharpcheck.engine.mapping.convention import Convention
+from sharpcheck.engine.twins.ambient import Ambient
+from sharpcheck.engine.twins.errors import Unmapped
+from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.model.events import Site
+
+MEMBERS = Path(__file__).with_name("members.toml")
+TOUCH_FILES = frozenset({"from_file"})
+"""The other calls that save or load are given their bytes by the trace."""
+
+
+class GuardedAmbient(Ambient):
+    def run(self, rule: Rule, call: Invocation) -> Any:
+        if rule.is_open and not is_listed(call.site):
+            if call.site.name in TOUCH_FILES:
+                raise Unmapped("it reads a file, which a replay never does")
+            if isinstance(rule.run, Convention):
+                # This only looks the name up, and gives the live run's reason where PyTorch lacks it.
+                rule.run.resolve(call.site, type(call.receiver))
+            raise Unmapped("it is not among the members of TorchSharp that a trace may call")
+        return super().run(rule, call)
+
+
+def is_listed(site: Site) -> bool:
+    return site.name in _members().get(site.type, ())
+
+
+@cache
+def _members() -> dict[str, set[str]]:
+    return {f"TorchSharp.{owner}": set(names.split()) for owner, names in tomllib.loads(MEMBERS.read_text()).items()}

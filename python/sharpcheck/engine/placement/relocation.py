@@ -1,0 +1,147 @@
+"""Replaying on other devices than those of the run: the CPU, real GPUs for virtual ones, or XLA's.
+
+None of them draws the numbers that the run's GPUs drew, so those are taken from the trace.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from sharpcheck.engine.lockstep import Lockstep
+from sharpcheck.engine.mapping import Effect, Rule
+from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.placement.guard import GuardedAmbient
+from sharpcheck.engine.placement.masks import Masks
+from sharpcheck.engine.twins.errors import Unmapped
+from sharpcheck.engine.twins.invocation import Argument, Invocation
+from sharpcheck.model import events
+from sharpcheck.model.errors import UsageError
+
+_GPU_NAME = re.compile(r"cuda(:[0-9]{1,2})?")
+
+_QUESTIONS: dict[str, Callable[[torch.device], Any]] = {
+    "get_device": lambda device: device,
+    "get_default_device": lambda device: device,
+    "get_device_type": lambda device: device.type,
+    "get_device_index": lambda device: -1 if device.index is None else device.index,
+    "get_is_cuda": lambda device: device.type == "cuda",
+    "is_cpu": lambda device: device.type == "cpu",
+}
+"""The members that ask where something is."""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What a trace says of the run's devices at one event."""
+
+    event: object
+    homes: dict[int, torch.device]
+    """The device that the run had each of the event's tensors on."""
+    generators: dict[torch.device, torch.Tensor]
+    """The states of those that have changed since the last event."""
+
+    @property
+    def uses_gpu(self) -> bool:
+        return any(device.type == "cuda" for device in self.homes.values())
+
+
+class Relocation(GuardedAmbient, Observer):
+    """`gpus[n]` stands for the trace's cuda:n."""
+
+    def __init__(self, gpus: Sequence[torch.device]) -> None:
+        super().__init__()
+        self.gpus = list(gpus)
+        self._on_gpu: set[int] = set()
+        """The open calls that involve one."""
+        self._masks = Masks(self.gpu_of)
+
+    def start(self, lockstep: Lockstep) -> None:
+        self.lockstep = lockstep
+
+    def expect(self, record: Recorded) -> None:
+        """This one is checked next."""
+        self.record = record
+        self._masks.follow(record.generators)
+
+    def place(self, device: torch.device) -> torch.device:
+        if device.type != "cuda":
+            return device
+        if not 0 <= (device.index or 0) < len(self.gpus):
+            raise UsageError(f"the trace uses {device}, and only {len(self.gpus)} devices are here to stand for GPUs.")
+        return self.gpus[device.index or 0]
+
+    def stand_in(self, device: torch.device) -> torch.device:
+        try:
+            return self.place(device)
+        except UsageError:
+            raise Unmapped(f"no device stands for {device} here") from None
+
+    def relocated(self, argument: Argument) -> Argument:
+        device = device_in(argument)
+        if device is None or device.type != "cuda":
+            return argument
+        return replace(argument, value=self.stand_in(device), raw=device)
+
+    def watch(self, devices: object) -> None:
+        """The GPUs' generators have no counterparts here."""
+
+    def before(self, event: events.Event) -> None:
+        if not isinstance(event, events.Call | events.Enter | events.Exit | events.Return):
+            return
+        call = event.id if isinstance(event, events.Call) else event.call
+        if self.record.uses_gpu:
+            self._on_gpu.add(call)
+        check, drawn = self.lockstep.open.get(call), self.record.generators
+        if check is None:
+            return
+        self.site = check.site
+        if check.effect is Effect.SEED or isinstance(event, events.Exit):
+            return
+        # TorchSharp draws some weights on the CPU, and then moves them.
+        if any(device.type != "cpu" for device in drawn) or (drawn and call in self._on_gpu):
+            self.lockstep.twins.takes_draws = True
+
+    def after(self, event: events.Event) -> None:
+        twins = self.lockstep.twins
+        if twins.took_draws:
+            reason = "its random values were taken from the trace, since these devices draw others"
+            self.lockstep.log.list_unchecked(self.site, reason, essential=False)
+        twins.takes_draws = twins.took_draws = False
+        if isinstance(event, events.Return):
+            self._on_gpu.discard(event.call)
+
+    def run(self, rule: Rule, call: Invocation) -> Any:
+        name, kind = call.site.name, call.site.type.removeprefix("TorchSharp.")
+        if kind in ("torch", "torch.Tensor") and name in _QUESTIONS:
+            return _QUESTIONS[name](
+                self.as_recorded(call.receiver.device if call.site.has_receiver else self.default_device)
+            )
+        if kind == "torch.Tensor" and name == "cuda":
+            return call.receiver.to(call.get("device") or self.stand_in(torch.device("cuda")))
+        if name in ("pin_memory", "is_pinned"):
+            raise Unmapped("these devices do not pin memory as the run's GPUs did")
+        if not self.record.uses_gpu:
+            return super().run(rule, call)
+        with self._masks:
+            return super().run(rule, call)
+
+    def home_of(self, view: events.TensorView) -> torch.device:
+        return self.record.homes.get(view.id, view.data.device)
+
+    def gpu_of(self, device: torch.device) -> torch.device | None:
+        """The run's GPU that a twin on this device stands for."""
+        return self.as_recorded(device) if device in self.gpus else None
+
+    def as_recorded(self, device: torch.device) -> torch.device:
+        return torch.device("cuda", self.gpus.index(device)) if device in self.gpus else device
+
+
+def device_in(argument: Argument) -> torch.device | None:
+    value = argument.value
+    names_one = argument.type == "DeviceType" or "device" in argument.name.lower()
+    if names_one and isinstance(value, str) and (value == "cpu" or _GPU_NAME.fullmatch(value)):
+        return torch.device(value)
+    return value if isinstance(value, torch.device) else None

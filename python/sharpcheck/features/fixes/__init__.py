@@ -1,0 +1,1 @@
+"""Runs a program on two builds of TorchSharp, and tells what the second has fixed."""

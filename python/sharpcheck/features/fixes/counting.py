@@ -1,0 +1,44 @@
+"""Counts, in the worker, how often each call is completed."""
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+
+from sharpcheck.engine.lockstep import Lockstep
+from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.model import events
+from sharpcheck.model.fix import Place
+from sharpcheck.system import atomic
+
+
+class PassCounter(Observer):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._open: dict[int, Place] = {}
+        self._begun: Counter[Place] = Counter()
+        self._passes: Counter[Place] = Counter()
+        self._first_found: dict[Place, int] = {}
+
+    def start(self, lockstep: Lockstep) -> None:
+        lockstep.log.watchers.append(lambda site, *_: self._found(_place(site)))
+
+    def before(self, event: events.Event) -> None:
+        if isinstance(event, events.Call):
+            self._open[event.id] = _place(event.site)
+            self._begun[self._open[event.id]] += 1
+
+    def after(self, event: events.Event) -> None:
+        if isinstance(event, events.Return) and event.call in self._open:
+            self._passes[self._open.pop(event.call)] += 1
+
+    def finish(self, ending: events.Ending) -> None:
+        rows = [(*place, count, self._first_found.get(place, 1)) for place, count in self._passes.items()]
+        atomic.write(self._folder / f"{os.getpid()}.json", json.dumps(rows).encode())
+
+    def _found(self, place: Place) -> None:
+        self._first_found.setdefault(place, self._begun[place])
+
+
+def _place(site: events.Site) -> Place:
+    return site.file, site.line, site.column

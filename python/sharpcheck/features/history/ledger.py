@@ -1,0 +1,105 @@
+"""Builds a history from entries, in bounded memory. It does not import torch."""
+
+from collections.abc import Callable
+from operator import add
+from typing import NamedTuple
+
+from sharpcheck.features.history.timeline import Changes, Timeline
+from sharpcheck.model.history import Call, History, Mark, Measure, Module
+from sharpcheck.model.series import Point, Series
+
+_MOST_LOSSES = 6
+
+
+class Structure(NamedTuple):
+    modules: dict[int, Module]
+
+
+class Placed(NamedTuple):
+    call: Call
+    step: int | None
+    changes: Changes
+    threw: bool = False
+    differs: bool = False
+
+
+class Loss(NamedTuple):
+    call: Call
+    point: Point
+
+
+class Error(NamedTuple):
+    measure: Measure
+    point: Point
+
+
+class Remark(NamedTuple):
+    text: str
+
+
+type Entry = Structure | Placed | Loss | Error | Mark | Remark
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._modules: dict[int, Module] = {}
+        self._marks: list[Mark] = []
+        self._timeline = Timeline()
+        self._losses: dict[Call, _PerStep] = {}
+        self._errors: dict[Measure, _PerStep] = {}
+        self._remarks: dict[str, None] = {}
+
+    def take(self, entry: Entry) -> None:
+        match entry:
+            case Structure():
+                self._modules |= entry.modules
+            case Placed():
+                self._timeline.add(*entry)
+            case Loss() if entry.call in self._losses or len(self._losses) < _MOST_LOSSES:
+                (self._losses.get(entry.call) or self._losses.setdefault(entry.call, _PerStep(add))).add(entry.point)
+            case Loss():
+                self.take(Remark(f"Losses are plotted for the first {_MOST_LOSSES} places that call backward()."))
+            case Error():
+                known = self._errors.get(entry.measure) or self._errors.setdefault(entry.measure, _PerStep(max))
+                known.add(entry.point)
+            case Mark():
+                self._marks.append(entry)
+            case Remark():
+                self._remarks[entry.text] = None
+
+    def closed(self) -> History:
+        """It takes no entry after this."""
+        timeline = self._timeline
+        timeline.close()
+        return History(
+            self._modules,
+            tuple(self._marks),
+            tuple(timeline.rows),
+            tuple(timeline.devices),
+            tuple(timeline.moments),
+            {call: each.closed() for call, each in self._losses.items()},
+            {measure: each.closed() for measure, each in self._errors.items()},
+            tuple(self._remarks),
+        )
+
+
+class _PerStep:
+    """Makes one point of all that a step has."""
+
+    def __init__(self, combine: Callable[[float, float], float]) -> None:
+        self._combine = combine
+        self._series = Series()
+        self._open: Point | None = None
+
+    def add(self, point: Point) -> None:
+        if (known := self._open) is not None and known.step == point.step:
+            other = None if known.other is None or point.other is None else self._combine(known.other, point.other)
+            point = Point(point.step, self._combine(known.value, point.value), other)
+        elif known is not None:
+            self._series.add(*known)
+        self._open = point
+
+    def closed(self) -> tuple[Point, ...]:
+        if self._open is not None:
+            self._series.add(*self._open)
+        return self._series.points()

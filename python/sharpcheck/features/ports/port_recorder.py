@@ -1,0 +1,238 @@
+"""Records the port. Its twins are a PyTorch program that the replay keeps equal to it, call by call."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy
+import torch
+from torch import nn
+
+from sharpcheck.engine.lockstep import Lockstep
+from sharpcheck.engine.mapping import Effect, Rule
+from sharpcheck.engine.twins import options
+from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.features.ports import starts
+from sharpcheck.features.ports.calls import CallMode, TorchCall
+from sharpcheck.features.ports.host_draws import Journal
+from sharpcheck.features.ports.recorder import Recorder, innermost_module, updates_of
+from sharpcheck.features.ports.records import Draw, HostDraws, Place, Stretch, Update, Weight
+from sharpcheck.features.ports.tape import array_of
+from sharpcheck.model import events
+
+_MODULE_CALLS = ("call", "forward")
+_UNWATCHED = (Effect.BACKWARD, Effect.STEP, Effect.ZERO_GRAD, Effect.SCHEDULE, Effect.SEED, Effect.HOUSEKEEPING)
+_MOST_BATCHES = 20_000
+
+
+@cache
+def place_of(site: events.Site) -> Place:
+    return Place(site.file, site.line, site.column, site.title, site.member)
+
+
+@dataclass(slots=True)
+class _OpenCall:
+    call: events.Call
+    place: Place
+    module: nn.Module | None
+    """The innermost one whose code, or whose hook, makes the calls that this one calls back."""
+    is_in_backward: bool
+    has_differed: bool = False
+
+
+class PortRecorder(Recorder):
+    def __init__(self, lockstep: Lockstep, journal: Journal) -> None:
+        super().__init__()
+        self._journal = journal
+        self._host_draws: list[HostDraws] = []
+        self._described: set[int] = set()
+        self.closed: list[Stretch] = []
+        self.error: Exception | None = None
+        """Raised within a twin's call, where it would be taken for PyTorch's."""
+        self._twins = lockstep.twins
+        self._open: dict[int, _OpenCall] = {}
+        self._starting: _OpenCall | None = None
+        self.running: _OpenCall | None = None
+        self._shuffling: set[int] = set()
+
+    def locate(self) -> tuple[Place | None, nn.Module | None]:
+        assert self.running is not None
+        return self.running.place, innermost_module(inspect.currentframe()) or self.running.module
+
+    def fail(self, error: Exception) -> None:
+        self.error = self.error or error
+
+    def start_weight(self, weight: Weight, tensor: torch.Tensor) -> None:
+        known = self.stretch.starts.get(weight.key)
+        if known is None or not (weight.is_statistic or numpy.array_equal(known.value, array_of(tensor))):
+            self.stretch.starts[weight.key] = starts.describe(tensor, self.lineage_of(tensor))
+            self._described.add(weight.key)
+
+    def weights_noted(self) -> None:
+        """The original may use a weight before the port does."""
+        for weight, tensor in self.inventory.live():
+            if weight.key not in self._described:
+                self.start_weight(weight, tensor)
+
+    def tape_cut(self) -> None:
+        self._host_draws += self._journal.read(in_training=self.is_training(with_grad=True))
+        self.stretch.host_draws, self._host_draws = self._host_draws, []
+
+    def drew(self, call: TorchCall, result: Any, draw: Draw) -> Any:
+        self.keep_draw(draw)
+        return result
+
+    def deliver(self, stretch: Stretch) -> None:
+        if self._journal.count:
+            made = (node.value for node in stretch.nodes if node.op == "asarray" and node.inputs)
+            stretch.arrays = [each for each in made if each is not None and each.size > 1]
+        self.closed.append(stretch)
+
+    def witness(self, rule: Rule, invocation: Invocation) -> Any:
+        """Only a call's first run is recorded. The checks may run it again, to judge a draw or rounding."""
+        opened, self._starting = self._starting, None
+        if opened is None or opened.is_in_backward or rule.effect in _UNWATCHED:
+            return rule.run(invocation)
+        with _Mode(self, opened):
+            return rule.run(invocation)
+
+    def note_difference(self, site: events.Site) -> None:
+        for opened in self._open.values():
+            opened.has_differed |= opened.call.site is site
+
+    def before_call(self, call: events.Call) -> None:
+        self._host_draws += self._journal.read(self.is_training(call.modes.grad))
+        site, parent = call.site, self._open.get(call.parent or -1)
+        receiver = call.arguments[0] if site.has_receiver else None
+        module = parent.module if parent else None
+        if isinstance(receiver, events.ModuleView) and site.name in _MODULE_CALLS:
+            module = self._twins.objects.get(receiver.id)
+        is_in_backward = parent is not None and (parent.is_in_backward or parent.call.site.name in ("backward", "grad"))
+        opened = self._starting = self.running = _OpenCall(call, place_of(site), module, is_in_backward)
+        self._open[call.id] = opened
+        if is_in_backward:
+            self.stretch.custom_backward = opened.place
+            return
+        if _is_backward(site):
+            self.begin_backward(self._twins_in(call.arguments[0]), opened.place)
+        elif isinstance(receiver, events.OptimizerView) and site.name == "step":
+            self._begin_step(receiver, opened.place, has_closure=any(each is not None for each in call.arguments[1:]))
+        elif isinstance(receiver, events.ObjectView) and site.name in ("collate", "fetch"):
+            self._note_batch(receiver, call.arguments[1], opened.place)
+
+    def after_call(self) -> None:
+        self._starting = None
+
+    def after_enter(self, event: events.Enter) -> None:
+        twin = self._twins.objects.get(event.receiver or -1)
+        if isinstance(twin, nn.Module) and event.call in self._open:
+            self._open[event.call].module = twin
+
+    def after_return(self, event: events.Return) -> None:
+        if (opened := self._open.pop(event.call, None)) is None or opened.is_in_backward:
+            return
+        self.running, site, place = opened, opened.call.site, opened.place
+        receiver = event.arguments[0] if site.has_receiver else None
+        twin = self._twins.objects.get(getattr(receiver, "id", -1))
+        if isinstance(receiver, events.OptimizerView) and site.name == "step":
+            self.end_step()
+        elif event.error is not None:
+            return
+        elif _is_backward(site):
+            self.end_backward()
+        elif site.name == "zero_grad":
+            self.clear_grads(tensors_in(twin), place)
+        elif site.name in ("train", "eval"):
+            self.set_mode(twin if isinstance(twin, nn.Module) else nn.Identity(), place)
+        elif site.name == "set_LearningRate":
+            self._note_rate(twin, place)
+        elif isinstance(twin, torch.optim.lr_scheduler.LRScheduler) and site.name == "step":
+            self.inventory.schedule_of(twin.optimizer, place).rate_set = place
+        else:
+            self._note_objects(opened, event)
+            self._note_results(opened, event)
+
+    def forget(self, freed: events.Freed) -> None:
+        self._shuffling.difference_update(freed.objects)
+
+    def _twins_in(self, value: events.Value) -> list[torch.Tensor]:
+        views = (each for each in events.views_in(value) if isinstance(each, events.TensorView))
+        return [twin for view in views if (twin := self._twins.tensors.get(view.id)) is not None]
+
+    def _begin_step(self, view: events.OptimizerView, place: Place, *, has_closure: bool) -> None:
+        twin = self._twins.objects.get(view.id)
+        if isinstance(twin, torch.optim.Optimizer):
+            # Its fields may have been assigned, which the twin follows only when its own call is prepared.
+            options.follow_fields(view, twin, self._twins)
+            held = list(updates_of(twin, self.inventory, place))
+        else:
+            update = Update(place, f"the program's {view.type}")
+            held = [(each, update) for each in self._twins_in([tensor for tensor, _ in view.held])]
+        self.begin_step(held, has_closure=has_closure)
+
+    def _note_batch(self, loader: events.ObjectView, rows: events.Value, place: Place) -> None:
+        if loader.id in self._shuffling and isinstance(rows, events.Numbers):
+            self.close_step()
+            if len(self.stretch.batches) < _MOST_BATCHES:
+                self.stretch.batches.append((rows.data.tolist(), place))
+
+    def _note_rate(self, group: object, place: Place) -> None:
+        for optimizer, schedule in self.inventory.optimizers.items():
+            if optimizer is group or any(each is group for each in optimizer.param_groups):
+                schedule.rate_set = place
+
+    def _note_objects(self, opened: _OpenCall, event: events.Return) -> None:
+        site = opened.call.site
+        is_constructor = site.kind in ("base_constructor", "constructed")
+        for view in events.views_in([event.result, event.arguments[:1] if is_constructor else None]):
+            twin = self._twins.objects.get(getattr(view, "id", -1))
+            if isinstance(view, events.ModuleView) and isinstance(twin, nn.Module):
+                kind = view.type if view.own else type(twin).__name__
+                self.inventory.add_module(twin, kind, opened.place, is_remade=site.kind == "constructed")
+            elif isinstance(twin, torch.optim.Optimizer):
+                self.inventory.schedule_of(twin, opened.place)
+            elif isinstance(twin, torch.optim.lr_scheduler.LRScheduler):
+                schedule = self.inventory.schedule_of(twin.optimizer, opened.place)
+                schedule.scheduler_made = schedule.rate_set = opened.place
+            elif isinstance(view, events.ObjectView) and "DataLoader" in site.member:
+                given = zip(site.parameters, opened.call.arguments[site.has_receiver :], strict=False)
+                if any(parameter.name.startswith("shuffle") and value for parameter, value in given):
+                    self._shuffling.add(view.id)
+
+    def _note_results(self, opened: _OpenCall, event: events.Return) -> None:
+        """Where the twin's call was not made, or came out differently, the twins have taken C#'s values."""
+        site, origins = opened.call.site, self.tape.origins
+        results = self._twins_in(event.result)
+        for each in results:
+            if isinstance(each, nn.Parameter):
+                self.inventory.add(each, opened.place)
+        made = [
+            each for each in results if (opened.has_differed or each not in origins) and not self.inventory.find(each)
+        ]
+        if not made:
+            return
+        inputs = self._twins_in(event.arguments)
+        if site.name in _MODULE_CALLS and opened.module is not None:
+            inputs += opened.module.parameters()
+        self.record_made(site.name.strip("_"), [each for each in inputs if each in origins or each.requires_grad], made)
+
+
+class _Mode(CallMode):
+    """It stays on the twin's thread while the call is paused, and other calls run."""
+
+    def __init__(self, recorder: PortRecorder, opened: _OpenCall) -> None:
+        super().__init__()
+        self._recorder, self._opened = recorder, replace(opened)
+
+    def make(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._recorder.running = self._opened
+        return self._recorder.record(function, args, kwargs)
+
+
+def _is_backward(site: events.Site) -> bool:
+    return site.name == "backward" and site.type in ("TorchSharp.torch.Tensor", "TorchSharp.torch.autograd")

@@ -1,0 +1,143 @@
+"""Decides what of a weight's starting value the original may be given: only what both programs leave to chance."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy
+import torch
+
+from sharpcheck.features.ports import closeness, distributions, draws
+from sharpcheck.features.ports.lineage import Lineage
+from sharpcheck.features.ports.records import Array, Draw, Gap, Link, Start, Values
+from sharpcheck.features.ports.tape import array_of
+
+_SAME = 1e-4
+_SAMPLE, _MOST_SAMPLES = 1024, 32
+# These only choose a draw's mean, spread, type or layout.
+_AFFINE = {"mul", "div", "add", "sub", "rsub", "neg", "copy", "clone", "contiguous", "reshape", "to", "cuda", "cpu"}
+_AFFINE |= {"float", "double", "half", "bfloat16", "fill", "zero", "setitem", "cat"}
+
+
+def describe(tensor: torch.Tensor, lineage: Lineage | None) -> Start:
+    """Makes the value again from other seeds. The elements that stay are not random."""
+    value = array_of(tensor)
+    if lineage is None:
+        return Start(value, numpy.ones(value.shape, bool), value.reshape(-1)[:0])
+    own = _remade(lineage, [each.source or each for each in lineage.draws], value)
+    fixed, settled = numpy.ones(value.shape, bool), False
+    samples: list[Array] = []
+    while len(samples) < _MOST_SAMPLES and not (settled and len(samples) * value.size >= _SAMPLE):
+        seeds = [draws.seeded(each, len(samples), at) for at, each in enumerate(lineage.draws)]
+        samples.append(_remade(lineage, seeds, value))
+        # Two draws of a coarse type are often equal by chance.
+        before, fixed = fixed, fixed & (samples[-1] == own)
+        settled = not fixed.any() or (len(samples) > 2 and numpy.array_equal(before, fixed))
+    sample = distributions.sample_of(numpy.concatenate([each[~fixed] for each in samples]))
+    unseen = ~_are_close(own, value, 0.0)
+    return Start(value, fixed, sample, lineage.draws, lineage.ops <= _AFFINE, unseen if unseen.any() else None)
+
+
+class Starts:
+    def __init__(self) -> None:
+        self._copies: tuple[dict[bytes, bytes], dict[bytes, bytes]] = ({}, {})
+
+    def compare(
+        self,
+        link: Link,
+        port: dict[int, Start],
+        own: dict[int, tuple[torch.Tensor, Lineage | None]],
+        rounding: float,
+        host_draws: int,
+    ) -> tuple[Gap | None, Array, Array]:
+        """What lies between the two, the original's own value, and the value that it is to go on with.
+
+        `host_draws` is how many numbers the port has drawn without torch, for nothing that the original draws.
+        """
+        value = link.of_port({key: each.value for key, each in port.items()})
+        assert value is not None
+        mine = _laid_out(link, {key: array_of(tensor) for key, (tensor, _) in own.items()}, value)
+        is_random = any(lineage for _, lineage in own.values())
+        is_copied_alike = not is_random or self._is_copied_alike(value, mine)
+        if _are_close(value, mine, rounding).all():
+            return (None if is_copied_alike else Gap.COPY), mine, value
+        if is_copied_alike and self._is_remade(link, port, own, rounding, is_sorted=False):
+            return Gap.SEED, mine, value
+        starts = {key: describe(*each) for key, each in own.items()}
+        fixed = _laid_out(link, {key: each.fixed | each.is_unseen for key, each in starts.items()}, value)
+        differs = ~_are_close(value, mine, rounding)
+        if (fixed & differs).any():
+            return Gap.SET, mine, numpy.where(fixed, mine, value)
+        if not is_copied_alike:
+            return Gap.COPY, mine, value
+        port = {key: _of_port(each, host_draws) for key, each in port.items()}
+        fixed_there = link.of_port({key: each.fixed for key, each in port.items()})
+        assert fixed_there is not None
+        if (fixed_there & differs).any():
+            return Gap.SET_IN_PORT, mine, value
+        if (is_remade := self._is_remade(link, port, own, rounding, is_sorted=True)) is not None:
+            return Gap.SEED if is_remade else Gap.DISTRIBUTION, mine, value
+        samples = (numpy.concatenate([each.sample for each in side.values()]) for side in (port, starts))
+        if distributions.have_other_distributions(*samples):
+            return Gap.DISTRIBUTION, mine, value
+        is_affine = all(each.is_affine for each in (*port.values(), *starts.values()))
+        return Gap.SEED if is_affine else Gap.UNKNOWN, mine, value
+
+    def _is_copied_alike(self, *values: Array) -> bool:
+        """Weights that start as copies of each other, such as a target network's, must do so in both programs."""
+        if numpy.unique(values[1].reshape(-1)[:_SAMPLE]).size < 2:
+            return True
+        port, own = (hashlib.sha256(each.tobytes()).digest() for each in values)
+        return (self._copies[0].setdefault(port, own), self._copies[1].setdefault(own, port)) == (own, port)
+
+    def _is_remade(
+        self,
+        link: Link,
+        port: dict[int, Start],
+        own: dict[int, tuple[torch.Tensor, Lineage | None]],
+        rounding: float,
+        *,
+        is_sorted: bool,
+    ) -> bool | None:
+        """Whether the original's own code makes the port's value of the port's draws. None if it draws otherwise."""
+        start, (tensor, lineage) = port[link.port[0]], own[link.original[0]]
+        if len(port) > 1 or len(own) > 1 or lineage is None or not draws.are_alike(lineage.draws, start.draws):
+            return None
+        mine = array_of(tensor)
+        if not _are_close(_remade(lineage, [each.source or each for each in lineage.draws], mine), mine, 0.0).all():
+            return None
+        values = start.value, _laid_out(link, {link.original[0]: _remade(lineage, start.draws, mine)}, start.value)
+        if numpy.isnan(values[1]).any():
+            return None
+        one, other = (numpy.sort(each, axis=None) for each in values) if is_sorted else values
+        return bool(_are_close(one, other, rounding).all())
+
+
+def _of_port(start: Start, host_draws: int) -> Start:
+    """A value that no seen draw explains may be TorchSharp's own draw, or be made with System.Random."""
+    is_redrawn = start.unseen is not None and (start.unseen | start.fixed).mean() > 0.9
+    if is_redrawn or (not start.draws and host_draws >= start.value.size > 1 and numpy.ptp(start.value)):
+        fixed = start.fixed & ~start.is_unseen if is_redrawn else ~start.fixed
+        return Start(start.value, fixed, distributions.sample_of(start.value[~fixed]), (), True)
+    return Start(start.value, start.fixed | start.is_unseen, start.sample, start.draws, start.is_affine)
+
+
+def _remade(lineage: Lineage, sources: Sequence[Draw], like: Array) -> Array:
+    """NaN where other draws give other shapes on the way, as a mask's selection does."""
+    try:
+        return array_of(lineage.remade(sources)).reshape(like.shape)
+    except (RuntimeError, IndexError):
+        return numpy.full(like.shape, numpy.nan)
+
+
+def _laid_out(link: Link, values: Values, like: Array) -> Array:
+    value = link.of_original(values, like.shape)
+    assert value is not None
+    return value
+
+
+def _are_close(one: Array, other: Array, rounding: float) -> Array:
+    share = numpy.nan_to_num(numpy.abs(other), posinf=0)
+    close: Array = closeness.errors_of(one, other) <= _SAME * closeness.largest(other) + rounding * share
+    return close

@@ -1,0 +1,236 @@
+"""Checks that the ranks train as one model: each gets the mean of all their grads, and their weights stay equal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from sharpcheck.engine.checks import tensors
+from sharpcheck.engine.checks.log import Place
+from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.twins import graph
+from sharpcheck.engine.twins.registry import overwrite, set_grad
+from sharpcheck.features.ranks import collectives, partings
+from sharpcheck.features.ranks.following import news_in
+from sharpcheck.features.ranks.group import Group
+from sharpcheck.features.ranks.service import Service
+from sharpcheck.features.ranks.watched import Watched, arithmetic_of, digest, told
+from sharpcheck.model import events
+
+if TYPE_CHECKING:
+    from sharpcheck.engine.lockstep import Lockstep
+
+type Notes = list[list[dict[str, Any]]]
+"""For each parameter, what each rank says of it."""
+
+
+@dataclass(eq=False)
+class _Model:
+    id: int
+    site: events.Site
+    parameters: list[Watched]
+    will_average: bool = False
+    has_parted: bool = False
+    last_backward: events.Site | None = None
+    last_step: int | None = None
+    local_backward: events.Site | None = None
+    """One that has not averaged, since the last that has."""
+    has_stepped_alone: bool = False
+
+
+class Agreement(Observer):
+    def __init__(self, group: Group, service: Service) -> None:
+        self._group, self._service = group, service
+        self._models: dict[int, _Model] = {}
+        self._calls: dict[int, events.Site] = {}
+        self._reached: dict[int, graph.Spoiled] = {}
+
+    def start(self, lockstep: Lockstep) -> None:
+        self._lockstep = lockstep
+
+    def before(self, event: events.Event) -> None:
+        if isinstance(event, events.Call):
+            self._calls[event.id] = event.site
+            if event.site.name == "backward" and self._models:
+                known = self._lockstep.twins.tensors
+                roots = [each for each in events.views_in(event.arguments[:1]) if isinstance(each, events.TensorView)]
+                self._reached[event.id] = graph.upstream_of(known[each.id] for each in roots if each.id in known)
+        elif isinstance(event, events.Return) and (reached := self._reached.pop(event.call, None)) is not None:
+            for model in self._models.values():
+                if not any(each.twin in reached for each in model.parameters):
+                    continue
+                if model.will_average:
+                    self._after_backward(model, event, reached)
+                else:
+                    model.local_backward = self._calls[event.call]
+
+    def after(self, event: events.Event) -> None:
+        if isinstance(event, events.Return):
+            self._note_writes(self._calls.pop(event.call))
+        elif isinstance(event, events.Call) and (news := news_in(event)):
+            if news == "Wrapped":
+                self._watch(event.site, *event.arguments[1:])
+            elif news == "Forwarded":
+                self._models[event.arguments[0]].will_average |= event.arguments[1] and event.modes.grad
+
+    def finish(self, ending: events.Ending) -> None:
+        if ending.exception is not None or ending.exit_code:
+            return
+        models = {str(key): each for key, each in self._models.items() if not each.has_parted}
+        everyone = self._group.part({key: _weights_of(model) for key, model in models.items()})
+        for key, model in models.items():
+            if everyone is not None and all(key in each for each in everyone):
+                self._check_end(model, _by_parameter([each[key] for each in everyone]))
+            elif model.last_backward:
+                self._give_up(model, "the ranks did not all end with this model, so its last update was not compared")
+
+    def _check_end(self, model: _Model, notes: Notes) -> None:
+        """After training, one rank may well load or convert its model alone. So only updates count here."""
+        updates = [{each["writes"][0][1] if each["writes"] else None for each in said} for said in notes]
+        if model.local_backward and all(each["has_stepped_alone"] for said in notes for each in said):
+            noticed = model.local_backward
+        elif model.last_backward and any(len(digests) > 1 for digests in updates):
+            noticed = model.last_backward
+        else:
+            return
+        if self._are_alike(model, notes):
+            self._check_weights(model, notes, noticed)
+
+    def _are_alike(self, model: _Model, notes: Notes) -> bool:
+        """Only tensors of one shape and dtype can be gathered."""
+        if is_unlike := any(_differ(said, "form") for said in notes):
+            self._give_up(model, "the ranks' parameters have come to differ in shape or dtype, and were not compared")
+        return not is_unlike
+
+    def _give_up(self, model: _Model, reason: str) -> None:
+        self._lockstep.log.list_unchecked(model.site, reason, essential=True)
+
+    def _watch(self, site: events.Site, identity: int, named: dict[str, events.TensorView]) -> None:
+        watched: dict[int, Watched] = {}
+        for index, (name, view) in enumerate(named.items()):
+            if view.id not in watched:
+                watched[view.id] = Watched(name, self._lockstep.twins.tensor(view), index)
+        self._models[identity] = _Model(identity, site, list(watched.values()))
+
+    def _note_writes(self, site: events.Site) -> None:
+        for model in self._models.values():
+            # A model whose wrapper has been disposed is kept, since its last update is compared at the end.
+            wrapper = self._service.wrappers.get(model.id)
+            for each in model.parameters if wrapper or not any(each.writes for each in model.parameters) else ():
+                is_written = each.is_written()
+                if is_written:
+                    each.note_write(site)
+                    model.has_stepped_alone |= model.local_backward is not None
+                if (
+                    wrapper
+                    and each.unhooked_at is None
+                    and (each.is_replaced() or (is_written and not wrapper.is_hooked(each.index)))
+                ):
+                    each.unhooked_at = told(site)
+
+    def _after_backward(self, model: _Model, event: events.Return, reached: graph.Spoiled) -> None:
+        """Both sides have made the call. The twins' grads are still this rank's own."""
+        site = self._calls[event.call]
+        model.will_average = False
+        if event.error is not None:
+            self._lockstep.open[event.call].abandon(
+                "it threw while DistributedDataParallel was averaging its grads", unless_raised=True
+            )
+            return
+        known = self._lockstep.twins.tensors
+        pairs = [(leaf, known[leaf.id]) for leaf in event.leaves if leaf.id in known and leaf.grad is not None]
+        found = {
+            id(twin): leaf.grad.data for leaf, twin in pairs if leaf.grad and not tensors.is_superseded(leaf, twin)
+        }
+        grads = [found.get(id(each.twin)) for each in model.parameters]
+        own = _weights_of(model)
+        for note, each, grad in zip(own, model.parameters, grads, strict=True):
+            note["grad"] = digest(grad) if grad is not None and grad.any() else None
+            note["has_grad"] = each.twin.grad is not None
+            note["is_idle"] = each.twin.requires_grad and each.twin not in reached
+            note["unhooked"] = each.unhooked_at
+        with self._group.meeting(f"the end of a backward through wrapped model {model.id}", own) as everyone:
+            notes = _by_parameter(everyone)
+            if self._are_alike(model, notes):
+                self._check_weights(model, notes, site)
+                self._check_grads(model, notes, grads, site)
+        model.last_backward, model.last_step = site, self._lockstep.log.step
+        model.local_backward, model.has_stepped_alone = None, False
+        for each in model.parameters:
+            each.writes.clear()
+
+    def _check_weights(self, model: _Model, notes: Notes, noticed: events.Site) -> None:
+        unequal = [
+            (at, each)
+            for at, each in enumerate(model.parameters)
+            if _differ(notes[at], "weight") and not model.has_parted
+        ]
+        gaps = (
+            partings.parting_in(at, each.name, each.twin, self._group.size, _may_round(notes[at]))
+            for at, each in unequal
+        )
+        if found := [each for each in gaps if each is not None]:
+            writes = [each["writes"] for each in notes[found[0].index]]
+            self._report(model, found, partings.for_weights(found, writes, noticed), model.last_step)
+
+    def _check_grads(self, model: _Model, notes: Notes, grads: list[torch.Tensor | None], site: events.Site) -> None:
+        """Where the ranks agree, the twin gets the mean of the twins' grads, and the call's own check compares that."""
+        found = []
+        for at, (each, said, grad) in enumerate(zip(model.parameters, notes, grads, strict=True)):
+            twin, parting = each.twin, None
+            if _differ(said, "grad"):
+                dense = torch.zeros_like(twin) if grad is None else grad.to(twin.device, twin.dtype)
+                parting = partings.parting_in(at, f"{each.name}.grad", dense, self._group.size, _may_round(said))
+            if parting is not None:
+                found.append(parting)
+                _give_grad(twin, grad)
+            elif any(rank["has_grad"] for rank in said):
+                mean = torch.zeros_like(twin) if twin.grad is None else twin.grad.detach().clone()
+                collectives.all_reduce(mean, "Average")
+                _give_grad(twin, mean)
+        if found and not model.has_parted:
+            named = [(each.name, rank) for each, said in zip(model.parameters, notes, strict=True) for rank in said]
+            unhooked = next(((name, rank["unhooked"]) for name, rank in named if rank["unhooked"]), None)
+            idle = next((name for name, rank in named if rank["is_idle"]), None)
+            self._report(model, found, partings.for_grads(found, unhooked, idle, site), None)
+
+    def _report(self, model: _Model, found: list[partings.Parting], blame: partings.Blame, step: int | None) -> None:
+        model.has_parted = True
+        mismatches = [replace(each.mismatch, at=blame.site) for each in found]
+        self._lockstep.log.report(Place(blame.site, step=step), blame.message, mismatches, None, blame.notes)
+
+
+def _weights_of(model: _Model) -> list[dict[str, Any]]:
+    return [
+        {
+            "weight": digest(each.twin),
+            "form": collectives.describe(each.twin),
+            "arithmetic": arithmetic_of(each.twin),
+            "writes": each.writes,
+            "has_stepped_alone": model.has_stepped_alone,
+        }
+        for each in model.parameters
+    ]
+
+
+def _by_parameter(by_rank: list[list[dict[str, Any]]]) -> Notes:
+    return [list(said) for said in zip(*by_rank, strict=True)]
+
+
+def _differ(said: list[dict[str, Any]], key: str) -> bool:
+    return len({rank[key] for rank in said}) > 1
+
+
+def _may_round(said: list[dict[str, Any]]) -> bool:
+    """Only unlike machines round differently, and that is no excuse where the ranks have made other calls."""
+    calls = {tuple(tuple(site[:2]) for site, _ in rank["writes"]) for rank in said}
+    return _differ(said, "arithmetic") and len(calls) == 1
+
+
+def _give_grad(twin: torch.Tensor, grad: torch.Tensor | None) -> None:
+    if grad is not None and twin.grad is not None and twin.grad.shape == grad.shape:
+        overwrite(twin.grad, grad)
+    else:
+        set_grad(twin, None if grad is None else grad.clone())

@@ -1,0 +1,45 @@
+"""Keeps the twins up with what torch.distributed does to the program's tensors. That is PyTorch's work already."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.twins import graph
+from sharpcheck.engine.twins.notes import notes_of
+from sharpcheck.engine.twins.registration import ProgramModule
+from sharpcheck.engine.twins.registry import overwrite
+from sharpcheck.model import events
+
+if TYPE_CHECKING:
+    from sharpcheck.engine.lockstep import Lockstep
+
+
+def news_in(event: events.Event) -> str | None:
+    """The name of a DistributedNews, if the event is one."""
+    return event.site.name if type(event) is events.Call and event.site.type == "SharpCheck.Distributed" else None
+
+
+class Following(Observer):
+    def start(self, lockstep: Lockstep) -> None:
+        self._twins = lockstep.twins
+
+    def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
+        return True
+
+    def before(self, event: events.Event) -> None:
+        if not isinstance(event, events.Call):
+            return
+        if news_in(event) == "Wrapped":
+            self._twins.objects[event.arguments[0].id] = ProgramModule()
+        elif news_in(event) == "Received":
+            for view in events.views_in(event.arguments):
+                if isinstance(view, events.TensorView):
+                    self._take(view, event.site)
+
+    def _take(self, view: events.TensorView, site: events.Site) -> None:
+        twin = self._twins.tensors.get(view.id)
+        if twin is None:
+            notes_of(self._twins.adopt(view, graph.Spoiled())).placed_at = site
+        elif twin.shape == view.data.shape:
+            overwrite(twin, view.data)

@@ -1,0 +1,90 @@
+"""Answers what SharpCheck.Distributed asks, on the program's own tensors."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from sharpcheck.capture.bridge.decoding import load_tensor_views
+from sharpcheck.features.ranks import collectives
+from sharpcheck.features.ranks.data_parallel import DataParallel
+from sharpcheck.features.ranks.group import Group
+from sharpcheck.system import devices
+
+type Request = dict[str, Any]
+
+
+class _ForwardThrewError(Exception):
+    """C# has kept the exception, and will throw it again."""
+
+
+class Service:
+    def __init__(self, group: Group) -> None:
+        self._group = group
+        self._native = load_tensor_views()
+        self.wrappers: dict[int, DataParallel] = {}
+        if devices.installed_count() is not None:
+            self._native.time_on_host()
+
+    def serve(self, text: str, forward: Callable[[], str | None] | None) -> str | None:
+        """Gives the message of the exception that C# is to throw, if any."""
+        request = json.loads(text)
+        try:
+            if forward is not None:
+                self._forward(request, forward)
+            elif request["name"] == "DataParallel":
+                self._wrap(request)
+            elif request["name"] == "Release":
+                self.wrappers.pop(request["id"], None)
+            else:
+                self._collective(request, self._aliases(request["tensors"]))
+        except _ForwardThrewError:
+            pass
+        except (RuntimeError, ValueError, TypeError) as error:
+            return str(error)
+        return None
+
+    def _collective(self, request: Request, tensors: list[torch.Tensor]) -> None:
+        name = request["name"]
+        details = [collectives.describe(each) for each in tensors[:1]]
+        details += [f"{key}: {request[key]}" for key in ("op", "source") if key in request]
+        with self._group.meeting(f"{name}({', '.join(details)})"):
+            if name == "AllReduce":
+                collectives.all_reduce(tensors[0], request["op"])
+            elif name == "AllGather":
+                collectives.all_gather(tensors[1:], tensors[0])
+            elif name == "Broadcast":
+                collectives.broadcast(tensors[0], request["source"])
+
+    def _wrap(self, request: Request) -> None:
+        self.wrappers[request["id"]] = DataParallel(
+            self._group,
+            [self._native.original(handle) for handle in request["parameters"]],
+            self._aliases(request["buffers"]),
+            find_unused=request["find_unused"],
+            broadcast_buffers=request["broadcast_buffers"],
+        )
+
+    def _forward(self, request: Request, forward: Callable[[], str | None]) -> None:
+        wrapper = self.wrappers.get(request["id"])
+        if wrapper is None:
+            raise ValueError("This DistributedDataParallel has been disposed.")
+        handles: list[int] = []
+        outputs: list[torch.Tensor] = []
+
+        def run() -> list[torch.Tensor]:
+            if (answer := forward()) is None:
+                raise _ForwardThrewError
+            # Only the search for unused parameters looks at them.
+            handles.extend(dict.fromkeys(json.loads(answer)) if wrapper.find_unused else ())
+            outputs.extend(map(self._native.original, handles))
+            return outputs
+
+        passed_on = wrapper.forward(run, self._aliases(request["buffers"]), sync=request["sync"])
+        for handle, output, successor in zip(handles, outputs, passed_on, strict=True):
+            if successor is not output and successor.grad_fn is not None:
+                self._native.reroute(handle, successor)
+
+    def _aliases(self, handles: list[int]) -> list[torch.Tensor]:
+        return [self._native.view(handle).data for handle in handles]

@@ -1,0 +1,77 @@
+"""One backward, or one call of `autograd.grad`, as the declarations see it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from sharpcheck.engine.twins import graph
+from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.features.replicas import closeness
+from sharpcheck.features.replicas.losses import LossGraph
+from sharpcheck.features.replicas.members import Held
+from sharpcheck.features.replicas.operations import Operation, argument, tensors_in
+from sharpcheck.model import events
+
+
+@dataclass(frozen=True)
+class Added:
+    """What it gave one parameter."""
+
+    grad: torch.Tensor
+    view: events.TensorView
+    held: torch.Tensor | None
+    """What the grad had before, or None for zeros."""
+
+
+class Backward:
+    """Make it before either side has run."""
+
+    def __init__(self, call: events.Call, twins: Twins, watched: list[Held]) -> None:
+        self.site = call.site
+        self.roots = tensors_in(call.arguments[0])
+        roots = [twins.tensors[each.id] for each in self.roots if each.id in twins.tensors]
+        self._upstream = graph.upstream_of(roots)
+        self._upstream.unknown |= len(roots) < len(self.roots)
+        self.graph = LossGraph(roots)
+        self._accumulates = call.site.name == "backward"
+        self._before = {
+            each.weight: held
+            for each in watched
+            if each.twin in self._upstream and (held := grad_held(each)) is not None
+        }
+        self.rates: list[Callable[[], list[float]]] = []
+        """Each tells the latest learning rates of some replicas that it has reached."""
+        self._grads: dict[int, events.TensorView | None] = {}
+
+    def finish(self, operation: Operation) -> None:
+        if self._accumulates:
+            self._grads = {each.id: each.grad for each in operation.leaves}
+            return
+        inputs = tensors_in(argument(self.site, operation.arguments, "inputs"))
+        results = operation.result.items if isinstance(operation.result, events.Listing) else operation.result
+        self._grads = {
+            each.id: grad
+            for each, grad in zip(inputs, results, strict=False)
+            if isinstance(grad, events.TensorView) and not grad.requires_grad
+        }
+
+    def added_to(self, held: Held) -> Added | None:
+        view = self._grads.get(held.weight.id)
+        if view is None or held.twin not in self._upstream:
+            return None
+        before, after = self._before.get(held.weight) if self._accumulates else None, closeness.kept(view.data)
+        grad = after if before is None else after - before
+        # Where the twin's graph is broken, only a change shows what the backward has reached.
+        return Added(grad, view, before) if id(held.twin) in self._upstream.leaves or grad.any() else None
+
+
+def has_grad(held: Held) -> bool:
+    """Other than None or zeros."""
+    grad = held.twin.grad if held.twin.is_leaf else None
+    return grad is not None and not grad.is_meta and bool(grad.to_dense().any())
+
+
+def grad_held(held: Held) -> torch.Tensor | None:
+    grad = held.twin.grad if has_grad(held) else None
+    return None if grad is None else closeness.kept(grad)

@@ -1,0 +1,131 @@
+"""Follows which weights a loss was computed from, and whether they came live or through an older copy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+
+from sharpcheck.features.replicas.members import Member
+from sharpcheck.features.replicas.operations import Operation, parameters_in
+from sharpcheck.features.replicas.weights import Weight, Weights
+from sharpcheck.model import events
+
+
+@dataclass(frozen=True)
+class Copy:
+    """How a tensor that is made of weights alone came by one of them."""
+
+    weight: Weight
+    is_attached: bool
+    """Grads get from the tensor to the weight."""
+    version: int | None = None
+    """The weight's, when it was copied. None while they share memory."""
+    made_at: events.Site | None = None
+    epoch: int | None = None
+
+    @property
+    def is_stale(self) -> bool:
+        return self.version not in (None, self.weight.version)
+
+
+@dataclass(frozen=True)
+class Use:
+    """A weight meets data."""
+
+    site: events.Site
+    copy: Copy
+    was_stale: bool
+    was_cached: bool
+    """The copy is older than the latest update or declaration."""
+    device: torch.device
+    inside: Member | None
+    """The replica whose forward was running, where that was seen."""
+
+
+type _Copies = dict[tuple[Weight, bool], Copy]
+
+
+class Copies:
+    def __init__(self, weights: Weights, owner: Callable[[Weight], Member | None]) -> None:
+        self._weights, self._owner = weights, owner
+        self._copies: dict[int, _Copies] = {}
+        self._uses: dict[int, frozenset[Use]] = {}
+        self.epoch = 0
+        """It goes up at each declaration and each update."""
+
+    def knows(self, view: events.TensorView) -> bool:
+        return view.id in self._copies
+
+    def uses_in(self, views: list[events.TensorView]) -> frozenset[Use]:
+        found = [self._uses[each.id] for each in views if each.id in self._uses]
+        return found[0] if len(found) == 1 else frozenset().union(*found)
+
+    def forget(self, freed: events.Freed) -> None:
+        for tensor in freed.tensors:
+            self._copies.pop(tensor, None)
+            self._uses.pop(tensor, None)
+
+    def follow(self, operation: Operation, inside: Member | None, is_declared: bool) -> None:
+        """Copies are followed from the start, since a cache is usually made before the declaration."""
+        if operation.module is not None and not operation.runs_module:
+            return
+        changed = [(each, operation.inputs) for each in operation.outputs]
+        changed += [
+            (each.target, each.sources if each.overwrites else operation.inputs)
+            for each in operation.writes
+            if self._weights.of(each.target) is None
+        ]
+        for view, sources in changed:
+            copies = [self._copies_in(each) for each in sources]
+            self._copies.pop(view.id, None)
+            if copies and all(copies) and not operation.runs_module:
+                # A penalty on the weights is no cache of them.
+                if view.data.dim():
+                    self._copies[view.id] = self._copied(copies, view, operation.site)
+            elif is_declared and operation.modes.grad and operation.name != "detach":
+                self._note_uses(view, sources, copies, operation, inside)
+
+    def _copies_in(self, view: events.TensorView) -> _Copies:
+        weight = self._weights.of(view)
+        if weight is None:
+            return self._copies.get(view.id, {})
+        if weight.id != view.id:
+            # A move has put another tensor in its place.
+            return {(weight, False): Copy(weight, False, version=-1, epoch=-1)}
+        return {(weight, True): Copy(weight, True)}
+
+    def _copied(self, sources: list[_Copies], view: events.TensorView, site: events.Site) -> _Copies:
+        made: _Copies = {}
+        for copy in (each for source in sources for each in source.values()):
+            weight, is_attached = copy.weight, copy.is_attached and view.requires_grad and not view.is_leaf
+            version = weight.version if copy.version is None and view.storage != weight.storage else copy.version
+            epoch = self.epoch if copy.epoch is None else copy.epoch
+            made.setdefault((weight, is_attached), Copy(weight, is_attached, version, copy.made_at or site, epoch))
+        return made
+
+    def _note_uses(
+        self,
+        view: events.TensorView,
+        sources: list[events.TensorView],
+        copies: list[_Copies],
+        operation: Operation,
+        inside: Member | None,
+    ) -> None:
+        used = [each for source in copies for each in source.values()]
+        if operation.module is not None and not operation.module.own:
+            own = (each for _, view in parameters_in(operation.module) for each in self._copies_in(view).values())
+            used += own
+        uses = self.uses_in([view, *sources] if operation.runs_module else sources)
+        for copy in used:
+            owner, device = self._owner(copy.weight), self._weights.home_of(view)
+            is_own = owner is not None and (owner is inside or (inside is None and device in owner.devices))
+            if not (is_own and copy.is_attached and not copy.is_stale):
+                was_cached = copy.epoch not in (None, self.epoch)
+                timeless = replace(copy, version=None, epoch=None)
+                uses |= {Use(operation.site, timeless, copy.is_stale, was_cached, device, inside)}
+        if uses:
+            self._uses[view.id] = uses
+        else:
+            self._uses.pop(view.id, None)

@@ -1,0 +1,208 @@
+"""Hands a run's events to the declarations, and to the trackers that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torch import distributed
+
+from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.features.ranks.following import news_in
+from sharpcheck.features.replicas.backward import Backward
+from sharpcheck.features.replicas.copies import Copies
+from sharpcheck.features.replicas.declaration import Declaration
+from sharpcheck.features.replicas.flows import Flows
+from sharpcheck.features.replicas.members import Member
+from sharpcheck.features.replicas.operations import Operation, Write, argument, tensors_in
+from sharpcheck.features.replicas.replica_set import ReplicaSet
+from sharpcheck.features.replicas.shard_set import ShardSet
+from sharpcheck.features.replicas.steps import Step
+from sharpcheck.features.replicas.undeclared import UnlikeGrads
+from sharpcheck.features.replicas.weights import Weight, Weights
+from sharpcheck.model import events
+
+if TYPE_CHECKING:
+    from sharpcheck.engine.lockstep import Lockstep
+
+_EXPECT = "SharpCheck.Expect"
+
+
+class MultiDevice(Observer):
+    def start(self, lockstep: Lockstep) -> None:
+        self._log, self._twins, self._ambient = lockstep.log, lockstep.twins, lockstep.ambient
+        self._weights = Weights(self._twins, self._ambient)
+        self._flows = Flows(self._twins)
+        self._owners: dict[Weight, Member] = {}
+        self._members: dict[int, Member] = {}
+        """By the id of any module in their trees."""
+        self._copies = Copies(self._weights, self._owners.get)
+        self._unlike = UnlikeGrads(self._log, self._weights, self._owners.__contains__)
+        self._declarations: list[Declaration] = []
+        self._calls: dict[int, tuple[events.Call, Member | None]] = {}
+        """The open calls, each with the replica whose forward it is part of."""
+        self._begun: dict[int, Backward | Step] = {}
+
+    def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
+        """Before a declaration, only calls on weights, their copies and their grads matter."""
+        if self._declarations and self._active():
+            return False
+        for view in tensors:
+            if view.is_parameter or self._weights.under(view) or self._copies.knows(view) or self._unlike.knows(view):
+                return False
+        return True
+
+    def before(self, event: events.Event) -> None:
+        if not isinstance(event, events.Call):
+            return
+        if event.site.type == _EXPECT:
+            self._declare(event)
+            return
+        self._calls[event.id] = event, self._running(event)
+        if not self._active():
+            return
+        if _comes_from_other_ranks(event):
+            for each in self._active():
+                each.give_up("it covers one process, and tensors come from other ranks. Use Distributed.DataParallel")
+            return
+        self._flows.inspect(event)
+        for shards in self._active_of(ShardSet):
+            shards.before_call(event)
+        first = event.arguments[0] if event.arguments else None
+        if event.site.name in ("backward", "grad") and tensors_in(first):
+            watched = [held for each in self._active() for held in each.held]
+            backward = self._begun[event.id] = Backward(event, self._twins, watched)
+            for each in self._active():
+                each.before_backward(backward)
+        elif event.site.name == "step" and isinstance(first, events.OptimizerView):
+            self._begun[event.id] = Step(event, self._weights, self._flows)
+
+    def after(self, event: events.Event) -> None:
+        if isinstance(event, events.Freed):
+            for tracker in (self._weights, self._flows, self._copies, self._unlike):
+                tracker.forget(event)
+            for shards in self._active_of(ShardSet):
+                shards.forget(event)
+            for identity in event.objects:
+                self._members.pop(identity, None)
+        elif isinstance(event, events.Return) and event.call in self._calls:
+            call, inside = self._calls.pop(event.call)
+            begun = self._begun.pop(event.call, None)
+            if isinstance(begun, Backward):
+                begun.graph.close()
+            if event.error is None:
+                self._follow(call, Operation(call, event), inside, begun)
+
+    def finish(self, ending: events.Ending) -> None:
+        is_complete = ending.exception is None and not ending.exit_code and ending.stopped_after is None
+        for each in self._active():
+            each.finish(is_complete)
+
+    def _active(self) -> list[Declaration]:
+        return [each for each in self._declarations if each.is_active]
+
+    def _active_of[D: Declaration](self, kind: type[D]) -> Iterator[D]:
+        return (each for each in self._declarations if each.is_active and isinstance(each, kind))
+
+    def _running(self, call: events.Call) -> Member | None:
+        outer = self._calls[call.parent][1] if call.parent in self._calls else None
+        module = call.arguments[0] if call.site.name in ("call", "forward") and call.arguments else None
+        member = self._members.get(module.id) if isinstance(module, events.ModuleView) else None
+        if member is not None and isinstance(module, events.ModuleView):
+            member.has_run = True
+            if call.modes.grad and (given := tensors_in(call.arguments)):
+                member.note_input(module, given[0].data.shape)
+        return outer or member
+
+    def _follow(self, call: events.Call, operation: Operation, inside: Member | None, begun: object) -> None:
+        self._weights.follow(operation)
+        replaced = self._refresh(operation)
+        is_declared = bool(self._active())
+        self._copies.follow(operation, inside, is_declared)
+        self._unlike.follow(operation)
+        if not is_declared:
+            return
+        self._flows.follow(operation)
+        if any(isinstance(each, events.Numbers) for each in operation.arguments) and not operation.inputs:
+            self._flows.recognise(operation, [one for each in self._active_of(ReplicaSet) for one in each.open_rounds])
+        for shards in self._active_of(ShardSet):
+            shards.after_call(call, operation)
+        if isinstance(begun, Backward):
+            begun.finish(operation)
+            for each in self._active():
+                each.after_backward(begun)
+        elif isinstance(begun, Step):
+            for stepped in begun.finish(operation.arguments[0], self._twins):
+                for each in self._active():
+                    each.after_step(stepped)
+        for write in (*operation.writes, *replaced):
+            weights = self._weights.under(write.target)
+            # Grads end in a weight. They must not be followed on, into the next forward.
+            flow = self._flows.take(write.target) if weights else {}
+            for weight in weights:
+                for each in self._active():
+                    each.after_write(operation, write, weight, flow)
+
+    def _refresh(self, operation: Operation) -> list[Write]:
+        """Returns the parameters that the call has put in the place of a member's."""
+        module = operation.module
+        member = self._members.get(module.id) if module is not None and not operation.runs_module else None
+        if member is None or module is None:
+            return []
+        before = {each.weight for each in member.parameters.values()}
+        member.refresh(module, operation.site)
+        self._adopt(member)
+        new = {each.weight for each in member.parameters.values()} - before
+        for each in self._active_of(ReplicaSet) if new else ():
+            each.index_cells()
+        return [Write(view, [], True) for view in tensors_in(operation.arguments) if self._weights.of(view) in new]
+
+    def _adopt(self, member: Member) -> None:
+        self._members.update(dict.fromkeys(member.prefixes, member))
+        self._owners.update({each.weight: member for each in member.parameters.values()})
+
+    def _declare(self, call: events.Call) -> None:
+        site, given = call.site, call.arguments[0]
+        if isinstance(given, events.ModuleView):
+            given = [*given.children.values(), *given.fields.values()]
+        items = given.items if isinstance(given, events.Listing) else given
+        if not isinstance(items, list) or not items:
+            self._log.list_unchecked(site, "it is given nothing to check, or a collection that cannot be read", True)
+            return
+        if not all(isinstance(each, events.ModuleView | events.TensorView) for each in items):
+            self._log.list_unchecked(site, "some of what it is given is null or has been disposed", True)
+            return
+        members = [Member(index, view, site, self._weights, self._twins) for index, view in enumerate(items)]
+        identities = [each.identity for each in members]
+        if any([member.identity for member in each.members] == identities for each in self._declarations):
+            return
+        self._retire(identities)
+        self._copies.epoch += 1
+        for member in members:
+            self._adopt(member)
+        self._declarations.append(self._declaration(call, members))
+        # A table's rate is judged against that of the replicas in the same step.
+        self._declarations.sort(key=lambda each: isinstance(each, ShardSet))
+
+    def _retire(self, identities: list[tuple[type, int]]) -> None:
+        """A program may build its replicas anew for each step, or declare some of them again."""
+        for old in list(self._declarations):
+            is_gone = all(each.prefixes and self._members.keys().isdisjoint(each.prefixes) for each in old.members)
+            if is_gone or any(each.identity in identities for each in old.members):
+                old.finish(is_complete=True)
+                self._declarations.remove(old)
+                for held in old.held:
+                    self._owners.pop(held.weight, None)
+
+    def _declaration(self, call: events.Call, members: list[Member]) -> Declaration:
+        site, log, twins = call.site, self._log, self._twins
+        summed, dim, rate = (argument(site, call.arguments, name) for name in ("summed", "dim", "rate"))
+        if site.name == "Replicas":
+            return ReplicaSet(site, members, summed, log, self._flows, self._copies, self._owners.get)
+        return ShardSet(site, members, summed, log, twins, self._ambient, dim, rate)
+
+
+def _comes_from_other_ranks(call: events.Call) -> bool:
+    """A single number is a loss or a count, for a log."""
+    is_received = news_in(call) == "Received" and any(each.data.numel() > 1 for each in tensors_in(call.arguments))
+    return is_received and distributed.is_initialized() and distributed.get_world_size() > 1

@@ -1,0 +1,120 @@
+"""One parameter of the model, across its replicas, from one update to the next.
+
+Each replica enters a round with its own backward. So one thread may be a step ahead of another, and weights may be
+handed out after a step or just before the next.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from sharpcheck.features.replicas import closeness
+from sharpcheck.features.replicas.contributions import Contributions
+from sharpcheck.features.replicas.members import Held, Member
+from sharpcheck.features.replicas.weights import Weight
+from sharpcheck.model import events
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a tensor owes to the grads of one round."""
+
+    round: Round
+    members: frozenset[Member]
+    site: events.Site
+    """The last call that computed with them."""
+    reduced_at: int | None = None
+    """The round's revision at which the tensor, or all that it came from, held the one-device grad."""
+    processed: bool = False
+    """It has been computed with since then, as in clipping."""
+    divided: bool = False
+    """It has been divided by the number of devices."""
+    rounding: float = 0.0
+    mixed_at: events.Site | None = None
+    """The last call that added the grads of several replicas."""
+    clipped_at: events.Site | None = None
+    """A call that clipped one replica's grad on its own."""
+    is_only_rescaled: bool = False
+    """All that was done to the one-device grad was to clip it, or to scale it by other than the number of devices."""
+
+    @property
+    def is_reduced(self) -> bool:
+        return self.reduced_at == self.round.grads.revision
+
+
+@dataclass
+class Update:
+    site: events.Site
+    member: Member | None
+    """None for a master copy."""
+    weight: Weight
+    device: torch.device
+    trace: Trace | None
+    after: torch.Tensor
+    grad: torch.Tensor | None = None
+    """What an optimizer of TorchSharp's was given. None for an update by hand."""
+    optimizer: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    is_partial: bool = False
+    times: int = 1
+
+
+@dataclass(eq=False)
+class Round:
+    slot: Slot
+    step: int
+    grads: Contributions[Member]
+    start: torch.Tensor | None = None
+    """The weights that its first replica computed with."""
+    first: Member | None = None
+    own_starts: dict[Member, torch.Tensor] = field(default_factory=dict)
+    """Those of each replica that rounding has taken away from `start`."""
+    drift: float = 0.0
+    """How far rounding has taken the replicas apart."""
+    drift_limit: float = 0.0
+    """How far the rounding of all earlier updates could have."""
+    reduced: torch.Tensor | None = None
+    """The first tensor that was found to hold the one-device grad."""
+    reductions_differ: bool = False
+    was_read: bool = False
+    is_judged: bool = False
+    updates: dict[Member | None, Update] = field(default_factory=dict)
+    handed_to: set[Member] = field(default_factory=set)
+    """The replicas that have been given a copy of the updated weights."""
+
+    @property
+    def leading(self) -> Update:
+        return next(iter(self.updates.values()))
+
+    def is_unchanged(self, member: Member, weights: torch.Tensor) -> bool:
+        if self.start is None:
+            return True
+        unknown = 0.0 if member in self.grads else self.drift
+        return closeness.within(weights, self.own_starts.get(member, self.start), unknown)
+
+    def note_reduced(self, grad: torch.Tensor) -> None:
+        if self.reduced is None:
+            self.reduced = grad
+        self.reductions_differ |= not closeness.within(grad, self.reduced, 0.0)
+
+
+@dataclass(eq=False)
+class Slot:
+    names: dict[Member, str]
+    round: Round | None = None
+    previous: Round | None = None
+    may_drift: bool = False
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.names.values()))
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.of(next(iter(self.names))).twin.dtype
+
+    def of(self, member: Member) -> Held:
+        return member.parameters[self.names[member]]

@@ -1,0 +1,214 @@
+"""Finds the one-device grad of a sharded table, however the program has written its backward.
+
+The calls that lead from the shards to the gathered rows are repeated on shadow tensors, in a graph that no `detach`,
+`no_grad` or custom function cuts. The grad that arrives at the gathered rows is then sent down that graph.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from sharpcheck.engine.mapping import TABLE
+from sharpcheck.engine.twins.ambient import Ambient
+from sharpcheck.engine.twins.errors import Unmapped
+from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.registry import Twins, tensors_in
+from sharpcheck.features.replicas import closeness, operations
+from sharpcheck.features.replicas.members import Held
+from sharpcheck.features.replicas.operations import MOVES, Operation, names
+from sharpcheck.model import events
+
+_CARRY = MOVES | {"embedding", "embedding_bag", "gather", "index_put_", "index_copy_"}
+# Before the rows are gathered, they may be pooled, masked and added up.
+_LINEAR = names(
+    "add add_ op_Addition mul mul_ op_Multiply div div_ op_Division sum mean where masked_fill masked_fill_ zero_ "
+    "index_add_ matmul mm"
+)
+_IGNORED = names("backward grad apply get_grad set_grad requires_grad_ with_requires_grad")
+_LOOKUPS = (torch.nn.Embedding, torch.nn.EmbeddingBag, torch.nn.Sequential, torch.nn.Flatten)
+
+
+@dataclass(frozen=True)
+class _Shadow:
+    """Of a whole storage, so that views need none of their own."""
+
+    memory: torch.Tensor
+    shards: frozenset[int]
+    site: events.Site
+
+
+@dataclass(eq=False)
+class Gathered:
+    """Rows that the rest of the model computes from."""
+
+    twin: torch.Tensor
+    shadow: torch.Tensor
+    device: torch.device
+    site: events.Site
+    """Where they were put together."""
+    made_from: frozenset[int]
+    handle: Any = None
+    grads: list[torch.Tensor] = field(default_factory=list)
+    is_relay: bool = False
+    """It only passes on a grad that has been counted further down."""
+
+
+class _Substitutes(Twins):
+    def __init__(self, twins: Twins, tensors: dict[int, torch.Tensor]) -> None:
+        super().__init__()
+        self.objects, self.tensors = twins.objects, tensors
+
+
+class Shadows:
+    def __init__(self, shards: list[Held], width: int | None, twins: Twins, ambient: Ambient) -> None:
+        """`width` is that of a whole row, for a table that is split by column."""
+        self._shards, self._width, self._twins, self._ambient = shards, width, twins, ambient
+        self._leaves: dict[int, torch.Tensor] = {}
+        self._shadows: dict[int, _Shadow] = {}
+        self._made_from: dict[int, frozenset[int]] = {}
+        self._results: dict[int, tuple[list[torch.Tensor], dict[int, _Shadow], frozenset[int]]] = {}
+        self.gathered: dict[int, Gathered] = {}
+
+    def reset(self) -> None:
+        """The shards have changed."""
+        for each in self.gathered.values():
+            each.handle.remove()
+        self._leaves, self._shadows, self._made_from, self.gathered = {}, {}, {}, {}
+
+    def forget(self, freed: events.Freed) -> None:
+        for storage in freed.storages:
+            self._shadows.pop(storage, None)
+        for tensor in freed.tensors:
+            self._made_from.pop(tensor, None)
+
+    def table_grads(self, rows: Gathered, grad: torch.Tensor) -> list[torch.Tensor]:
+        """For each shard."""
+        with torch.autograd.set_multithreading_enabled(False):
+            found = torch.autograd.grad(
+                rows.shadow, list(self._leaves.values()), grad, retain_graph=True, materialize_grads=True
+            )
+        grads = dict(zip(self._leaves, found, strict=True))
+        return [
+            closeness.kept(_like(each.twin, grads[at])) if at in grads else torch.zeros_like(closeness.kept(each.twin))
+            for at, each in enumerate(self._shards)
+        ]
+
+    def before(self, call: events.Call) -> None:
+        """Before the twin's call, which may change its arguments."""
+        name, views = call.site.name, operations.tensors_in(call.arguments)
+        if call.modes.inference or name in _IGNORED:
+            return
+        module = call.arguments[0] if call.arguments and isinstance(call.arguments[0], events.ModuleView) else None
+        with torch.enable_grad():
+            known = {view.id: shadow for view in views if (shadow := self._of(view)) is not None}
+            if module is not None:
+                if name in ("call", "forward") and not module.own and not self._look_up(call, module):
+                    self._watch(call, views, known)
+            elif known and (name in _CARRY or (not self._watch(call, views, known) and name in _LINEAR)):
+                self._repeat(call, views, known)
+
+    def after(self, call: events.Call, operation: Operation) -> None:
+        results, written, shards = self._results.pop(call.id, ([], {}, frozenset()))
+        for write in operation.writes:
+            self._shadows.pop(write.target.storage, None)
+        self._shadows |= written
+        sources = [each for each in operation.inputs if each.storage in self._shadows]
+        made_from = frozenset(each.id for each in sources).union(
+            *(self._made_from.get(each.id, ()) for each in sources)
+        )
+        given = {each.storage for each in operation.inputs}
+        site = operation.site
+        if len(sources) == 1 and operation.name in MOVES:
+            site = self._shadows[sources[0].storage].site
+        for view, result in zip(operations.tensors_in(operation.result), results, strict=False):
+            twin = self._twins.tensors.get(view.id)
+            self._made_from[view.id] = made_from - {view.id}
+            if view.storage not in given and twin is not None and result.requires_grad and twin.shape == result.shape:
+                with torch.enable_grad():
+                    memory = _memory_of(twin).clone()
+                    _like(twin, memory).copy_(result)
+                self._shadows[view.storage] = _Shadow(memory, shards, site)
+
+    def _of(self, view: events.TensorView) -> _Shadow | None:
+        for at, shard in enumerate(self._shards):
+            if shard.weight.storage == view.storage:
+                return self._of_shard(at)
+        return self._shadows.get(view.storage) if view.id in self._twins.tensors else None
+
+    def _of_shard(self, at: int) -> _Shadow:
+        shard = self._shards[at]
+        if at not in self._leaves:
+            self._leaves[at] = _memory_of(shard.twin).clone().requires_grad_()
+        return _Shadow(self._leaves[at], frozenset([at]), shard.placed_at)
+
+    def _look_up(self, call: events.Call, module: events.ModuleView) -> bool:
+        layer = self._twins.objects.get(module.id)
+        if layer is None or not all(isinstance(each, _LOOKUPS) for each in layer.modules()):
+            return False
+        named = dict(layer.named_parameters())
+        found = [(at, name) for at, each in enumerate(self._shards) for name in named if named[name] is each.twin]
+        if not found or any(each._forward_hooks or each._forward_pre_hooks for each in layer.modules()):
+            return False
+        at, name = found[0]
+        weight = _like(named[name], self._of_shard(at).memory).clone()
+        given = tuple(self._twins.translate(call.arguments[1:]))
+        try:
+            self._results[call.id] = [torch.func.functional_call(layer, {name: weight}, given)], {}, frozenset([at])
+        except (RuntimeError, IndexError, ValueError):
+            return False
+        return True
+
+    def _watch(self, call: events.Call, views: list[events.TensorView], known: dict[int, _Shadow]) -> bool:
+        """Rows count as gathered when they are whole, and something is computed from them."""
+        name = call.site.name
+        if not call.modes.grad or not ("Tensor" in call.site.returns or name in ("call", "forward")):
+            return False
+        is_watching = False
+        for view in views:
+            shadow, twin = known.get(view.id), self._twins.tensors.get(view.id)
+            if shadow is None or twin is None or not twin.requires_grad:
+                continue
+            # Rows of the full width that lack a shard were gathered wrongly, which is found once they are watched.
+            if len(shadow.shards) == len(self._shards) or (twin.shape[-1:] == (self._width,) and name not in _LINEAR):
+                if view.id in self.gathered:
+                    self.gathered[view.id].handle.remove()
+                made_from = self._made_from.get(view.id, frozenset())
+                rows = Gathered(twin, _like(twin, shadow.memory), self._ambient.home_of(view), shadow.site, made_from)
+                rows.handle = twin.register_hook(_appender(rows.grads))
+                self.gathered[view.id], is_watching = rows, True
+        return is_watching
+
+    def _repeat(self, call: events.Call, views: list[events.TensorView], known: dict[int, _Shadow]) -> None:
+        name, shards = call.site.name, frozenset[int]().union(*(each.shards for each in known.values()))
+        twins = {view.id: self._twins.tensor(view) for view in views}
+        tensors = {
+            key: _like(twin, known[key].memory) if key in known else twin.detach() for key, twin in twins.items()
+        }
+        written = {}
+        if name.endswith("_") or name == "set_TensorItems":
+            target, twin = views[0], twins[views[0].id]
+            if not twin.is_floating_point() or any(each.weight.storage == target.storage for each in self._shards):
+                return
+            memory = (known[target.id].memory if target.id in known else _memory_of(twin)).clone()
+            tensors[target.id] = _like(twin, memory)
+            written[target.storage] = _Shadow(memory, shards, call.site)
+        try:
+            invocation = Invocation(call.as_written(), _Substitutes(self._twins, tensors), self._ambient)
+            result = TABLE.find(call.site, None, None).run(invocation)
+        except (Unmapped, RuntimeError, IndexError, ValueError, TypeError):
+            # The program's own call is judged elsewhere. Here the rows are lost, which leaves the update unchecked.
+            return
+        self._results[call.id] = tensors_in(result), written, shards
+
+
+def _appender(grads: list[torch.Tensor]) -> Any:
+    return lambda grad: None if grad is None else grads.append(grad.detach().clone())
+
+
+def _memory_of(twin: torch.Tensor) -> torch.Tensor:
+    return twin.detach().as_strided((twin.untyped_storage().nbytes() // twin.element_size(),), (1,), 0)
+
+
+def _like(twin: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
+    return memory.as_strided(twin.shape, twin.stride(), twin.storage_offset())

@@ -1,0 +1,241 @@
+"""Takes the shards of one `Expect.Shards` through their training."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from sharpcheck.engine.checks import values
+from sharpcheck.engine.checks.log import Log
+from sharpcheck.engine.twins.ambient import Ambient
+from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.features.replicas import closeness
+from sharpcheck.features.replicas.backward import Backward, grad_held, has_grad
+from sharpcheck.features.replicas.contributions import Contributions, Sum
+from sharpcheck.features.replicas.declaration import Declaration
+from sharpcheck.features.replicas.flows import Flow
+from sharpcheck.features.replicas.losses import Loss
+from sharpcheck.features.replicas.members import Member
+from sharpcheck.features.replicas.operations import CLIPS, Operation, Write, tensors_in
+from sharpcheck.features.replicas.shadows import Gathered, Shadows
+from sharpcheck.features.replicas.shard_updates import Shard, ShardUpdate, TableStep
+from sharpcheck.features.replicas.steps import Stepped
+from sharpcheck.features.replicas.weights import Weight
+from sharpcheck.model import events
+
+_CLAMPS = ("clamp_", "clip_")
+
+
+class ShardSet(Declaration):
+    noun = "shard"
+
+    def __init__(
+        self,
+        site: events.Site,
+        members: list[Member],
+        summed: bool,
+        log: Log,
+        twins: Twins,
+        ambient: Ambient,
+        dim: int,
+        rate: float | None,
+    ) -> None:
+        super().__init__(site, members, summed, log)
+        self._rate = rate
+        self._replicas_rates: list[Callable[[], list[float]]] = []
+        self._shards: list[Shard] = []
+        self._grad_storages: dict[int, Shard] = {}
+        self._probed: set[events.Site] = set()
+        self._were_cleared = True
+        self._has_trained = self._has_judged = False
+        self._backwards = 0
+        self._width: int | None = None
+        if flaw := _flaw(members, dim, rate):
+            self.give_up(flaw)
+        else:
+            named = [next(iter(member.parameters.items())) for member in members]
+            self._shards = [Shard(name or "the table", held, self._no_grads(held.twin)) for name, held in named]
+            self._width = sum(held.twin.size(1) for _, held in named) if dim % 2 else None
+        self.shadows = Shadows([each.held for each in self._shards], self._width, twins, ambient)
+
+    def before_call(self, call: events.Call) -> None:
+        self.shadows.before(call)
+        if call.site.name in CLIPS or call.site.name in _CLAMPS:
+            for view in tensors_in(call.arguments):
+                grad = view.grad if call.site.name in CLIPS else view
+                shard = self._grad_storages.get(grad.storage) if grad else None
+                if grad is not None and shard is not None and shard.unclipped is None:
+                    shard.unclipped = closeness.kept(grad.data)
+
+    def after_call(self, call: events.Call, operation: Operation) -> None:
+        self.shadows.after(call, operation)
+        for view in tensors_in(operation.arguments[:1]):
+            shard = next((each for each in self._shards if each.held.weight.id == view.id), None)
+            if view.grad is not None and shard is not None:
+                self._grad_storages[view.grad.storage] = shard
+                if operation.name == "set_grad":
+                    shard.grad_site, shard.unclipped = operation.site, None
+        for write in operation.writes:
+            if (shard := self._grad_storages.get(write.target.storage)) and operation.name not in _CLAMPS:
+                shard.grad_site, shard.unclipped = operation.site, None
+
+    def forget(self, freed: events.Freed) -> None:
+        self.shadows.forget(freed)
+        for storage in freed.storages:
+            self._grad_storages.pop(storage, None)
+
+    def before_backward(self, backward: Backward) -> None:
+        self._were_cleared = not any(has_grad(each.held) for each in self._shards)
+
+    def after_backward(self, backward: Backward) -> None:
+        self._backwards += 1
+        arrived = self._arrived()
+        if arrived:
+            self._check_placement(self.members)
+            self._conclude(is_complete=True)
+        for shard in self._shards:
+            if (added := backward.added_to(shard.held)) is not None:
+                self._has_trained = True
+                shard.grad_site, shard.unclipped = backward.site, None
+                self._grad_storages[added.view.storage] = shard
+        if arrived and self.is_active:
+            self._has_trained = True
+            self._replicas_rates = backward.rates
+            self._contribute(arrived, backward)
+
+    def after_step(self, stepped: Stepped) -> None:
+        if shard := self._shard_of(stepped.weight):
+            grad = stepped.grad if shard.unclipped is None else shard.unclipped
+            rate = stepped.options.get("lr")
+            self._record(
+                shard, ShardUpdate(stepped.site, stepped.after - stepped.before, grad, stepped.optimizer, rate)
+            )
+
+    def after_write(self, operation: Operation, write: Write, weight: Weight, flow: Flow) -> None:
+        shard = self._shard_of(weight)
+        if shard is None:
+            return
+        # What follows an optimizer's step, such as normalising the rows, is no part of the update.
+        if shard.start is None or operation.module is not None or (shard.update and shard.update.optimizer):
+            self.shadows.reset()
+            return
+        twin = shard.held.twin
+        grad = grad_held(shard.held) if shard.unclipped is None else shard.unclipped
+        if shard.update is not None and shard.update.grad is not None:
+            grad = shard.update.grad
+        writes = 1 + (shard.update.writes if shard.update else 0)
+        self._record(shard, ShardUpdate(operation.site, closeness.kept(twin) - shard.start, grad, writes=writes))
+
+    def finish(self, is_complete: bool) -> None:
+        if not self.is_active:
+            return
+        if is_complete and not self._placements:
+            self._check_placement(self.members)
+        self._conclude(is_complete)
+        if not self._has_judged and (self._has_trained or self._backwards):
+            self.give_up("no update of these shards was seen to follow from a backward")
+        self._note_small_updates()
+
+    def _shard_of(self, weight: Weight) -> Shard | None:
+        return next((each for each in self._shards if each.held.weight is weight), None)
+
+    def _no_grads(self, twin: torch.Tensor) -> Contributions[torch.device]:
+        return Contributions(len(self.members), self.summed, twin.dtype)
+
+    def _arrived(self) -> dict[Gathered, torch.Tensor]:
+        """The grads that this backward has brought to gathered rows, each counted once."""
+        gathered = self.shadows.gathered
+        fired = {key: rows for key, rows in gathered.items() if rows.grads and not rows.is_relay}
+        for key, rows in list(fired.items()):
+            for source in rows.made_from & gathered.keys():
+                if source in fired and gathered[source].device == rows.device:
+                    fired.pop(key, None)
+        for rows in list(fired.values()):
+            for source in rows.made_from & gathered.keys():
+                gathered[source].is_relay = True
+        arrived = {rows: torch.stack(rows.grads).sum(0) for rows in fired.values() if not rows.is_relay}
+        for rows in gathered.values():
+            rows.grads.clear()
+        return arrived
+
+    def _contribute(self, arrived: dict[Gathered, torch.Tensor], backward: Backward) -> None:
+        by_device: dict[torch.device, list[torch.Tensor]] = {}
+        for rows, grad in arrived.items():
+            self._check_columns(rows)
+            grads = self.shadows.table_grads(rows, grad)
+            known = by_device.get(rows.device)
+            by_device[rows.device] = grads if known is None else list(map(torch.add, known, grads))
+        nodes = {rows.twin.grad_fn: rows.device for rows in arrived if rows.twin.grad_fn is not None}
+        leaves = {id(rows.twin): rows.device for rows in arrived}
+        losses = backward.graph.losses(
+            lambda node: nodes.get(node) or leaves.get(id(getattr(node, "variable", None))),
+            {rows.device: tuple(rows.twin.shape) for rows in arrived},
+        )
+        for device, grads in by_device.items():
+            for shard, grad in zip(self._shards, grads, strict=True):
+                shard.start = closeness.kept(shard.held.twin)
+                shard.grads.add(device, Sum(grad, losses.get(device, Loss())), None, self._were_cleared)
+
+    def _check_columns(self, rows: Gathered) -> None:
+        """Two probes show which of the table's columns each of the rows' columns was taken from."""
+        width, shape = self._width, rows.shadow.shape
+        if width is None or shape[-1:] != (width,) or rows.site in self._probed:
+            return
+        self._probed.add(rows.site)
+        ones = torch.ones_like(rows.shadow, requires_grad=False)
+        numbers = torch.arange(1, width + 1, dtype=ones.dtype, device=ones.device)
+        counts = torch.cat(self.shadows.table_grads(rows, ones), dim=1)
+        right = counts * closeness.kept(numbers)
+        allowed = self._shards[0].grads.rounding * values.largest(right)
+        found = []
+        for dim in (each for each in range(-1, -len(shape) - 1, -1) if shape[each] == width):
+            probe = ones * numbers.view(-1, *[1] * (-dim - 1))
+            found.append(torch.cat(self.shadows.table_grads(rows, probe), dim=1))
+            if closeness.within(found[-1], right, allowed):
+                return
+        column = int((found[0] - right).abs().amax(0).argmax())
+        place = round(float(found[0][:, column].sum() / counts[:, column].sum())) - 1
+        widths = torch.tensor([each.held.twin.size(1) for each in self._shards], device="cpu")
+        shard = self._shards[int((widths.cumsum(0) <= column).sum())]
+        message = (
+            f"{rows.site.title} does not gather the rows of {{parameter}} in the declared order: "
+            f"column {column}, from the shard on {{devices}}, is misplaced on {rows.device}"
+        )
+        self._report([replace(shard.fault(rows.site, message, f"column {place}", f"column {column}"), step=self.step)])
+
+    def _record(self, shard: Shard, update: ShardUpdate) -> None:
+        self.shadows.reset()
+        if len(shard.grads):
+            shard.update = update
+        elif update.change.any():
+            self.give_up("a shard was updated, but no backward was seen to reach rows gathered from all the shards")
+
+    def _conclude(self, is_complete: bool) -> None:
+        updated = [each for each in self._shards if each.update is not None]
+        if not updated:
+            return
+        if not is_complete and len(updated) < len(self._shards):
+            self._note_unfinished_step()
+            return
+        judgement = TableStep(
+            self._shards, [each for rates in self._replicas_rates for each in rates()], self._rate
+        ).judge()
+        self._report(replace(each, step=self.step) for each in judgement.faults)
+        self._note_doubts(judgement)
+        for shard in self._shards:
+            shard.grads, shard.start, shard.update, shard.unclipped = self._no_grads(shard.held.twin), None, None, None
+        self._has_judged = True
+        self.step += 1
+
+
+def _flaw(members: list[Member], dim: int, rate: float | None) -> str | None:
+    if dim not in (0, 1, -1, -2):
+        return f"a table has no dimension {dim}; give 1 for columns or 0 for rows"
+    if rate is not None and not 0 < rate < float("inf"):
+        return f"the rate must be a positive number, and is {rate}"
+    if any(len(each.parameters) != 1 for each in members):
+        return "each shard must be a module with one parameter; declare the parameters themselves instead"
+    shapes = [held.twin.shape for each in members for held in each.parameters.values()]
+    if any(len(each) != 2 for each in shapes) or len({each[1 - dim % 2] for each in shapes}) > 1:
+        return f"shards of shapes {[list(each) for each in shapes]} do not make one table along dimension {dim}"
+    return None

@@ -1,0 +1,63 @@
+"""One step of an optimizer of TorchSharp's, as the declarations see it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.features.replicas import closeness
+from sharpcheck.features.replicas.flows import Flow, Flows
+from sharpcheck.features.replicas.weights import Weight, Weights, held_by
+from sharpcheck.model import events
+
+
+@dataclass
+class Stepped:
+    """What it did with one parameter."""
+
+    site: events.Site
+    optimizer: str
+    weight: Weight
+    device: torch.device
+    grad: torch.Tensor
+    flow: Flow
+    before: torch.Tensor
+    after: torch.Tensor
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class Step:
+    """Make it before either side has run, since a step may change the grads."""
+
+    def __init__(self, call: events.Call, weights: Weights, flows: Flows) -> None:
+        self._site, self._weights, self._flows = call.site, weights, flows
+        self._has_closure = any(isinstance(each, events.Callback) for each in call.arguments)
+        self._stepped = self._read(call.arguments[0])
+
+    def finish(self, optimizer: events.OptimizerView, twins: Twins) -> list[Stepped]:
+        latest = self._read(optimizer) if self._has_closure else {}
+        groups = getattr(twins.objects.get(optimizer.id), "param_groups", [])
+        options = {
+            id(parameter): {key: value for key, value in group.items() if key != "params"}
+            for group in groups
+            for parameter in group["params"]
+        }
+        for view in held_by(optimizer):
+            if (stepped := self._stepped.get(view.id)) is not None:
+                stepped.after, stepped.options = closeness.kept(view.data), options.get(id(stepped.weight.twin()), {})
+                if view.id in latest:
+                    stepped.grad, stepped.flow = latest[view.id].grad, latest[view.id].flow
+        return list(self._stepped.values())
+
+    def _read(self, optimizer: events.OptimizerView) -> dict[int, Stepped]:
+        found = {}
+        for view in held_by(optimizer):
+            weight = self._weights.of(view)
+            if weight is not None and weight.id == view.id:
+                self._flows.inspect_grad(view)
+                before = closeness.kept(view.data)
+                grad = torch.zeros_like(before) if view.grad is None else closeness.kept(view.grad.data)
+                flow = {} if view.grad is None else self._flows.of(view.grad)
+                found[view.id] = Stepped(self._site, optimizer.type, weight, weight.device, grad, flow, before, before)
+        return found

@@ -1,0 +1,132 @@
+"""With no declaration: warns when the grads of like parameters with different weights are added or averaged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from sharpcheck.engine.checks import values
+from sharpcheck.engine.checks.log import Log
+from sharpcheck.features.replicas import closeness, faults
+from sharpcheck.features.replicas.faults import Fault
+from sharpcheck.features.replicas.operations import MOVES, Operation
+from sharpcheck.features.replicas.weights import Weight, Weights
+from sharpcheck.model import events
+from sharpcheck.model.findings import Code
+
+_ADDS = ("add", "add_", "op_Addition", "lerp", "lerp_")
+_JOINS = ("cat", "concat", "concatenate", "hstack")
+# Replicas that are kept equal may still drift apart by rounding.
+_DRIFT = 1e-3
+_NOTES = (
+    "A mean of grads is one model's grad only if all were taken at the same weights.",
+    "If these are replicas, declare them with Expect.Replicas, and every step is checked.",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class _Origin:
+    weight: Weight
+    device: torch.device
+    values: torch.Tensor
+    made_at: events.Site
+
+
+@dataclass(frozen=True)
+class _Mark:
+    origins: tuple[_Origin, ...]
+    """Whose grads a tensor holds: one parameter's, or those of a flat bucket in order."""
+    stacked: tuple[tuple[_Origin, _Origin], ...] = ()
+    """Unlike pairs that lie side by side in it, and have not been combined yet."""
+
+
+class UnlikeGrads:
+    def __init__(self, log: Log, weights: Weights, is_declared: Callable[[Weight], bool]) -> None:
+        self._log, self._weights, self._is_declared = log, weights, is_declared
+        self._marks: dict[int, _Mark] = {}
+        self._origins: dict[Weight, _Origin] = {}
+        self._writes = 0
+
+    def knows(self, view: events.TensorView) -> bool:
+        return view.storage in self._marks
+
+    def forget(self, freed: events.Freed) -> None:
+        for storage in freed.storages:
+            self._marks.pop(storage, None)
+
+    def follow(self, operation: Operation) -> None:
+        if operation.name == "backward":
+            if self._writes != self._weights.writes:
+                self._marks, self._origins, self._writes = {}, {}, self._weights.writes
+        elif operation.name == "get_grad":
+            self._mark_grad(operation.arguments[0])
+        elif self._marks:
+            self._pass_on(operation)
+
+    def _mark_grad(self, parameter: events.Value) -> None:
+        if not isinstance(parameter, events.TensorView) or parameter.grad is None:
+            return
+        weight = self._weights.of(parameter)
+        if weight is None or self._is_declared(weight):
+            return
+        if weight not in self._origins:
+            kept = closeness.kept(parameter.data)
+            self._origins[weight] = _Origin(weight, weight.device, kept, weight.written_at)
+        self._marks.setdefault(parameter.grad.storage, _Mark((self._origins[weight],)))
+
+    def _pass_on(self, operation: Operation) -> None:
+        name, given = operation.name, {each.storage for each in operation.inputs}
+        changed = [(each, operation.inputs) for each in operation.outputs if each.storage not in given]
+        changed += [(each.target, each.sources if each.overwrites else operation.inputs) for each in operation.writes]
+        for view, sources in changed:
+            marks = [self._marks[each.storage] for each in sources if each.storage in self._marks]
+            self._marks.pop(view.storage, None)
+            if not marks or not view.data.dim() or self._weights.under(view):
+                continue
+            mark = marks[0]
+            is_stacking = name.endswith("stack") or (name in _JOINS and view.data.dim() > 1)
+            if name in _ADDS:
+                self._warn(operation.site, _unlike(marks))
+            elif name in ("mean", "sum"):
+                self._warn(operation.site, mark.stacked)
+                mark = _Mark(mark.origins)
+            elif name in _JOINS and not is_stacking:
+                mark = _Mark(tuple(origin for each in marks for origin in each.origins))
+            elif is_stacking and name in MOVES:
+                mark = _Mark(mark.origins, _unlike(marks))
+            elif len(marks) > 1 or name in ("pow", "square", "abs", "norm"):
+                # Products and norms of grads are statistics, and not grads.
+                continue
+            self._marks[view.storage] = mark
+
+    def _warn(self, site: events.Site, pairs: tuple[tuple[_Origin, _Origin], ...]) -> None:
+        found = [
+            Fault(
+                Code.UNLIKE_GRADS_COMBINED,
+                site,
+                f"{site.title} combines the grads of {{parameter}} on {one.device} and {{devices}}, "
+                "whose weights differ",
+                other.weight.name or "a parameter",
+                str(other.device),
+                other.values,
+                one.values,
+                notes=(f"Those on {other.device} come from {other.made_at.title} at {other.made_at.line_from(site)}.",),
+            )
+            for one, other in pairs
+        ]
+        if found:
+            faults.report(self._log, found, _NOTES)
+
+
+def _unlike(marks: list[_Mark]) -> tuple[tuple[_Origin, _Origin], ...]:
+    first = marks[0].origins
+    return tuple(
+        (one, other)
+        for mark in marks[1:]
+        if len(mark.origins) == len(first)
+        for one, other in zip(first, mark.origins, strict=True)
+        if one.weight is not other.weight
+        and one.values.shape == other.values.shape
+        and one.weight.name.rpartition(".")[2] == other.weight.name.rpartition(".")[2]
+        and not closeness.within(one.values, other.values, _DRIFT * values.largest(one.values))
+    )

@@ -1,0 +1,106 @@
+"""Knows every parameter of the program, and which call last gave it values."""
+
+import weakref
+from dataclasses import dataclass
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from sharpcheck.engine.twins.ambient import Ambient
+from sharpcheck.engine.twins.notes import notes_of
+from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.features.replicas.operations import Operation, parameters_in, tensors_in
+from sharpcheck.model import events
+
+
+@dataclass(eq=False)
+class Weight:
+    """It stays the same through a move, in which TorchSharp replaces the tensor."""
+
+    id: int
+    storage: int
+    shape: torch.Size
+    device: torch.device
+    twin: weakref.ref[torch.Tensor]
+    written_at: events.Site
+    name: str = ""
+    version: int = 0
+    moved_at: events.Site | None = None
+    """The call that has moved it since it was last written."""
+    optimizer_at: events.Site | None = None
+
+    def note_write(self, site: events.Site) -> None:
+        self.written_at, self.moved_at = site, None
+        self.version += 1
+
+
+class Weights:
+    def __init__(self, twins: Twins, ambient: Ambient) -> None:
+        self._twins, self.home_of = twins, ambient.home_of
+        self._by_twin = WeakIdKeyDictionary()
+        self._by_id: dict[int, Weight] = {}
+        self._by_storage: dict[int, list[Weight]] = {}
+        self.writes = 0
+
+    def of(self, view: events.TensorView) -> Weight | None:
+        return self._by_id.get(view.id)
+
+    def under(self, view: events.TensorView) -> list[Weight]:
+        """The parameters that a write to this tensor can change."""
+        if (weight := self.of(view)) is not None:
+            return [weight]
+        return [each for each in self._by_storage.get(view.storage, ()) if each.storage == view.storage]
+
+    def register(self, view: events.TensorView, site: events.Site) -> Weight:
+        twin = self._twins.tensors[view.id]
+        weight: Weight | None = self._by_id.get(view.id) or self._by_twin.get(twin)
+        if weight is None:
+            weight = Weight(view.id, view.storage, view.data.shape, self.home_of(view), weakref.ref(twin), site)
+        self._by_id[view.id] = self._by_twin[twin] = weight
+        if notes_of(twin).current_id in (None, view.id):
+            if weight.storage != view.storage or weight.device != self.home_of(view):
+                weight.moved_at = site
+            weight.id, weight.storage, weight.twin = view.id, view.storage, weakref.ref(twin)
+            weight.device, weight.name = self.home_of(view), notes_of(twin).name or weight.name
+            if weight not in (sharing := self._by_storage.setdefault(view.storage, [])):
+                sharing.append(weight)
+        return weight
+
+    def follow(self, operation: Operation) -> None:
+        site, result = operation.site, operation.result
+        module = result if isinstance(result, events.ModuleView) else operation.module
+        if module is not None and not operation.runs_module:
+            for _, view in parameters_in(module):
+                self._meet(view, site)
+        for view in (*operation.inputs, *([result] if isinstance(result, events.TensorView) else ())):
+            if view.is_parameter and (view.id not in self._by_id or view is result):
+                self._meet(view, site)
+        written = [weight for write in operation.writes for weight in self.under(write.target)]
+        first = operation.arguments[0] if operation.arguments else None
+        if isinstance(result, events.OptimizerView):
+            for weight in self._held(result, site):
+                weight.optimizer_at = site
+        elif operation.name == "step" and isinstance(first, events.OptimizerView):
+            written += self._held(first, site)
+        elif operation.name == "set_" and written:
+            self._meet(operation.inputs[0], site)
+        for weight in written:
+            weight.note_write(site)
+            self.writes += 1
+
+    def forget(self, freed: events.Freed) -> None:
+        for tensor in freed.tensors:
+            self._by_id.pop(tensor, None)
+        for storage in freed.storages:
+            self._by_storage.pop(storage, None)
+
+    def _meet(self, view: events.TensorView, site: events.Site) -> Weight | None:
+        """To give a tensor a twin here would hide that no replayed call has made it."""
+        return self.register(view, site) if view.id in self._twins.tensors else None
+
+    def _held(self, optimizer: events.OptimizerView, site: events.Site) -> list[Weight]:
+        return [weight for view in held_by(optimizer) if (weight := self.of(view) or self._meet(view, site))]
+
+
+def held_by(optimizer: events.OptimizerView) -> list[events.TensorView]:
+    return tensors_in([view for view, _ in optimizer.held])

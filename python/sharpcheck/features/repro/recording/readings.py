@@ -1,0 +1,151 @@
+"""One line of output, said in both languages."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+
+from sharpcheck.engine.checks.comparison import Mismatch
+from sharpcheck.engine.checks.values import index_at
+from sharpcheck.features.repro.recording.bindings import Unwritable
+from sharpcheck.features.repro.script import Argument, Device, Kind, Phrase, Step, Variable
+from sharpcheck.model import events
+from sharpcheck.model.findings import Code
+
+_MOST_PRINTED = 8
+_NUMBERS = {
+    torch.float32: "float",
+    torch.float64: "double",
+    torch.int64: "long",
+    torch.int32: "int",
+    torch.int16: "short",
+    torch.int8: "sbyte",
+    torch.uint8: "byte",
+    torch.bool: "bool",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    label: str
+    csharp: str = ""
+    python: str = ""
+    values: tuple[Variable, ...] = ()
+    expected: str | None = None
+    rounding: float = 0.0
+
+    def step(self) -> Step:
+        if not self.csharp:
+            csharp, python = f"Console.WriteLine({json.dumps(self.label)})", f"print({self.label!a})"
+        else:
+            label = json.dumps(self.label)[1:-1].replace("{", "{{").replace("}", "}}")
+            shown = f"[{{{self.csharp}}}]" if self.csharp.startswith("string.Join") else f"{{{self.csharp}}}"
+            csharp, python = f'Console.WriteLine($"{label}: {shown}")', f"print({self.label + ':'!a}, {self.python})"
+        phrases = {"csharp": Phrase(csharp, self.values), "python": Phrase(python, self.values)}
+        return Step(Kind.PHRASE, "", "print", has_effect=True, csharp=phrases["csharp"], python=phrases["python"])
+
+
+NO_EXCEPTION = Reading("no exception")
+
+
+def of_tensor(
+    label: str,
+    variable: Variable,
+    view: events.TensorView,
+    mismatch: Mismatch,
+    of_grad: bool = False,
+    sides: tuple[str, str] = ("«0»", "«0»"),
+) -> Reading:
+    """The first of its aspects that differs, in the order in which they are compared."""
+    csharp, python = (f"{side}.grad" for side in sides) if of_grad else sides
+    values = (variable,)
+    if mismatch.code is Code.AUTOGRAD:
+        name, _, expected = mismatch.pytorch.partition("=")
+        name = "is_leaf" if "leaf" in name else "requires_grad"
+        return Reading(f"{label}.{name}", f"{csharp}.{name}", f"{python}.{name}", values, expected)
+    if mismatch.pytorch.startswith(("cpu", "cuda", "meta")):
+        return Reading(f"{label}.device", f"{csharp}.device", f"{python}.device", values, mismatch.pytorch)
+    ours, theirs = mismatch.values or (None, None)
+    if of_grad and (ours is None or theirs is None):
+        return Reading(
+            f"has {label}", f"{csharp} is not null", f"{python} is not None", values, str(theirs is not None)
+        )
+    if ours is None or theirs is None:
+        raise Unwritable("its values were not kept")
+    if ours.shape != theirs.shape:
+        shape = f'string.Join(", ", {csharp}.shape)'
+        return Reading(f"{label}.shape", shape, f"list({python}.shape)", values, str(list(theirs.shape)))
+    if ours.dtype != theirs.dtype:
+        return Reading(f"{label}.dtype", f"{csharp}.dtype", f"{python}.dtype", values, str(theirs.dtype))
+    if ours.layout != theirs.layout:
+        return Reading(
+            f"{label}.is_sparse", f"{csharp}.is_sparse", f"{python}.is_sparse", values, str(theirs.is_sparse)
+        )
+    if ours.is_sparse:
+        csharp, python, ours, theirs = (
+            f"{csharp}.to_dense()",
+            f"{python}.to_dense()",
+            ours.to_dense(),
+            theirs.to_dense(),
+        )
+    if ours.is_complex():
+        csharp, python = f"{csharp}.view_as_real()", f"torch.view_as_real({python})"
+        ours, theirs = (torch.view_as_real(side.resolve_conj()) for side in (ours, theirs))
+    if ours.numel() > _MOST_PRINTED and ours.is_floating_point() and _reach_differs(ours, theirs):
+        # It says more than one element does, above all of a random draw.
+        label, csharp, python = f"largest in {label}", f"{csharp}.abs().max()", f"{python}.abs().max()"
+        ours, theirs = ours.abs().max(), theirs.abs().max()
+    elif ours.numel() > _MOST_PRINTED:
+        gaps = (ours.double() - theirs.double()).abs().nan_to_num(torch.inf)
+        gaps[(ours == theirs) | (ours.isnan() & theirs.isnan())] = 0
+        worst = tuple(index_at(int(gaps.argmax()), gaps.shape))
+        index = str(list(worst))
+        label, csharp, python, ours, theirs = label + index, csharp + index, python + index, ours[worst], theirs[worst]
+    csharp += "" if view.data.is_cpu or ours.numel() == 1 else ".cpu()"
+    python += ".item()" if ours.numel() == 1 else ".tolist()" if ours.dim() == 1 else ".flatten().tolist()"
+    rounding = 1e-15 if ours.dtype is torch.float64 else 2e-7 if ours.is_floating_point() else 0.0
+    return Reading(label, elements(csharp, ours), python, values, str(theirs.flatten().tolist()), rounding)
+
+
+def _reach_differs(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+    least, most = sorted(float(side.abs().max()) for side in (ours, theirs))
+    return most > 1.1 * least
+
+
+def elements(csharp: str, tensor: torch.Tensor) -> str:
+    kind = _NUMBERS.get(tensor.dtype)
+    csharp, kind = (csharp, kind) if kind else (f"{csharp}.to(torch.float32)", "float")
+    return f"{csharp}.item<{kind}>()" if tensor.numel() == 1 else f'string.Join(", ", {csharp}.data<{kind}>())'
+
+
+def of_saving(module: Variable, name: str, expected: bool) -> Reading:
+    csharp, python = f"«0».state_dict().ContainsKey({json.dumps(name)})", f"{name!a} in «0».state_dict()"
+    return Reading(f"{name} is in the state dict", csharp, python, (module,), str(expected))
+
+
+def of_sharing(result: Variable, source: Variable, expected: bool) -> Reading:
+    csharp = "«0».storage<byte>().data_ptr() == «1».storage<byte>().data_ptr()"
+    kind = _NUMBERS.get(getattr(torch, source.facts.dtype.lower() if source.facts else "", torch.float32), "float")
+    python = "«0».untyped_storage().data_ptr() == «1».untyped_storage().data_ptr()"
+    return Reading("shares memory", csharp.replace("byte", kind), python, (result, source), str(expected))
+
+
+def next_draw(device: torch.device, expected: str | None) -> Reading:
+    csharp, python = (
+        ("", "") if device.type == "cpu" else (f', device: torch.device("{device}")', f", device='{device}'")
+    )
+    return Reading(
+        "next draw", f"torch.rand(1{csharp}).item<float>()", f"torch.rand(1{python}).item()", (), expected, 2e-7
+    )
+
+
+def seeded_twice(device: torch.device) -> Iterator[Step]:
+    size, where = Argument("size", "Int64", 3), Argument("device", "Device", Device(str(device)), optional=True)
+    for name in ("first", "second"):
+        seed = (Argument("seed", "Int64", 0),)
+        yield Step(
+            Kind.STATIC, "torch", "manual_seed", None, seed, has_effect=True, python=Phrase("torch.manual_seed(0)")
+        )
+        python = Phrase(f"torch.rand(3, device='{device}')")
+        yield Step(Kind.STATIC, "torch", "rand", None, (size, where), (Variable("Tensor", name),), python=python)

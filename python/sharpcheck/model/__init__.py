@@ -1,0 +1,1 @@
+"""Plain data: events, findings, options, reports and the verdict. It imports nothing else of sharpcheck."""

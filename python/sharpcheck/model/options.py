@@ -1,0 +1,111 @@
+"""The one definition of the options. The command line and the Python API are both made from it."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sharpcheck.model.errors import UsageError
+
+DEFAULT_DEVICES = 8
+MOST_DEVICES = 64
+MOST_RANKS = 64
+
+type StrPath = str | os.PathLike[str]
+type DeviceChoice = int | Literal["real"]
+type Output = Literal["capture", "stdout", "stderr"]
+
+
+def _flag(purpose: str, takes: str | None = None) -> dict[str, Any]:
+    """What `--help` says of an option. One that `takes` no value is a switch."""
+    return {"help": purpose} | ({"metavar": takes} if takes else {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Those with no flag are set only from Python. docs/reference/command-line.md has more on each."""
+
+    oracle: bool = True
+    """Whether calls are compared with PyTorch: true for `compare`, and false for `run`."""
+    arguments: Sequence[str] = ()
+    """Given to the program."""
+    output: Output = "capture"
+    """Where the program's standard output goes. Captured output is the report's `output`."""
+    keep_values: bool = False
+    """Whether findings keep their tensors, for `Finding.arrays()`."""
+    history: bool = False
+    """Whether to follow modules, devices, losses and errors over the run, for `render_html`."""
+
+    devices: DeviceChoice = field(
+        default=DEFAULT_DEVICES,
+        metadata=_flag(f"N virtual GPUs ({DEFAULT_DEVICES} by default), or the machine's real ones", "N|real"),
+    )
+    ranks: int | None = field(default=None, metadata=_flag("run in N processes, on torch.distributed", "N"))
+    torchsharp: StrPath | None = field(
+        default=None, metadata=_flag("a TorchSharp.dll, its folder, a built checkout or a NuGet version", "BUILD")
+    )
+    references: Sequence[StrPath] = field(default=(), metadata=_flag("another assembly that the program uses", "DLL"))
+    filter: str | None = field(
+        default=None, metadata=_flag("the tests of a suite to run, as for `dotnet test`", "EXPRESSION")
+    )
+    timeout: float | None = field(default=None, metadata=_flag("the time limit for each run", "SECONDS"))
+    max_memory: int | None = field(default=None, metadata=_flag("the memory limit for each run, such as 4G", "SIZE"))
+    steps: int | None = field(default=None, metadata=_flag("stop the program after N optimizer steps", "N"))
+    trace: StrPath | None = field(default=None, metadata=_flag("save the run there, for `sharpcheck replay`", "FILE"))
+    against: StrPath | None = field(
+        default=None, metadata=_flag("compare a port with its Python original too", "FILE.py")
+    )
+    map: Sequence[str] = field(default=(), metadata=_flag("pair modules or parameters by hand", "PORT=ORIGINAL"))
+    strict: bool = field(default=False, metadata=_flag("fail on warnings (1) and on unchecked calls (5)"))
+    baseline: StrPath | None = field(default=None, metadata=_flag("accept the findings that this file records", "FILE"))
+    update_baseline: bool = field(default=False, metadata=_flag("record this run's findings in the baseline"))
+
+    def __post_init__(self) -> None:
+        if self.devices != "real" and not _is_count(self.devices, 0, MOST_DEVICES):
+            raise UsageError(
+                f"devices must be a number of virtual GPUs from 0 to {MOST_DEVICES}, or 'real', not {self.devices!r}"
+            )
+        if self.ranks is not None and not _is_count(self.ranks, 1, MOST_RANKS):
+            raise UsageError(f"ranks must be a number of processes from 1 to {MOST_RANKS}, not {self.ranks!r}")
+        if self.steps is not None and not _is_count(self.steps, 1, math.inf):
+            raise UsageError(f"steps must be a whole number, 1 or more, not {self.steps!r}")
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
+            raise UsageError(f"timeout must be a positive number of seconds, not {self.timeout!r}")
+        if self.max_memory is not None and not _is_count(self.max_memory, 1, math.inf):
+            raise UsageError(f"max_memory must be a positive number of bytes, not {self.max_memory!r}")
+        if isinstance(self.arguments, str) or not all(isinstance(argument, str) for argument in self.arguments):
+            raise UsageError(f"arguments must be a list of strings, not {self.arguments!r}")
+        if self.output not in ("capture", "stdout", "stderr"):
+            raise UsageError(f"output must be 'capture', 'stdout' or 'stderr', not {self.output!r}")
+        if self.update_baseline and self.baseline is None:
+            raise UsageError("there is no baseline to update. Name its file with --baseline.")
+        if self.trace is not None and self.ranks is not None:
+            raise UsageError("a trace holds one process, so --trace cannot be used with --ranks.")
+        if self.trace is not None and self.against is not None:
+            raise UsageError("a trace does not hold the Python original, so --trace cannot be used with --against.")
+
+
+_PROGRAM = ("arguments", "devices", "torchsharp", "references", "timeout")
+_REVIEW = ("strict", "baseline", "update_baseline", "keep_values", "history")
+_RUN = (*_PROGRAM, "ranks", "filter", "max_memory", "output")
+
+OPTIONS_OF = {
+    "compare": (*_RUN, "steps", "trace", "against", "map", *_REVIEW),
+    "run": _RUN,
+    "replay": ("timeout", "max_memory", *_REVIEW),
+    "repro": (*_PROGRAM, "steps"),
+    "coverage": ("torchsharp",),
+    "doctor": ("devices", "torchsharp"),
+}
+"""What each command takes, and so the functions of the API that stand for it."""
+
+
+def options_for(command: str, given: dict[str, Any], **defaults: Any) -> Options:
+    if unknown := [name for name in given if name not in OPTIONS_OF[command]]:
+        raise TypeError(f"{unknown[0]!r} is not an option of {command}. It takes {', '.join(OPTIONS_OF[command])}.")
+    return Options(oracle=command != "run", **defaults | given)
+
+
+def _is_count(value: object, least: int, most: float) -> bool:
+    return type(value) is int and least <= value <= most

@@ -1,0 +1,68 @@
+"""Describes a finding for a baseline: by its code and its statement, and by nothing that an unrelated edit changes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sharpcheck.model.findings import Code, Finding, Unchecked
+from sharpcheck.report.accepting.comments import UNCHECKED
+from sharpcheck.report.accepting.outline import Outline
+
+# These list every parameter of the model, so a new subject is a new layer and not a new difference.
+_OF_THE_WHOLE_MODEL = (Code.ZEROS_FOR_NONE, Code.STATE_DICT_GRAD)
+_THROWS = (Code.ONLY_TORCHSHARP_THROWS, Code.ONLY_PYTORCH_THROWS)
+_LINE_NUMBER = re.compile(r"\bline \d+")
+
+
+@dataclass(frozen=True)
+class Mark:
+    code: str
+    call: str
+    statement: str
+    cause: str | None = None
+    subjects: tuple[str, ...] = ()
+    repeat: int = 1
+    """Which of the file's statements with this very text it is."""
+    file: str | None = None
+    """The source file, from the baseline's folder, unless it is the program itself."""
+    test: str | None = None
+    reason: str | None = None
+
+    def covers(self, other: "Mark") -> bool:
+        return self._identity == other._identity and set(other.subjects) <= set(self.subjects)
+
+    @property
+    def _identity(self) -> tuple[str | None, ...]:
+        return self.test, self.file, self.code, self.call, self.cause, "".join(self.statement.split())
+
+
+def mark_of(found: Finding | Unchecked, outline: Outline) -> Mark:
+    statement = outline.statement_at(found.line, found.column)
+    repeat = outline.repeat_of(statement)
+    if isinstance(found, Unchecked):
+        return Mark(UNCHECKED, found.call, statement.text, repeat=repeat)
+    return Mark(found.code.value, found.call, statement.text, found.cause_call, _subjects(found), repeat)
+
+
+def pair(recorded: Sequence[Mark], current: Sequence[Mark]) -> dict[int, int]:
+    """For each current mark that a recorded one covers, the index of that one. A recorded mark is used once."""
+    candidates = sorted(
+        (len(old.subjects) - len(new.subjects), abs(old.repeat - new.repeat), at, index)
+        for at, new in enumerate(current)
+        for index, old in enumerate(recorded)
+        if old.covers(new)
+    )
+    pairs: dict[int, int] = {}
+    for *_, at, index in candidates:
+        if at not in pairs and index not in pairs.values():
+            pairs[at] = index
+    return pairs
+
+
+def _subjects(finding: Finding) -> tuple[str, ...]:
+    if finding.code in _OF_THE_WHOLE_MODEL:
+        return ()
+    if finding.code in _THROWS:
+        thrown = finding.torchsharp if finding.code is Code.ONLY_TORCHSHARP_THROWS else finding.pytorch
+        return (thrown.partition(":")[0],)
+    return tuple(sorted({_LINE_NUMBER.sub("line N", item.subject) for item in finding.items}))

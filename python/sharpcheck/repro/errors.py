@@ -1,7 +1,0 @@
-"""The exception of `reproduce`."""
-
-from sharpcheck.errors import SharpcheckError
-
-
-class ReproductionError(SharpcheckError):
-    """No pair of programs could be made that shows the finding. Nothing has been written."""

@@ -1,0 +1,1 @@
+"""Takes one program from its start to its verdict."""

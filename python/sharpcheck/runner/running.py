@@ -1,0 +1,100 @@
+"""Takes a program from what the user gave to its reports: build, run, review."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from sharpcheck.capture.bridge.files import find_reference
+from sharpcheck.capture.program import building, toolchain
+from sharpcheck.capture.program.built import Built, RefusedError
+from sharpcheck.model import verdict
+from sharpcheck.model.errors import InstallationError, UsageError
+from sharpcheck.model.options import Options, StrPath
+from sharpcheck.model.report import Notice, NoticeKind, Problem, ProgramReport, Verdict
+from sharpcheck.runner import outputs
+from sharpcheck.runner.feature import Feature, RunTask
+from sharpcheck.runner.review import Review
+from sharpcheck.runner.traces.saving import run_recorded
+from sharpcheck.runner.worker import standard_input, started
+from sharpcheck.runner.worker.job import Job
+from sharpcheck.runner.worker.task import Task
+from sharpcheck.system import scratch
+
+
+class Runner:
+    """Threads may share it."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.features = features
+        self._preloaded = tuple(module for feature in features for module in feature.preloaded)
+
+    def reports_of(self, path: StrPath, options: Options, *, allow_suite: bool = True) -> Iterator[ProgramReport]:
+        """Whatever is wrong with the program is in a report. Only a wrong option raises."""
+        self.check(options)
+        for feature in self.features:
+            options = feature.complete(options)
+        outputs.require_harmless([path], options)
+        review = Review(options)
+        # An original stands for one program, and a suite is many.
+        with self.built(path, options, allow_suite=allow_suite and options.against is None) as program:
+            if isinstance(program, ProgramReport):
+                yield program
+                return
+            expansions = (feature.expand(program, options, review, self.run_job) for feature in self.features)
+            yield from next(filter(None, expansions), None) or [review(self.run_job(Job(program, options=options)))]
+
+    def check(self, options: Options) -> None:
+        """What `Options` cannot tell by itself, such as whether a file exists."""
+        for feature in self.features:
+            feature.check(options)
+        for reference in options.references:
+            find_reference(Path(reference))
+
+    def warm_up(self, options: Options) -> None:
+        """Lets torch and .NET load while a program is being built."""
+        started.warm_up(options.devices, self._preloaded)
+
+    @contextmanager
+    def built(self, path: StrPath, options: Options, *, allow_suite: bool = False) -> Iterator[Built | ProgramReport]:
+        """The program, which can be run any number of times within the block, or else the report that refuses it."""
+        toolchain.chosen_torchsharp(options)
+        self.warm_up(options)
+        # Even with no oracle, a rank that waits in vain must know its line.
+        woven_for = replace(options, oracle=True) if options.ranks else options
+        with scratch.folder() as folder:
+            outcome: Built | ProgramReport
+            try:
+                outcome = building.build(os.fspath(path), woven_for, folder, allow_suite=allow_suite)
+            except (RefusedError, UsageError, InstallationError) as error:
+                outcome = report_of(os.fspath(path), error)
+            yield outcome
+
+    def run_job(self, job: Job) -> ProgramReport:
+        """The report as the worker made it, before the catalogue and the user's acceptances."""
+        return self._with_sources(job) if job.options.trace is None else run_recorded(job, self._with_sources)
+
+    def run_task(self, task: Task) -> ProgramReport:
+        run: RunTask = started.run_alone
+        for feature in reversed(self.features):
+            run = partial(feature.run, run=run)
+        return run(replace(task, preloaded=self._preloaded))
+
+    def _with_sources(self, job: Job) -> ProgramReport:
+        built, report = job.built, self.run_task(job)
+        notices = built.notices
+        if standard_input.is_given_up() and job.entry is None:
+            message = f"standard input is a pipe that gave nothing for {standard_input.PATIENCE_SECONDS} seconds"
+            notices += (Notice(NoticeKind.NO_INPUT, job.program, f"{message}, so it was taken to be empty."),)
+        return replace(report, sources=report.sources | built.sources, repairs=built.repairs, notices=notices)
+
+
+def report_of(program: str, error: Exception) -> ProgramReport:
+    outcome = Verdict.BROKEN if isinstance(error, InstallationError) else Verdict.REFUSED
+    report = ProgramReport(program, outcome)
+    if isinstance(error, RefusedError):
+        report = replace(report, sources=error.sources, repairs=error.repairs)
+        return verdict.with_problems(report, outcome, error.problems)
+    return verdict.with_problems(report, outcome, [Problem(str(error))])

@@ -1,0 +1,1 @@
+"""Saves a run as a trace, and checks a trace again with no .NET."""

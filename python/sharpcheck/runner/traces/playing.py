@@ -1,0 +1,75 @@
+"""A worker's side of a replay: it feeds a trace's events to the checks, as a live run would."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+import torch
+
+from sharpcheck.capture.trace import shared_state
+from sharpcheck.capture.trace.archive import Archive
+from sharpcheck.capture.trace.decoding import read_records
+from sharpcheck.capture.trace.format import Malformed, damaged
+from sharpcheck.engine.placement import xla
+from sharpcheck.engine.placement.guard import GuardedAmbient
+from sharpcheck.engine.placement.on_cpu import OnCpu
+from sharpcheck.engine.placement.relocation import Recorded, Relocation
+from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.model import events
+from sharpcheck.model.errors import UsageError
+from sharpcheck.model.report import Devices, Problem, ProgramReport
+from sharpcheck.runner.worker.exchange import Exchange
+from sharpcheck.runner.worker.judging import Judge
+from sharpcheck.runner.worker.task import Task, WorkerContext
+
+
+def play(task: Task, path: str, recorded: ProgramReport, on: str, exchange: Exchange) -> NoReturn:
+    heading, relocation = _prepare(recorded, on, task.options.devices == "real")
+    # Kernels trust a sparse tensor's indices, and would write wherever they point.
+    torch.sparse.check_sparse_tensor_invariants.enable()
+    context = WorkerContext(exchange, lambda problems: judge.abort(*problems))
+    observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers)]
+    judge = Judge(heading, task.options, exchange, observers, Twins(), relocation or GuardedAmbient())
+    try:
+        with Archive(Path(path)) as archive:
+            feed(archive, judge, relocation)
+    except Malformed as error:
+        raise damaged(path, error) from None
+
+
+def feed(archive: Archive, judge: Judge, relocation: Relocation | None) -> NoReturn:
+    """With no relocation, the devices are like the run's."""
+    wants_stack = False
+    for record in read_records(archive, relocation.place) if relocation else read_records(archive):
+        event = record.event
+        if wants_stack and not isinstance(event, events.Freed | events.Stack):
+            # The live run had no finding there, so it saved no stack. A later one must not be taken for it.
+            judge.handle([events.Stack([])])
+        if relocation:
+            relocation.expect(Recorded(event, record.homes, record.state.generators))
+        with shared_state.restored(record.state, with_gpus=relocation is None):
+            if isinstance(event, events.Ending):
+                judge.end(event)
+            if isinstance(event, Problem):
+                judge.abort(event)
+            wants_stack = judge.handle([event])
+    raise AssertionError("the program's end was not reported")
+
+
+def _prepare(heading: ProgramReport, on: str, is_real: bool) -> tuple[ProgramReport, Relocation | None]:
+    recorded = heading.devices
+    assert recorded is not None
+    versions = heading.versions | {"pytorch": str(torch.__version__)}
+    relocation: Relocation | None
+    if on == "cpu":
+        relocation, devices = OnCpu(recorded.count), Devices("cpu", 0)
+    elif on == "xla":
+        relocation, versions["torch_xla"] = xla.relocation(recorded.count)
+        devices = Devices("xla", len(relocation.gpus))
+    else:
+        devices = Devices("real" if is_real else "virtual", torch.cuda.device_count())
+        if devices.kind == "real" and not devices.count:
+            raise UsageError("PyTorch finds no GPU on this machine. Leave out --devices real, to use virtual ones.")
+        gpus = [torch.device("cuda", index) for index in range(min(devices.count, recorded.count))]
+        relocation = None if devices == recorded else Relocation(gpus)
+    return replace(heading, devices=devices, versions=versions), relocation

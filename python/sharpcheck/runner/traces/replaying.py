@@ -1,0 +1,72 @@
+"""Takes a trace to its report: verify, replay in a worker, review."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, NoReturn
+
+from sharpcheck.capture.trace import manifest
+from sharpcheck.capture.trace.archive import Archive
+from sharpcheck.capture.trace.format import Malformed, TraceError, damaged
+from sharpcheck.model import verdict
+from sharpcheck.model.errors import UsageError
+from sharpcheck.model.options import Options, StrPath
+from sharpcheck.model.report import Problem, ProgramReport, Verdict
+from sharpcheck.runner.review import Review
+from sharpcheck.runner.running import Runner
+from sharpcheck.runner.worker.exchange import Exchange
+from sharpcheck.runner.worker.task import Task
+from sharpcheck.system.devices import are_available
+
+type Target = Literal["cpu", "cuda", "xla"]
+TARGETS = ("cpu", "cuda", "xla")
+
+
+@dataclass(frozen=True)
+class Replay(Task):
+    path: str
+    heading: ProgramReport
+    on: Target
+
+    @property
+    def program(self) -> str:
+        return self.heading.program
+
+    def execute(self, exchange: Exchange) -> NoReturn:
+        from sharpcheck.runner.traces.playing import play
+
+        play(self, self.path, self.heading, self.on, exchange)
+
+
+def report_of(runner: Runner, path: StrPath, options: Options, on: Target | None, devices: str | None) -> ProgramReport:
+    if on not in (None, *TARGETS):
+        raise UsageError(f"on must be 'cpu', 'cuda' or 'xla', not {on!r}")
+    if devices not in (None, "real"):
+        raise UsageError(f"a trace says how many virtual GPUs it needs, so devices can only be 'real', not {devices!r}")
+    if devices and on not in (None, "cuda"):
+        raise UsageError(f"--devices real chooses GPUs, so it cannot be used with --on {on}.")
+    review, name = Review(options), os.fspath(path)
+    try:
+        heading = _verified_heading(Path(name))
+    except TraceError as error:
+        return verdict.with_problems(ProgramReport(name, Verdict.REFUSED), Verdict.REFUSED, [Problem(str(error))])
+    assert heading.devices is not None
+    on = on or ("cuda" if devices or are_available() else "cpu")
+    # "real" leaves torch as it is, which is also what the CPU and XLA need.
+    is_virtual = on == "cuda" and not devices
+    options = replace(options, devices=heading.devices.count if is_virtual else "real", output="stderr")
+    report = runner.run_task(Replay(name, heading, on, options=options))
+    if report.devices is None:
+        # The trace or the installation is at fault, and not the program.
+        return verdict.with_problems(replace(report, program=name), report.verdict, list(report.problems))
+    return review(replace(report, sources=heading.sources))
+
+
+def _verified_heading(path: Path) -> ProgramReport:
+    try:
+        with Archive(path) as archive:
+            heading = manifest.heading(archive.manifest, archive.absolute_names)
+            archive.verify()
+    except Malformed as error:
+        raise damaged(path, error) from None
+    return heading

@@ -1,0 +1,95 @@
+"""A worker's life. The order matters: virtual devices, torch, .NET, and then TorchSharp."""
+
+import gc
+import importlib
+import json
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from sharpcheck.model import verdict
+from sharpcheck.model.errors import InstallationError, UsageError
+from sharpcheck.model.options import DeviceChoice
+from sharpcheck.model.report import Problem, ProgramReport, Verdict
+from sharpcheck.runner.worker.exchange import Exchange
+from sharpcheck.runner.worker.task import Task
+from sharpcheck.system import devices, fork_server, processes
+
+
+def preload(device_choice: DeviceChoice, modules: list[str]) -> Exception | None:
+    """All that can be done before a fork. It must start no thread. Each worker reports the failure, if there is one."""
+    # PyTorch's advice about the twin's calls is of no use to the user.
+    warnings.simplefilter("ignore")
+    # Imports leave little garbage, and would set off hundreds of collections.
+    gc.disable()
+    try:
+        if device_choice != "real":
+            devices.install(device_choice)
+        importlib.import_module("sharpcheck.runner.worker.execution").preload()
+        for module in modules:
+            importlib.import_module(module)
+        importlib.import_module("sharpcheck.runner.worker.lazy_dynamo").install()
+    except Exception as error:
+        return error
+    finally:
+        gc.enable()
+    # A collection would otherwise visit all of torch, and so copy its pages into every worker.
+    gc.freeze()
+    processes.keep_freed_memory()
+    return None
+
+
+def prepare_dotnet(failure: Exception | None) -> Callable[[], None]:
+    if failure is not None:
+        return lambda: None
+    importlib.import_module("sharpcheck.capture.bridge.runtime").preload()
+    return start_dotnet
+
+
+def start_dotnet() -> None:
+    """While a worker waits for its job. What goes wrong now will go wrong again then, and be reported."""
+    with suppress(Exception):
+        importlib.import_module("sharpcheck.capture.bridge.runtime").started().warm_up()
+        importlib.import_module("sharpcheck.capture.bridge.decoding").load_tensor_views()
+
+
+def work(failure: Exception | None, folder: Path) -> NoReturn:
+    exchange = Exchange(folder)
+    task: Task = exchange.read_task()
+    try:
+        if failure is not None:
+            raise failure
+        os.chdir(task.directory)
+        os.environ.clear()
+        os.environ.update(task.environment)
+        task.execute(exchange)
+    except UsageError as error:
+        outcome, message = Verdict.REFUSED, str(error)
+    except InstallationError as error:
+        outcome, message = Verdict.BROKEN, str(error)
+    except ImportError as error:
+        outcome, message = Verdict.BROKEN, f"{error}. Run `sharpcheck doctor` to check the installation."
+    except Exception:
+        outcome, message = (
+            Verdict.BROKEN,
+            f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc()}",
+        )
+    report = verdict.with_problems(ProgramReport(task.program, outcome), outcome, [Problem(message.rstrip())])
+    exchange.write_report(report, final=True)
+    os._exit(0)
+
+
+def main() -> NoReturn:
+    descriptor, owner, scratch, device_choice, *modules = sys.argv[1:]
+    failure = preload(json.loads(device_choice), modules)
+    fork_server.serve(int(descriptor), int(owner), scratch, partial(prepare_dotnet, failure), partial(work, failure))
+
+
+if __name__ == "__main__":
+    main()

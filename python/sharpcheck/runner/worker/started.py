@@ -1,0 +1,113 @@
+"""A worker that has been started: waiting for it, and making a report of whatever it left."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+from sharpcheck.model import verdict
+from sharpcheck.model.options import DeviceChoice
+from sharpcheck.model.report import Problem, ProgramReport, Verdict
+from sharpcheck.runner.worker import standard_input, terminal
+from sharpcheck.runner.worker.exchange import Exchange, Progress
+from sharpcheck.runner.worker.job import Job
+from sharpcheck.runner.worker.limits import Limits
+from sharpcheck.runner.worker.streams import Destination, destination
+from sharpcheck.runner.worker.task import Task
+from sharpcheck.system import forks, interruption, processes, scratch
+
+_GLANCE_SECONDS = 0.05
+_QUIET_SECONDS = 3
+
+
+class Started:
+    def __init__(self, task: Task, exchange: Exchange, worker: forks.Worker, output: Destination) -> None:
+        self.task, self.exchange, self.worker, self.output = task, exchange, worker, output
+        self._has_failed: bool | None = None
+
+    def has_failed(self) -> bool:
+        if self._has_failed is None and self.worker.exit_code is not None:
+            self._has_failed = bool(self.report(None).problems)
+        return bool(self._has_failed)
+
+    def report(self, stopped: str | None) -> ProgramReport:
+        """`stopped` says why, if the worker did not end by itself. If it is empty, that is no problem of this one's."""
+        program, ending = self.task.program, processes.describe_exit(self.worker.exit_code or 0)
+        report, final = self.exchange.read_report() or (None, False)
+        if report is not None and final:
+            return report
+        if stopped is None and report is None:
+            advice = "Run `sharpcheck doctor` to check the installation."
+            problem = Problem(f"the worker ended with {ending} before the program started. {advice}")
+            return verdict.with_problems(ProgramReport(program, Verdict.BROKEN), Verdict.BROKEN, [problem])
+        progress = self.exchange.read_progress()
+        report = replace(report or ProgramReport(program, Verdict.FAILED), calls=progress.calls)
+        if stopped == "":
+            return report
+        notes = (verdict.LAST_CALL,) if progress.line else ()
+        if progress.waiting:
+            notes = (f"It was waiting for the other ranks, in {progress.waiting}.",)
+        cause = self.output.crash or processes.likely_cause(self.worker.exit_code or 0)
+        message = stopped or f"the program crashed with {ending}{f', from {cause}' if cause else ''}."
+        problem = Problem(message, progress.line or None, progress.column or None, None, notes, progress.file or None)
+        return verdict.concluded(report, oracle=self.task.options.oracle, problem=problem)
+
+
+def run_alone(task: Task) -> ProgramReport:
+    with destination(task.options) as output, start(task, output) as worker:
+        [report] = reports_of([worker])
+    return replace(report, output=output.captured)
+
+
+def warm_up(devices: DeviceChoice, preloaded: Sequence[str]) -> None:
+    forks.warm_up(_server(devices, preloaded))
+
+
+def _server(devices: DeviceChoice, preloaded: Sequence[str]) -> forks.Command:
+    return "sharpcheck.runner.worker.child", json.dumps(devices), *preloaded
+
+
+@contextmanager
+def start(task: Task, output: Destination) -> Iterator[Started]:
+    with scratch.folder() as folder, standard_input.copy(with_terminal=output.is_programs_own) as given:
+        exchange = Exchange(folder)
+        exchange.write_task(task)
+        streams = [given if each is None else each for each in output.streams]
+        worker = forks.fork(
+            _server(task.options.devices, task.preloaded), folder, streams, with_dotnet=isinstance(task, Job)
+        )
+        try:
+            yield Started(task, exchange, worker, output)
+        finally:
+            worker.stop()
+
+
+def reports_of(started: Sequence[Started], is_hopeless: Callable[[], bool] = lambda: False) -> list[ProgramReport]:
+    """Of the workers of one job. Waits until all have ended, a limit is reached, or there is no point in waiting."""
+    workers, task, output = [each.worker for each in started], started[0].task, started[0].output
+    for worker in workers:
+        while worker.pid is None and worker.exit_code is None:
+            worker.listen()
+    limits, reason = Limits(task.options, output), None
+    # A suite has a bar of its own, and under `run` the terminal is the program's.
+    shows_progress = task.options.oracle and task.options.output != "capture" and not getattr(task, "entry", None)
+    with interruption.heeded():
+        while reason is None and any(worker.exit_code is None for worker in workers):
+            forks.wait_for_news(workers, _GLANCE_SECONDS)
+            progress = [each.exchange.read_progress() for each in started]
+            running = [worker.pid for worker in workers if worker.pid is not None and worker.exit_code is None]
+            reason = "" if is_hopeless() else limits.broken_by(running, progress)
+            if shows_progress and limits.seconds > _QUIET_SECONDS and terminal.is_interactive():
+                output.terminal.show(_status(task.program, progress, limits.seconds))
+        reasons = [reason if worker.exit_code is None else None for worker in workers]
+        forks.stop_together(workers)
+        output.drain()
+        output.terminal.clear()
+        return [each.report(why) for each, why in zip(started, reasons, strict=True)]
+
+
+def _status(program: str, progress: Sequence[Progress], seconds: float) -> str:
+    compared = sum(each.calls.compared for each in progress)
+    place = f", at line {progress[0].line}" if progress[0].line else ""
+    return f"{program}: {compared:,} calls compared{place}, {timedelta(seconds=int(seconds))}"

@@ -1,0 +1,52 @@
+"""What a worker is asked to do: run a program, replay a trace, or run a port's original. It is sent as a pickle."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn, Self
+
+from sharpcheck.model.options import Options
+from sharpcheck.model.report import Problem
+from sharpcheck.runner.worker.exchange import Exchange
+
+if TYPE_CHECKING:
+    from sharpcheck.engine.observers.observer import Observer
+
+
+@dataclass(frozen=True)
+class WorkerContext:
+    """What an observer may need of the process that it is made in."""
+
+    exchange: Exchange
+    abort: Callable[[Sequence[Problem]], NoReturn]
+    """Ends the run, with a report of what has been found so far."""
+
+
+type MakeObserver = Callable[[WorkerContext], Observer]
+"""A function of a module, or a partial of one. It imports the observer, and with that torch, only when it is called."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(ABC):
+    options: Options
+    observers: Sequence[MakeObserver] = ()
+    preloaded: tuple[str, ...] = ()
+    """The modules that the fork server has imported for the features."""
+    directory: Path = field(default_factory=Path.cwd)
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+
+    @property
+    @abstractmethod
+    def program(self) -> str:
+        """Its name in the report."""
+
+    @abstractmethod
+    def execute(self, exchange: Exchange) -> NoReturn:
+        """In the worker, which by then has the task's directory and environment."""
+
+    def observed_by(self, make: MakeObserver, *, first: bool = False) -> Self:
+        return replace(self, observers=(make, *self.observers) if first else (*self.observers, make))

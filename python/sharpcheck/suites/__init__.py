@@ -1,5 +1,0 @@
-"""Runs the tests of an xunit project one by one, each in a worker and with a report of its own."""
-
-from sharpcheck.suites.running import reports_of
-
-__all__ = ["reports_of"]

@@ -1,0 +1,93 @@
+"""Loads the native library against the libtorch of the installed torch, before torch looks for GPUs."""
+
+import ctypes
+import importlib
+import importlib.util
+import re
+import runpy
+import sys
+from collections.abc import Callable
+from importlib.abc import MetaPathFinder
+from pathlib import Path
+
+from sharpcheck.model.errors import InstallationError
+from sharpcheck.system.installation import BUILT, LIBTORCH, REINSTALL, torch_command
+from sharpcheck.system.libraries import file_name
+
+
+def built_library(name: str) -> Path:
+    path = BUILT / file_name(name)
+    if not path.exists():
+        raise InstallationError(f"The library for virtual GPUs is missing: {path}. {REINSTALL}")
+    return path
+
+
+class Library:
+    """The entry points of native/exports.cpp."""
+
+    def __init__(self) -> None:
+        self._path = built_library("sharpcheck_devices")
+        self._torch_folder = _find_torch(self._path)
+
+    def announce(self, count: int) -> None:
+        """Import torch, and tell libtorch of the GPUs on the way."""
+
+        def load() -> None:
+            try:
+                ctypes.CDLL(str(self._torch_folder / "lib" / file_name("torch_cpu")))
+                self._library = ctypes.CDLL(str(self._path))
+            except OSError as error:
+                raise InstallationError(
+                    f"The library for virtual GPUs does not load with the installed torch: {error}. {REINSTALL}"
+                ) from error
+            self._call("announce", ctypes.c_int(count))
+
+        hook = _BeforeTorchExtension(load)
+        sys.meta_path.insert(0, hook)
+        try:
+            importlib.import_module("torch")
+        finally:
+            sys.meta_path.remove(hook)
+
+    def take_over(self) -> None:
+        self._call("take_over")
+
+    def set_default_generator(self, address: int) -> None:
+        self._call("set_default_generator", ctypes.c_void_p(address))
+
+    def resize_storage(self, address: int, size: int) -> None:
+        self._call("resize_storage", ctypes.c_void_p(address), ctypes.c_size_t(size), failure=RuntimeError)
+
+    def _call(self, name: str, *arguments: object, failure: type[Exception] = InstallationError) -> None:
+        function = self._library[f"sharpcheck_devices_{name}"]
+        function.restype = ctypes.c_char_p
+        if (error := function(*arguments)) is not None:
+            raise failure(f"The virtual GPUs failed in {name}: {error.decode()}")
+
+
+class _BeforeTorchExtension(MetaPathFinder):
+    """By then torch has loaded what its libtorch needs, such as MKL or NVIDIA's libraries, wherever pip put them."""
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "torch._C":
+            self._action()
+
+
+def _find_torch(library: Path) -> Path:
+    """The folder of the torch package, if it is the version that the library was built for."""
+    mark = re.search(rb"built for libtorch ([0-9.]+)", library.read_bytes())
+    wanted = mark[1].decode() if mark else LIBTORCH
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        raise InstallationError(f"PyTorch is not installed. Run {torch_command(wanted)}.")
+    folder = Path(spec.origin).parent
+    found = runpy.run_path(str(folder / "version.py"))["__version__"]
+    if re.findall(r"\d+", found)[:2] != wanted.split(".")[:2]:
+        raise InstallationError(
+            f"sharpcheck's virtual GPUs and its TorchSharp are built for libtorch {wanted}, and Python has {found}. "
+            f"Run {torch_command(wanted)}."
+        )
+    return folder

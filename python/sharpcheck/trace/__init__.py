@@ -1,1 +1,0 @@
-"""Saves a run as a trace, and checks a trace again with no .NET. The format is described in docs/traces.md."""

@@ -1,0 +1,48 @@
+"""Replays in the test's own process, which has 8 virtual GPUs, so that a test can choose what stands for each."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+
+from sharpcheck.capture.trace import manifest
+from sharpcheck.capture.trace.archive import Archive
+from sharpcheck.engine.placement.guard import GuardedAmbient
+from sharpcheck.engine.placement.one_device_rule import CautiousRelocation
+from sharpcheck.features.replicas.observer import MultiDevice
+from sharpcheck.model.options import Options
+from sharpcheck.runner.traces import playing
+from sharpcheck.runner.worker.exchange import Exchange
+from sharpcheck.runner.worker.judging import Judge
+
+SHIFT = 3
+
+
+class _Left(BaseException):
+    pass
+
+
+class _StayingJudge(Judge):
+    def _leave(self, report):
+        raise _Left(report)
+
+
+def shifted(end_step=lambda: None):
+    """What `--on xla` does, with other virtual GPUs where it has XLA's devices."""
+    return CautiousRelocation([torch.device("cuda", (index + SHIFT) % 8) for index in range(8)], end_step)
+
+
+def replay(path, relocation=None):
+    threads = torch.get_num_threads()
+    with tempfile.TemporaryDirectory() as folder, Archive(Path(path)) as archive:
+        exchange, observers = Exchange(Path(folder)), [*([relocation] if relocation else []), MultiDevice()]
+        exchange.write_task(None)
+        heading = manifest.heading(archive.manifest)
+        judge = _StayingJudge(heading, Options(), exchange, observers, None, relocation or GuardedAmbient())
+        try:
+            with pytest.raises(_Left) as left:
+                playing.feed(archive, judge, relocation)
+        finally:
+            torch.set_num_threads(threads)
+    return left.value.args[0]
