@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from sharpcheck.engine.checks.comparison import Mismatch
-from sharpcheck.engine.lockstep import Lockstep
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.model import events
 
 BY_PLACE = -1
@@ -16,8 +15,8 @@ class Witness(Observer):
         self._log = log.open("w", buffering=1)
         self._call = 0
 
-    def start(self, lockstep: Lockstep) -> None:
-        lockstep.log.watchers.append(self._note)
+    def start(self, run_state: RunState) -> None:
+        run_state.log.watchers.append(self._note)
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
         # The shortcuts are among what is measured.
@@ -31,10 +30,10 @@ class Witness(Observer):
         elif isinstance(event, events.Plumbing):
             self._call = BY_PLACE
 
-    def _note(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
+    def _note(self, site: events.Site, drafts: list[Draft], cause: events.Site | None) -> None:
         # A loader collates within its step, which is the program's call.
-        call = self._call if mismatches[0].at is None and site.name not in ("collate", "fetch") else BY_PLACE
-        self._log.write(f"{call} {mismatches[0].code} {site.line} {site.column}\n")
+        call = self._call if drafts[0].at is None and site.name not in ("collate", "fetch") else BY_PLACE
+        self._log.write(f"{call} {drafts[0].code} {site.line} {site.column}\n")
 
 
 def witness_for(log: Path, _: object) -> Witness:

@@ -80,7 +80,7 @@ def replay_trace(
         on: Where its GPU tensors go. By default "cuda", or "cpu" where there are no virtual GPUs.
         devices: "real" for the machine's own GPUs, in place of virtual ones.
     """
-    return replaying.report_of(RUNNER, path, options_for("replay", options, keep_values=True), on, devices)
+    return replaying.report_of(RUNNER.run_task, path, options_for("replay", options, keep_values=True), on, devices)
 
 
 def reproduce(

@@ -131,7 +131,7 @@ def test_an_interrupted_run_keeps_the_earlier_trace(folder, compare, monkeypatch
 
 WRITER = """
 import pathlib, sys
-from sharpcheck import atomic, scratch
+from sharpcheck.system import atomic, scratch
 scratch.root()
 with atomic.replacing(pathlib.Path(sys.argv[1])):
     print(flush=True)

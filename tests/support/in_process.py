@@ -8,7 +8,7 @@ import torch
 
 from sharpcheck.capture.trace import manifest
 from sharpcheck.capture.trace.archive import Archive
-from sharpcheck.engine.placement.guard import GuardedAmbient
+from sharpcheck.engine.placement.guard import GuardedGlobals
 from sharpcheck.engine.placement.one_device_rule import CautiousRelocation
 from sharpcheck.features.replicas.observer import MultiDevice
 from sharpcheck.model.options import Options
@@ -39,7 +39,7 @@ def replay(path, relocation=None):
         exchange, observers = Exchange(Path(folder)), [*([relocation] if relocation else []), MultiDevice()]
         exchange.write_task(None)
         heading = manifest.heading(archive.manifest)
-        judge = _StayingJudge(heading, Options(), exchange, observers, None, relocation or GuardedAmbient())
+        judge = _StayingJudge(heading, Options(), exchange, observers, None, relocation or GuardedGlobals())
         try:
             with pytest.raises(_Left) as left:
                 playing.feed(archive, judge, relocation)

@@ -23,4 +23,4 @@ def main(given: argparse.Namespace) -> int:
     printer = Printer(given.format, given.report_file)
     options = options_in(given, history=printer.wants_history)
     printer.protect(given.traces, options)
-    return printer.show(report_of(RUNNER, path, options, given.on, given.devices) for path in given.traces)
+    return printer.show(report_of(RUNNER.run_task, path, options, given.on, given.devices) for path in given.traces)

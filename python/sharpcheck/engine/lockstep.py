@@ -10,18 +10,19 @@ from sharpcheck.engine.checks.steps import Steps
 from sharpcheck.engine.checks.streams import Streams
 from sharpcheck.engine.checks.throws import Throw
 from sharpcheck.engine.mapping import Effect
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.observers.handed_out import HandedOut
 from sharpcheck.engine.observers.idle_parameters import IdleParameters
 from sharpcheck.engine.observers.mislisted import MislistedParameters
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.observers.overlapping_backwards import OverlappingBackwards
 from sharpcheck.engine.observers.unset_memory import UnsetMemory
 from sharpcheck.engine.plain_call import PlainCalls
-from sharpcheck.engine.twins.ambient import Ambient
 from sharpcheck.engine.twins.coroutine import Raised
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events
 
 _BEGIN_A_STEP = frozenset(("call", "forward", "zero_grad", "backward"))
@@ -31,16 +32,19 @@ class Lockstep:
     """Events may come from many threads, but one at a time."""
 
     def __init__(
-        self, log: Log, observers: Sequence[Observer] = (), twins: Twins | None = None, ambient: Ambient | None = None
+        self,
+        log: Log,
+        observers: Sequence[Observer] = (),
+        twins: Twins | None = None,
+        twin_globals: TwinGlobals | None = None,
     ) -> None:
         self.log = log
         self.twins = twins or Twins()
-        self.ambient = ambient or Ambient()
-        self.streams = Streams(self.ambient)
-        self.open: dict[int, CallCheck] = {}
+        self.twin_globals = twin_globals or TwinGlobals()
+        self.streams = Streams(self.twin_globals)
+        self.state = RunState(log, self.twins, self.twin_globals)
         self._throws: dict[int, Throw] = {}
         self.steps = Steps()
-        self.last_site: events.Site | None = None
         self._observers = [
             OverlappingBackwards(),
             UnsetMemory(),
@@ -49,12 +53,12 @@ class Lockstep:
             HandedOut(),
             *observers,
         ]
-        self.plain_calls = PlainCalls(self.twins, self.ambient, self.streams, self._observers)
+        self.plain_calls = PlainCalls(self.twins, self.twin_globals, self.streams, self._observers)
         self._plain: tuple[events.Call, TwinCall] | None = None
         self.on_settled: Callable[[TwinCall], None] = lambda _: None
         """Told of each plain call that has agreed."""
         for observer in self._observers:
-            observer.start(self)
+            observer.start(self.state)
 
     def throw_of(self, exception: int) -> Throw | None:
         return self._throws.get(exception)
@@ -69,7 +73,7 @@ class Lockstep:
         else:
             self._observe(event, None)
             if isinstance(event, events.Call | events.Exit):
-                check = self.open.get(event.id if isinstance(event, events.Call) else event.call)
+                check = self.state.open.get(event.id if isinstance(event, events.Call) else event.call)
                 self._fear_abort(check.twin_call if check else None)
 
     def _fear_abort(self, made: TwinCall | None) -> None:
@@ -101,19 +105,20 @@ class Lockstep:
             self._observe(call, made)
 
     def _observe(self, event: events.Event, made: TwinCall | None) -> None:
-        untracked = self.twins.strangers
+        untracked = self.twins.untracked_count
         for observer in self._observers:
             observer.before(event)
         self._check(event, made)
         for observer in self._observers:
             observer.after(event)
-        if self.twins.strangers > untracked and self.last_site is not None:
-            trust.account_for_untracked(self.log, self.last_site)
+        self.state.ended = None
+        if self.twins.untracked_count > untracked and self.state.last_site is not None:
+            trust.account_for_untracked(self.log, self.state.last_site)
 
     def unwind(self, exception: events.Uncaught) -> None:
         """An exception in TorchSharp's side of a native callback ends the process, and never reaches its caller."""
         self._give_up_plain()
-        waiting = [check for check in self.open.values() if not check.is_calling_back]
+        waiting = [check for check in self.state.open.values() if not check.is_calling_back]
         # Where the program has no symbols, its own exceptions have no line either.
         if exception.line is None and len(waiting) == 1 and ".dll!" not in waiting[0].site.file:
             thrown = events.Thrown(exception.id, exception.type, exception.message)
@@ -128,17 +133,19 @@ class Lockstep:
         match event:
             case events.Call() if event.site.type in ("SharpCheck.Expect", "SharpCheck.Distributed"):
                 # These are not calls into TorchSharp, and are for the observers alone.
-                self.last_site = event.site
+                self.state.last_site = event.site
             case events.Call():
                 self.reach(event.site)
-                parent = None if event.parent is None else self.open.get(event.parent)
-                self.open[event.id] = CallCheck(event, parent, self.twins, self.ambient, self.streams, self.log, made)
+                parent = None if event.parent is None else self.state.open.get(event.parent)
+                self.state.open[event.id] = CallCheck(
+                    event, parent, self.twins, self.twin_globals, self.streams, self.log, made
+                )
             case events.Enter():
-                self.open[event.call].enter(event)
+                self.state.open[event.call].enter(event)
             case events.Exit():
-                self.last_site = self.open[event.call].site
-                self.open[event.call].exit(event)
-            case events.Return() if event.call in self.open:
+                self.state.last_site = self.state.open[event.call].site
+                self.state.open[event.call].exit(event)
+            case events.Return() if event.call in self.state.open:
                 self._finish(event)
             case events.Plumbing():
                 self._check_plumbing(event)
@@ -151,23 +158,24 @@ class Lockstep:
 
     def _check_plumbing(self, event: events.Plumbing) -> None:
         unfollowed.account_for(self.log, event)
-        self.last_site, comparison = event.site, Comparison(self.twins, event.site)
+        self.state.last_site, comparison = event.site, Comparison(self.twins, event.site)
         # A loader's step passes on what its collate function has thrown.
         if event.error is None or event.error.id not in self._throws:
             plumbing.check(comparison, event)
-        if comparison.mismatches:
-            self.log.record(Place(event.site), comparison.mismatches, None)
+        if comparison.drafts:
+            self.log.record(Place(event.site), comparison.drafts, None)
             if event.error is not None:
                 self._throws[event.error.id] = Throw(event.site, "PyTorch does not throw here.")
 
     def reach(self, site: events.Site) -> None:
-        self.last_site = site
+        self.state.last_site = site
         # A step lasts until the next begins, so what follows the optimizer's call still belongs to it.
-        if site.name in _BEGIN_A_STEP and (self.steps.done or site.name == "backward"):
+        if site.name in _BEGIN_A_STEP and (self.steps.done or meaning_of(site).is_backward):
             self.log.step = self.steps.done + 1
 
     def _finish(self, event: events.Return) -> None:
-        check = self.open.pop(event.call)
+        check = self.state.open.pop(event.call)
+        self.state.ended = check.call
         throw = check.finish(event)
         if throw is not None and event.error is not None:
             self._throws.setdefault(event.error.id, throw)

@@ -12,27 +12,29 @@ from sharpcheck.engine.checks import modules
 from sharpcheck.engine.checks.streams import Streams
 from sharpcheck.engine.checks.tensors import is_settled
 from sharpcheck.engine.mapping import TABLE, Rule
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.observers.observer import Observer
 from sharpcheck.engine.twins import graph, kernels
-from sharpcheck.engine.twins.ambient import Ambient
 from sharpcheck.engine.twins.coroutine import Finished
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import PLAIN_TYPES, Twins
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events
 from sharpcheck.model.events import TensorView
 
 _WITHOUT_TENSORS = PLAIN_TYPES | {events.Choice, events.Numbers}
-_RUN_A_MODULE = ("call", "forward")
 _UNKNOWN = Rule(lambda _: None)
 _is_alias_of = torch._C._is_alias_of  # type: ignore[attr-defined]
 
 
 class PlainCalls:
-    def __init__(self, twins: Twins, ambient: Ambient, streams: Streams, observers: Sequence[Observer]) -> None:
-        self._twins, self._ambient, self._streams = twins, ambient, streams
+    def __init__(
+        self, twins: Twins, twin_globals: TwinGlobals, streams: Streams, observers: Sequence[Observer]
+    ) -> None:
+        self._twins, self._twin_globals, self._streams = twins, twin_globals, streams
         self._observers = observers
         self._rules: dict[events.Site, Rule | None] = {}
 
@@ -40,7 +42,7 @@ class PlainCalls:
         """None if the call is not of this kind."""
         site, twins, arguments = call.site, self._twins, call.arguments
         module = arguments[0] if site.receiver_type and type(arguments[0]) is events.ModuleView else None
-        if module is not None and not (site.name in _RUN_A_MODULE and modules.is_ready(site, module, twins)):
+        if module is not None and not (meaning_of(site).runs_module and modules.is_ready(site, module, twins)):
             return None
         if (rule := self._rules.get(site, _UNKNOWN)) is _UNKNOWN:
             rule = self._rules[site] = _rule_for(site, module, twins)
@@ -54,7 +56,7 @@ class PlainCalls:
         if not self.can_be_missed(site, views):
             return None
         try:
-            invocation = Invocation(call, self._twins, self._ambient)
+            invocation = Invocation(call, self._twins, self._twin_globals)
         except Unmapped:
             return None
         if module is not None:
@@ -64,7 +66,7 @@ class PlainCalls:
                 if rule.calls_back(invocation):
                     return None
                 notes.runs_alone = notes.settled
-        self._ambient.watch_for(invocation)
+        self._twin_globals.watch_for(invocation)
         return TwinCall(rule, invocation, is_inline=True)
 
     def can_be_missed(self, site: events.Site, given: list[TensorView]) -> bool:

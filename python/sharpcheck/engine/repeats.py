@@ -15,7 +15,7 @@ from sharpcheck.engine import plain_call
 from sharpcheck.engine.lockstep import Lockstep
 from sharpcheck.engine.mapping.recipes import recipe_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
-from sharpcheck.engine.twins import ambient, notes
+from sharpcheck.engine.twins import notes, twin_globals
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.model import events
 
@@ -44,11 +44,11 @@ class Repeats:
         """If the call may be repeated: the addresses of the generators, and whether it may draw from a GPU's."""
         lockstep = self.lockstep
         with self.busy:
-            if not (lockstep.ambient.is_shared() and lockstep.plain_calls.can_be_missed(site, given)):
+            if not (lockstep.twin_globals.is_shared() and lockstep.plain_calls.can_be_missed(site, given)):
                 return None
             if given and lockstep.steps.may_be_update(site, given[0]):
                 return None
-            return lockstep.ambient.generator_addresses, lockstep.streams.are_all_seeded
+            return lockstep.twin_globals.generator_addresses, lockstep.streams.are_all_seeded
 
     def forget(self, freed: tuple[list[int], list[int]]) -> None:
         with self.busy:
@@ -62,15 +62,15 @@ class Repeats:
             assert isinstance(call, events.Call)
             for event in earlier:
                 lockstep.handle(event)
-            invocation = Invocation(call, lockstep.twins, lockstep.ambient)
-            now, before, after = lockstep.ambient.positions(), self._wound(False), self._wound(True)
-            ambient.rewind(now, after)
+            invocation = Invocation(call, lockstep.twins, lockstep.twin_globals)
+            now, before, after = lockstep.twin_globals.positions(), self._wound(False), self._wound(True)
+            twin_globals.rewind(now, after)
             rule = lockstep.plain_calls.rule_at(call.site)
             lockstep.begin_plain(call, TwinCall.finished(rule, invocation, result, before, after))
 
-    def _wound(self, to_after: bool) -> ambient.Positions:
+    def _wound(self, to_after: bool) -> twin_globals.Positions:
         self._native.wind_generators(to_after)
-        return self.lockstep.ambient.positions()
+        return self.lockstep.twin_globals.positions()
 
     def _learn(self, call: TwinCall) -> None:
         site = call.invocation.site

@@ -6,7 +6,7 @@ Nobody changes an event. Those that every call makes are not frozen only because
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
@@ -312,6 +312,15 @@ def views_in(value: Value) -> list[View]:
 
 def tensor_views_in(value: Value) -> list[TensorView]:
     return [view for view in views_in(value) if isinstance(view, TensorView)]
+
+
+def modules_in(root: ModuleView, *, fields: bool = False, prefix: str = "") -> Iterator[tuple[str, ModuleView]]:
+    """A tree's modules, parents first, each with the prefix of its tensors' paths. `fields` adds unregistered ones."""
+    yield prefix, root
+    parts = root.children | root.fields if fields else root.children
+    for name, part in parts.items():
+        if isinstance(part, ModuleView):
+            yield from modules_in(part, fields=fields, prefix=f"{prefix}{name}.")
 
 
 def _add_views(values: Iterable[Value], found: list[View]) -> None:

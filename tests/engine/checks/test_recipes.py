@@ -5,9 +5,9 @@ import torch
 
 from sharpcheck.engine.mapping import Rule
 from sharpcheck.engine.mapping.recipes import recipe_of
-from sharpcheck.engine.twins.ambient import Ambient
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events
 
 
@@ -19,7 +19,7 @@ def recipe_for(run):
     )
     site = events.Site(1, 1, "TorchSharp.torch.Tensor", "add", "virtual", parameters, "Tensor", [], False)
     view = events.TensorView(1, 1, torch.ones(2), False, True, None, False)
-    call = Invocation(events.Call(1, 1, None, site, [view, 2.0, 3], events.Modes(True, False)), Twins(), Ambient())
+    call = Invocation(events.Call(1, 1, None, site, [view, 2.0, 3], events.Modes(True, False)), Twins(), TwinGlobals())
     run(call)
     return recipe_of(Rule(run), call)
 

@@ -8,7 +8,7 @@ from sharpcheck.features.repro.verification import Outcome, run_python, verify
 from sharpcheck.model.options import Options
 
 VALUES = Symptom(Code.RESULT_VALUE, "")
-REFUSAL = "RuntimeError: size mismatch for weight: 3 against 4"
+REFUSAL = "RuntimeError: size draft for weight: 3 against 4"
 PYTORCH_THROWS = Symptom(Code.ONLY_PYTORCH_THROWS, gist_of(REFUSAL))
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sharpcheck.engine.checks import throws
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.mapping.data import Loader
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.model import events
@@ -39,7 +39,7 @@ def check_step(comparison: Comparison, event: events.Plumbing) -> None:
         sides = sides or _wrong_size(loader, len(indices), epoch.is_exhausted, event.result)
         sides = sides or (_wrong_end(loader, epoch) if is_exhausted else None)
     if sides is not None:
-        comparison.add(Mismatch(Code.RESULT_VALUE, "the batch", *sides))
+        comparison.add(Draft(Code.RESULT_VALUE, "the batch", *sides))
     elif (
         event.error
         and not program_threw

@@ -21,21 +21,22 @@ from sharpcheck.engine.checks import (
     throws,
     trust,
 )
-from sharpcheck.engine.checks.aftermath import Aftermath
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.checks.log import Log, Place
+from sharpcheck.engine.checks.post_call import PostCallChecks
 from sharpcheck.engine.checks.streams import Streams
-from sharpcheck.engine.mapping import TABLE, Effect, Outcome, Rule
+from sharpcheck.engine.mapping import TABLE, Effect, ResultKind, Rule
 from sharpcheck.engine.mapping.convention import nothing
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.persistence import SAVE_IN_MEMORY
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins import file_formats, graph
-from sharpcheck.engine.twins.ambient import Ambient
 from sharpcheck.engine.twins.coroutine import Finished, Paused, Raised
 from sharpcheck.engine.twins.errors import NotComputed, Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins, tensors_in
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.findings import Code
@@ -51,7 +52,7 @@ class CallCheck:
         call: events.Call,
         parent: CallCheck | None,
         twins: Twins,
-        ambient: Ambient,
+        twin_globals: TwinGlobals,
         streams: Streams,
         log: Log,
         made: TwinCall | None = None,
@@ -60,7 +61,7 @@ class CallCheck:
         self.site = call.site
         self._parent, self._twins, self._streams, self._log = parent, twins, streams, log
         self._comparison = Comparison(twins, call.site)
-        self._aftermath = Aftermath(self._comparison, streams, _NO_RULE, log.step or 1)
+        self._post_call = PostCallChecks(self._comparison, streams, _NO_RULE, log.step or 1)
         self._invocation: Invocation | None = None
         self._twin_call: TwinCall | None = None
         self._obstacle: Unmapped | None = None
@@ -68,22 +69,22 @@ class CallCheck:
         self._called_back: object = None
         self._has_parted = False
         self._program_threw = False
-        self._call, self._ambient, self._mode_scopes = call, ambient, ambient.mode_scopes
+        self.call, self._twin_globals, self._mode_scopes = call, twin_globals, twin_globals.mode_scopes
         self.is_calling_back = False
 
         if made is not None:
-            self._twin_call, self._invocation, self._aftermath.rule = made, made.invocation, made.rule
+            self._twin_call, self._invocation, self._post_call.rule = made, made.invocation, made.rule
             self._comparison.inputs = made.invocation.inputs
             return
         self._prepare(call)
         try:
-            self._start(call, ambient)
+            self._start(call, twin_globals)
         except Unmapped as obstacle:
             self._obstacle = obstacle
 
     @property
     def effect(self) -> Effect:
-        return self._aftermath.rule.effect
+        return self._post_call.rule.effect
 
     @property
     def twin_call(self) -> TwinCall | None:
@@ -121,34 +122,34 @@ class CallCheck:
             elif not isinstance(view, events.Disposed):
                 comparison.inputs.append(twins.objects.get(view.id))
 
-    def _start(self, call: events.Call, ambient: Ambient) -> None:
-        aftermath = self._aftermath
+    def _start(self, call: events.Call, twin_globals: TwinGlobals) -> None:
+        post_call = self._post_call
         if call.site.kind != "constructed":
             receiver = call.arguments[0] if call.site.has_receiver else None
             is_object = isinstance(receiver, events.ModuleView | events.OptimizerView | events.ObjectView)
-            aftermath.rule = TABLE.find(call.site, receiver, self._comparison.inputs[0] if is_object else None)
+            post_call.rule = TABLE.find(call.site, receiver, self._comparison.inputs[0] if is_object else None)
         if saved_entries.places_in(call, self._twins):
             with saved_entries.detached(call.as_written(), self._twins) as as_in_pytorch:
-                invocation = Invocation(as_in_pytorch, self._twins, ambient)
+                invocation = Invocation(as_in_pytorch, self._twins, twin_globals)
         else:
-            invocation = Invocation(call.as_written(), self._twins, ambient)
+            invocation = Invocation(call.as_written(), self._twins, twin_globals)
         self._invocation = invocation
         self._comparison.inputs = invocation.inputs
-        ambient.watch_for(invocation)
+        twin_globals.watch_for(invocation)
         if self.effect is Effect.SEED:
-            ambient.watch_all()
+            twin_globals.watch_all()
         elif self.effect is Effect.BACKWARD:
-            aftermath.spoiled = graph.spoiled_below(tensors_in(invocation.inputs))
+            post_call.tainted = graph.tainted_below(tensors_in(invocation.inputs))
         elif self.effect is Effect.STEP:
-            aftermath.weights = optimizers.weights_of(invocation.receiver)
+            post_call.weights = optimizers.weights_of(invocation.receiver)
         elif self.effect is Effect.MOVE or (
             self.effect is Effect.ZERO_GRAD and layouts.is_first_at(call.site, self._twins)
         ):
             # What the reference refuses, the twin's call will refuse too.
             with suppress(UsageError):
-                aftermath.expectation = layouts.Expectation(invocation, self.effect)
-        if not aftermath.rule.needs_content:
-            self._twin_call = TwinCall(aftermath.rule, invocation)
+                post_call.expectation = layouts.Expectation(invocation, self.effect)
+        if not post_call.rule.needs_content:
+            self._twin_call = TwinCall(post_call.rule, invocation)
 
     def enter(self, event: events.Enter) -> None:
         """TorchSharp has reached a callback. The twin should be waiting at the same one."""
@@ -160,10 +161,10 @@ class CallCheck:
         if twin_call and isinstance(state, Paused) and paired:
             self._streams.check(comparison, twin_call)
             if event.optimizer is not None:
-                optimizers.check_parameters(comparison, event.optimizer, self._aftermath.weights)
+                optimizers.check_parameters(comparison, event.optimizer, self._post_call.weights)
             try:
                 for index, pair in enumerate(zip(event.arguments, state.arguments, strict=False)):
-                    results.check_result(comparison, f"callback argument {index}", *pair, Outcome.EQUAL)
+                    results.check_result(comparison, f"callback argument {index}", *pair, ResultKind.EQUAL)
             except Unmapped as obstacle:
                 twin_call.abandon(str(obstacle))
         elif twin_call and isinstance(state, Paused) and self.effect is Effect.BACKWARD:
@@ -198,26 +199,26 @@ class CallCheck:
             twin_call.abandon(f"its callback returns something that has no twin: {obstacle}")
             return
         if self.effect is Effect.STEP:
-            self._aftermath.weights = optimizers.weights_of(twin_call.invocation.receiver)
+            self._post_call.weights = optimizers.weights_of(twin_call.invocation.receiver)
         twin_call.resume(result)
 
     def finish(self, event: events.Return) -> throws.Throw | None:
-        comparison, aftermath = self._comparison, self._aftermath
+        comparison, post_call = self._comparison, self._post_call
         self._twins.accumulating.pop(event.call, None)
         if self.effect is Effect.HOUSEKEEPING:
-            is_torchsharps = self.site.name == "Dispose" and not side_effects.may_run_overrides(self._call)
+            is_torchsharps = meaning_of(self.site).disposes and not side_effects.may_run_overrides(self.call)
             return self.break_off(event.error) if event.error and is_torchsharps else None
-        if aftermath.rule.needs_content and self._invocation is not None:
+        if post_call.rule.needs_content and self._invocation is not None:
             self._invocation.content = event.content
             has_failed = self.effect is Effect.SAVE and event.error and not throws.is_about_the_file(event.error)
-            self._twin_call = TwinCall(SAVE_IN_MEMORY if has_failed else aftermath.rule, self._invocation)
+            self._twin_call = TwinCall(SAVE_IN_MEMORY if has_failed else post_call.rule, self._invocation)
         throw, wrong = None, file_formats.wrong_loader(self.site, event.content) if event.error else None
         try:
             throw = self._judge(event, wrong)
             obstacle = None
         except Unmapped as found:
             obstacle = found
-            comparison.mismatches = [each for each in comparison.mismatches if each.at is not None]
+            comparison.drafts = [each for each in comparison.drafts if each.at is not None]
             throw = throws.unjudged(self.site, obstacle, wrong) if event.error and not self._program_threw else None
         if self._twin_call and isinstance(self._twin_call.state, Paused):
             self._twin_call.abandon("the C# call has ended")
@@ -233,8 +234,8 @@ class CallCheck:
                 f"The next {self.site.title}, at line {self.site.line}, throws because of this.",
             )
         if obstacle or self._has_parted or event.error:
-            aftermath.adopt(event)
-        if aftermath.spoiled.found and not obstacle:
+            post_call.adopt(event)
+        if post_call.tainted.found and not obstacle:
             obstacle = Unmapped("some of its grads pass through a call that differed or was not replayed")
         trust.account_for_call(self._log, comparison, event, self.effect, obstacle, self._has_parted)
         return throw
@@ -259,20 +260,20 @@ class CallCheck:
             throws.judge_pytorch_throw(comparison, twin_call, twin_call.state.error, event)
         elif isinstance(twin_call.state, Finished):
             result = twin_call.state.result
-            self._aftermath.compare(event, twin_call, result)
+            self._post_call.compare(event, twin_call, result)
             self._has_parted |= draws.judge_draws(comparison, twin_call, self._streams.check(comparison, twin_call))
             self._check_side_effects(event)
             if self.effect is Effect.MOVE:
-                modules.follow_moved_fields(comparison, self._call.arguments[0], event.arguments[0])
+                modules.follow_moved_fields(comparison, self.call.arguments[0], event.arguments[0])
             self._contain_flaw(event, result)
         return None
 
     def _check_side_effects(self, event: events.Return) -> None:
         """What the program's own code does inside a call is not the call's doing."""
-        if self.effect is not Effect.SET_MODES and self._ambient.mode_scopes == self._mode_scopes:
-            side_effects.check_modes(self._comparison, self._call, event)
-        if not self._callbacks and self._aftermath.rule.outcome is not Outcome.SUCCESSOR:
-            side_effects.check_disposal(self._comparison, self._call, event)
+        if self.effect is not Effect.SET_MODES and self._twin_globals.mode_scopes == self._mode_scopes:
+            side_effects.check_modes(self._comparison, self.call, event)
+        if not self._callbacks and self._post_call.rule.outcome is not ResultKind.SUCCESSOR:
+            side_effects.check_disposal(self._comparison, self.call, event)
 
     def _require_comparable(self, event: events.Return, twin_call: TwinCall) -> None:
         state = twin_call.state
@@ -282,7 +283,7 @@ class CallCheck:
             raise NotComputed("it reads the tensor as a C# type, which PyTorch's counterpart does not name")
         if event.reread:
             raise Unmapped("TorchSharp reads its lazy argument twice, and gets other items")
-        if isinstance(state, Raised) and (isinstance(state.error, Unmapped) or self._aftermath.spoiled.found):
+        if isinstance(state, Raised) and (isinstance(state.error, Unmapped) or self._post_call.tainted.found):
             is_bad_file = event.error is not None and twin_call.rule.needs_content
             kind = NotComputed if is_bad_file or isinstance(state.error, NotComputed) else Unmapped
             raise kind(str(state.error).partition("\n")[0])
@@ -298,7 +299,7 @@ class CallCheck:
         if any(notes_of(module).flawed for module in held) and comparison.errors[0].subject.startswith("result"):
             for view in events.views_in(event.result):
                 if isinstance(view, events.TensorView):
-                    graph.spoil(self._twins.tensor(view), graph.Spoiled(unknown=True))
+                    graph.taint(self._twins.tensor(view), graph.TaintedLeaves(unknown=True))
             raise NotComputed("it uses a layer that already differed when it was made")
         if isinstance(result, torch.nn.Module) and not held:
             notes_of(result).flawed = True
@@ -309,7 +310,7 @@ class CallCheck:
         pytorch = self._going_to(state.key) if isinstance(state, Paused) else self._ending()
         if pytorch == csharp:
             pytorch += " of another module"
-        self._comparison.add(Mismatch(Code.CALLBACKS, "callbacks", csharp, pytorch))
+        self._comparison.add(Draft(Code.CALLBACKS, "callbacks", csharp, pytorch))
         twin_call.abandon("the two sides call back differently")
 
     def _going_to(self, key: str) -> str:
@@ -324,22 +325,22 @@ class CallCheck:
         if comparison.suspected:
             self._log.suspect(self.site, comparison.suspected)
             comparison.suspected = []
-        if comparison.errors or any(each.code is Code.RANDOM_STREAM for each in comparison.mismatches):
+        if comparison.errors or any(each.code is Code.RANDOM_STREAM for each in comparison.drafts):
             suspicions.blame(comparison)
-        if comparison.mismatches:
+        if comparison.drafts:
             place = Place(self.site, self.module_path, self.effect is Effect.MOVE)
             site = next((each.cause for each in comparison.errors if each.cause), None)
             if (
                 comparison.errors
                 and not site
-                and (cause := causes.cause_of(comparison, self._call.arguments, place.is_move))
+                and (cause := causes.cause_of(comparison, self.call.arguments, place.is_move))
             ):
                 site, notes = cause.site, (*notes, *cause.notes)
-            self._log.record(place, comparison.mismatches, site, notes)
+            self._log.record(place, comparison.drafts, site, notes)
         # One error is enough for one call.
         self._has_parted |= bool(comparison.errors)
         comparison.adopting |= self._has_parted
-        comparison.mismatches = []
+        comparison.drafts = []
 
     def _owners(self) -> list[object]:
         return [each for each in self._comparison.inputs if isinstance(each, torch.nn.Module | torch.optim.Optimizer)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from sharpcheck.engine.checks import saved_entries
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.registration import ProgramModule
 from sharpcheck.engine.twins.registry import modules_in, tensors_in
@@ -27,13 +27,13 @@ def cause_of(comparison: Comparison, arguments: list[events.Value], is_move: boo
     return _among_tensors(comparison, arguments)
 
 
-def _owners(comparison: Comparison, error: Mismatch) -> Iterator[object]:
+def _owners(comparison: Comparison, error: Draft) -> Iterator[object]:
     for given in (*comparison.inputs, error.twin):
         if isinstance(given, _OWNERS):
             yield from modules_in(given) if isinstance(given, torch.nn.Module) else (given,)
 
 
-def _explains(cause: Cause, owner: object, error: Mismatch, call: str, is_move: bool) -> bool:
+def _explains(cause: Cause, owner: object, error: Draft, call: str, is_move: bool) -> bool:
     if not isinstance(owner, torch.nn.Module):
         return _explains_in_optimizer(cause, error, call)
     if call in _RUN_A_MODULE:
@@ -50,7 +50,7 @@ def _explains(cause: Cause, owner: object, error: Mismatch, call: str, is_move: 
     return is_named or any(error.twin is each for each in tensors_in(cause.part))
 
 
-def _explains_in_optimizer(cause: Cause, error: Mismatch, call: str) -> bool:
+def _explains_in_optimizer(cause: Cause, error: Draft, call: str) -> bool:
     if cause.code is Code.OPTIMIZER_PARAMETERS:
         return error.code is not Code.SCHEDULE
     if error.code is Code.SCHEDULE:

@@ -15,7 +15,9 @@ from sharpcheck.model.findings import Code, Severity
 
 
 @dataclass(eq=False)
-class Mismatch:
+class Draft:
+    """One thing that differs, before it is part of a finding. Those of one call make one finding, led by the first."""
+
     code: Code
     subject: str
     torchsharp: str
@@ -31,6 +33,12 @@ class Mismatch:
     at: Site | None = None
     """Where to report it, if that is an earlier call."""
     notes: tuple[str, ...] = ()
+    message: str = ""
+    """The finding's first line, where the usual one for its code does not fit."""
+    step: int | None = None
+    """Where it is not the current one."""
+    of_grad: bool = False
+    """It is about the twin's grad, and not the twin itself."""
 
 
 @dataclass(eq=False)
@@ -39,45 +47,45 @@ class Comparison:
     site: Site
     inputs: list[Any] = field(default_factory=list)
     """The twins that the call was given."""
-    mismatches: list[Mismatch] = field(default_factory=list)
-    suspected: list[Mismatch] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
+    suspected: list[Draft] = field(default_factory=list)
     adopting: bool = False
     """The twin takes the C# state, and nothing is reported: the call was not replayed, or has already differed."""
-    taken: list[Mismatch] = field(default_factory=list)
+    taken: list[Draft] = field(default_factory=list)
     """What the twins have taken from C# with no finding. trust.py accounts for it."""
     compared: set[int] = field(default_factory=set)
     referee: Callable[[torch.Tensor], float] | None = None
     """Tells how much rounding there can be in a twin result."""
 
     @cached_property
-    def upstream(self) -> graph.Spoiled:
+    def upstream(self) -> graph.TaintedLeaves:
         return graph.upstream_of(tensors_in(self.inputs))
 
     @property
-    def errors(self) -> list[Mismatch]:
-        return [mismatch for mismatch in self.mismatches if mismatch.code.severity is Severity.ERROR]
+    def errors(self) -> list[Draft]:
+        return [draft for draft in self.drafts if draft.code.severity is Severity.ERROR]
 
-    def add(self, mismatch: Mismatch) -> None:
+    def add(self, draft: Draft) -> None:
         """The first word on a subject stands: the reference speaks before the twins are compared."""
-        known = any((each.code, each.subject) == (mismatch.code, mismatch.subject) for each in self.mismatches)
-        if known or self.twins.excuses(mismatch.code):
+        known = any((each.code, each.subject) == (draft.code, draft.subject) for each in self.drafts)
+        if known or self.twins.excuses(draft.code):
             return
         if not self.adopting:
-            self.mismatches.append(mismatch)
-        elif mismatch.code.severity is Severity.ERROR:
-            self.taken.append(mismatch)
+            self.drafts.append(draft)
+        elif draft.code.severity is Severity.ERROR:
+            self.taken.append(draft)
 
-    def warn(self, mismatch: Mismatch, key: str, cause: Cause | None = None) -> None:
+    def warn(self, draft: Draft, key: str, cause: Cause | None = None) -> None:
         """The twin keeps PyTorch's state, so the difference stands, and is not reported again while it does."""
-        notes = notes_of(mismatch.twin)
+        notes = notes_of(draft.twin)
         if key in notes.standing:
             return
         notes.standing.add(key)
-        if isinstance(mismatch.twin, torch.Tensor):
+        if isinstance(draft.twin, torch.Tensor):
             notes.cause = notes.cause or self.site
         else:
-            notes.causes[key] = cause or Cause(mismatch.code, mismatch.at or self.site, mismatch.subject)
-        self.add(mismatch)
+            notes.causes[key] = cause or Cause(draft.code, draft.at or self.site, draft.subject)
+        self.add(draft)
 
     def settle(self, twin: object, key: str) -> None:
         notes = notes_of(twin)

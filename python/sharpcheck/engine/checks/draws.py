@@ -4,12 +4,12 @@ import math
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
-from sharpcheck.engine.mapping import Outcome
+from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.mapping import ResultKind
 from sharpcheck.engine.mapping.twin_call import TwinCall
-from sharpcheck.engine.twins.ambient import same_positions
 from sharpcheck.engine.twins.coroutine import Finished
 from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.engine.twins.twin_globals import same_positions
 from sharpcheck.model.findings import Code
 
 _MOST_DRAWS = 32
@@ -33,7 +33,12 @@ def judge_draws(comparison: Comparison, call: TwinCall, same_stream: bool) -> bo
     if _only_pytorch_draws(call):
         return False
     # One tensor, from the same stretch of the same stream, can only differ by what was made of it.
-    if same_stream and len(errors) == 1 and call.rule.outcome is not Outcome.SAMPLE and not _is_cast(call, errors[0]):
+    if (
+        same_stream
+        and len(errors) == 1
+        and call.rule.outcome is not ResultKind.SAMPLE
+        and not _is_cast(call, errors[0])
+    ):
         return False
     if not _same_distribution(call, errors):
         return False
@@ -43,21 +48,21 @@ def judge_draws(comparison: Comparison, call: TwinCall, same_stream: bool) -> bo
 
 
 def _only_pytorch_draws(call: TwinCall) -> bool:
-    return not call.generators and same_positions(call.positions_before, call.invocation.ambient.positions())
+    return not call.generators and same_positions(call.positions_before, call.invocation.twin_globals.positions())
 
 
-def _is_cast(call: TwinCall, mismatch: Mismatch) -> bool:
+def _is_cast(call: TwinCall, draft: Draft) -> bool:
     """A layer may draw its weights in float32 and then convert them, which makes other numbers of the same bits."""
     makes_layer = isinstance(call.state, Finished) and isinstance(call.state.result, torch.nn.Module)
-    return makes_layer and isinstance(mismatch.twin, torch.Tensor) and mismatch.twin.dtype is not torch.float32
+    return makes_layer and isinstance(draft.twin, torch.Tensor) and draft.twin.dtype is not torch.float32
 
 
-def _same_distribution(call: TwinCall, mismatches: list[Mismatch]) -> bool:
+def _same_distribution(call: TwinCall, drafts: list[Draft]) -> bool:
     """Draws again in PyTorch from other seeds, and asks whether the C# values could be one more such draw."""
     assert isinstance(call.state, Finished)
     made = tensors_in([call.state.result, call.invocation.inputs])
-    places = [next((at for at, tensor in enumerate(made) if tensor is each.twin), None) for each in mismatches]
-    found = [each.values[0] for each in mismatches if each.values and each.values[0] is not None]
+    places = [next((at for at, tensor in enumerate(made) if tensor is each.twin), None) for each in drafts]
+    found = [each.values[0] for each in drafts if each.values and each.values[0] is not None]
     if None in places or len(found) != len(places):
         return False
 

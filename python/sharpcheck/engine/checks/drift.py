@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from sharpcheck.engine.checks import values
-from sharpcheck.engine.checks.comparison import Mismatch, snapshot
+from sharpcheck.engine.checks.comparison import Draft, snapshot
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model.findings import Code
 
@@ -26,7 +26,7 @@ class _Drift:
     pytorch: float = 0.0
 
 
-def difference(name: str, data: torch.Tensor, twin: torch.Tensor, before: torch.Tensor) -> Mismatch | None:
+def difference(name: str, data: torch.Tensor, twin: torch.Tensor, before: torch.Tensor) -> Draft | None:
     """After a step, and before the twin has taken C#'s values."""
     if twin.dtype not in (torch.float16, torch.bfloat16) or twin.is_meta:
         return None
@@ -50,4 +50,4 @@ def difference(name: str, data: torch.Tensor, twin: torch.Tensor, before: torch.
     texts = (values.show_number(total / twin.numel()) for total in (drift.csharp, drift.pytorch))
     steps = "this step" if drift.steps == 1 else f"the last {drift.steps} steps"
     rule = f"the mean distance moved in {steps}: the updates are {share:.0%} apart, beyond {_MOST_SHARE:.0%}"
-    return Mismatch(Code.UPDATE, name, *texts, rule=rule, twin=twin, values=(snapshot(data), snapshot(twin)))
+    return Draft(Code.UPDATE, name, *texts, rule=rule, twin=twin, values=(snapshot(data), snapshot(twin)))

@@ -18,7 +18,9 @@ def paired(comparison: Comparison, leaves: list[events.TensorView]) -> list[tupl
     ]
 
 
-def check_grads(comparison: Comparison, leaves: list[events.TensorView], spoiled: graph.Spoiled, step: int) -> None:
+def check_grads(
+    comparison: Comparison, leaves: list[events.TensorView], tainted: graph.TaintedLeaves, step: int
+) -> None:
     pairs = paired(comparison, leaves)
 
     found: list[float] = []
@@ -39,7 +41,7 @@ def check_grads(comparison: Comparison, leaves: list[events.TensorView], spoiled
         comparison.compared.add(view.id)
         if view.grad is not None and id(twin) in reached:
             notes.grad_made = (comparison.site, step)
-        if twin in spoiled:
+        if twin in tainted:
             tensors.adopt_grad(comparison, view, twin)
         else:
             tensors.check_grad(comparison, notes.name or f"({notes.origin})", view, twin, tolerance)

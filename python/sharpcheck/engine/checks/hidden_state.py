@@ -8,7 +8,7 @@ from torch.autograd.function import FunctionCtx
 from torch.utils.hooks import RemovableHandle
 
 from sharpcheck.engine.checks import layer_settings, suspicions, values
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.mapping.data import Loader
 from sharpcheck.engine.twins import spelling
 from sharpcheck.engine.twins.errors import Unmapped
@@ -24,31 +24,31 @@ _RATE_ROUNDING = 1e-9
 def check(comparison: Comparison, state: dict[str, events.Value], call: Invocation, result: Any) -> None:
     _check_defaults(comparison, state, call)
     if "handle" in state:
-        comparison.add(Mismatch(Code.SHARING, "the result's handle", str(state["handle"]), "its own"))
+        comparison.add(Draft(Code.SHARING, "the result's handle", str(state["handle"]), "its own"))
     elif "scope" in state:
-        comparison.add(Mismatch(Code.DISPOSED, "the current dispose scope", "disposed", "not needed"))
+        comparison.add(Draft(Code.DISPOSED, "the current dispose scope", "disposed", "not needed"))
     elif isinstance(result, torch.nn.Module):
         layer_settings.note(comparison, state, call, result)
     elif isinstance(call.receiver, torch.optim.lr_scheduler.LRScheduler):
         _note_rates(comparison, state.get("last_lr"), call.receiver)
     for name, (subject, pytorch) in _in_pytorch(call, result).items():
         if state.get(name, pytorch) != pytorch:
-            comparison.add(Mismatch(Code.STATE_VALUE, subject, _show(state[name]), _show(pytorch), is_setting=True))
+            comparison.add(Draft(Code.STATE_VALUE, subject, _show(state[name]), _show(pytorch), is_setting=True))
 
 
 def _check_defaults(comparison: Comparison, state: dict[str, events.Value], call: Invocation) -> None:
     """The default dtype and device, and constants such as `torch.float32`."""
-    ambient = call.ambient
-    known = {"default_dtype": ambient.default_dtype, "CPU": torch.device("cpu"), "META": torch.device("meta")}
+    twin_globals = call.twin_globals
+    known = {"default_dtype": twin_globals.default_dtype, "CPU": torch.device("cpu"), "META": torch.device("meta")}
     for key, value in state.items():
         name = key.removeprefix("torch.")
         pytorch = known.get(name, vars(torch).get(name)) if name != key else None
-        if name == "default_device" and not ambient.relocates:
-            pytorch = ambient.default_device
+        if name == "default_device" and not twin_globals.relocates:
+            pytorch = twin_globals.default_device
         with suppress(Unmapped):
             csharp = spelling.choice(value) if isinstance(value, events.Choice) else value
             if isinstance(pytorch, torch.dtype | torch.device) and csharp != pytorch:
-                comparison.add(Mismatch(Code.STATE_VALUE, key, _show(csharp), _show(pytorch), is_setting=True))
+                comparison.add(Draft(Code.STATE_VALUE, key, _show(csharp), _show(pytorch), is_setting=True))
 
 
 def _in_pytorch(call: Invocation, result: Any) -> dict[str, tuple[str, Any]]:
@@ -85,7 +85,7 @@ def _note_rates(comparison: Comparison, csharp: events.Value, twin: torch.optim.
     for one, other in zip(csharp or (), pytorch or (), strict=False):
         if not values.same_number(one, other, _RATE_ROUNDING):
             texts = map(values.show_number, (one, other))
-            suspicions.suspect(comparison, Mismatch(Code.OPTIMIZER_STATE, "last_lr", *texts, twin=twin))
+            suspicions.suspect(comparison, Draft(Code.OPTIMIZER_STATE, "last_lr", *texts, twin=twin))
 
 
 def _show(value: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.checks import suspicions, values
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.twins import spelling
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
@@ -29,8 +29,8 @@ def note(comparison: Comparison, settings: dict[str, events.Value], call: Invoca
         if not pytorch or f"default {name}" in notes_of(twin).standing:
             continue
         if _differ(csharp, pytorch, twin) if csharp else value is None and _must_be_set(twin, name, pytorch):
-            mismatch = Mismatch(Code.LAYER_SETTING, name, _show(csharp), _show(pytorch), twin=twin)
-            suspicions.suspect(comparison, mismatch, partial(_is_still, twin, name, pytorch))
+            draft = Draft(Code.LAYER_SETTING, name, _show(csharp), _show(pytorch), twin=twin)
+            suspicions.suspect(comparison, draft, partial(_is_still, twin, name, pytorch))
 
 
 def _is_still(twin: torch.nn.Module, name: str, then: list[Any]) -> bool:

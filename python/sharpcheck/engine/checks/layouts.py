@@ -3,7 +3,7 @@
 import torch
 
 from sharpcheck.engine import reference
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch, snapshot
+from sharpcheck.engine.checks.comparison import Comparison, Draft, snapshot
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.modules import move_target
 from sharpcheck.engine.reference import Aspect
@@ -111,10 +111,10 @@ def _report(
     subject, texts = f"{name}.grad" if violation.of_grad else name, [violation.actual, violation.expected]
     if code is Code.AUTOGRAD:
         texts = [f"{violation.aspect.value}={text}" for text in texts]
-    mismatch = Mismatch(code, subject, *texts, twin=twin, cause=notes.cause)
+    draft = Draft(code, subject, *texts, twin=twin, cause=notes.cause)
     if code is Code.SHARING:
-        comparison.warn(mismatch, "sharing")
+        comparison.warn(draft, "sharing")
         return
     sides = (view.grad.data if view.grad else None, twin.grad) if violation.of_grad else (view.data, twin)
-    mismatch.values = (snapshot(sides[0]), snapshot(sides[1]))
-    comparison.add(mismatch)
+    draft.values = (snapshot(sides[0]), snapshot(sides[1]))
+    comparison.add(draft)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from sharpcheck.engine.checks import wording
-from sharpcheck.engine.checks.comparison import Mismatch
+from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Arrays, Code, Finding, Frame, Item, Severity, Unchecked
@@ -20,8 +20,6 @@ class Place:
     site: Site
     module: str | None = None
     is_move: bool = False
-    step: int | None = None
-    """Where it is not the current one."""
 
 
 class Log:
@@ -34,8 +32,8 @@ class Log:
         self._unchecked: dict[tuple[Site, str], Unchecked] = {}
         self.without_stack: list[Key] = []
         """The new findings of the latest event."""
-        self.watchers: list[Callable[[Site, list[Mismatch], Site | None], None]] = []
-        """Each is told the place, the mismatches and the cause of every finding, and of every repeat of one."""
+        self.watchers: list[Callable[[Site, list[Draft], Site | None], None]] = []
+        """Each is told the place, the drafts and the cause of every finding, and of every repeat of one."""
         self.counts = counts
         """The calls seen and the calls compared. Native code adds to them, and the parent process reads them."""
         self.step: int | None = None
@@ -102,12 +100,12 @@ class Log:
         )
         self._changed()
 
-    def record(self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str] = ()) -> None:
+    def record(self, place: Place, drafts: list[Draft], cause: Site | None, notes: Sequence[str] = ()) -> None:
         """A call gives one finding for each kind of warning, and one for all its errors."""
-        errors = [each for each in mismatches if each.code.severity is Severity.ERROR]
+        errors = [each for each in drafts if each.code.severity is Severity.ERROR]
         notes = list(notes)
-        warnings: dict[tuple[Code, Site | None], list[Mismatch]] = {}
-        for each in mismatches:
+        warnings: dict[tuple[Code, Site | None], list[Draft]] = {}
+        for each in drafts:
             if each.code.severity is Severity.WARNING:
                 warnings.setdefault((each.code, each.at), []).append(each)
         for (code, earlier), alike in warnings.items():
@@ -120,15 +118,15 @@ class Log:
         if errors:
             self._add(place, errors, cause if cause is not place.site else None, notes)
 
-    def suspect(self, site: Site, mismatches: list[Mismatch]) -> None:
-        settings = [each for each in mismatches if each.code is Code.LAYER_SETTING]
+    def suspect(self, site: Site, drafts: list[Draft]) -> None:
+        settings = [each for each in drafts if each.code is Code.LAYER_SETTING]
         if settings and (place := (site.file or self._file, site.line)) not in self._suspected:
             self._suspected[place] = self._finding(Place(site), settings, None, ())
             self._changed()
 
-    def fear_abort(self, site: Site, mismatch: Mismatch) -> None:
+    def fear_abort(self, site: Site, draft: Draft) -> None:
         """The finding for a call that is under way, in case the process does not survive it."""
-        self._if_it_dies = self._finding(Place(site), [mismatch], None, ())
+        self._if_it_dies = self._finding(Place(site), [draft], None, ())
         self._changed()
 
     def survive(self) -> None:
@@ -136,32 +134,25 @@ class Log:
             self._if_it_dies = None
             self._changed()
 
-    def report(
-        self,
-        place: Place,
-        message: str,
-        mismatches: list[Mismatch],
-        cause: Site | None = None,
-        notes: Sequence[str] = (),
-    ) -> None:
-        """One finding in the caller's own words. Its first mismatch has `at` set if the place is an earlier call."""
-        self._add(place, mismatches, cause, notes, message)
+    def report(self, drafts: list[Draft]) -> None:
+        """One finding of an observer's. The first draft has its place, its message and its cause."""
+        first = drafts[0]
+        assert first.at is not None
+        self._add(Place(first.at), drafts, first.cause, ())
 
     def add(self, finding: Finding) -> None:
         """A finished finding, about an earlier call."""
         self._findings[finding.code, (finding.file, finding.line), finding.call, finding.cause_line] = finding
         self._changed()
 
-    def _add(
-        self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str], message: str = ""
-    ) -> None:
+    def _add(self, place: Place, drafts: list[Draft], cause: Site | None, notes: Sequence[str]) -> None:
         site = place.site
-        first = mismatches[0]
+        first = drafts[0]
         if self.doubt is not None:
             self.list_unchecked(site, f"it differs from PyTorch ({first.code}), but {self.doubt} may be the cause")
             return
         for watcher in self.watchers:
-            watcher(site, mismatches, cause)
+            watcher(site, drafts, cause)
         # Once the streams have parted, every later draw would say so again.
         is_once = first.code is Code.RANDOM_STREAM
         key: Key = (first.code, (site.file, site.line), site.member, cause and cause.line)
@@ -169,16 +160,14 @@ class Log:
         if (known := self._findings.get(key)) is not None:
             self._findings[key] = replace(known, occurrences=known.occurrences + 1)
             return
-        self._findings[key] = self._finding(place, mismatches, cause, notes, message)
+        self._findings[key] = self._finding(place, drafts, cause, notes)
         if first.at is None:
             self.without_stack.append(key)
         self._changed()
 
-    def _finding(
-        self, place: Place, mismatches: list[Mismatch], cause: Site | None, notes: Sequence[str], message: str = ""
-    ) -> Finding:
-        site, first, notes = place.site, mismatches[0], list(notes)
-        notes = list(dict.fromkeys([*(note for each in mismatches for note in each.notes), *notes]))
+    def _finding(self, place: Place, drafts: list[Draft], cause: Site | None, notes: Sequence[str]) -> Finding:
+        site, first, notes = place.site, drafts[0], list(notes)
+        notes = list(dict.fromkeys([*(note for each in drafts for note in each.notes), *notes]))
         if first.code is Code.GRAD_DEVICE and (made := notes_of(first.twin).grad_made):
             notes.append(f"Made by {made[0].title} at {made[0].line_from(site)}, in step {made[1]}.")
         if cause is not None:
@@ -188,12 +177,10 @@ class Log:
             site.file or self._file,
             site.line,
             site.column,
-            message or wording.message(site, mismatches, place.is_move),
-            tuple(
-                Item(each.subject, each.torchsharp, each.pytorch, each.rule, self._arrays(each)) for each in mismatches
-            ),
+            first.message or wording.message(site, drafts, place.is_move),
+            tuple(Item(each.subject, each.torchsharp, each.pytorch, each.rule, self._arrays(each)) for each in drafts),
             cause.line if cause else None,
-            place.step or self.step,
+            first.step or self.step,
             notes=tuple(notes),
             call=site.member,
             cause_call=cause.member if cause else None,
@@ -201,10 +188,10 @@ class Log:
             cause_file=(cause.file or self._file) if cause else None,
         )
 
-    def _arrays(self, mismatch: Mismatch) -> Arrays | None:
-        if not self._keep_values or mismatch.values is None:
+    def _arrays(self, draft: Draft) -> Arrays | None:
+        if not self._keep_values or draft.values is None:
             return None
-        csharp, pytorch = (None if side is None else _for_numpy(side).numpy() for side in mismatch.values)
+        csharp, pytorch = (None if side is None else _for_numpy(side).numpy() for side in draft.values)
         return csharp, pytorch
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 
 from sharpcheck.engine.checks import registrations, tensors
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.checks.registrations import CONTAINERS, FILL_A_CONTAINER
 from sharpcheck.engine.twins import registration
 from sharpcheck.engine.twins.notes import Cause, notes_of
@@ -51,7 +51,7 @@ def check_taken_in(comparison: Comparison, event: events.Return) -> None:
     held = {(type(part), getattr(part, "id", None)) for part in parts}
     for part in events.views_in(given):
         if isinstance(part, events.ModuleView | events.TensorView) and (type(part), part.id) not in held:
-            comparison.add(Mismatch(Code.REGISTRATION, f"what {site.title} is given", "left out", "held"))
+            comparison.add(Draft(Code.REGISTRATION, f"what {site.title} is given", "left out", "held"))
 
 
 def follow_moved_fields(comparison: Comparison, before: events.Value, after: events.Value) -> None:
@@ -155,4 +155,4 @@ def _check_mode(
     else:
         modes = ["train" if training else "eval" for training in (view.training, twin.training)]
         cause = unregistered and replace(unregistered, code=Code.TRAINING_MODE)
-        comparison.warn(Mismatch(Code.TRAINING_MODE, name, *modes, twin=twin), "mode", cause)
+        comparison.warn(Draft(Code.TRAINING_MODE, name, *modes, twin=twin), "mode", cause)

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.checks import suspicions, values
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins import optimizer_files, options
 from sharpcheck.engine.twins.checkpoints import is_readable
 from sharpcheck.engine.twins.errors import Unmapped
@@ -27,7 +28,7 @@ def note_start(comparison: Comparison, view: events.OptimizerView, twin: torch.o
         if isinstance(parameter, events.TensorView)
     }
     groups = list(zip(view.groups, twin.param_groups, strict=False))
-    for group_view, group in groups[-1:] if comparison.site.name == "add_param_group" else groups:
+    for group_view, group in groups[-1:] if meaning_of(comparison.site).adds_param_group else groups:
         unset = [name for name, value in group_view.options.items() if value is None]
         found = {name: ("null", str(value)) for name in unset if (value := options.read(group, name)) is not None}
         for key, fill in _first_state(twin, group).items():
@@ -35,7 +36,7 @@ def note_start(comparison: Comparison, view: events.OptimizerView, twin: torch.o
                 if sides := _unlike(states.get(id(parameter), {}).get(key, fill), fill, parameter):
                     found[key] = sides
         for subject, sides in found.items():
-            suspicions.suspect(comparison, Mismatch(Code.OPTIMIZER_STATE, subject, *sides, twin=twin))
+            suspicions.suspect(comparison, Draft(Code.OPTIMIZER_STATE, subject, *sides, twin=twin))
 
 
 def check_file(comparison: Comparison, view: events.OptimizerView, content: bytes) -> None:
@@ -51,7 +52,7 @@ def check_file(comparison: Comparison, view: events.OptimizerView, content: byte
     except Unmapped:
         file = None
     if file is None or (len(file.groups), len(file.states)) != (len(view.groups), len(view.held)):
-        comparison.add(Mismatch(Code.STATE_VALUE, "the file", "bytes that cannot be read back", "a state dict"))
+        comparison.add(Draft(Code.STATE_VALUE, "the file", "bytes that cannot be read back", "a state dict"))
         return
     pairs = zip(
         (*file.groups, *file.states),
@@ -62,7 +63,7 @@ def check_file(comparison: Comparison, view: events.OptimizerView, content: byte
         for key in written.keys() & own.keys():
             if not _is_written_as(own[key], written[key]):
                 texts = (_show(side) for side in (written[key], own[key]))
-                comparison.add(Mismatch(Code.STATE_VALUE, f"saved {options.key_of(key)}", *texts))
+                comparison.add(Draft(Code.STATE_VALUE, f"saved {options.key_of(key)}", *texts))
 
 
 def _first_state(twin: torch.optim.Optimizer, group: options.Group) -> dict[str, float]:

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.checks import drift, optimizer_state, tensors, values, wording
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch, snapshot
+from sharpcheck.engine.checks.comparison import Comparison, Draft, snapshot
 from sharpcheck.engine.mapping import Effect
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins import kernels, options
 from sharpcheck.engine.twins.notes import Cause, Notes, notes_of
 from sharpcheck.engine.twins.registry import copy_of, overwrite, tensors_in
@@ -43,9 +44,9 @@ def prepare_optimizer(comparison: Comparison, view: events.OptimizerView) -> Non
         notes = notes_of(parameter)
         # A move that replaces parameters is harmless until their optimizer is used again, so it is reported now.
         if id(parameter) not in live:
-            mismatch = Mismatch(Code.OPTIMIZER_PARAMETERS, notes.name, "replaced", "still held", twin=twin)
-            mismatch.at = notes.replaced_at
-            comparison.warn(mismatch, f"holds {id(parameter)}")
+            draft = Draft(Code.OPTIMIZER_PARAMETERS, notes.name, "replaced", "still held", twin=twin)
+            draft.at = notes.replaced_at
+            comparison.warn(draft, f"holds {id(parameter)}")
 
 
 def move_since_last_call(twin: torch.optim.Optimizer) -> events.Site | None:
@@ -65,7 +66,7 @@ def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: 
     held = check_parameters(comparison, view, before)
     if before is not None:
         _check_others(comparison, held, twin, before)
-    if not notes_of(twin).last_seen or comparison.site.name == "add_param_group":
+    if not notes_of(twin).last_seen or meaning_of(comparison.site).adds_param_group:
         _check_count(comparison, view, twin)
         optimizer_state.note_start(comparison, view, twin)
     _check_options(comparison, view, twin, effect)
@@ -97,16 +98,16 @@ def check_parameters(comparison: Comparison, view: events.OptimizerView, before:
             continue
 
         tolerance = partial(tolerance_after, before[id(parameter)])
-        earlier = len(comparison.mismatches)
+        earlier = len(comparison.drafts)
         grad_cause = notes_of(parameter).grad_cause
         drifted = drift.difference(name, parameter_view.data, parameter, before[id(parameter)])
         tensors.check_state(comparison, name, parameter_view, parameter, tensors.Role.UPDATED, tolerance)
         if drifted is not None:
             comparison.add(drifted)
-        for mismatch in comparison.mismatches[earlier:]:
-            mismatch.cause = grad_cause or mismatch.cause
+        for draft in comparison.drafts[earlier:]:
+            draft.cause = grad_cause or draft.cause
             if sum(each[2] is parameter for each in held) > 1:
-                _blame_listing(mismatch, notes_of(parameter))
+                _blame_listing(draft, notes_of(parameter))
     return held
 
 
@@ -117,18 +118,18 @@ def _check_others(comparison: Comparison, held: list[Held], twin: torch.optim.Op
         for parameter in [each for each in group["params"] if id(each) in others]:
             old, notes = before[id(parameter)], notes_of(parameter)
             if gap := values.gap_in_update(old, parameter, old):
-                mismatch = Mismatch(Code.UPDATE, notes.name, gap.torchsharp, gap.pytorch, rule=gap.rule, twin=parameter)
-                mismatch.values = (snapshot(old), snapshot(parameter))
-                _blame_listing(mismatch, notes)
-                comparison.add(mismatch)
+                draft = Draft(Code.UPDATE, notes.name, gap.torchsharp, gap.pytorch, rule=gap.rule, twin=parameter)
+                draft.values = (snapshot(old), snapshot(parameter))
+                _blame_listing(draft, notes)
+                comparison.add(draft)
                 overwrite(parameter, old)
                 notes.told |= {Code.UPDATE}
                 group["params"] = [each for each in group["params"] if each is not parameter]
 
 
-def _blame_listing(mismatch: Mismatch, notes: Notes) -> None:
+def _blame_listing(draft: Draft, notes: Notes) -> None:
     if notes.mislisted is not None:
-        mismatch.cause, mismatch.notes = notes.mislisted.site, notes.mislisted.notes
+        draft.cause, draft.notes = notes.mislisted.site, notes.mislisted.notes
 
 
 def _held(comparison: Comparison, view: events.OptimizerView) -> Iterator[Held]:
@@ -144,19 +145,19 @@ def _check_count(comparison: Comparison, view: events.OptimizerView, twin: torch
     counts = (len(view.held), len({id(each) for group in twin.param_groups for each in group["params"]}))
     if counts[0] < counts[1]:
         held = {id(parameter) for _, _, parameter, _ in _held(comparison, view)}
-        mismatch = Mismatch(Code.OPTIMIZER_STATE, "number of parameters", *map(str, counts), twin=twin)
+        draft = Draft(Code.OPTIMIZER_STATE, "number of parameters", *map(str, counts), twin=twin)
         if names := [name for each in tensors_in(twin) if id(each) not in held and (name := notes_of(each).name)]:
-            mismatch.notes = (f"It lacks {wording.names(names)}.",)
-        comparison.warn(mismatch, "count")
+            draft.notes = (f"It lacks {wording.names(names)}.",)
+        comparison.warn(draft, "count")
     elif len(view.groups) != len(twin.param_groups):
         counts = (len(view.groups), len(twin.param_groups))
-        comparison.warn(Mismatch(Code.OPTIMIZER_STATE, "number of groups", *map(str, counts), twin=twin), "count")
+        comparison.warn(Draft(Code.OPTIMIZER_STATE, "number of groups", *map(str, counts), twin=twin), "count")
 
 
 def _check_options(
     comparison: Comparison, view: events.OptimizerView, twin: torch.optim.Optimizer, effect: Effect
 ) -> None:
-    is_new = not notes_of(twin).last_seen or comparison.site.name == "add_param_group"
+    is_new = not notes_of(twin).last_seen or meaning_of(comparison.site).adds_param_group
     standing = notes_of(twin).standing
     for index, (group_view, group) in enumerate(zip(view.groups, twin.param_groups, strict=False)):
         for name, value in group_view.options.items():
@@ -174,12 +175,12 @@ def _check_options(
             texts = [values.show_number(side) for side in (value, expected)]
             is_scheduled = effect is Effect.SCHEDULE and options.key_of(name) in ("lr", "momentum", "beta1")
             if comparison.adopting or is_scheduled:
-                comparison.add(Mismatch(Code.SCHEDULE, subject, *texts, twin=twin))
+                comparison.add(Draft(Code.SCHEDULE, subject, *texts, twin=twin))
                 options.write(group, name, value)
                 comparison.settle(twin, key)
             else:
                 code = Code.DEFAULT_ARGUMENT if is_new else Code.OPTIMIZER_STATE
-                comparison.warn(Mismatch(code, subject, *texts, twin=twin), key)
+                comparison.warn(Draft(code, subject, *texts, twin=twin), key)
     options.remember(view, twin, comparison.twins)
 
 
@@ -197,7 +198,7 @@ def _check_state(
         if _is_same_state(value, expected, comparison):
             continue
         subject = f"{key} of {name}"
-        mismatch = None
+        draft = None
         if isinstance(value, events.TensorView) and isinstance(expected, torch.Tensor):
 
             def tolerance(key: str = key, tensor: torch.Tensor = expected) -> values.Tolerance:
@@ -205,20 +206,20 @@ def _check_state(
                 added = [parameter.grad] if key in _SUMS_OF_GRADS and parameter.grad is not None else []
                 return values.Tolerance(lambda: max(map(values.largest, (tensor, *added))), "the largest element")
 
-            mismatch = tensors.difference(subject, tensors.Role.STATE, value, expected, tolerance)
+            draft = tensors.difference(subject, tensors.Role.STATE, value, expected, tolerance)
             # The program can read it as a field. If it differs, that has been said here.
-            comparison.twins.tensors[value.id] = copy_of(value) if mismatch else expected
+            comparison.twins.tensors[value.id] = copy_of(value) if draft else expected
         elif isinstance(value, int | float):
             # NAdam's running product ends up among float32's subnormals, where few digits are left.
             is_negligible = abs(value - float(expected)) < torch.finfo(torch.float32).tiny
             if not (is_negligible or values.same_number(value, float(expected), optimizer_state.SCALAR_ROUNDING)):
-                mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, *map(values.show_number, (value, float(expected))))
+                draft = Draft(Code.OPTIMIZER_STATE, subject, *map(values.show_number, (value, float(expected))))
         elif isinstance(value, events.Disposed):
-            mismatch = Mismatch(Code.OPTIMIZER_STATE, subject, "disposed", "a tensor")
-        if mismatch is not None:
-            mismatch.code, mismatch.twin = Code.OPTIMIZER_STATE, twin
+            draft = Draft(Code.OPTIMIZER_STATE, subject, "disposed", "a tensor")
+        if draft is not None:
+            draft.code, draft.twin = Code.OPTIMIZER_STATE, twin
             comparison.warn(
-                mismatch, f"state {key} {id(parameter)}", Cause(mismatch.code, comparison.site, subject, parameter)
+                draft, f"state {key} {id(parameter)}", Cause(draft.code, comparison.site, subject, parameter)
             )
 
 

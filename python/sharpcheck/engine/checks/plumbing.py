@@ -5,7 +5,8 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.checks import batches, tensors, throws, values
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.plumbing import expected_of
@@ -38,7 +39,7 @@ def check(comparison: Comparison, event: events.Plumbing) -> None:
         _check_elements(comparison, event.arguments[1] if event.site.name == "CopyTo" else event.result, expected)
     elif (csharp := _shown(event.result)) != (pytorch := _shown(expected)):
         is_element = event.site.name == "MoveNext"
-        comparison.add(Mismatch(Code.RESULT_VALUE, "result", csharp, "no more elements" if is_element else pytorch))
+        comparison.add(Draft(Code.RESULT_VALUE, "result", csharp, "no more elements" if is_element else pytorch))
 
 
 def _note_assignment(twins: Twins, event: events.Plumbing) -> None:
@@ -53,8 +54,8 @@ def _note_assignment(twins: Twins, event: events.Plumbing) -> None:
 def _check_scope(comparison: Comparison, event: events.Plumbing) -> None:
     """It is reported only if it threw or had no effect. Of each argument, the event tells whether it is null."""
     if event.error is None:
-        subject = "each new tensor" if event.site.name == "Dispose" else "the tensor"
-        comparison.add(Mismatch(Code.DISPOSED, subject, "in the scope that it should leave", "a tensor"))
+        subject = "each new tensor" if meaning_of(event.site).disposes else "the tensor"
+        comparison.add(Draft(Code.DISPOSED, subject, "in the scope that it should leave", "a tensor"))
     elif event.error.type not in _MISUSES and not any(each is True for each in event.arguments):
         comparison.add(throws.only_in_csharp(event.error))
 
@@ -67,7 +68,7 @@ def _is_missing_device(expected: Any) -> bool:
 
 def _check_elements(comparison: Comparison, read: events.Value, expected: torch.Tensor) -> None:
     if read is None:
-        comparison.add(Mismatch(Code.RESULT_VALUE, "result", "no more elements", _shown(expected.item())))
+        comparison.add(Draft(Code.RESULT_VALUE, "result", "no more elements", _shown(expected.item())))
         return
     if isinstance(read, events.Numbers):
         data = read.data
@@ -76,8 +77,8 @@ def _check_elements(comparison: Comparison, read: events.Value, expected: torch.
     view = events.TensorView(0, 0, data, False, True, None)
     # A copy, since what is within rounding is written over it.
     twin = expected if values.same_bits(data, expected) else expected.clone()
-    if mismatch := tensors.difference("result", tensors.Role.RESULT, view, twin):
-        comparison.add(mismatch)
+    if draft := tensors.difference("result", tensors.Role.RESULT, view, twin):
+        comparison.add(draft)
 
 
 def _shown(value: Any) -> str:

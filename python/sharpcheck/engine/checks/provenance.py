@@ -3,7 +3,7 @@
 import torch
 
 from sharpcheck.engine.checks import wording
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import tensors_in
@@ -45,7 +45,7 @@ def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, sou
     pytorch = torch._C._is_alias_of(*unnamed)  # type: ignore[attr-defined]
     if csharp != pytorch:
         texts = ["a view of its input" if shares else "a copy" for shares in (csharp, pytorch)]
-        comparison.add(Mismatch(Code.SHARING, "result", *texts))
+        comparison.add(Draft(Code.SHARING, "result", *texts))
         for tensor in (twin, source):
             notes_of(tensor).standing.add("sharing")
             notes_of(tensor).cause = comparison.site

@@ -2,7 +2,8 @@
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins import registration
 from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.registry import tensors_in
@@ -26,7 +27,7 @@ def check(comparison: Comparison, path: str, view: events.ModuleView, parts: reg
         if name not in parts.unregistered and (cause := notes.causes[f"registers {name}"]).part is not None:
             comparison.settle(twin, f"registers {name}")
             _retag(cause.part, cause, None)
-    if site.name == "RegisterComponents" and not path:
+    if meaning_of(site).registers_fields and not path:
         # The constructor may yet register them itself.
         notes.last_seen.update({f"passed over {name}": site for name in parts.unregistered}, registered=True)
     if view.complete:
@@ -45,8 +46,8 @@ def check(comparison: Comparison, path: str, view: events.ModuleView, parts: reg
         note = _explanation(whole_name, state, part, site, has_tried=view.complete)
         cause = Cause(Code.REGISTRATION, (at or site) if view.complete else None, name, part, (note,))
         if view.complete and not may_be_registered:
-            mismatch = Mismatch(Code.REGISTRATION, path + name, state, "registered", twin=twin, at=at, notes=(note,))
-            comparison.warn(mismatch, key, cause)
+            draft = Draft(Code.REGISTRATION, path + name, state, "registered", twin=twin, at=at, notes=(note,))
+            comparison.warn(draft, key, cause)
             _retag(part, None, cause)
         else:
             notes.causes[key] = cause
@@ -78,7 +79,7 @@ def _check_implicit_buffers(
     for name in parts.implicit_buffers:
         if f"implicit {name}" not in notes_of(twin).last_seen:
             notes_of(twin).last_seen[f"implicit {name}"] = True
-            comparison.add(Mismatch(Code.REGISTRATION, path + name, "a buffer", "a plain attribute"))
+            comparison.add(Draft(Code.REGISTRATION, path + name, "a buffer", "a plain attribute"))
 
 
 def _check_layer(comparison: Comparison, path: str, parts: registration.Parts, twin: torch.nn.Module) -> None:
@@ -86,9 +87,7 @@ def _check_layer(comparison: Comparison, path: str, parts: registration.Parts, t
 
     def warn(name: str, csharp: str, pytorch: str) -> None:
         cause = Cause(Code.REGISTRATION, comparison.site, name, registration.tensor_named(twin, name))
-        comparison.warn(
-            Mismatch(Code.REGISTRATION, path + name, csharp, pytorch, twin=twin), f"registers {name}", cause
-        )
+        comparison.warn(Draft(Code.REGISTRATION, path + name, csharp, pytorch, twin=twin), f"registers {name}", cause)
 
     for name in twin._modules if isinstance(twin, torch.nn.Sequential) else ():
         if name not in parts.children:

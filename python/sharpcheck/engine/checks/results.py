@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.checks import saved_entries, side_effects, tensors, values, wording
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
-from sharpcheck.engine.mapping import Outcome
+from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.mapping import ResultKind
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.persistence import Saved
 from sharpcheck.engine.twins import graph, spelling
 from sharpcheck.engine.twins.errors import Unmapped
@@ -21,7 +22,7 @@ from sharpcheck.model.findings import Code
 _REAL_ROUNDING = 1e-9
 
 
-def check_result(comparison: Comparison, subject: str, csharp: events.Value, twin: Any, outcome: Outcome) -> None:
+def check_result(comparison: Comparison, subject: str, csharp: events.Value, twin: Any, outcome: ResultKind) -> None:
     """Raises Unmapped if the two are not of one kind, since that is the mapping's fault."""
     match csharp:
         case events.TensorView():
@@ -49,7 +50,7 @@ def adopt_result(comparison: Comparison, csharp: events.Value, subject: str = "i
     """For a call with no twin result."""
     for view in events.views_in(csharp):
         if isinstance(view, events.TensorView) and view.id not in comparison.twins.tensors:
-            comparison.taken.append(Mismatch(Code.RESULT_VALUE, subject, "a tensor", "none"))
+            comparison.taken.append(Draft(Code.RESULT_VALUE, subject, "a tensor", "none"))
             _copy_to_twin(comparison, view)
 
 
@@ -62,9 +63,11 @@ def _copy_to_twin(comparison: Comparison, view: events.TensorView) -> None:
         twins.copied.add(view.storage)
 
 
-def _check_tensor(comparison: Comparison, subject: str, view: events.TensorView, twin: Any, outcome: Outcome) -> None:
+def _check_tensor(
+    comparison: Comparison, subject: str, view: events.TensorView, twin: Any, outcome: ResultKind
+) -> None:
     twins = comparison.twins
-    if twin is None and outcome is Outcome.SUCCESSOR:
+    if twin is None and outcome is ResultKind.SUCCESSOR:
         # A grad of zeros against None, which the check of its parameter has seen.
         notes_of(twins.adopt(view, comparison.upstream)).cause = notes_of(comparison.inputs[0]).grad_cause
         return
@@ -77,31 +80,29 @@ def _check_tensor(comparison: Comparison, subject: str, view: events.TensorView,
     known = twins.tensors.get(view.id)
     if known is twin and view.id in comparison.compared:
         return
-    if outcome is Outcome.UNINITIALISED and view.data.shape == twin.shape:
+    if outcome is ResultKind.UNINITIALISED and view.data.shape == twin.shape:
         overwrite(twin, view.data)
     saved_entries.follow(comparison, view, twin)
-    mismatch = tensors.difference(subject, tensors.Role.RESULT, view, twin)
-    if mismatch and mismatch.code is Code.RESULT_VALUE and comparison.referee and (noise := comparison.referee(twin)):
-        mismatch = tensors.difference(subject, tensors.Role.RESULT, view, twin, lambda: values.Tolerance(noise=noise))
-    if mismatch is None and known is None:
-        mismatch = _other_leafness(comparison, subject, view, twin)
-    if mismatch is not None:
-        comparison.add(mismatch)
+    draft = tensors.difference(subject, tensors.Role.RESULT, view, twin)
+    if draft and draft.code is Code.RESULT_VALUE and comparison.referee and (noise := comparison.referee(twin)):
+        draft = tensors.difference(subject, tensors.Role.RESULT, view, twin, lambda: values.Tolerance(noise=noise))
+    if draft is None and known is None:
+        draft = _other_leafness(comparison, subject, view, twin)
+    if draft is not None:
+        comparison.add(draft)
         _copy_to_twin(comparison, view)
-    elif known is None or outcome is Outcome.SUCCESSOR:
+    elif known is None or outcome is ResultKind.SUCCESSOR:
         twins.tensors[view.id] = twin
 
 
-def _other_leafness(
-    comparison: Comparison, subject: str, view: events.TensorView, twin: torch.Tensor
-) -> Mismatch | None:
+def _other_leafness(comparison: Comparison, subject: str, view: events.TensorView, twin: torch.Tensor) -> Draft | None:
     """A new tensor that is no leaf never gets a grad. An alias of an argument passes its grad on to that."""
     if not twin.requires_grad or view.is_leaf == graph.is_leaf(twin):
         return None
     if any(each.requires_grad for each in tensors_in(comparison.inputs)) and not view.is_leaf:
         return None
     texts = (f"is_leaf={side}" for side in (view.is_leaf, not view.is_leaf))
-    return Mismatch(Code.AUTOGRAD, subject, *texts, twin=twin)
+    return Draft(Code.AUTOGRAD, subject, *texts, twin=twin)
 
 
 def _pair_object(
@@ -114,14 +115,14 @@ def _pair_object(
     known = comparison.twins.objects.setdefault(view.id, twin)
     if isinstance(view, events.ModuleView) and known is not twin:
         other = f"the module {name}" if (name := notes_of(twin).name) else "another module"
-        comparison.add(Mismatch(Code.RESULT_VALUE, subject, f"a {view.type}", other, twin=twin))
+        comparison.add(Draft(Code.RESULT_VALUE, subject, f"a {view.type}", other, twin=twin))
 
 
-def _check_sequence(comparison: Comparison, subject: str, csharp: Any, twin: Any, outcome: Outcome) -> None:
+def _check_sequence(comparison: Comparison, subject: str, csharp: Any, twin: Any, outcome: ResultKind) -> None:
     if isinstance(twin, torch.Tensor):
         twin = [twin]
     if all(isinstance(item, int | float | str) for item in (*csharp, *twin)) and len(csharp) != len(twin):
-        comparison.add(Mismatch(Code.RESULT_VALUE, subject, str(list(csharp)), str(list(twin))))
+        comparison.add(Draft(Code.RESULT_VALUE, subject, str(list(csharp)), str(list(twin))))
         return
     if len(csharp) != len(twin) and isinstance(csharp, tuple):
         # A C# tuple is flat and of fixed length, with null for what was not asked for.
@@ -129,7 +130,7 @@ def _check_sequence(comparison: Comparison, subject: str, csharp: Any, twin: Any
         if len(csharp) != len(twin):
             raise Unmapped(f"TorchSharp returns {len(csharp)} values, and PyTorch {len(twin)}")
     if len(csharp) != len(twin):
-        comparison.add(Mismatch(Code.SHAPE, subject, f"{len(csharp)} items", f"{len(twin)} items"))
+        comparison.add(Draft(Code.SHAPE, subject, f"{len(csharp)} items", f"{len(twin)} items"))
         return
     for index, (one, other) in enumerate(zip(csharp, twin, strict=True)):
         check_result(comparison, f"{subject}[{index}]", one, other, outcome)
@@ -146,7 +147,7 @@ def _flattened(value: Any) -> Iterator[Any]:
 def _check_listing(comparison: Comparison, csharp: list[events.Value], twin: list[Any]) -> None:
     """A module's parts. They have twins already, so what is compared is which ones are listed."""
     if all(isinstance(item, float) for item in (*csharp, *twin)):
-        _check_sequence(comparison, "result", csharp, twin, Outcome.EQUAL)
+        _check_sequence(comparison, "result", csharp, twin, ResultKind.EQUAL)
         return
     twins = comparison.twins
     listed = [item[1] if isinstance(item, tuple) else item for item in csharp]
@@ -158,19 +159,17 @@ def _check_listing(comparison: Comparison, csharp: list[events.Value], twin: lis
     times = Counter(map(id, found))
     if times == Counter(map(id, expected)):
         return
-    mismatch = Mismatch(Code.REGISTRATION, comparison.site.title, f"lists {len(found)}", f"lists {len(expected)}")
+    draft = Draft(Code.REGISTRATION, comparison.site.title, f"lists {len(found)}", f"lists {len(expected)}")
     if not found and any(cause.site is None for cause in notes_of(comparison.inputs[0]).causes.values()):
         # A constructor goes through its parts to set them, and here nothing shows what it would have done to them.
-        comparison.add(
-            replace(mismatch, code=Code.RESULT_VALUE, torchsharp="nothing", pytorch=f"{len(expected)} parts")
-        )
+        comparison.add(replace(draft, code=Code.RESULT_VALUE, torchsharp="nothing", pytorch=f"{len(expected)} parts"))
         return
     odd = [part for part in expected if isinstance(part, torch.Tensor) and times[id(part)] != 1]
     for fault, is_listed in (("Left out", False), ("Listed more than once", True)):
         if names := [notes_of(part).name for part in odd if (id(part) in times) == is_listed]:
-            mismatch.notes += (f"{fault}: {wording.names(names)}.",)
+            draft.notes += (f"{fault}: {wording.names(names)}.",)
     if not _lacks_a_registration(comparison.inputs[0]):
-        comparison.add(mismatch)
+        comparison.add(draft)
     cause = Cause(Code.REGISTRATION, comparison.site)
     for part in odd:
         notes_of(part).mislisted = notes_of(part).mislisted or cause
@@ -185,14 +184,14 @@ def _lacks_a_registration(owner: object) -> bool:
 def check_saved(comparison: Comparison, saved: Saved) -> None:
     """A file has values, and neither devices nor requires_grad."""
     if saved.csharp is None:
-        comparison.add(Mismatch(Code.STATE_VALUE, "the file", "bytes that cannot be read back", "a state dict"))
+        comparison.add(Draft(Code.STATE_VALUE, "the file", "bytes that cannot be read back", "a state dict"))
         return
     _check_keys(comparison, saved.csharp, saved.pytorch)
     for key in saved.csharp.keys() & saved.pytorch.keys():
         view = events.TensorView(0, 0, saved.csharp[key].detach().cpu(), False, True, None)
         twin = saved.pytorch[key].detach().to("cpu", copy=True)
-        if mismatch := tensors.difference(f"saved {key}", tensors.Role.STATE, view, twin):
-            comparison.add(mismatch)
+        if draft := tensors.difference(f"saved {key}", tensors.Role.STATE, view, twin):
+            comparison.add(draft)
 
 
 def _check_dictionary(comparison: Comparison, subject: str, csharp: dict[Any, Any], twin: Mapping[Any, Any]) -> None:
@@ -201,31 +200,33 @@ def _check_dictionary(comparison: Comparison, subject: str, csharp: dict[Any, An
     for key, view in csharp.items():
         if key in twin:
             entry = twin[key]
-            if comparison.site.name == "state_dict" and isinstance(view, events.TensorView):
+            if meaning_of(comparison.site).gives_state_dict and isinstance(view, events.TensorView):
                 # That these are live is reported where the program computes with one.
                 entry = entry.detach().requires_grad_(view.requires_grad)
-            check_result(comparison, f"{subject}[{key}]", view, entry, Outcome.EQUAL)
+            check_result(comparison, f"{subject}[{key}]", view, entry, ResultKind.EQUAL)
 
 
 def _check_keys(comparison: Comparison, csharp: Mapping[Any, Any], twin: Mapping[Any, Any]) -> None:
     owner = next(iter(comparison.inputs), None)
     for key in (*csharp, *twin):
         if (key in csharp) != (key in twin):
-            mismatch = Mismatch(
-                Code.REGISTRATION, key, *("saved" if key in side else "not saved" for side in (csharp, twin))
-            )
+            draft = Draft(Code.REGISTRATION, key, *("saved" if key in side else "not saved" for side in (csharp, twin)))
             if isinstance(owner, torch.nn.Module):
-                mismatch.twin = owner
-                comparison.warn(mismatch, f"registers {key}", Cause(Code.REGISTRATION, comparison.site, key))
+                draft.twin = owner
+                comparison.warn(draft, f"registers {key}", Cause(Code.REGISTRATION, comparison.site, key))
             else:
-                comparison.add(mismatch)
+                comparison.add(draft)
 
 
 def _check_plain(comparison: Comparison, subject: str, csharp: events.Value, twin: Any) -> None:
     rounding = _REAL_ROUNDING
     if csharp is None:
-        if isinstance(twin, torch.Tensor) and comparison.site.returns != "Void" and comparison.site.name != "get_grad":
-            comparison.add(Mismatch(Code.RESULT_VALUE, subject, "null", "a tensor"))
+        if (
+            isinstance(twin, torch.Tensor)
+            and comparison.site.returns != "Void"
+            and not meaning_of(comparison.site).reads_grad
+        ):
+            comparison.add(Draft(Code.RESULT_VALUE, subject, "null", "a tensor"))
         return
     if isinstance(twin, torch.Tensor) and twin.numel() == 1:
         rounding, twin = values.rounding_of(twin.dtype), twin.item()
@@ -241,7 +242,7 @@ def _check_plain(comparison: Comparison, subject: str, csharp: events.Value, twi
     else:
         raise Unmapped(f"TorchSharp returns {type(csharp).__name__}, and PyTorch {type(twin).__name__}")
     if not equal:
-        comparison.add(Mismatch(Code.RESULT_VALUE, subject, _show(csharp), _show(twin)))
+        comparison.add(Draft(Code.RESULT_VALUE, subject, _show(csharp), _show(twin)))
 
 
 def _show(value: Any) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.model import events
@@ -56,6 +56,6 @@ def follow(comparison: Comparison, view: events.TensorView, twin: torch.Tensor) 
         return
     if notes_of(source).cause is None:
         subject = notes_of(source).name or "the entry"
-        comparison.add(Mismatch(Code.STATE_DICT_GRAD, subject, "requires_grad=True", "requires_grad=False"))
+        comparison.add(Draft(Code.STATE_DICT_GRAD, subject, "requires_grad=True", "requires_grad=False"))
     notes_of(twin).standing.add(_TAG)
     notes_of(twin).cause = notes_of(source).cause or comparison.site

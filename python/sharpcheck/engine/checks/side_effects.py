@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -36,13 +36,13 @@ def may_run_overrides(call: events.Call) -> bool:
     return False
 
 
-def other_modes(csharp: events.Modes, pytorch: events.Modes) -> Mismatch:
+def other_modes(csharp: events.Modes, pytorch: events.Modes) -> Draft:
     texts = [f"grad={modes.grad}, inference={modes.inference}" for modes in (csharp, pytorch)]
-    return Mismatch(Code.AUTOGRAD, "the thread", *texts)
+    return Draft(Code.AUTOGRAD, "the thread", *texts)
 
 
-def disposed(subject: str) -> Mismatch:
-    return Mismatch(Code.DISPOSED, subject, "disposed", "a tensor")
+def disposed(subject: str) -> Draft:
+    return Draft(Code.DISPOSED, subject, "disposed", "a tensor")
 
 
 def _disposed_in(name: str, value: events.Value) -> list[str]:

@@ -1,11 +1,7 @@
 """Counts training steps as a user would."""
 
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.model import events
-
-
-def may_write(site: events.Site) -> bool:
-    """Whether a call on a tensor can change it."""
-    return site.name.endswith(("_", "with_requires_grad")) or site.name.startswith("set_")
 
 
 class Steps:
@@ -18,7 +14,7 @@ class Steps:
 
     def note(self, site: events.Site, event: events.Return, *, is_step: bool) -> None:
         receiver = event.arguments[0] if site.has_receiver else None
-        if site.name == "backward":
+        if meaning_of(site).is_backward:
             self._has_new_grads = True
         elif is_step and receiver is not None:
             if self._has_new_grads or receiver.id in self._stepped:
@@ -30,11 +26,11 @@ class Steps:
     def may_be_update(self, site: events.Site, receiver: events.Value) -> bool:
         """Whether a call on this tensor can be the first of a step's updates by hand."""
         has_grad = isinstance(receiver, events.TensorView) and receiver.grad is not None
-        return has_grad and self._has_new_grads and site.name.endswith("_")
+        return has_grad and self._has_new_grads and meaning_of(site).is_in_place
 
     def begins_another(self, call: events.Call) -> bool:
-        is_repeat = call.site.name == "step" and getattr(call.arguments[0], "id", None) in self._stepped
-        return call.parent is None and (call.site.name == "backward" or is_repeat)
+        is_repeat = meaning_of(call.site).is_step and getattr(call.arguments[0], "id", None) in self._stepped
+        return call.parent is None and (meaning_of(call.site).is_backward or is_repeat)
 
     def _begin(self) -> None:
         self.done += 1

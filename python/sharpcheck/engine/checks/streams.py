@@ -2,10 +2,10 @@
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.twin_call import TwinCall
-from sharpcheck.engine.twins.ambient import Ambient, same_positions, same_state
+from sharpcheck.engine.twins.twin_globals import TwinGlobals, same_positions, same_state
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Code
 
@@ -13,8 +13,8 @@ from sharpcheck.model.findings import Code
 class Streams:
     """The default generators are shared, so after each call both sides go on from where C# left them."""
 
-    def __init__(self, ambient: Ambient) -> None:
-        self._ambient = ambient
+    def __init__(self, twin_globals: TwinGlobals) -> None:
+        self._twin_globals = twin_globals
         self._unseeded: dict[torch.Generator, tuple[Site, torch.Tensor]] = {}
         """The generators that a call seeded in PyTorch alone. That matters only if the program draws from them."""
 
@@ -24,7 +24,7 @@ class Streams:
 
     def are_in_step(self, call: TwinCall) -> bool:
         """Whether `check` would have nothing to say, for a call that does not seed."""
-        now, pytorch = self._ambient.positions(), call.positions_after
+        now, pytorch = self._twin_globals.positions(), call.positions_after
         return now is pytorch is call.positions_before or (
             not (self._unseeded and self._drew_unseeded(call)) and same_positions(pytorch, now)
         )
@@ -44,12 +44,12 @@ class Streams:
                 all_same = False
             elif moved and generator in self._unseeded:
                 site, _ = self._unseeded.pop(generator)
-                comparison.add(Mismatch(Code.RANDOM_STREAM, _name(generator), "not seeded", "seeded", cause=site))
+                comparison.add(Draft(Code.RANDOM_STREAM, _name(generator), "not seeded", "seeded", cause=site))
         return all_same
 
     def check_own(self, comparison: Comparison, state: torch.Tensor, twin: object) -> None:
         """For a generator that the program has made."""
-        if not isinstance(twin, torch.Generator) or self._ambient.is_default(twin):
+        if not isinstance(twin, torch.Generator) or self._twin_globals.is_default(twin):
             return
         if not torch.equal(state, twin.get_state()):
             comparison.add(_parted(twin))
@@ -74,5 +74,5 @@ def _name(generator: torch.Generator) -> str:
     return f"the generator of {generator.device}"
 
 
-def _parted(generator: torch.Generator) -> Mismatch:
-    return Mismatch(Code.RANDOM_STREAM, _name(generator), "at one position", "at another")
+def _parted(generator: torch.Generator) -> Draft:
+    return Draft(Code.RANDOM_STREAM, _name(generator), "at one position", "at another")

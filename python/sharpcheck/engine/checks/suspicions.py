@@ -7,18 +7,18 @@ from collections.abc import Callable
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.twins.notes import notes_of
 
 _HOLDERS = (torch.nn.Module, torch.optim.Optimizer)
 
 
-def suspect(comparison: Comparison, mismatch: Mismatch, stands: Callable[[], bool] = lambda: True) -> None:
+def suspect(comparison: Comparison, draft: Draft, stands: Callable[[], bool] = lambda: True) -> None:
     """`stands` tells whether it still holds, where the program may have mended it since."""
-    mismatch.at = comparison.site
-    if not comparison.adopting and mismatch.subject not in (kept := notes_of(mismatch.twin).suspicions):
-        kept[mismatch.subject] = (mismatch, stands)
-        comparison.suspected.append(mismatch)
+    draft.at = comparison.site
+    if not comparison.adopting and draft.subject not in (kept := notes_of(draft.twin).suspicions):
+        kept[draft.subject] = (draft, stands)
+        comparison.suspected.append(draft)
 
 
 def blame(comparison: Comparison) -> None:
@@ -29,9 +29,9 @@ def blame(comparison: Comparison) -> None:
             continue
         for twin in owner.modules() if isinstance(owner, torch.nn.Module) else (owner,):
             kept = notes_of(twin).suspicions
-            standing = [mismatch for mismatch, stands in kept.values() if stands()]
+            standing = [draft for draft, stands in kept.values() if stands()]
             kept.clear()
-            for mismatch in standing:
-                comparison.warn(mismatch, f"suspected {mismatch.subject}")
+            for draft in standing:
+                comparison.warn(draft, f"suspected {draft.subject}")
             if standing:
                 return

@@ -12,7 +12,8 @@ from functools import lru_cache
 import torch
 
 from sharpcheck.engine.checks import saved_entries, values
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch, snapshot
+from sharpcheck.engine.checks.comparison import Comparison, Draft, snapshot
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins import graph, kernels
 from sharpcheck.engine.twins.graph import is_leaf
 from sharpcheck.engine.twins.notes import Notes, notes_of
@@ -39,7 +40,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 def difference(
     subject: str, role: Role, view: TensorView, twin: torch.Tensor, tolerance: LazyTolerance = values.Tolerance
-) -> Mismatch | None:
+) -> Draft | None:
     """Structure first, and exactly. Values within rounding are made equal."""
     data = view.data
     if kernels.current.agrees(view.id, data, view.requires_grad, twin):
@@ -70,7 +71,7 @@ def difference(
     else:
         code, csharp, pytorch, rule = value_code, gap.torchsharp, gap.pytorch, gap.rule
     both = (snapshot(data), snapshot(twin))
-    return Mismatch(code, subject, csharp, pytorch, rule=rule, twin=twin, values=both, cause=notes_of(twin).cause)
+    return Draft(code, subject, csharp, pytorch, rule=rule, twin=twin, values=both, cause=notes_of(twin).cause)
 
 
 def check_state(
@@ -87,8 +88,8 @@ def check_state(
     comparison.compared.add(view.id)
     if not comparison.adopting and is_settled(view, twin, notes_of(twin), comparison.twins):
         return
-    if (mismatch := difference(subject, role, view, twin, tolerance)) is not None:
-        comparison.add(mismatch)
+    if (draft := difference(subject, role, view, twin, tolerance)) is not None:
+        comparison.add(draft)
         twin = _take_over(comparison, view, twin)
     if view.grad is not None or (is_leaf(twin) and twin.requires_grad):
         check_grad(comparison, subject, view, twin)
@@ -138,9 +139,9 @@ def check_grad(
     csharp, pytorch = view.grad, twin.grad if is_leaf(twin) or twin.retains_grad else None
     if csharp is not None and pytorch is not None:
         claim(comparison, csharp, pytorch)
-        mismatch = difference(subject, Role.GRAD, csharp, pytorch, tolerance)
+        draft = difference(subject, Role.GRAD, csharp, pytorch, tolerance)
     elif csharp is None and pytorch is None:
-        mismatch = None
+        draft = None
     else:
         present = csharp.data if csharp is not None else pytorch
         assert present is not None
@@ -150,28 +151,26 @@ def check_grad(
         texts = ["None" if side is None else "zeros" if is_zero else "values" for side in (csharp, pytorch)]
         keep = _zeros_like if is_zero else snapshot
         both = (keep(csharp.data if csharp else None), keep(pytorch))
-        mismatch = Mismatch(
-            Code.ZEROS_FOR_NONE if is_zero else Code.GRAD_VALUE, subject, *texts, twin=twin, values=both
-        )
+        draft = Draft(Code.ZEROS_FOR_NONE if is_zero else Code.GRAD_VALUE, subject, *texts, twin=twin, values=both)
 
     was_stranded = notes.stranded_at is not None
     is_stranded = csharp is not None and csharp.data.device != view.data.device
     notes.stranded_at = (notes.stranded_at or comparison.site) if is_stranded else None
-    if mismatch is None:
+    if draft is None:
         notes.grad_cause = None
-    elif was_stranded and mismatch.code is Code.GRAD_DEVICE:
+    elif was_stranded and draft.code is Code.GRAD_DEVICE:
         adopt_grad(comparison, view, twin)
-    elif mismatch.code is Code.ZEROS_FOR_NONE and not comparison.adopting:
-        comparison.add(mismatch)
+    elif draft.code is Code.ZEROS_FOR_NONE and not comparison.adopting:
+        comparison.add(draft)
         notes.grad_cause = comparison.site
         if csharp is not None and (old := comparison.twins.tensors.get(csharp.id)) is not None:
             # The program may have kept the old grad, which C# has cleared and PyTorch has only let go of.
             notes_of(old).cause = comparison.site
     else:
         # Zeros in place of None change nothing that a backward adds to them.
-        is_unset = pytorch is None and comparison.site.name != "backward"
-        mismatch.twin, mismatch.cause = twin, (notes.grad_cause if is_unset else None) or mismatch.cause
-        comparison.add(mismatch)
+        is_unset = pytorch is None and not meaning_of(comparison.site).is_backward
+        draft.twin, draft.cause = twin, (notes.grad_cause if is_unset else None) or draft.cause
+        comparison.add(draft)
         adopt_grad(comparison, view, twin)
 
 
@@ -181,7 +180,7 @@ def adopt_grad(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> 
         twin.grad = None
         return
     grad = copy_of(view.grad)
-    graph.spoil(grad, graph.Spoiled(unknown=True))
+    graph.taint(grad, graph.TaintedLeaves(unknown=True))
     set_grad(twin, grad)
     assert twin.grad is not None
     claim(comparison, view.grad, twin.grad)
@@ -217,5 +216,5 @@ def _take_over(comparison: Comparison, view: TensorView, twin: torch.Tensor) -> 
     if is_leaf(twin):
         twin.requires_grad_(view.requires_grad)
     else:
-        graph.spoil(twin, comparison.upstream)
+        graph.taint(twin, comparison.upstream)
     return twin

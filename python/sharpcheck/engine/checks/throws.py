@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import torch
 
 from sharpcheck.engine.checks import optimizers, provenance, stand_ins
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.mapping import Effect
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins.coroutine import Raised
 from sharpcheck.engine.twins.errors import Unmapped, UsesDisposed
@@ -48,8 +49,8 @@ def judge_wrong_loader(comparison: Comparison, wrong: WrongLoader, error: events
     return Throw(comparison.site, wrong.advice)
 
 
-def only_in_csharp(error: events.Thrown) -> Mismatch:
-    return Mismatch(Code.ONLY_TORCHSHARP_THROWS, "exception", _describe(error.type, error.message), "none")
+def only_in_csharp(error: events.Thrown) -> Draft:
+    return Draft(Code.ONLY_TORCHSHARP_THROWS, "exception", _describe(error.type, error.message), "none")
 
 
 def is_about_disposal(error: events.Thrown) -> bool:
@@ -59,10 +60,10 @@ def is_about_disposal(error: events.Thrown) -> bool:
 def judge_csharp_throw(comparison: Comparison, call: TwinCall, error: events.Thrown) -> Throw:
     devices = tuple(provenance.explain_devices(call.invocation, list(comparison.upstream.leaves.values())))
     if not isinstance(call.state, Raised):
-        mismatch = only_in_csharp(error)
+        draft = only_in_csharp(error)
         if isinstance(call.invocation.receiver, torch.optim.Optimizer):
-            mismatch.cause = optimizers.move_since_last_call(call.invocation.receiver)
-        comparison.add(mismatch)
+            draft.cause = optimizers.move_since_last_call(call.invocation.receiver)
+        comparison.add(draft)
         return Throw(comparison.site, "PyTorch does not throw here.", devices)
     if isinstance(call.state.error, Unmapped):
         return Throw(comparison.site, "The two sides had already parted in this call.", devices)
@@ -78,17 +79,17 @@ def judge_csharp_throw(comparison: Comparison, call: TwinCall, error: events.Thr
 def judge_pytorch_throw(comparison: Comparison, call: TwinCall, error: Exception, event: events.Return) -> None:
     if isinstance(error, Unmapped):
         return
-    mismatch = Mismatch(Code.ONLY_PYTORCH_THROWS, "exception", "none", _describe_own(error))
-    made = event.arguments[0] if comparison.site.name == "add_param_group" else event.result
+    draft = Draft(Code.ONLY_PYTORCH_THROWS, "exception", "none", _describe_own(error))
+    made = event.arguments[0] if meaning_of(comparison.site).adds_param_group else event.result
     if isinstance(made, events.OptimizerView):
-        mismatch.notes = tuple(stand_ins.for_optimizer(call.invocation, made))
+        draft.notes = tuple(stand_ins.for_optimizer(call.invocation, made))
     elif isinstance(made, events.ObjectView) and call.rule.effect is Effect.SCHEDULE:
         stand_ins.for_scheduler(call, made)
-    comparison.add(mismatch)
+    comparison.add(draft)
 
 
-def abort_where_pytorch_throws(error: Exception) -> Mismatch:
-    return Mismatch(Code.ABORT, "exception", "the process ends", _describe_own(error))
+def abort_where_pytorch_throws(error: Exception) -> Draft:
+    return Draft(Code.ABORT, "exception", "the process ends", _describe_own(error))
 
 
 def is_about_the_file(error: events.Thrown) -> bool:

@@ -5,9 +5,10 @@ that was not replayed, are accounted for here. What is listed as essential keeps
 """
 
 from sharpcheck.engine.checks import unfollowed
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.checks.log import Log
 from sharpcheck.engine.mapping import Effect
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.model import events
 
@@ -36,10 +37,10 @@ def account_for_untracked(log: Log, site: events.Site) -> None:
     log.count_unchecked(site, "it is given a tensor that no replayed call has made", True)
 
 
-def _only_clears(site: events.Site, taken: Mismatch) -> bool:
+def _only_clears(site: events.Site, taken: Draft) -> bool:
     """The program's own optimizer inherits this. Which parameters it holds is the program's choice."""
     grad = taken.values[0] if taken.values else None
-    return site.name == "zero_grad" and taken.subject.endswith(".grad") and (grad is None or not grad.any())
+    return meaning_of(site).clears_grads and taken.subject.endswith(".grad") and (grad is None or not grad.any())
 
 
 def _answers_about_values(event: events.Return) -> bool:

@@ -1,6 +1,6 @@
 """The first line of a finding, which must stand alone."""
 
-from sharpcheck.engine.checks.comparison import Mismatch
+from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Code
 
@@ -76,9 +76,9 @@ def names(subjects: list[str]) -> str:
     return ", ".join(subjects[:_MOST_NAMED]) + rest
 
 
-def message(site: Site, mismatches: list[Mismatch], is_move: bool) -> str:
-    first = mismatches[0]
-    count = sum(each.code is first.code for each in mismatches)
+def message(site: Site, drafts: list[Draft], is_move: bool) -> str:
+    first = drafts[0]
+    count = sum(each.code is first.code for each in drafts)
     template = _GRAD_ELSEWHERE if first.code is Code.GRAD_DEVICE and not is_move else _MESSAGES[first.code][count > 1]
     if first.is_setting:
         template = _SETTING

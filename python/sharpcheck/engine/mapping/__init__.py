@@ -21,9 +21,9 @@ from sharpcheck.engine.mapping import (
     settings,
     tensors,
 )
-from sharpcheck.engine.mapping.table import Effect, Outcome, Rule, Table
+from sharpcheck.engine.mapping.table import Effect, ResultKind, Rule, Table
 
-__all__ = ["TABLE", "Effect", "Outcome", "Rule"]
+__all__ = ["TABLE", "Effect", "ResultKind", "Rule"]
 
 TABLE = Table()
 for _area in (

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.mapping.convention import member, nothing
-from sharpcheck.engine.mapping.table import Effect, Outcome, Table, always
-from sharpcheck.engine.twins.ambient import ModeScope
+from sharpcheck.engine.mapping.table import Effect, ResultKind, Table, always
 from sharpcheck.engine.twins.coroutine import call_program
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.engine.twins.twin_globals import ModeScope
 from sharpcheck.model.events import Modes
 
 rows = Table()
@@ -98,12 +98,12 @@ _SCOPES: dict[str, Callable[..., AbstractContextManager[Any]]] = {
 
 @rows.row("torch", " ".join(_SCOPES), effect=Effect.SET_MODES)
 def _open_scope(call: Invocation) -> ModeScope:
-    call.ambient.mode_scopes += 1
+    call.twin_globals.mode_scopes += 1
     with _SCOPES[call.site.name](*call.values):
         return ModeScope(Modes(torch.is_grad_enabled(), torch.is_inference_mode_enabled()), call.modes)
 
 
-@rows.row("ModeScope", "Dispose", effect=Effect.SET_MODES, outcome=Outcome.UNRELATED)
+@rows.row("ModeScope", "Dispose", effect=Effect.SET_MODES, outcome=ResultKind.UNRELATED)
 def _close_scope(call: Invocation) -> ModeScope:
-    call.ambient.mode_scopes -= 1
+    call.twin_globals.mode_scopes -= 1
     return ModeScope(call.receiver.after, call.receiver.after)

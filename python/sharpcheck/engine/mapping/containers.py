@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 
 from sharpcheck.engine.mapping.convention import lookup, nothing
-from sharpcheck.engine.mapping.table import Outcome, Table
+from sharpcheck.engine.mapping.table import ResultKind, Table
 from sharpcheck.engine.twins.invocation import Invocation
 
 rows = Table()
@@ -62,5 +62,5 @@ rows.add(
     "Add append extend Insert Remove RemoveAt Clear clear set_Item Contains ContainsKey IndexOf TryGetValue CopyTo "
     "GetEnumerator items keys values get_Keys get_Values get_IsReadOnly",
     nothing,
-    outcome=Outcome.UNRELATED,
+    outcome=ResultKind.UNRELATED,
 )

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.mapping.convention import lookup, same_as
-from sharpcheck.engine.mapping.table import Outcome, Table
+from sharpcheck.engine.mapping.table import ResultKind, Table
 from sharpcheck.engine.twins.errors import NotComputed, Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.spelling import NUMBER_TYPES
@@ -39,10 +39,10 @@ def _sized(call: Invocation) -> Any:
 
 rows.add("torch", "zeros ones full rand randn", _sized)
 rows.add("torch.Tensor", "zeros ones full new_zeros new_ones new_full", _sized)
-rows.add("torch", "empty", _sized, outcome=Outcome.UNINITIALISED)
+rows.add("torch", "empty", _sized, outcome=ResultKind.UNINITIALISED)
 # It leaves garbage in the tensor that it is called on, so the twin takes whatever that holds.
-rows.add("torch.Tensor", "empty", _sized, outcome=Outcome.SHARES_MEMORY)
-rows.add("torch.Tensor", "new_empty", _sized, outcome=Outcome.UNINITIALISED)
+rows.add("torch.Tensor", "empty", _sized, outcome=ResultKind.SHARES_MEMORY)
+rows.add("torch.Tensor", "new_empty", _sized, outcome=ResultKind.UNINITIALISED)
 
 
 @rows.row("torch", "sparse sparse_coo_tensor")
@@ -73,8 +73,8 @@ def _then_named(call: Invocation) -> Any:
 
 
 rows.add("torch", "randint normal zeros_like ones_like full_like", _then_named)
-rows.add("torch torch.Tensor", "empty_like", _then_named, outcome=Outcome.UNINITIALISED)
-rows.add("torch", "empty_strided", _then_named, outcome=Outcome.UNINITIALISED)
+rows.add("torch torch.Tensor", "empty_like", _then_named, outcome=ResultKind.UNINITIALISED)
+rows.add("torch", "empty_strided", _then_named, outcome=ResultKind.UNINITIALISED)
 
 # One number, drawn as an element of a tensor of its type would be.
 rows.add("torch", "randint_bool", lambda call: bool(call.call(torch.randint, 2, (), device="cpu")))
@@ -90,7 +90,7 @@ rows.add(
 )
 
 
-@rows.row("torch", "frombuffer", outcome=Outcome.SHARES_MEMORY)
+@rows.row("torch", "frombuffer", outcome=ResultKind.SHARES_MEMORY)
 def _from_buffer(call: Invocation) -> Any:
     buffer, device = bytearray(_data(call).view(torch.uint8).numpy()), call.take("device")
     # The same bytes, at an aligned address: a misaligned tensor crashes the kernels that compare it.
@@ -127,11 +127,11 @@ def _from_data(call: Invocation) -> Any:
     if size is not None:
         # TorchSharp takes as many elements as the shape needs.
         data = data.flatten()[: torch.Size(size).numel()].reshape(size)
-    device = call.take("device") or call.ambient.default_device
+    device = call.take("device") or call.twin_globals.default_device
     return _named(call.call(torch.asarray, data, copy=True, device=device), names)
 
 
 rows.add("torch", "tensor", _from_data)
 rows.add("torch.Tensor", "op_Implicit", _from_data)
-rows.add("torch", "as_tensor from_array", _from_data, outcome=Outcome.SHARES_MEMORY)
-rows.add("TensorExtensionMethods", "ToTensor", _from_data, outcome=Outcome.SHARES_MEMORY)
+rows.add("torch", "as_tensor from_array", _from_data, outcome=ResultKind.SHARES_MEMORY)
+rows.add("TensorExtensionMethods", "ToTensor", _from_data, outcome=ResultKind.SHARES_MEMORY)

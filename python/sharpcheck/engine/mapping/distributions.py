@@ -19,7 +19,7 @@ from sharpcheck.engine.mapping.convention import (
     nothing,
     resolved_by,
 )
-from sharpcheck.engine.mapping.table import Effect, Outcome, Table
+from sharpcheck.engine.mapping.table import Effect, ResultKind, Table
 from sharpcheck.engine.twins.errors import NoCounterpart
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.model.events import Site
@@ -84,7 +84,7 @@ def _expand(call: Invocation) -> Any:
     return expanded
 
 
-@rows.row("Distribution", "sample rsample", outcome=Outcome.SAMPLE)
+@rows.row("Distribution", "sample rsample", outcome=ResultKind.SAMPLE)
 @resolved_by(_implemented)
 def _sample(call: Invocation, name: str) -> Any:
     draw, shape = getattr(call.receiver, name), torch.Size(call.values[0] or ())

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from sharpcheck.engine.mapping.convention import member, nothing
-from sharpcheck.engine.mapping.table import Effect, Outcome, Table, never
+from sharpcheck.engine.mapping.table import Effect, ResultKind, Table, never
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.notes import hand_over, notes_of
 from sharpcheck.engine.twins.registration import ProgramModule
@@ -56,7 +56,7 @@ def move_target(call: Invocation) -> tuple[torch.device | None, torch.dtype | No
     if name == "cpu":
         return torch.device("cpu"), None
     if name == "cuda":
-        return call.ambient.stand_in(torch.device("cuda" if arguments[0] < 0 else f"cuda:{arguments[0]}")), None
+        return call.twin_globals.stand_in(torch.device("cuda" if arguments[0] < 0 else f"cuda:{arguments[0]}")), None
     if name not in ("to", "_to"):
         return None, {"byte": torch.uint8, "char": torch.int8}.get(name) or getattr(torch, name)
     if isinstance(arguments[0], torch.Tensor):
@@ -88,8 +88,8 @@ rows.add(
 )
 rows.add("Module", "_to", _move, effect=Effect.MOVE)
 rows.add("Module", "zero_grad", member, effect=Effect.ZERO_GRAD)
-rows.add("Module", "eval", member, outcome=Outcome.UNRELATED)
-rows.add("Module", "train", lambda call: call.receiver.train(*call.values), outcome=Outcome.UNRELATED)
+rows.add("Module", "eval", member, outcome=ResultKind.UNRELATED)
+rows.add("Module", "train", lambda call: call.receiver.train(*call.values), outcome=ResultKind.UNRELATED)
 
 
 @rows.row("Module", "Dispose", effect=Effect.HOUSEKEEPING)

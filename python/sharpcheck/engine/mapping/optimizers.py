@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.mapping.convention import lookup, made_by, member, nothing
-from sharpcheck.engine.mapping.table import Effect, Outcome, Table
+from sharpcheck.engine.mapping.table import Effect, ResultKind, Table
 from sharpcheck.engine.twins import options
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
@@ -111,7 +111,7 @@ rows.add(
 )
 
 
-@rows.row("Optimizer", "to", outcome=Outcome.UNRELATED)
+@rows.row("Optimizer", "to", outcome=ResultKind.UNRELATED)
 def _move_state(call: Invocation) -> None:
     """PyTorch has no such method, and its users write this loop. The step count stays on the CPU."""
     for state in call.receiver.state.values():

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import torch
 
 from sharpcheck.engine.mapping.convention import Convention, nothing
-from sharpcheck.engine.mapping.table import Effect, Outcome, Rule, Table
+from sharpcheck.engine.mapping.table import Effect, ResultKind, Rule, Table
 from sharpcheck.engine.twins.checkpoints import Reader, is_readable
 from sharpcheck.engine.twins.errors import NotComputed, Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
@@ -77,7 +77,7 @@ def _save_module(call: Invocation) -> Saved:
         return Saved(None, kept)
 
 
-@rows.row("Module", "load", needs_content=True, outcome=Outcome.UNRELATED)
+@rows.row("Module", "load", needs_content=True, outcome=ResultKind.UNRELATED)
 def _load_module(call: Invocation) -> None:
     skipped = call.get("skip", ())
     kept = {key: tensor for key, tensor in call.receiver.state_dict().items() if key in skipped}

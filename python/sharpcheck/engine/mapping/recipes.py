@@ -66,7 +66,7 @@ _BLANK_NUMBERS = {kind: type("_Blank", (_BlankNumber,), {"__class__": kind}) for
 
 
 class _Rehearsal(Invocation):
-    """It has neither twins nor an ambient, so a rule that needs those does not get through."""
+    """It has neither twins nor an twin_globals, so a rule that needs those does not get through."""
 
     def __init__(self, made: Invocation) -> None:
         self.site, self.different_defaults, self.handed, self.has_numbers = made.site, [], None, made.has_numbers

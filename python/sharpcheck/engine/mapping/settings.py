@@ -37,15 +37,15 @@ def _set_default_dtype(call: Invocation) -> None:
         # This is how PyTorch refuses an integer dtype.
         raise ValueError(str(error)) from error
     torch.set_default_dtype(before)
-    call.ambient.default_dtype = dtype
+    call.twin_globals.default_dtype = dtype
 
 
 @rows.row("torch", "set_default_device")
 def _set_default_device(call: Invocation) -> None:
-    call.ambient.default_device = torch.device(call["device"])
+    call.twin_globals.default_device = torch.device(call["device"])
 
 
-rows.add("torch", "get_default_device", lambda call: call.ambient.default_device)
+rows.add("torch", "get_default_device", lambda call: call.twin_globals.default_device)
 
 # Both sides share one libtorch, so repeating these could only disturb the program.
 rows.add("torch.cuda", "is_available device_count is_cudnn_available synchronize", nothing, effect=Effect.HOUSEKEEPING)

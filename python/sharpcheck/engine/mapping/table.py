@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from sharpcheck.engine.twins.ambient import ModeScope
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.twin_globals import ModeScope
 from sharpcheck.model import events
 
 type Run = Callable[[Invocation], Any]
@@ -31,7 +31,7 @@ class Effect(enum.Enum):
     """It neither computes nor changes anything that PyTorch has, and is not counted."""
 
 
-class Outcome(enum.Enum):
+class ResultKind(enum.Enum):
     """How a call's result relates to the twin's."""
 
     EQUAL = enum.auto()
@@ -55,7 +55,7 @@ def _is_given_a_delegate(call: Invocation) -> bool:
 class Rule:
     run: Run
     effect: Effect = Effect.COMPUTE
-    outcome: Outcome = Outcome.EQUAL
+    outcome: ResultKind = ResultKind.EQUAL
     calls_back: Callable[[Invocation], bool] = _is_given_a_delegate
     needs_content: bool = False
     """It runs after the C# call, to be given the bytes that the call read or wrote."""
@@ -64,7 +64,7 @@ class Rule:
 
     @property
     def only_computes(self) -> bool:
-        return self.effect is Effect.COMPUTE and self.outcome is Outcome.EQUAL and not self.needs_content
+        return self.effect is Effect.COMPUTE and self.outcome is ResultKind.EQUAL and not self.needs_content
 
     @property
     def calls_back_only_delegates(self) -> bool:

@@ -17,7 +17,7 @@ from sharpcheck.engine.mapping.convention import (
     spread,
 )
 from sharpcheck.engine.mapping.functional import IN_PLACE
-from sharpcheck.engine.mapping.table import Outcome, Table
+from sharpcheck.engine.mapping.table import ResultKind, Table
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.model.events import Site
 
@@ -93,11 +93,11 @@ rows.add(_TENSOR, "expand", same_as(torch.Tensor.expand, drop="isImplicit"))
 rows.add(_TENSOR, "log_sigmoid", positional(functional.logsigmoid))
 rows.add(_TENSOR, "Equals", positional(torch.equal))
 rows.add(_TENSOR, "with_requires_grad", same_as(torch.Tensor.requires_grad_))
-rows.add(_TENSOR, "get_grad", lambda call: call.receiver.grad, outcome=Outcome.SUCCESSOR)
-rows.add(_TENSOR, "data get_bytes set_bytes storage", nothing, outcome=Outcome.SHARES_MEMORY)
+rows.add(_TENSOR, "get_grad", lambda call: call.receiver.grad, outcome=ResultKind.SUCCESSOR)
+rows.add(_TENSOR, "data get_bytes set_bytes storage", nothing, outcome=ResultKind.SHARES_MEMORY)
 rows.add("TensorExtensionMethods", "IntShape", lambda call: call.values[0].shape)
 
 # TorchSharp turns the tensor itself into the parameter. PyTorch makes a new object over the same memory.
-rows.add("torch.nn", "Parameter", same_as(torch.nn.Parameter), outcome=Outcome.SUCCESSOR)
-rows.add("Modules.Parameter", ".ctor", same_as(torch.nn.Parameter), outcome=Outcome.SUCCESSOR)
-rows.add("TensorExtensionMethods", "AsParameter", positional(torch.nn.Parameter), outcome=Outcome.SUCCESSOR)
+rows.add("torch.nn", "Parameter", same_as(torch.nn.Parameter), outcome=ResultKind.SUCCESSOR)
+rows.add("Modules.Parameter", ".ctor", same_as(torch.nn.Parameter), outcome=ResultKind.SUCCESSOR)
+rows.add("TensorExtensionMethods", "AsParameter", positional(torch.nn.Parameter), outcome=ResultKind.SUCCESSOR)

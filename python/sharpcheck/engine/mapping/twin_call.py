@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 
 from sharpcheck.engine.mapping import Rule
-from sharpcheck.engine.twins import ambient as shared
+from sharpcheck.engine.twins import twin_globals as shared
 from sharpcheck.engine.twins.coroutine import Coroutine, Finished, Paused, Raised, State, attempt
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
@@ -26,16 +26,16 @@ class TwinCall:
     def __init__(self, rule: Rule, invocation: Invocation, is_inline: bool = False) -> None:
         """`is_inline` says that the call is known not to call back."""
         self.rule, self.invocation = rule, invocation
-        ambient = self._ambient = invocation.ambient
+        twin_globals = self._twin_globals = invocation.twin_globals
         self._coroutine = None if is_inline or not rule.calls_back(invocation) else Coroutine()
-        self.positions_before = ambient.positions()
-        if self._coroutine is None and ambient.is_in_force(invocation.modes):
+        self.positions_before = twin_globals.positions()
+        if self._coroutine is None and twin_globals.is_in_force(invocation.modes):
             try:
-                state: State = Finished(ambient.run(rule, invocation))
+                state: State = Finished(twin_globals.run(rule, invocation))
             except Exception as error:
                 state = Raised(error)
         else:
-            with ambient.process_state():
+            with twin_globals.process_state():
                 state = self._coroutine.start(self._run) if self._coroutine else attempt(self._run)
         self._end_stretch(state)
 
@@ -45,7 +45,12 @@ class TwinCall:
     ) -> Self:
         """One that has been made elsewhere, after which the generators were put back."""
         call = cls.__new__(cls)
-        call.rule, call.invocation, call._ambient, call._coroutine = rule, invocation, invocation.ambient, None
+        call.rule, call.invocation, call._twin_globals, call._coroutine = (
+            rule,
+            invocation,
+            invocation.twin_globals,
+            None,
+        )
         call.state, call.positions_before, call.positions_after = Finished(result), before, after
         return call
 
@@ -66,8 +71,8 @@ class TwinCall:
     def resume(self, result: Any) -> None:
         coroutine = self._coroutine
         assert coroutine is not None
-        self.positions_before = self._ambient.positions()
-        with self._ambient.process_state():
+        self.positions_before = self._twin_globals.positions()
+        with self._twin_globals.process_state():
             state = coroutine.resume(result)
         self._end_stretch(state)
 
@@ -78,11 +83,11 @@ class TwinCall:
 
     def redraw(self, seed: int) -> Any:
         """Make the call again from another seed. It may change the twins of its arguments."""
-        positions = self._ambient.positions() | {generator: generator.get_state() for generator in self.generators}
+        positions = self._twin_globals.positions() | {generator: generator.get_state() for generator in self.generators}
         for generator in positions:
             generator.manual_seed(seed)
         try:
-            with self._ambient.process_state():
+            with self._twin_globals.process_state():
                 return self._run(events.Modes(grad=False, inference=self.invocation.modes.inference))
         finally:
             shared.rewind(positions)
@@ -92,17 +97,17 @@ class TwinCall:
         wide = copy.copy(self.invocation)
         wide.receiver = _widened(wide.receiver)
         wide.arguments = [replace(argument, value=_widened(argument.value)) for argument in wide.given]
-        with self._ambient.process_state(), self._ambient.thread_state(replace(wide.modes, grad=False)):
-            return self._ambient.run(self.rule, wide)
+        with self._twin_globals.process_state(), self._twin_globals.thread_state(replace(wide.modes, grad=False)):
+            return self._twin_globals.run(self.rule, wide)
 
     def _run(self, modes: events.Modes | None = None) -> Any:
         self.invocation.arguments = list(self.invocation.given)
-        with self._ambient.thread_state(modes or self.invocation.modes):
-            return self._ambient.run(self.rule, self.invocation)
+        with self._twin_globals.thread_state(modes or self.invocation.modes):
+            return self._twin_globals.run(self.rule, self.invocation)
 
     def _end_stretch(self, state: State) -> None:
         """The generators are put back, so that the C# call draws the same numbers."""
-        self.positions_after = self._ambient.positions()
+        self.positions_after = self._twin_globals.positions()
         if self.positions_after is not self.positions_before:
             shared.rewind(self.positions_before, self.positions_after)
         self.state = Raised(_classify(state.error)) if type(state) is Raised else state

@@ -7,15 +7,11 @@ the entry. A clone is taken to be. A grad that passes through anything else cann
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model import events
-
-if TYPE_CHECKING:
-    from sharpcheck.engine.lockstep import Lockstep
 
 _MOVE_ON = frozenset(("call", "forward", "backward", "step", "load_state_dict", "save_state_dict"))
 
@@ -24,8 +20,8 @@ class HandedOut(Observer):
     def __init__(self) -> None:
         self._call: events.Call | None = None
 
-    def start(self, lockstep: Lockstep) -> None:
-        self._twins, self._log = lockstep.twins, lockstep.log
+    def start(self, run_state: RunState) -> None:
+        self._twins, self._log = run_state.twins, run_state.log
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
         handed_out = self._twins.handed_out
@@ -38,7 +34,7 @@ class HandedOut(Observer):
                 self._twins.handed_out.clear()
         elif type(event) is events.Return and (call := self._call) and call.id == event.call:
             self._call = None
-            if call.site.name == "state_dict":
+            if meaning_of(call.site).gives_state_dict:
                 self._twins.handed_out.update(
                     each.id for each in events.tensor_views_in(event.result) if each.requires_grad
                 )
@@ -58,4 +54,4 @@ class HandedOut(Observer):
             reason = "it may be given a state dict's entry, which PyTorch would have detached"
             self._log.list_unchecked(call.site, reason, essential=False)
             for twin in tracked:
-                graph.spoil(twin, graph.upstream_of(twins.tensors[each] for each in given))
+                graph.taint(twin, graph.upstream_of(twins.tensors[each] for each in given))

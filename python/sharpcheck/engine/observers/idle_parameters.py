@@ -7,21 +7,16 @@ the calls that the program makes once it has seen the zeros.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 
 from sharpcheck.engine.checks import values
-from sharpcheck.engine.checks.comparison import Mismatch, snapshot
-from sharpcheck.engine.checks.log import Place
-from sharpcheck.engine.checks.steps import may_write
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.checks.comparison import Draft, snapshot
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
-
-if TYPE_CHECKING:
-    from sharpcheck.engine.lockstep import Lockstep
 
 
 @dataclass(frozen=True)
@@ -37,24 +32,24 @@ class IdleParameters(Observer):
         """The parameter whose grad the program has read last, if that is such a grad."""
         self._call: events.Call | None = None
 
-    def start(self, lockstep: Lockstep) -> None:
-        self._twins, self._log = lockstep.twins, lockstep.log
+    def start(self, run_state: RunState) -> None:
+        self._twins, self._log = run_state.twins, run_state.log
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
-        return self._idle is None or not may_write(site)
+        return self._idle is None or not meaning_of(site).may_write
 
     def after(self, event: events.Event) -> None:
         if type(event) is events.Call:
             self._call = event
         elif type(event) is events.Return and (call := self._call) and call.id == event.call:
             self._call = None
-            if call.site.name == "get_grad" and isinstance(event.arguments[0], events.TensorView):
+            if meaning_of(call.site).reads_grad and isinstance(event.arguments[0], events.TensorView):
                 self._note_read(event.arguments[0])
-            elif self._idle is not None and may_write(call.site):
+            elif self._idle is not None and meaning_of(call.site).may_write:
                 self._judge(call.site, self._idle)
             elif call.site.name in ("call", "forward", "backward", "step", "zero_grad"):
                 self._idle = None
-                if call.site.name == "zero_grad":
+                if meaning_of(call.site).clears_grads:
                     self._note_cleared(call.site, event.leaves)
 
     def _note_cleared(self, site: events.Site, leaves: list[events.TensorView]) -> None:
@@ -79,7 +74,9 @@ class IdleParameters(Observer):
         if twin.shape != before.shape or not (gap := values.gap_in_update(twin, before, before)):
             return
         self._idle, name = None, notes_of(twin).name or "a parameter"
-        mismatch = Mismatch(Code.UPDATE, name, gap.torchsharp, "0", rule=gap.rule, at=site)
-        mismatch.values = (snapshot(twin), snapshot(before))
-        message = f"{site.title} changes {name} by {gap.torchsharp}, where in PyTorch it has no grad to be updated from"
-        self._log.report(Place(site), message, [mismatch], idle.cleared_at)
+        draft = Draft(Code.UPDATE, name, gap.torchsharp, "0", rule=gap.rule, at=site, cause=idle.cleared_at)
+        draft.values = (snapshot(twin), snapshot(before))
+        draft.message = (
+            f"{site.title} changes {name} by {gap.torchsharp}, where in PyTorch it has no grad to be updated from"
+        )
+        self._log.report([draft])

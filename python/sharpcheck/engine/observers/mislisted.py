@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from sharpcheck.engine.checks.steps import may_write
 from sharpcheck.engine.mapping import Effect
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.observers.wrong_lists import Fate, Source, Watched, WrongList
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.coroutine import Finished
@@ -20,7 +20,6 @@ from sharpcheck.model import events
 
 if TYPE_CHECKING:
     from sharpcheck.engine.checks.call_check import CallCheck
-    from sharpcheck.engine.lockstep import Lockstep
 
 
 class MislistedParameters(Observer):
@@ -37,16 +36,16 @@ class MislistedParameters(Observer):
         self._held: WeakKeyDictionary[torch.optim.Optimizer, dict[int, Source]] = WeakKeyDictionary()
         self._returning: CallCheck | None = None
 
-    def start(self, lockstep: Lockstep) -> None:
-        self._open, self._twins, self._log = lockstep.open, lockstep.twins, lockstep.log
+    def start(self, run_state: RunState) -> None:
+        self._open, self._twins, self._log = run_state.open, run_state.twins, run_state.log
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
-        return not (self._lists and may_write(site))
+        return not (self._lists and meaning_of(site).may_write)
 
     def before(self, event: events.Event) -> None:
         if type(event) is events.Return:
             self._returning = self._open.get(event.call)
-        elif type(event) is events.Call and event.site.name in ("backward", "grad"):
+        elif type(event) is events.Call and meaning_of(event.site).runs_autograd:
             self._listed_rightly.clear()
             if self._lists:
                 self._begin_backward(event)
@@ -59,15 +58,15 @@ class MislistedParameters(Observer):
         site, receiver, result = check.site, call.invocation.receiver, call.state.result
         if receiver is None and isinstance(event.result, events.ModuleView):
             self._listed_rightly.clear()
-        elif isinstance(receiver, torch.nn.Module) and site.name not in ("call", "forward"):
+        elif isinstance(receiver, torch.nn.Module) and not meaning_of(site).runs_module:
             self._note_result(site, receiver, event, result)
             # The twin has made such a call on its own list.
             self._note_writes(site, {})
         elif isinstance(receiver, torch.optim.Optimizer | dict) or isinstance(result, torch.optim.Optimizer | dict):
             self._note_optimizer(check, receiver if isinstance(receiver, torch.optim.Optimizer) else result, event)
-        elif self._lists and may_write(site):
+        elif self._lists and meaning_of(site).may_write:
             given = tensors_in(call.invocation.inputs)
-            if site.name.startswith("clip_grad"):
+            if meaning_of(site).clips_grads:
                 clipped, in_optimizers = set(map(id, given)), self._in_optimizers()
                 for wrong in self._lists.values():
                     wrong.judge_clipping(self._log, site, clipped, in_optimizers)
@@ -135,7 +134,7 @@ class MislistedParameters(Observer):
                 self._given_directly.update(map(id, tensors_in(returned.pytorch)))
         if not isinstance(optimizer, torch.optim.Optimizer):
             return
-        if optimizer not in self._held or check.site.name == "add_param_group":
+        if optimizer not in self._held or meaning_of(check.site).adds_param_group:
             sources = self._held.setdefault(optimizer, {})
             for key in map(id, tensors_in(optimizer)):
                 watched = None if key in self._given_directly else self._watched.get(key)

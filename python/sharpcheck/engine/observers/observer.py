@@ -1,19 +1,32 @@
 """What follows a whole run, beside the checks of single calls."""
 
-from __future__ import annotations
+from dataclasses import dataclass, field
 
-from typing import TYPE_CHECKING
-
+from sharpcheck.engine.checks.call_check import CallCheck
+from sharpcheck.engine.checks.log import Log
+from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events
 
-if TYPE_CHECKING:
-    from sharpcheck.engine.lockstep import Lockstep
+
+@dataclass(eq=False)
+class RunState:
+    """All that an observer is given of the run."""
+
+    log: Log
+    twins: Twins
+    twin_globals: TwinGlobals
+    open: dict[int, CallCheck] = field(default_factory=dict)
+    """The calls that are under way, by their ids."""
+    ended: events.Call | None = None
+    """While `after` is told of a Return, the call that it ends."""
+    last_site: events.Site | None = None
 
 
 class Observer:
     """It is told of events one at a time, and must leave the program's tensors and generators as they were."""
 
-    def start(self, lockstep: Lockstep) -> None:
+    def start(self, run_state: RunState) -> None:
         """Before the first event."""
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:

@@ -2,10 +2,9 @@
 
 import torch
 
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import Observer
 from sharpcheck.model import events
-
-_RUN_AUTOGRAD = ("backward", "grad")
 
 
 class OverlappingBackwards(Observer):
@@ -19,11 +18,11 @@ class OverlappingBackwards(Observer):
         self._was_threaded: dict[int, bool] = {}
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
-        return site.name not in _RUN_AUTOGRAD
+        return not meaning_of(site).runs_autograd
 
     def after(self, event: events.Event) -> None:
         # The setting is each thread's own, and these events arrive on the thread that makes the call.
-        if type(event) is events.Call and event.site.name in _RUN_AUTOGRAD:
+        if type(event) is events.Call and meaning_of(event.site).runs_autograd:
             overlaps = bool(self._was_threaded)
             self._was_threaded[event.id] = torch.autograd.is_multithreading_enabled()
             if overlaps:

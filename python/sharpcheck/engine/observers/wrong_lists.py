@@ -8,13 +8,13 @@ all the listed parameters would, in PyTorch, also change the one that is left ou
 import enum
 from collections import Counter
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from sharpcheck.engine.checks import wording
-from sharpcheck.engine.checks.comparison import Mismatch
-from sharpcheck.engine.checks.log import Log, Place
+from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.checks.log import Log
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Code
@@ -71,7 +71,7 @@ class WrongList:
 
     def judge(self, log: Log, in_optimizers: Container[int]) -> None:
         """At the end of a step."""
-        found: dict[tuple[Site, Site | None, int | None], list[Mismatch]] = {}
+        found: dict[tuple[Site, Site | None, int | None], list[Draft]] = {}
         doubtful = []
         for odd in self.odd:
             notes, times = notes_of(odd.twin), self.times_listed[odd]
@@ -82,12 +82,12 @@ class WrongList:
             if evidence.written_from is Source.WRONG_LIST and (site := evidence.written_at):
                 notes.told |= {code}
                 sides = (f"changed {times} times", "changed once") if times else ("not changed", "changed")
-                mismatch = Mismatch(code, notes.name, *sides, at=site, notes=notes.mislisted.notes)
-                found.setdefault((site, notes.mislisted.site, evidence.step), []).append(mismatch)
+                draft = Draft(code, notes.name, *sides, at=site, notes=notes.mislisted.notes)
+                found.setdefault((site, notes.mislisted.site, evidence.step), []).append(draft)
             elif evidence.written_from is Source.EITHER and odd.fate.is_used:
                 doubtful.append(notes.name)
-        for (site, cause, step), mismatches in found.items():
-            log.report(Place(site, step=step), self._message(site, mismatches), mismatches, cause)
+        for (site, cause, step), drafts in found.items():
+            log.report([replace(drafts[0], message=self._message(site, drafts), cause=cause, step=step), *drafts[1:]])
         if doubtful:
             reason = f"it does not list {wording.names(doubtful)} as PyTorch does, and training may depend on this list"
             log.list_unchecked(self.site, reason)
@@ -103,13 +103,14 @@ class WrongList:
         missed = [each for each in missed if each.grad is not None]
         if missed and (cause := notes_of(missed[0]).mislisted):
             subjects = (f"{notes_of(each).name}.grad" for each in missed)
-            mismatches = [Mismatch(Code.GRAD_VALUE, each, "not been clipped", "clipped", at=site) for each in subjects]
-            log.report(Place(site), self._message(site, mismatches), mismatches, cause.site, cause.notes)
+            drafts = [Draft(Code.GRAD_VALUE, each, "not been clipped", "clipped", at=site) for each in subjects]
+            first = replace(drafts[0], message=self._message(site, drafts), cause=cause.site, notes=cause.notes)
+            log.report([first, *drafts[1:]])
 
-    def _message(self, site: Site, mismatches: list[Mismatch]) -> str:
-        names, fault = wording.names([each.subject for each in mismatches]), mismatches[0].torchsharp
+    def _message(self, site: Site, drafts: list[Draft]) -> str:
+        names, fault = wording.names([each.subject for each in drafts]), drafts[0].torchsharp
         return (
-            f"after {site.title}, {names} {'has' if len(mismatches) == 1 else 'have'} {fault}, "
+            f"after {site.title}, {names} {'has' if len(drafts) == 1 else 'have'} {fault}, "
             f"because {self.site.title} at {self.site.line_from(site)} does not list what PyTorch's does"
         )
 

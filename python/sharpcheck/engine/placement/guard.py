@@ -7,9 +7,9 @@ from typing import Any
 
 from sharpcheck.engine.mapping import Rule
 from sharpcheck.engine.mapping.convention import Convention
-from sharpcheck.engine.twins.ambient import Ambient
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model.events import Site
 
 MEMBERS = Path(__file__).with_name("members.toml")
@@ -17,7 +17,7 @@ TOUCH_FILES = frozenset({"from_file"})
 """The other calls that save or load are given their bytes by the trace."""
 
 
-class GuardedAmbient(Ambient):
+class GuardedGlobals(TwinGlobals):
     def run(self, rule: Rule, call: Invocation) -> Any:
         if rule.is_open and not is_listed(call.site):
             if call.site.name in TOUCH_FILES:

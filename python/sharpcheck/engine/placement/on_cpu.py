@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from sharpcheck.engine import reference
-from sharpcheck.engine.checks.comparison import Mismatch
+from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.checks.log import Place
 from sharpcheck.engine.mapping import Effect, Rule
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.placement.relocation import Relocation, device_in
 from sharpcheck.engine.twins import registration
 from sharpcheck.engine.twins.errors import Unmapped
@@ -42,7 +43,7 @@ class OnCpu(Relocation):
             if (self._has_used_gpu or self.record.uses_gpu) and _ABOUT_KERNELS.search(str(error)):
                 raise Unmapped(_OTHER_KERNELS) from error
             raise
-        is_transfer = isinstance(call.receiver, torch.Tensor) and call.site.name in ("to", "cpu", "cuda", "type_as")
+        is_transfer = isinstance(call.receiver, torch.Tensor) and meaning_of(call.site).moves_tensor
         if is_transfer and result is call.receiver:
             # Between two devices it would have made a copy.
             stays = self._target_of(call) in (None, self.record.homes[call.raw_receiver.id])
@@ -66,7 +67,7 @@ class OnCpu(Relocation):
 
     def before(self, event: events.Event) -> None:
         super().before(event)
-        if not isinstance(event, events.Return) or (check := self.lockstep.open.get(event.call)) is None:
+        if not isinstance(event, events.Return) or (check := self.run_state.open.get(event.call)) is None:
             return
         self._has_used_gpu |= self.record.uses_gpu
         if event.error is not None and _ABOUT_DEVICES.search(event.error.message):
@@ -76,7 +77,7 @@ class OnCpu(Relocation):
         if self._has_used_gpu and not self._has_said_so:
             self._has_said_so = True
             reason = "on the CPU, devices are not compared from here on, except those that a module's move leaves"
-            self.lockstep.log.list_unchecked(check.site, reason, essential=True)
+            self.run_state.log.list_unchecked(check.site, reason, essential=True)
 
     def after(self, event: events.Event) -> None:
         super().after(event)
@@ -97,21 +98,21 @@ class OnCpu(Relocation):
 
     def _check_move(self, expected: reference.Layout, root: events.ModuleView) -> None:
         """The reference needs no devices to say where a module's tensors and grads belong."""
-        twins, wanted = self.lockstep.twins, {slot.name: slot.placement.device for slot in expected.slots}
-        mismatches = []
+        twins, wanted = self.run_state.twins, {slot.name: slot.placement.device for slot in expected.slots}
+        drafts = []
         for path, _, parts in registration.walk(root, twins):
             for name, view in (*parts.parameters.items(), *parts.buffers.items()):
                 if isinstance(view, events.TensorView) and view.id in twins.tensors and path + name in wanted:
-                    mismatches += self._misplaced(view, twins.tensors[view.id], wanted[path + name])
-        if mismatches:
-            self.lockstep.log.record(Place(self.site, is_move=True), mismatches, None)
+                    drafts += self._misplaced(view, twins.tensors[view.id], wanted[path + name])
+        if drafts:
+            self.run_state.log.record(Place(self.site, is_move=True), drafts, None)
 
-    def _misplaced(self, view: events.TensorView, twin: torch.Tensor, device: torch.device) -> list[Mismatch]:
+    def _misplaced(self, view: events.TensorView, twin: torch.Tensor, device: torch.device) -> list[Draft]:
         homes, notes = self.record.homes, notes_of(twin)
         if homes[view.id] != device:
-            return [Mismatch(Code.STATE_DEVICE, notes.name, str(homes[view.id]), str(device), twin=twin)]
+            return [Draft(Code.STATE_DEVICE, notes.name, str(homes[view.id]), str(device), twin=twin)]
         # A grad that an earlier move left behind has been reported there.
         if view.grad is None or homes[view.grad.id] == device or notes.last_seen.get("stranded") == view.grad.id:
             return []
         notes.last_seen["stranded"] = view.grad.id
-        return [Mismatch(Code.GRAD_DEVICE, f"{notes.name}.grad", str(homes[view.grad.id]), str(device), twin=twin)]
+        return [Draft(Code.GRAD_DEVICE, f"{notes.name}.grad", str(homes[view.grad.id]), str(device), twin=twin)]

@@ -10,10 +10,9 @@ from typing import Any
 
 import torch
 
-from sharpcheck.engine.lockstep import Lockstep
 from sharpcheck.engine.mapping import Effect, Rule
-from sharpcheck.engine.observers.observer import Observer
-from sharpcheck.engine.placement.guard import GuardedAmbient
+from sharpcheck.engine.observers.observer import Observer, RunState
+from sharpcheck.engine.placement.guard import GuardedGlobals
 from sharpcheck.engine.placement.masks import Masks
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Argument, Invocation
@@ -48,7 +47,7 @@ class Recorded:
         return any(device.type == "cuda" for device in self.homes.values())
 
 
-class Relocation(GuardedAmbient, Observer):
+class Relocation(GuardedGlobals, Observer):
     """`gpus[n]` stands for the trace's cuda:n."""
 
     def __init__(self, gpus: Sequence[torch.device]) -> None:
@@ -58,8 +57,8 @@ class Relocation(GuardedAmbient, Observer):
         """The open calls that involve one."""
         self._masks = Masks(self.gpu_of)
 
-    def start(self, lockstep: Lockstep) -> None:
-        self.lockstep = lockstep
+    def start(self, run_state: RunState) -> None:
+        self.run_state = run_state
 
     def expect(self, record: Recorded) -> None:
         """This one is checked next."""
@@ -94,7 +93,7 @@ class Relocation(GuardedAmbient, Observer):
         call = event.id if isinstance(event, events.Call) else event.call
         if self.record.uses_gpu:
             self._on_gpu.add(call)
-        check, drawn = self.lockstep.open.get(call), self.record.generators
+        check, drawn = self.run_state.open.get(call), self.record.generators
         if check is None:
             return
         self.site = check.site
@@ -102,13 +101,13 @@ class Relocation(GuardedAmbient, Observer):
             return
         # TorchSharp draws some weights on the CPU, and then moves them.
         if any(device.type != "cpu" for device in drawn) or (drawn and call in self._on_gpu):
-            self.lockstep.twins.takes_draws = True
+            self.run_state.twins.takes_draws = True
 
     def after(self, event: events.Event) -> None:
-        twins = self.lockstep.twins
+        twins = self.run_state.twins
         if twins.took_draws:
             reason = "its random values were taken from the trace, since these devices draw others"
-            self.lockstep.log.list_unchecked(self.site, reason, essential=False)
+            self.run_state.log.list_unchecked(self.site, reason, essential=False)
         twins.takes_draws = twins.took_draws = False
         if isinstance(event, events.Return):
             self._on_gpu.discard(event.call)

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 _KEY = "sharpcheck_spoiled"
-# Most runs never spoil a node, and need not look at each one's metadata.
+# Most runs never taint a node, and need not look at each one's metadata.
 _has_spoiled = False
 
 
 @dataclass
-class Spoiled:
+class TaintedLeaves:
     """The leaves whose grads pass through a call that was wrong or not replayed."""
 
     leaves: dict[int, torch.Tensor] = field(default_factory=dict)
@@ -22,7 +22,7 @@ class Spoiled:
     def __contains__(self, leaf: torch.Tensor) -> bool:
         return self.unknown or id(leaf) in self.leaves
 
-    def absorb(self, other: "Spoiled") -> None:
+    def absorb(self, other: "TaintedLeaves") -> None:
         self.leaves |= other.leaves
         self.unknown |= other.unknown
         self.found = True
@@ -36,10 +36,10 @@ def is_leaf(twin: torch.Tensor) -> bool:
         return True
 
 
-def upstream_of(tensors: Iterable[torch.Tensor]) -> Spoiled:
+def upstream_of(tensors: Iterable[torch.Tensor]) -> TaintedLeaves:
     """Everything that would get a grad through a call on these tensors."""
     roots = [tensor for tensor in tensors if tensor.requires_grad]
-    upstream = Spoiled({id(root): root for root in roots if is_leaf(root) or root.retains_grad}, found=True)
+    upstream = TaintedLeaves({id(root): root for root in roots if is_leaf(root) or root.retains_grad}, found=True)
     for node in _nodes(roots):
         if (leaf := getattr(node, "variable", None)) is not None:
             upstream.leaves[id(leaf)] = leaf
@@ -48,24 +48,24 @@ def upstream_of(tensors: Iterable[torch.Tensor]) -> Spoiled:
     return upstream
 
 
-def spoil(twin: torch.Tensor, upstream: Spoiled) -> None:
+def taint(twin: torch.Tensor, upstream: TaintedLeaves) -> None:
     global _has_spoiled
     if not is_leaf(twin) and twin.grad_fn is not None:
         _has_spoiled = True
-        _metadata(twin.grad_fn).setdefault(_KEY, Spoiled()).absorb(upstream)
+        _metadata(twin.grad_fn).setdefault(_KEY, TaintedLeaves()).absorb(upstream)
 
 
-def spoiled_below(roots: Iterable[torch.Tensor]) -> Spoiled:
+def tainted_below(roots: Iterable[torch.Tensor]) -> TaintedLeaves:
     """What a backward from these tensors cannot vouch for."""
-    spoiled = Spoiled()
+    tainted = TaintedLeaves()
     for node in _nodes(roots) if _has_spoiled else ():
         if _KEY in node.metadata:
-            spoiled.absorb(node.metadata[_KEY])
-    return spoiled
+            tainted.absorb(node.metadata[_KEY])
+    return tainted
 
 
-def _metadata(node: Any) -> dict[str, Spoiled]:
-    metadata: dict[str, Spoiled] = node.metadata
+def _metadata(node: Any) -> dict[str, TaintedLeaves]:
+    metadata: dict[str, TaintedLeaves] = node.metadata
     return metadata
 
 

@@ -14,9 +14,9 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.twins import spelling
-from sharpcheck.engine.twins.ambient import Ambient
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.registry import Twins, tensors_in
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events
 
 _WRONG_SIGNATURE = re.compile(
@@ -66,8 +66,8 @@ class DifferentDefault:
 class Invocation:
     """What a rule of the mapping works from. Rules may edit `arguments` before they `call`."""
 
-    def __init__(self, call: events.Call, twins: Twins, ambient: Ambient) -> None:
-        self.site, self.modes, self.twins, self.ambient = call.site, call.modes, twins, ambient
+    def __init__(self, call: events.Call, twins: Twins, twin_globals: TwinGlobals) -> None:
+        self.site, self.modes, self.twins, self.twin_globals = call.site, call.modes, twins, twin_globals
         values = call.arguments
         if call.site.has_receiver:
             self.raw_receiver, values = values[0], values[1:]
@@ -84,8 +84,8 @@ class Invocation:
         ]
         if names_device_in_two:
             arguments = _merge_device(arguments)
-        if ambient.relocates:
-            arguments = list(map(ambient.relocated, arguments))
+        if twin_globals.relocates:
+            arguments = list(map(twin_globals.relocated, arguments))
         self.given = tuple(arguments)
         self.arguments: list[Argument] = arguments
         self.inputs: list[Any] = [self.receiver] + [argument.value for argument in arguments]
@@ -109,7 +109,7 @@ class Invocation:
     def devices(self) -> set[torch.device]:
         """Every device on which the call could draw random numbers."""
         named = [each.value for each in self.given if each.name == "device" and isinstance(each.value, torch.device)]
-        return {self.ambient.default_device, *named, *(tensor.device for tensor in tensors_in(self.inputs))}
+        return {self.twin_globals.default_device, *named, *(tensor.device for tensor in tensors_in(self.inputs))}
 
     def find(self, name: str) -> Argument:
         for argument in self.arguments:

@@ -138,7 +138,7 @@ def _tensors(
             elif tensor is None:
                 # A module that has no twin is accounted for where it is made and used.
                 is_expected = isinstance(twin, UnmappedModule)
-                tensor = twins.adopt(view, graph.Spoiled(unknown=True)) if is_expected else twins.tensor(view)
+                tensor = twins.adopt(view, graph.TaintedLeaves(unknown=True)) if is_expected else twins.tensor(view)
             last_seen[name] = view.id
         if tensor is not None:
             yield name, tensor

@@ -42,18 +42,18 @@ class Twins:
         orders, so those are compared when the last such backward ends."""
         self.reshapings = 0
         """Goes up whenever the structure of any module may have changed."""
-        self.strangers = 0
+        self.untracked_count = 0
         """How many tensors have turned up that no call was seen to make."""
         self.initial_state: set[int] = set()
-        """The tensors of optimizers that have not stepped. They are filled with a constant, and are no strangers."""
+        """The tensors of optimizers that have not stepped. They are filled with a constant, and are not untracked."""
         self.handed_out: set[int] = set()
-        """The parameters that `state_dict()` has just given. See checks/handed_out.py."""
+        """The parameters that `state_dict()` has just given. See observers/handed_out.py."""
         self.takes_draws = False
         """The event shows draws from a stream that the twins' devices lack, so values that differ are only taken."""
         self.took_draws = False
 
     def excuses(self, code: Code) -> bool:
-        """Whether a mismatch of this kind can come from such draws."""
+        """Whether a draft of this kind can come from such draws."""
         is_value = code in (Code.RESULT_VALUE, Code.STATE_VALUE)
         self.took_draws |= self.takes_draws and is_value
         return self.takes_draws and (is_value or code is Code.RANDOM_STREAM)
@@ -70,8 +70,8 @@ class Twins:
     def tensor(self, view: events.TensorView) -> torch.Tensor:
         twin = self.tensors.get(view.id)
         if twin is None:
-            self.strangers += view.id not in self.initial_state
-            return self.adopt(view, graph.Spoiled(unknown=True))
+            self.untracked_count += view.id not in self.initial_state
+            return self.adopt(view, graph.TaintedLeaves(unknown=True))
         if self.exposed:
             self.take_written(view)
         return twin
@@ -84,10 +84,10 @@ class Twins:
         if view.grad is not None:
             self.take_written(view.grad)
 
-    def adopt(self, view: events.TensorView, upstream: graph.Spoiled) -> torch.Tensor:
+    def adopt(self, view: events.TensorView, upstream: graph.TaintedLeaves) -> torch.Tensor:
         """Give a tensor a twin that is a plain copy, in place of one that a call should have made."""
         twin = copy_of(view)
-        graph.spoil(twin, upstream)
+        graph.taint(twin, upstream)
         if view.grad is not None and view.is_leaf:
             set_grad(twin, self.adopt(view.grad, upstream))
         self.tensors[view.id] = twin

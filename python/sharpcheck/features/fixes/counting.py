@@ -5,8 +5,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from sharpcheck.engine.lockstep import Lockstep
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.model import events
 from sharpcheck.model.fix import Place
 from sharpcheck.system import atomic
@@ -20,8 +19,8 @@ class PassCounter(Observer):
         self._passes: Counter[Place] = Counter()
         self._first_found: dict[Place, int] = {}
 
-    def start(self, lockstep: Lockstep) -> None:
-        lockstep.log.watchers.append(lambda site, *_: self._found(_place(site)))
+    def start(self, run_state: RunState) -> None:
+        run_state.log.watchers.append(lambda site, *_: self._found(_place(site)))
 
     def before(self, event: events.Event) -> None:
         if isinstance(event, events.Call):

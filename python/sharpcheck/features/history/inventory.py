@@ -8,7 +8,7 @@ from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.features.history.timeline import Changes
 from sharpcheck.model import events
-from sharpcheck.model.history import GRAD, ITSELF, Held, Module, Row, Slot
+from sharpcheck.model.history import GRAD, ITSELF, ListedTensor, Module, Row, TensorSlot
 
 MOST_MODULES = MOST_SLOTS = 10_000
 
@@ -23,10 +23,10 @@ class Inventory:
         self._twins, self._device_of = twins, device_of
         self._modules: dict[int, Module] = {}
         self._digests: dict[int, int | None] = {}
-        self._occupants: dict[Slot, int] = {}
-        self._slots: dict[int, list[Slot]] = {}
+        self._occupants: dict[TensorSlot, int] = {}
+        self._slots: dict[int, list[TensorSlot]] = {}
         """By tensor. One that a move has replaced keeps its slots, since an optimizer may still hold it."""
-        self._devices: dict[Slot, dict[str, torch.device]] = {}
+        self._devices: dict[TensorSlot, dict[str, torch.device]] = {}
         self._loose = 0
 
     def has_module(self, identity: int | None) -> bool:
@@ -65,7 +65,7 @@ class Inventory:
             self._loose += 1
             twin = self._twins.tensors.get(view.id)
             made = None if twin is None else notes_of(twin).placed_at
-            self._fill(Slot(None, f"tensor {self._loose}" + (f" (line {made.line})" if made else "")), view)
+            self._fill(TensorSlot(None, f"tensor {self._loose}" + (f" (line {made.line})" if made else "")), view)
         for slot in self._slots.get(view.id, ()):
             if self._occupants.get(slot) == view.id:
                 self._fill(slot, view)
@@ -74,7 +74,7 @@ class Inventory:
         for tensor in freed.tensors:
             self._slots.pop(tensor, None)
 
-    def slots_of(self, twins: Iterable[object]) -> tuple[Slot, ...]:
+    def slots_of(self, twins: Iterable[object]) -> tuple[TensorSlot, ...]:
         wanted, known = set(map(id, twins)) - {id(None)}, self._twins.tensors
         return tuple(slot for slot, tensor in self._occupants.items() if id(known.get(tensor)) in wanted)
 
@@ -94,8 +94,8 @@ class Inventory:
         held = []
         for name, tensor in (view.parameters | others | view.buffers).items():
             if isinstance(tensor, events.TensorView):
-                held.append(Held(name, tuple(tensor.data.shape), name in view.buffers))
-                self._fill(Slot(view.id, name), tensor)
+                held.append(ListedTensor(name, tuple(tensor.data.shape), name in view.buffers))
+                self._fill(TensorSlot(view.id, name), tensor)
         known, parts = self._modules.get(view.id), tuple((name, each.id) for name, each in children.items())
         module = Module(view.type, parts, tuple(held), known.line if known else line)
         if module != known:
@@ -104,7 +104,7 @@ class Inventory:
         for child in children.values():
             self._walk(child, line, walked)
 
-    def _fill(self, slot: Slot, view: events.TensorView) -> None:
+    def _fill(self, slot: TensorSlot, view: events.TensorView) -> None:
         if not self._has_room(slot in self._devices or len(self._devices) < MOST_SLOTS):
             return
         if self._occupants.get(slot) != view.id:
@@ -121,7 +121,7 @@ class Inventory:
         self._put(slot, ITSELF, view)
         self._put(slot, GRAD, view.grad)
 
-    def _put(self, slot: Slot, part: str, view: events.TensorView | None) -> None:
+    def _put(self, slot: TensorSlot, part: str, view: events.TensorView | None) -> None:
         devices, device = self._devices[slot], None if view is None else self._device_of(view)
         if devices.get(part) == device:
             return

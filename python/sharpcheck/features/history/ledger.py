@@ -5,10 +5,12 @@ from operator import add
 from typing import NamedTuple
 
 from sharpcheck.features.history.timeline import Changes, Timeline
-from sharpcheck.model.history import Call, History, Mark, Measure, Module
-from sharpcheck.model.series import Point, Series
+from sharpcheck.model.history import FindingMark, History, Measure, Module, Point, SourceCall, extremes
+from sharpcheck.model.series import Series
 
 _MOST_LOSSES = 6
+
+_MOST_STRETCHES = 256
 
 
 class Structure(NamedTuple):
@@ -16,7 +18,7 @@ class Structure(NamedTuple):
 
 
 class Placed(NamedTuple):
-    call: Call
+    call: SourceCall
     step: int | None
     changes: Changes
     threw: bool = False
@@ -24,7 +26,7 @@ class Placed(NamedTuple):
 
 
 class Loss(NamedTuple):
-    call: Call
+    call: SourceCall
     point: Point
 
 
@@ -37,15 +39,15 @@ class Remark(NamedTuple):
     text: str
 
 
-type Entry = Structure | Placed | Loss | Error | Mark | Remark
+type Entry = Structure | Placed | Loss | Error | FindingMark | Remark
 
 
 class Ledger:
     def __init__(self) -> None:
         self._modules: dict[int, Module] = {}
-        self._marks: list[Mark] = []
+        self._marks: list[FindingMark] = []
         self._timeline = Timeline()
-        self._losses: dict[Call, _PerStep] = {}
+        self._losses: dict[SourceCall, _PerStep] = {}
         self._errors: dict[Measure, _PerStep] = {}
         self._remarks: dict[str, None] = {}
 
@@ -62,7 +64,7 @@ class Ledger:
             case Error():
                 known = self._errors.get(entry.measure) or self._errors.setdefault(entry.measure, _PerStep(max))
                 known.add(entry.point)
-            case Mark():
+            case FindingMark():
                 self._marks.append(entry)
             case Remark():
                 self._remarks[entry.text] = None
@@ -88,7 +90,7 @@ class _PerStep:
 
     def __init__(self, combine: Callable[[float, float], float]) -> None:
         self._combine = combine
-        self._series = Series()
+        self._series = Series(_MOST_STRETCHES, extremes)
         self._open: Point | None = None
 
     def add(self, point: Point) -> None:
@@ -96,10 +98,10 @@ class _PerStep:
             other = None if known.other is None or point.other is None else self._combine(known.other, point.other)
             point = Point(point.step, self._combine(known.value, point.value), other)
         elif known is not None:
-            self._series.add(*known)
+            self._series.add(known)
         self._open = point
 
     def closed(self) -> tuple[Point, ...]:
         if self._open is not None:
-            self._series.add(*self._open)
-        return self._series.points()
+            self._series.add(self._open)
+        return self._series.records()

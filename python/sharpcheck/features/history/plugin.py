@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sharpcheck.engine.observers.observer import Observer
 
 
-class History(Feature):
+class KeepHistory(Feature):
     preloaded = ("sharpcheck.features.history.recording",)
 
     def run(self, task: Task, run: RunTask) -> ProgramReport:

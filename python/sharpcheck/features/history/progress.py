@@ -4,23 +4,23 @@ from collections.abc import Callable
 
 from sharpcheck.engine.checks import tensors
 from sharpcheck.engine.checks.call_check import CallCheck
-from sharpcheck.engine.lockstep import Lockstep
-from sharpcheck.engine.mapping import Effect, Outcome
+from sharpcheck.engine.mapping import Effect, ResultKind
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import RunState
 from sharpcheck.engine.twins.coroutine import Finished, Paused
 from sharpcheck.engine.twins.graph import is_leaf
 from sharpcheck.features.history import measuring
 from sharpcheck.features.history.ledger import Entry, Error, Loss
 from sharpcheck.features.history.measuring import Pair
 from sharpcheck.model import events
-from sharpcheck.model.history import Call, Measure
-from sharpcheck.model.series import Point
+from sharpcheck.model.history import Measure, Point, SourceCall
 
 
 class Progress:
     """A call that it is not told of was the same on both sides, bit for bit."""
 
-    def __init__(self, lockstep: Lockstep, write: Callable[[Entry], None]) -> None:
-        self._lockstep, self._write = lockstep, write
+    def __init__(self, run_state: RunState, write: Callable[[Entry], None]) -> None:
+        self._run_state, self._write = run_state, write
         self._as_computed: dict[int, float | None] = {}
         """What PyTorch made of the results that may become losses."""
         self._worst: dict[Measure, Point] = {}
@@ -28,17 +28,17 @@ class Progress:
         self._needs_finding = False
         self._compared = 0
 
-    def note_loss(self, call: Call, loss: events.Value) -> None:
+    def note_loss(self, call: SourceCall, loss: events.Value) -> None:
         if isinstance(loss, events.Listing | list) and len(views := events.views_in(loss)) == 1:
             loss = views[0]
         if isinstance(loss, events.TensorView) and (value := measuring.number_in(loss.data)) is not None:
-            other = self._as_computed.get(loss.id, measuring.number_in(self._lockstep.twins.tensors.get(loss.id)))
+            other = self._as_computed.get(loss.id, measuring.number_in(self._run_state.twins.tensors.get(loss.id)))
             self._write(Loss(call, Point(self._step, value, other)))
 
     def measure(self, check: CallCheck, event: events.Return | events.Enter) -> None:
         """Before the event is checked. What is found counts once `confirm` has been called."""
         twin_call = check.twin_call
-        if twin_call is None or (twin_call.rule.outcome is not Outcome.EQUAL and check.effect is Effect.COMPUTE):
+        if twin_call is None or (twin_call.rule.outcome is not ResultKind.EQUAL and check.effect is Effect.COMPUTE):
             return
         measure, pairs, state = Measure.RESULTS, [], twin_call.state
         if isinstance(event, events.Enter):
@@ -49,7 +49,7 @@ class Progress:
         elif check.effect is Effect.COMPUTE:
             pairs = list(measuring.pairs_in(event.result, state.result))
             self._remember(event.result, pairs)
-        elif check.effect is Effect.BACKWARD and check.site.name == "backward":
+        elif check.effect is Effect.BACKWARD and meaning_of(check.site).is_backward:
             measure = Measure.GRADS
             pairs = [(view.grad, twin.grad) for view, twin in self._paired(event.leaves) if view and twin is not None]
         elif check.effect is Effect.STEP and isinstance(optimizer := event.arguments[0], events.OptimizerView):
@@ -58,12 +58,12 @@ class Progress:
             self._pending = (measure, error)
             # Other draws from the same distribution are no error.
             self._needs_finding = bool(error) and measure is Measure.RESULTS and twin_call.draws
-            self._compared = self._lockstep.log.compared + isinstance(event, events.Return)
+            self._compared = self._run_state.log.compared + isinstance(event, events.Return)
 
     def confirm(self, differs: bool) -> None:
         """After the check. A call that turned out not to be comparable has no error."""
         pending, self._pending = self._pending, None
-        agrees = self._lockstep.log.compared >= self._compared and not self._needs_finding
+        agrees = self._run_state.log.compared >= self._compared and not self._needs_finding
         if pending is not None and (differs or agrees):
             self._note_error(*pending)
             if pending[0] is Measure.GRADS:
@@ -76,7 +76,7 @@ class Progress:
 
     @property
     def _step(self) -> int:
-        return self._lockstep.log.step or 1
+        return self._run_state.log.step or 1
 
     def _note_error(self, measure: Measure, error: float) -> None:
         point = Point(self._step, error)
@@ -89,7 +89,7 @@ class Progress:
             self._as_computed[result.id] = measuring.number_in(pairs[0][1])
 
     def _paired(self, views: list[events.Value]) -> list[Pair]:
-        known = self._lockstep.twins.tensors
+        known = self._run_state.twins.tensors
         found = ((view, known.get(view.id)) for view in views if isinstance(view, events.TensorView))
         return [
             (view, twin)

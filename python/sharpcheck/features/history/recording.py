@@ -7,9 +7,9 @@ from pathlib import Path
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Mismatch
-from sharpcheck.engine.lockstep import Lockstep
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.placement.relocation import Relocation
 from sharpcheck.features.history.inventory import MOST_MODULES, Inventory
 from sharpcheck.features.history.journal import Journal
@@ -17,11 +17,8 @@ from sharpcheck.features.history.ledger import Placed, Remark, Structure
 from sharpcheck.features.history.progress import Progress
 from sharpcheck.model import events
 from sharpcheck.model.findings import Severity
-from sharpcheck.model.history import Call, Mark
+from sharpcheck.model.history import FindingMark, SourceCall
 
-_REPLACING = frozenset(("set_grad", "set_", "set_data"))
-"""The calls on a plain tensor that can change where it or its grad is."""
-_RUNNING = frozenset(("call", "forward"))
 _TOO_MANY = f"Only the first {MOST_MODULES:,} modules, and as many tensors, were followed."
 
 
@@ -36,21 +33,23 @@ class Historian(Observer):
     def __init__(self, path: Path) -> None:
         self._journal = Journal(path)
         self._open: dict[int, _Open] = {}
-        self._found: list[tuple[events.Site, list[Mismatch]]] = []
+        self._found: list[tuple[events.Site, list[Draft]]] = []
         self._marked: set[tuple[str, str, int]] = set()
         self._has_said_full = self._has_stopped = False
 
-    def start(self, lockstep: Lockstep) -> None:
-        self._lockstep, ambient = lockstep, lockstep.ambient
+    def start(self, run_state: RunState) -> None:
+        self._run_state, twin_globals = run_state, run_state.twin_globals
         # A replay on other devices still shows those of the run.
-        self._inventory = Inventory(lockstep.twins, ambient.home_of if isinstance(ambient, Relocation) else _device_of)
-        self._progress = Progress(lockstep, self._journal.write)
-        lockstep.log.watchers.append(lambda site, mismatches, _: self._found.append((site, mismatches)))
+        self._inventory = Inventory(
+            run_state.twins, twin_globals.home_of if isinstance(twin_globals, Relocation) else _device_of
+        )
+        self._progress = Progress(run_state, self._journal.write)
+        run_state.log.watchers.append(lambda site, drafts, _: self._found.append((site, drafts)))
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
         if tensors and _is_update(site, tensors[0]) and not self._inventory.has_tensor(tensors[0]):
             return False
-        return site.name not in _REPLACING
+        return not meaning_of(site).replaces_memory
 
     def before(self, event: events.Event) -> None:
         self._attempt(self._measure, event)
@@ -71,14 +70,14 @@ class Historian(Observer):
         except Exception as error:
             self._has_stopped = True
             self._open.clear()
-            site = self._lockstep.last_site
+            site = self._run_state.last_site
             with suppress(OSError):
                 self._journal.write(
                     Remark(f"This history ends early{f', at line {site.line}' if site else ''}: {error!r}")
                 )
 
     def _measure(self, event: events.Event) -> None:
-        if isinstance(event, events.Return | events.Enter) and (check := self._lockstep.open.get(event.call)):
+        if isinstance(event, events.Return | events.Enter) and (check := self._run_state.open.get(event.call)):
             self._progress.measure(check, event)
 
     def _follow(self, event: events.Event) -> None:
@@ -93,7 +92,7 @@ class Historian(Observer):
             case events.Freed():
                 self._inventory.forget(event)
                 self._progress.forget(event)
-        differs = any(each.code.severity is Severity.ERROR for _, mismatches in self._found for each in mismatches)
+        differs = any(each.code.severity is Severity.ERROR for _, drafts in self._found for each in drafts)
         self._progress.confirm(differs)
         is_new = self._mark(current)
         if current is not None:
@@ -108,18 +107,18 @@ class Historian(Observer):
         current = self._open[event.id] = _Open(site, outer.module if outer else None)
         if isinstance(first, events.ModuleView) and site.has_receiver:
             current.module = first
-        if site.name == "backward":
+        if meaning_of(site).is_backward:
             self._progress.note_loss(_call_at(site), first)
         return current
 
     def _look_at(self, site: events.Site, event: events.Return) -> None:
         inventory = self._inventory
-        if site.name == "Dispose":
+        if meaning_of(site).disposes:
             # The tree should show a model as it was while it lived.
             return
         for view in events.views_in([event.arguments, event.result]):
             if isinstance(view, events.ModuleView):
-                if site.name not in _RUNNING or not inventory.knows(view):
+                if not meaning_of(site).runs_module or not inventory.knows(view):
                     inventory.see_module(view, site)
             elif isinstance(view, events.OptimizerView):
                 inventory.see_optimizer(view)
@@ -130,16 +129,16 @@ class Historian(Observer):
     def _mark(self, current: _Open | None) -> bool:
         """Notes what the event's findings are about. Returns whether any is new."""
         inventory, known = self._inventory, len(self._marked)
-        for site, mismatches in self._found:
-            if (key := (mismatches[0].code.value, site.file, site.line)) in self._marked:
+        for site, drafts in self._found:
+            if (key := (drafts[0].code.value, site.file, site.line)) in self._marked:
                 continue
             self._marked.add(key)
             module = current.module if current is not None and current.site is site else None
             if isinstance(module, events.ModuleView):
                 inventory.see_module(module, site, even_if_empty=True)
                 module = module.id
-            module = inventory.module_of(mismatches[0].twin) or module
-            self._journal.write(Mark(*key, module, inventory.slots_of(each.twin for each in mismatches)))
+            module = inventory.module_of(drafts[0].twin) or module
+            self._journal.write(FindingMark(*key, module, inventory.slots_of(each.twin for each in drafts)))
         self._found.clear()
         return len(self._marked) > known
 
@@ -149,7 +148,7 @@ class Historian(Observer):
             write(Structure(inventory.new_modules))
             inventory.new_modules = {}
         if inventory.changes or threw or differs:
-            write(Placed(_call_at(site), self._lockstep.log.step, inventory.changes, threw, differs))
+            write(Placed(_call_at(site), self._run_state.log.step, inventory.changes, threw, differs))
             inventory.changes = {}
         if inventory.is_full and not self._has_said_full:
             self._has_said_full = True
@@ -158,11 +157,11 @@ class Historian(Observer):
 
 def _is_update(site: events.Site, view: events.TensorView) -> bool:
     """Of a tensor that is trained by hand, with no module and no optimizer."""
-    return site.name.endswith("_") and site.has_receiver and view.is_leaf and view.grad is not None
+    return meaning_of(site).is_in_place and site.has_receiver and view.is_leaf and view.grad is not None
 
 
-def _call_at(site: events.Site) -> Call:
-    return Call(site.file, site.line, site.title)
+def _call_at(site: events.Site) -> SourceCall:
+    return SourceCall(site.file, site.line, site.title)
 
 
 def _device_of(view: events.TensorView) -> torch.device:

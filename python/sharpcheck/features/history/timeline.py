@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sharpcheck.model.history import GRAD, ITSELF, Call, Moment, Row, Slot
+from sharpcheck.model.history import GRAD, ITSELF, Moment, Row, SourceCall, TensorSlot
 
 _FIRST, _NOTABLE, _LAST = 24, 16, 12
 _MOST_OPEN = 16
@@ -15,12 +15,12 @@ type Changes = dict[Row, str | None]
 class _Open:
     """A moment that further calls of its step may join."""
 
-    first: Call
+    first: SourceCall
     only_adds: bool
     threw: bool = False
     differs: bool = False
-    calls: set[Call] = field(default_factory=set)
-    slots: set[Slot] = field(default_factory=set)
+    calls: set[SourceCall] = field(default_factory=set)
+    slots: set[TensorSlot] = field(default_factory=set)
     changes: Changes = field(default_factory=dict)
 
 
@@ -35,7 +35,7 @@ class Timeline:
         self._open: list[_Open] = []
         self._step: int | None = None
 
-    def add(self, call: Call, step: int | None, changes: Changes, threw: bool, differs: bool) -> None:
+    def add(self, call: SourceCall, step: int | None, changes: Changes, threw: bool, differs: bool) -> None:
         if step != self._step or len(self._open) >= _MOST_OPEN:
             self.close()
         self._step = step
@@ -63,7 +63,7 @@ class Timeline:
             self._keep(moment, is_notable=has_new_strays or each.threw or each.differs)
         self._open.clear()
 
-    def _to_join(self, call: Call, slots: set[Slot], only_adds: bool) -> _Open | None:
+    def _to_join(self, call: SourceCall, slots: set[TensorSlot], only_adds: bool) -> _Open | None:
         """The layers of a model that is being made share a moment, as do the passes of a loop over replicas or parts.
 
         What happens to each tensor stays in order.
@@ -82,7 +82,7 @@ class Timeline:
             self.devices.append(device)
         self._now[self.rows[row]] = self.devices.index(device) + 1 if device in self.devices else 0
 
-    def _goes_astray(self, slot: Slot) -> bool:
+    def _goes_astray(self, slot: TensorSlot) -> bool:
         parameter, grad = self.rows.get(Row(slot, ITSELF)), self.rows.get(Row(slot, GRAD))
         if parameter is None or grad is None:
             return False

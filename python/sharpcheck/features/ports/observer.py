@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any, Literal
 
-from sharpcheck.engine.checks.comparison import Mismatch
-from sharpcheck.engine.lockstep import Lockstep
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.features.ports import records, shuffles
 from sharpcheck.features.ports.comparison import Comparison
-from sharpcheck.features.ports.history import History
 from sharpcheck.features.ports.host_draws import Journal
 from sharpcheck.features.ports.launching import WAITING, Outcome, Setting
 from sharpcheck.features.ports.port_recorder import PortRecorder, place_of
@@ -23,8 +22,9 @@ from sharpcheck.features.ports.trial import Trial
 from sharpcheck.model import events
 from sharpcheck.model.errors import SharpcheckError
 from sharpcheck.model.findings import Code, Finding, OriginalPlace, Severity, Unchecked
-from sharpcheck.model.port import Pair, Port, title_of
+from sharpcheck.model.port import Pair, Port, StepRecord, title_of
 from sharpcheck.model.report import Problem
+from sharpcheck.model.series import Series
 from sharpcheck.system import sockets
 
 _SECONDS_BETWEEN_SAVES = 0.5
@@ -32,6 +32,8 @@ _MOST_HELD_BYTES = 1 << 30
 _HARMLESS = {Code.PORT_LOSS, Code.PORT_GRAD_MODE}
 
 type Fault = Literal["port", "torchsharp", "data"]
+
+_MOST_STRETCHES = 500
 
 
 class OriginalFault(SharpcheckError):
@@ -47,7 +49,7 @@ class PortObserver(Observer):
         self._setting, self._folder = setting, setting.folder
         self._outcome = Outcome(Port(setting.original))
         self._line: Connection | None = None
-        self._comparison, self._history = Comparison(), History()
+        self._comparison, self._history = Comparison(), Series(_MOST_STRETCHES, _standing_out)
         self._links: list[Link] = []
         self._weights: tuple[dict[int, Weight], dict[int, Weight]] = ({}, {})
         self._replayed: dict[Place, Code] = {}
@@ -60,12 +62,12 @@ class PortObserver(Observer):
         self._wanted: tuple[OrderWanted, int] | None = None
         """With the number of stretches that were too few to answer it."""
 
-    def start(self, lockstep: Lockstep) -> None:
-        self._lockstep, self._recorder = lockstep, PortRecorder(lockstep, Journal(self._folder))
-        lockstep.log.watchers.append(self._note_replay)
+    def start(self, run_state: RunState) -> None:
+        self._run_state, self._recorder = run_state, PortRecorder(run_state, Journal(self._folder))
+        run_state.log.watchers.append(self._note_replay)
         try:
             self._line = Connection(sockets.connect_to(self._folder).detach())
-            lockstep.ambient.witness = self._recorder.witness
+            run_state.twin_globals.witness = self._recorder.witness
         except OSError:
             self._outcome.has_vanished = True
 
@@ -160,7 +162,8 @@ class PortObserver(Observer):
                 self._judge(trial)
         finally:
             if stretch.updates and account.stretch.updates:
-                self._history.add(self._step, stretch.loss, account.stretch.loss, self._comparison.grads.error)
+                numbers = (stretch.loss, account.stretch.loss, self._comparison.grads.error)
+                self._history.add(StepRecord(self._step, *map(_if_finite, numbers)))
         self._last_step = trial.steps[0] or self._last_step
         if (failure := account.failure) is not None:
             line, file = (
@@ -228,9 +231,9 @@ class PortObserver(Observer):
         finally:
             marker.unlink()
 
-    def _note_replay(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
-        code = mismatches[0].code
-        if code.severity is Severity.ERROR or (code is Code.RANDOM_STREAM and mismatches[0].values is not None):
+    def _note_replay(self, site: events.Site, drafts: list[Draft], cause: events.Site | None) -> None:
+        code = drafts[0].code
+        if code.severity is Severity.ERROR or (code is Code.RANDOM_STREAM and drafts[0].values is not None):
             self._replayed[place_of(site)] = code
             self._recorder.note_difference(site)
 
@@ -248,7 +251,7 @@ class PortObserver(Observer):
         notes = [*remark.notes, *([f"This follows from {cause.title} at {_line_from(cause, place)}."] if cause else [])]
         fault, blame = self._fault_of(remark, place, cause)
         layers = [each.path if each else None for each in (remark.layer, remark.original_layer)]
-        self._lockstep.log.add(
+        self._run_state.log.add(
             Finding(
                 remark.code,
                 place.file,
@@ -275,13 +278,13 @@ class PortObserver(Observer):
             return "torchsharp", [f"The fault is TorchSharp's: this call also differs from PyTorch's ({replayed})."]
         if remark.code in (Code.PORT_DATA, Code.PORT_RANDOM_DATA):
             return "data", []
-        unchecked = {(each.file, each.line, each.column) for each in self._lockstep.log.unchecked}
+        unchecked = {(each.file, each.line, each.column) for each in self._run_state.log.unchecked}
         if any((each.file, each.line, each.column) in unchecked for each in places if each):
             return None, ["This call could not be replayed, so the fault may be the port's or TorchSharp's."]
         return "port", ["The fault is the port's, not TorchSharp's."] if remark.code.severity is Severity.ERROR else []
 
     def _last_place(self) -> Place:
-        site = self._lockstep.last_site
+        site = self._run_state.last_site
         return Place(self._setting.program, 1) if site is None else place_of(site)
 
     def _give_up(self, obstacle: Obstacle) -> None:
@@ -300,15 +303,23 @@ class PortObserver(Observer):
         if self._line is not None:
             with suppress(OSError):
                 self._line.close()
-        self._line = self._lockstep.ambient.witness = None
+        self._line = self._run_state.twin_globals.witness = None
         self._save()
 
     def _save(self) -> None:
         outcome = self._outcome
-        outcome.port = replace(outcome.port, steps=self._comparison.steps, history=self._history.records)
+        outcome.port = replace(outcome.port, steps=self._comparison.steps, history=self._history.records())
         outcome.save(self._folder)
         self._saved_at = time.monotonic()
 
 
 def _line_from(place: Place, other: Place) -> str:
     return f"line {place.line}" + ("" if place.file == other.file else f" of {place.file}")
+
+
+def _if_finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None
+
+
+def _standing_out(steps: list[StepRecord]) -> tuple[StepRecord, StepRecord]:
+    return max(steps, key=lambda each: each.error or 0), max(steps, key=lambda each: each.loss or 0)

@@ -12,8 +12,9 @@ import numpy
 import torch
 from torch import nn
 
-from sharpcheck.engine.lockstep import Lockstep
 from sharpcheck.engine.mapping import Effect, Rule
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import RunState
 from sharpcheck.engine.twins import options
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import tensors_in
@@ -25,7 +26,6 @@ from sharpcheck.features.ports.records import Draw, HostDraws, Place, Stretch, U
 from sharpcheck.features.ports.tape import array_of
 from sharpcheck.model import events
 
-_MODULE_CALLS = ("call", "forward")
 _UNWATCHED = (Effect.BACKWARD, Effect.STEP, Effect.ZERO_GRAD, Effect.SCHEDULE, Effect.SEED, Effect.HOUSEKEEPING)
 _MOST_BATCHES = 20_000
 
@@ -46,7 +46,7 @@ class _OpenCall:
 
 
 class PortRecorder(Recorder):
-    def __init__(self, lockstep: Lockstep, journal: Journal) -> None:
+    def __init__(self, run_state: RunState, journal: Journal) -> None:
         super().__init__()
         self._journal = journal
         self._host_draws: list[HostDraws] = []
@@ -54,7 +54,7 @@ class PortRecorder(Recorder):
         self.closed: list[Stretch] = []
         self.error: Exception | None = None
         """Raised within a twin's call, where it would be taken for PyTorch's."""
-        self._twins = lockstep.twins
+        self._twins = run_state.twins
         self._open: dict[int, _OpenCall] = {}
         self._starting: _OpenCall | None = None
         self.running: _OpenCall | None = None
@@ -110,9 +110,9 @@ class PortRecorder(Recorder):
         site, parent = call.site, self._open.get(call.parent or -1)
         receiver = call.arguments[0] if site.has_receiver else None
         module = parent.module if parent else None
-        if isinstance(receiver, events.ModuleView) and site.name in _MODULE_CALLS:
+        if isinstance(receiver, events.ModuleView) and meaning_of(site).runs_module:
             module = self._twins.objects.get(receiver.id)
-        is_in_backward = parent is not None and (parent.is_in_backward or parent.call.site.name in ("backward", "grad"))
+        is_in_backward = parent is not None and (parent.is_in_backward or meaning_of(parent.call.site).runs_autograd)
         opened = self._starting = self.running = _OpenCall(call, place_of(site), module, is_in_backward)
         self._open[call.id] = opened
         if is_in_backward:
@@ -120,9 +120,9 @@ class PortRecorder(Recorder):
             return
         if _is_backward(site):
             self.begin_backward(self._twins_in(call.arguments[0]), opened.place)
-        elif isinstance(receiver, events.OptimizerView) and site.name == "step":
+        elif isinstance(receiver, events.OptimizerView) and meaning_of(site).is_step:
             self._begin_step(receiver, opened.place, has_closure=any(each is not None for each in call.arguments[1:]))
-        elif isinstance(receiver, events.ObjectView) and site.name in ("collate", "fetch"):
+        elif isinstance(receiver, events.ObjectView) and meaning_of(site).makes_batch:
             self._note_batch(receiver, call.arguments[1], opened.place)
 
     def after_call(self) -> None:
@@ -139,19 +139,19 @@ class PortRecorder(Recorder):
         self.running, site, place = opened, opened.call.site, opened.place
         receiver = event.arguments[0] if site.has_receiver else None
         twin = self._twins.objects.get(getattr(receiver, "id", -1))
-        if isinstance(receiver, events.OptimizerView) and site.name == "step":
+        if isinstance(receiver, events.OptimizerView) and meaning_of(site).is_step:
             self.end_step()
         elif event.error is not None:
             return
         elif _is_backward(site):
             self.end_backward()
-        elif site.name == "zero_grad":
+        elif meaning_of(site).clears_grads:
             self.clear_grads(tensors_in(twin), place)
-        elif site.name in ("train", "eval"):
+        elif meaning_of(site).sets_training_mode:
             self.set_mode(twin if isinstance(twin, nn.Module) else nn.Identity(), place)
-        elif site.name == "set_LearningRate":
+        elif meaning_of(site).sets_learning_rate:
             self._note_rate(twin, place)
-        elif isinstance(twin, torch.optim.lr_scheduler.LRScheduler) and site.name == "step":
+        elif isinstance(twin, torch.optim.lr_scheduler.LRScheduler) and meaning_of(site).is_step:
             self.inventory.schedule_of(twin.optimizer, place).rate_set = place
         else:
             self._note_objects(opened, event)
@@ -217,7 +217,7 @@ class PortRecorder(Recorder):
         if not made:
             return
         inputs = self._twins_in(event.arguments)
-        if site.name in _MODULE_CALLS and opened.module is not None:
+        if meaning_of(site).runs_module and opened.module is not None:
             inputs += opened.module.parameters()
         self.record_made(site.name.strip("_"), [each for each in inputs if each in origins or each.requires_grad], made)
 
@@ -235,4 +235,4 @@ class _Mode(CallMode):
 
 
 def _is_backward(site: events.Site) -> bool:
-    return site.name == "backward" and site.type in ("TorchSharp.torch.Tensor", "TorchSharp.torch.autograd")
+    return meaning_of(site).is_backward and site.type in ("TorchSharp.torch.Tensor", "TorchSharp.torch.autograd")

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from sharpcheck.engine.checks import tensors
-from sharpcheck.engine.checks.log import Place
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.registry import overwrite, set_grad
 from sharpcheck.features.ranks import collectives, partings
-from sharpcheck.features.ranks.following import news_in
 from sharpcheck.features.ranks.group import Group
 from sharpcheck.features.ranks.service import Service
+from sharpcheck.features.ranks.twin_sync import news_in
 from sharpcheck.features.ranks.watched import Watched, arithmetic_of, digest, told
 from sharpcheck.model import events
-
-if TYPE_CHECKING:
-    from sharpcheck.engine.lockstep import Lockstep
 
 type Notes = list[list[dict[str, Any]]]
 """For each parameter, what each rank says of it."""
@@ -45,16 +42,16 @@ class Agreement(Observer):
         self._group, self._service = group, service
         self._models: dict[int, _Model] = {}
         self._calls: dict[int, events.Site] = {}
-        self._reached: dict[int, graph.Spoiled] = {}
+        self._reached: dict[int, graph.TaintedLeaves] = {}
 
-    def start(self, lockstep: Lockstep) -> None:
-        self._lockstep = lockstep
+    def start(self, run_state: RunState) -> None:
+        self._run_state = run_state
 
     def before(self, event: events.Event) -> None:
         if isinstance(event, events.Call):
             self._calls[event.id] = event.site
-            if event.site.name == "backward" and self._models:
-                known = self._lockstep.twins.tensors
+            if meaning_of(event.site).is_backward and self._models:
+                known = self._run_state.twins.tensors
                 roots = [each for each in events.views_in(event.arguments[:1]) if isinstance(each, events.TensorView)]
                 self._reached[event.id] = graph.upstream_of(known[each.id] for each in roots if each.id in known)
         elif isinstance(event, events.Return) and (reached := self._reached.pop(event.call, None)) is not None:
@@ -105,13 +102,13 @@ class Agreement(Observer):
         return not is_unlike
 
     def _give_up(self, model: _Model, reason: str) -> None:
-        self._lockstep.log.list_unchecked(model.site, reason, essential=True)
+        self._run_state.log.list_unchecked(model.site, reason, essential=True)
 
     def _watch(self, site: events.Site, identity: int, named: dict[str, events.TensorView]) -> None:
         watched: dict[int, Watched] = {}
         for index, (name, view) in enumerate(named.items()):
             if view.id not in watched:
-                watched[view.id] = Watched(name, self._lockstep.twins.tensor(view), index)
+                watched[view.id] = Watched(name, self._run_state.twins.tensor(view), index)
         self._models[identity] = _Model(identity, site, list(watched.values()))
 
     def _note_writes(self, site: events.Site) -> None:
@@ -130,16 +127,16 @@ class Agreement(Observer):
                 ):
                     each.unhooked_at = told(site)
 
-    def _after_backward(self, model: _Model, event: events.Return, reached: graph.Spoiled) -> None:
+    def _after_backward(self, model: _Model, event: events.Return, reached: graph.TaintedLeaves) -> None:
         """Both sides have made the call. The twins' grads are still this rank's own."""
         site = self._calls[event.call]
         model.will_average = False
         if event.error is not None:
-            self._lockstep.open[event.call].abandon(
+            self._run_state.open[event.call].abandon(
                 "it threw while DistributedDataParallel was averaging its grads", unless_raised=True
             )
             return
-        known = self._lockstep.twins.tensors
+        known = self._run_state.twins.tensors
         pairs = [(leaf, known[leaf.id]) for leaf in event.leaves if leaf.id in known and leaf.grad is not None]
         found = {
             id(twin): leaf.grad.data for leaf, twin in pairs if leaf.grad and not tensors.is_superseded(leaf, twin)
@@ -156,7 +153,7 @@ class Agreement(Observer):
             if self._are_alike(model, notes):
                 self._check_weights(model, notes, site)
                 self._check_grads(model, notes, grads, site)
-        model.last_backward, model.last_step = site, self._lockstep.log.step
+        model.last_backward, model.last_step = site, self._run_state.log.step
         model.local_backward, model.has_stepped_alone = None, False
         for each in model.parameters:
             each.writes.clear()
@@ -198,8 +195,8 @@ class Agreement(Observer):
 
     def _report(self, model: _Model, found: list[partings.Parting], blame: partings.Blame, step: int | None) -> None:
         model.has_parted = True
-        mismatches = [replace(each.mismatch, at=blame.site) for each in found]
-        self._lockstep.log.report(Place(blame.site, step=step), blame.message, mismatches, None, blame.notes)
+        first = replace(found[0].draft, at=blame.site, message=blame.message, notes=blame.notes, step=step)
+        self._run_state.log.report([first, *(each.draft for each in found[1:])])
 
 
 def _weights_of(model: _Model) -> list[dict[str, Any]]:

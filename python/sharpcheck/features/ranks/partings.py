@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from sharpcheck.engine.checks import values
-from sharpcheck.engine.checks.comparison import Mismatch, snapshot
+from sharpcheck.engine.checks.comparison import Draft, snapshot
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.features.ranks import collectives
 from sharpcheck.features.ranks.watched import Told, site_from
 from sharpcheck.model import events
@@ -22,7 +23,7 @@ class Parting:
     """Of the parameter."""
     rank: int
     """The first that differs from rank 0."""
-    mismatch: Mismatch
+    draft: Draft
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def parting_in(index: int, subject: str, tensor: torch.Tensor, size: int, may_ro
         if gap is not None:
             sides = (f"{gap.torchsharp} on rank {rank}", f"{gap.pytorch}, as on rank 0")
             both = (snapshot(theirs), snapshot(first))
-            return Parting(index, rank, Mismatch(Code.RANKS_PART, subject, *sides, rule=gap.rule, values=both))
+            return Parting(index, rank, Draft(Code.RANKS_PART, subject, *sides, rule=gap.rule, values=both))
     return None
 
 
@@ -81,7 +82,7 @@ def for_grads(
         name, site = unhooked[0], site_from(unhooked[1])
         advice = (
             "Write to a parameter with copy_(), which keeps its hook."
-            if site.name.endswith("_")
+            if meaning_of(site).is_in_place
             else "Move and load the model before it is wrapped."
         )
         noticed = f"They part in {backward.title} at {backward.line_from(site)}."
@@ -96,4 +97,4 @@ def for_grads(
 
 def _subjects(partings: Sequence[Parting]) -> str:
     more = len(partings) - 1
-    return partings[0].mismatch.subject + (f" and {more} more" if more else "")
+    return partings[0].draft.subject + (f" and {more} more" if more else "")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Ranks(Feature):
-    preloaded = ("sharpcheck.features.ranks.following",)
+    preloaded = ("sharpcheck.features.ranks.twin_sync",)
 
     def complete(self, options: Options) -> Options:
         if (size := torchrun.world_size()) is None:
@@ -36,6 +36,6 @@ class Ranks(Feature):
 
 
 def _twin_sync(_: WorkerContext) -> "Observer":
-    from sharpcheck.features.ranks.following import Following
+    from sharpcheck.features.ranks.twin_sync import DistributedTwinSync
 
-    return Following()
+    return DistributedTwinSync()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.features.replicas import closeness
@@ -34,7 +35,7 @@ class Backward:
         self._upstream = graph.upstream_of(roots)
         self._upstream.unknown |= len(roots) < len(self.roots)
         self.graph = LossGraph(roots)
-        self._accumulates = call.site.name == "backward"
+        self._accumulates = meaning_of(call.site).is_backward
         self._before = {
             each.weight: held
             for each in watched

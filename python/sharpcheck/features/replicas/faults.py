@@ -1,13 +1,13 @@
 """What a rule has found, and how it becomes a finding."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from sharpcheck.engine.checks import values
-from sharpcheck.engine.checks.comparison import Mismatch
-from sharpcheck.engine.checks.log import Log, Place
+from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.checks.log import Log
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -39,12 +39,14 @@ def report(log: Log, faults: Sequence[Fault], notes: Sequence[str] = ()) -> None
     devices = listed(dict.fromkeys(each.device for each in same))
     message = first.message.replace("{devices}", devices).replace("{parameter}", first.parameter)
     ordered = sorted(alike, key=lambda each: each.parameter != first.parameter)
-    mismatches = list({each.subject: each for each in map(_mismatch, ordered)}.values())
-    mismatches[0].at = first.site
+    drafts = list({each.subject: each for each in map(_draft, ordered)}.values())
     cause = first.cause
     if cause is not None and (cause.file, cause.line) == (first.site.file, first.site.line):
         cause = None
-    log.report(Place(first.site, step=first.step), message, mismatches, cause, (*first.notes, *notes))
+    lead = replace(
+        drafts[0], at=first.site, message=message, cause=cause, notes=(*first.notes, *notes), step=first.step
+    )
+    log.report([lead, *drafts[1:]])
 
 
 def listed(items: Iterable[object]) -> str:
@@ -54,14 +56,14 @@ def listed(items: Iterable[object]) -> str:
     return " and ".join(filter(None, (", ".join(texts[:-1]), *texts[-1:])))
 
 
-def _mismatch(fault: Fault) -> Mismatch:
+def _draft(fault: Fault) -> Draft:
     subject = f"{fault.parameter}{'.grad' if fault.of_grad else ''} on {fault.device}"
     has, should = fault.has, fault.should
     if isinstance(has, str) or isinstance(should, str):
-        return Mismatch(fault.code, subject, str(has), str(should))
+        return Draft(fault.code, subject, str(has), str(should))
     has = has.reshape(should.shape)
     error = (has - should).abs().nan_to_num(torch.inf, torch.inf)
     worst = int(error.where(has.isfinite() | should.isfinite(), 0).argmax())
     index = values.index_at(worst, should.shape)
     numbers = [values.show_number(each.flatten()[worst].item()) for each in (has, should)]
-    return Mismatch(fault.code, subject, *numbers, rule=f"the furthest off is at {index}", values=(has, should))
+    return Draft(fault.code, subject, *numbers, rule=f"the furthest off is at {index}", values=(has, should))

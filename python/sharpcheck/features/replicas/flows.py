@@ -10,6 +10,7 @@ from dataclasses import replace
 import torch
 
 from sharpcheck.engine.checks import values
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.operations import CLIPS, MOVES, Operation, Write, tensors_in
@@ -45,10 +46,10 @@ class Flows:
 
     def inspect(self, call: events.Call) -> None:
         """Before a call uses a tensor that every replica's grads have gone into, see if it holds the right grad."""
-        if not self._flows or call.site.name == "get_grad":
+        if not self._flows or meaning_of(call.site).reads_grad:
             return
         for view in tensors_in(call.arguments):
-            if call.site.name in CLIPS:
+            if meaning_of(call.site).clips_grads:
                 self.inspect_grad(view)
             elif call.site.returns not in ("Int64", "Int64[]", "Device", "ScalarType", "Boolean"):
                 self._inspect(view, is_grad=False)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from torch import distributed
 
-from sharpcheck.engine.observers.observer import Observer
-from sharpcheck.features.ranks.following import news_in
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import Observer, RunState
+from sharpcheck.features.ranks.twin_sync import news_in
 from sharpcheck.features.replicas.backward import Backward
 from sharpcheck.features.replicas.copies import Copies
 from sharpcheck.features.replicas.declaration import Declaration
@@ -22,16 +22,13 @@ from sharpcheck.features.replicas.undeclared import UnlikeGrads
 from sharpcheck.features.replicas.weights import Weight, Weights
 from sharpcheck.model import events
 
-if TYPE_CHECKING:
-    from sharpcheck.engine.lockstep import Lockstep
-
 _EXPECT = "SharpCheck.Expect"
 
 
 class MultiDevice(Observer):
-    def start(self, lockstep: Lockstep) -> None:
-        self._log, self._twins, self._ambient = lockstep.log, lockstep.twins, lockstep.ambient
-        self._weights = Weights(self._twins, self._ambient)
+    def start(self, run_state: RunState) -> None:
+        self._log, self._twins, self._twin_globals = run_state.log, run_state.twins, run_state.twin_globals
+        self._weights = Weights(self._twins, self._twin_globals)
         self._flows = Flows(self._twins)
         self._owners: dict[Weight, Member] = {}
         self._members: dict[int, Member] = {}
@@ -69,12 +66,12 @@ class MultiDevice(Observer):
         for shards in self._active_of(ShardSet):
             shards.before_call(event)
         first = event.arguments[0] if event.arguments else None
-        if event.site.name in ("backward", "grad") and tensors_in(first):
+        if meaning_of(event.site).runs_autograd and tensors_in(first):
             watched = [held for each in self._active() for held in each.held]
             backward = self._begun[event.id] = Backward(event, self._twins, watched)
             for each in self._active():
                 each.before_backward(backward)
-        elif event.site.name == "step" and isinstance(first, events.OptimizerView):
+        elif meaning_of(event.site).is_step and isinstance(first, events.OptimizerView):
             self._begun[event.id] = Step(event, self._weights, self._flows)
 
     def after(self, event: events.Event) -> None:
@@ -106,7 +103,7 @@ class MultiDevice(Observer):
 
     def _running(self, call: events.Call) -> Member | None:
         outer = self._calls[call.parent][1] if call.parent in self._calls else None
-        module = call.arguments[0] if call.site.name in ("call", "forward") and call.arguments else None
+        module = call.arguments[0] if meaning_of(call.site).runs_module and call.arguments else None
         member = self._members.get(module.id) if isinstance(module, events.ModuleView) else None
         if member is not None and isinstance(module, events.ModuleView):
             member.has_run = True
@@ -199,7 +196,7 @@ class MultiDevice(Observer):
         summed, dim, rate = (argument(site, call.arguments, name) for name in ("summed", "dim", "rate"))
         if site.name == "Replicas":
             return ReplicaSet(site, members, summed, log, self._flows, self._copies, self._owners.get)
-        return ShardSet(site, members, summed, log, twins, self._ambient, dim, rate)
+        return ShardSet(site, members, summed, log, twins, self._twin_globals, dim, rate)
 
 
 def _comes_from_other_ranks(call: events.Call) -> bool:

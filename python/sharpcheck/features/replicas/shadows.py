@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.mapping import TABLE
-from sharpcheck.engine.twins.ambient import Ambient
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import Twins, tensors_in
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.features.replicas import closeness, operations
 from sharpcheck.features.replicas.members import Held
 from sharpcheck.features.replicas.operations import MOVES, Operation, names
@@ -61,9 +61,9 @@ class _Substitutes(Twins):
 
 
 class Shadows:
-    def __init__(self, shards: list[Held], width: int | None, twins: Twins, ambient: Ambient) -> None:
+    def __init__(self, shards: list[Held], width: int | None, twins: Twins, twin_globals: TwinGlobals) -> None:
         """`width` is that of a whole row, for a table that is split by column."""
-        self._shards, self._width, self._twins, self._ambient = shards, width, twins, ambient
+        self._shards, self._width, self._twins, self._twin_globals = shards, width, twins, twin_globals
         self._leaves: dict[int, torch.Tensor] = {}
         self._shadows: dict[int, _Shadow] = {}
         self._made_from: dict[int, frozenset[int]] = {}
@@ -174,7 +174,9 @@ class Shadows:
                 if view.id in self.gathered:
                     self.gathered[view.id].handle.remove()
                 made_from = self._made_from.get(view.id, frozenset())
-                rows = Gathered(twin, _like(twin, shadow.memory), self._ambient.home_of(view), shadow.site, made_from)
+                rows = Gathered(
+                    twin, _like(twin, shadow.memory), self._twin_globals.home_of(view), shadow.site, made_from
+                )
                 rows.handle = twin.register_hook(_appender(rows.grads))
                 self.gathered[view.id], is_watching = rows, True
         return is_watching
@@ -194,7 +196,7 @@ class Shadows:
             tensors[target.id] = _like(twin, memory)
             written[target.storage] = _Shadow(memory, shards, call.site)
         try:
-            invocation = Invocation(call.as_written(), _Substitutes(self._twins, tensors), self._ambient)
+            invocation = Invocation(call.as_written(), _Substitutes(self._twins, tensors), self._twin_globals)
             result = TABLE.find(call.site, None, None).run(invocation)
         except (Unmapped, RuntimeError, IndexError, ValueError, TypeError):
             # The program's own call is judged elsewhere. Here the rows are lost, which leaves the update unchecked.

@@ -7,8 +7,9 @@ import torch
 
 from sharpcheck.engine.checks import values
 from sharpcheck.engine.checks.log import Log
-from sharpcheck.engine.twins.ambient import Ambient
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.backward import Backward, grad_held, has_grad
 from sharpcheck.features.replicas.contributions import Contributions, Sum
@@ -16,7 +17,7 @@ from sharpcheck.features.replicas.declaration import Declaration
 from sharpcheck.features.replicas.flows import Flow
 from sharpcheck.features.replicas.losses import Loss
 from sharpcheck.features.replicas.members import Member
-from sharpcheck.features.replicas.operations import CLIPS, Operation, Write, tensors_in
+from sharpcheck.features.replicas.operations import Operation, Write, tensors_in
 from sharpcheck.features.replicas.shadows import Gathered, Shadows
 from sharpcheck.features.replicas.shard_updates import Shard, ShardUpdate, TableStep
 from sharpcheck.features.replicas.steps import Stepped
@@ -36,7 +37,7 @@ class ShardSet(Declaration):
         summed: bool,
         log: Log,
         twins: Twins,
-        ambient: Ambient,
+        twin_globals: TwinGlobals,
         dim: int,
         rate: float | None,
     ) -> None:
@@ -56,13 +57,13 @@ class ShardSet(Declaration):
             named = [next(iter(member.parameters.items())) for member in members]
             self._shards = [Shard(name or "the table", held, self._no_grads(held.twin)) for name, held in named]
             self._width = sum(held.twin.size(1) for _, held in named) if dim % 2 else None
-        self.shadows = Shadows([each.held for each in self._shards], self._width, twins, ambient)
+        self.shadows = Shadows([each.held for each in self._shards], self._width, twins, twin_globals)
 
     def before_call(self, call: events.Call) -> None:
         self.shadows.before(call)
-        if call.site.name in CLIPS or call.site.name in _CLAMPS:
+        if meaning_of(call.site).clips_grads or call.site.name in _CLAMPS:
             for view in tensors_in(call.arguments):
-                grad = view.grad if call.site.name in CLIPS else view
+                grad = view.grad if meaning_of(call.site).clips_grads else view
                 shard = self._grad_storages.get(grad.storage) if grad else None
                 if grad is not None and shard is not None and shard.unclipped is None:
                     shard.unclipped = closeness.kept(grad.data)

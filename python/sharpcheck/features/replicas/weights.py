@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from sharpcheck.engine.twins.ambient import Ambient
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.features.replicas.operations import Operation, parameters_in, tensors_in
 from sharpcheck.model import events
 
@@ -35,8 +35,8 @@ class Weight:
 
 
 class Weights:
-    def __init__(self, twins: Twins, ambient: Ambient) -> None:
-        self._twins, self.home_of = twins, ambient.home_of
+    def __init__(self, twins: Twins, twin_globals: TwinGlobals) -> None:
+        self._twins, self.home_of = twins, twin_globals.home_of
         self._by_twin = WeakIdKeyDictionary()
         self._by_id: dict[int, Weight] = {}
         self._by_storage: dict[int, list[Weight]] = {}

@@ -11,7 +11,7 @@ from sharpcheck.capture.trace.archive import Archive
 from sharpcheck.capture.trace.decoding import read_records
 from sharpcheck.capture.trace.format import Malformed, damaged
 from sharpcheck.engine.placement import xla
-from sharpcheck.engine.placement.guard import GuardedAmbient
+from sharpcheck.engine.placement.guard import GuardedGlobals
 from sharpcheck.engine.placement.on_cpu import OnCpu
 from sharpcheck.engine.placement.relocation import Recorded, Relocation
 from sharpcheck.engine.twins.registry import Twins
@@ -29,7 +29,7 @@ def play(task: Task, path: str, recorded: ProgramReport, on: str, exchange: Exch
     torch.sparse.check_sparse_tensor_invariants.enable()
     context = WorkerContext(exchange, lambda problems: judge.abort(*problems))
     observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers)]
-    judge = Judge(heading, task.options, exchange, observers, Twins(), relocation or GuardedAmbient())
+    judge = Judge(heading, task.options, exchange, observers, Twins(), relocation or GuardedGlobals())
     try:
         with Archive(Path(path)) as archive:
             feed(archive, judge, relocation)

@@ -12,8 +12,8 @@ from sharpcheck.model import verdict
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
+from sharpcheck.runner.feature import RunTask
 from sharpcheck.runner.review import Review
-from sharpcheck.runner.running import Runner
 from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.runner.worker.task import Task
 from sharpcheck.system.devices import are_available
@@ -38,7 +38,7 @@ class Replay(Task):
         play(self, self.path, self.heading, self.on, exchange)
 
 
-def report_of(runner: Runner, path: StrPath, options: Options, on: Target | None, devices: str | None) -> ProgramReport:
+def report_of(run: RunTask, path: StrPath, options: Options, on: Target | None, devices: str | None) -> ProgramReport:
     if on not in (None, *TARGETS):
         raise UsageError(f"on must be 'cpu', 'cuda' or 'xla', not {on!r}")
     if devices not in (None, "real"):
@@ -55,7 +55,7 @@ def report_of(runner: Runner, path: StrPath, options: Options, on: Target | None
     # "real" leaves torch as it is, which is also what the CPU and XLA need.
     is_virtual = on == "cuda" and not devices
     options = replace(options, devices=heading.devices.count if is_virtual else "real", output="stderr")
-    report = runner.run_task(Replay(name, heading, on, options=options))
+    report = run(Replay(name, heading, on, options=options))
     if report.devices is None:
         # The trace or the installation is at fault, and not the program.
         return verdict.with_problems(replace(report, program=name), report.verdict, list(report.problems))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sharpcheck.engine.checks.comparison import Mismatch
+from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.checks.log import Log, Place
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Code
@@ -30,5 +30,5 @@ def record_finding(log: Log, last_call: Site | None, problems: Sequence[Problem]
         or last_call.name.startswith("ReadCpu")
         or "Storage" in last_call.type
     ):
-        mismatch = Mismatch(Code.ONLY_TORCHSHARP_THROWS, "exception", f"a crash: {_FAULT}", "none")
-        log.record(Place(last_call), [mismatch], None, notes=(_ADVICE,))
+        draft = Draft(Code.ONLY_TORCHSHARP_THROWS, "exception", f"a crash: {_FAULT}", "none")
+        log.record(Place(last_call), [draft], None, notes=(_ADVICE,))

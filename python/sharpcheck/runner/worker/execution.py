@@ -10,7 +10,7 @@ from sharpcheck.capture.bridge.runtime import started
 from sharpcheck.capture.program.built import Built, Entry
 from sharpcheck.engine.mapping.convention import attributes_of
 from sharpcheck.engine.twins import kernels
-from sharpcheck.engine.twins.ambient import Ambient
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model.events import Ending
 from sharpcheck.model.options import Options
 from sharpcheck.model.report import Devices, Problem, ProgramReport, Verdict
@@ -53,11 +53,11 @@ def execute(task: Task, built: Built, entry: Entry | None, exchange: Exchange) -
     kernels.use(native)
     # Nobody profiles the twins, and an optimizer spends much of a small step on marking itself for a profiler.
     vars(torch.autograd.profiler)["record_function"] = lambda *_: nullcontext()
-    ambient = Ambient()
+    twin_globals = TwinGlobals()
     if options.devices != "real":
         native.read_gpus_in_place()
-        ambient.watch_all()
-    judge = Judge(heading, options, exchange, observers, ambient=ambient)
+        twin_globals.watch_all()
+    judge = Judge(heading, options, exchange, observers, twin_globals=twin_globals)
     listener = judge.listen(native, decoder.decode) if options.oracle else 0
     pointers.when_used(lambda: judge.abort(device_pointers.problem_at(exchange.read_progress())))
     runtime.locate_elements_with(native.locator())

@@ -13,8 +13,8 @@ from sharpcheck.engine.checks.throws import without_native_stack
 from sharpcheck.engine.lockstep import Lockstep
 from sharpcheck.engine.observers.observer import Observer
 from sharpcheck.engine.repeats import Repeats
-from sharpcheck.engine.twins.ambient import Ambient
 from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events, verdict
 from sharpcheck.model.options import Options
 from sharpcheck.model.report import Calls, Problem, ProgramReport, Verdict
@@ -33,12 +33,12 @@ class Judge:
         exchange: Exchange,
         observers: Sequence[Observer] = (),
         twins: Twins | None = None,
-        ambient: Ambient | None = None,
+        twin_globals: TwinGlobals | None = None,
     ) -> None:
         """`heading` has what is known before the run: the program's name, the devices and the versions."""
         self._report, self._options, self._exchange = heading, options, exchange
         self._log = Log(heading.program, options.keep_values, self._save, exchange.counts())
-        self._lockstep = Lockstep(self._log, observers, twins, ambient)
+        self._lockstep = Lockstep(self._log, observers, twins, twin_globals)
         # One thread may end the program while another is in the middle of an event.
         self._busy = threading.RLock()
         self._save()
@@ -46,7 +46,7 @@ class Judge:
     def handle(self, happened: Iterable[events.Event]) -> bool:
         """Returns whether it wants the call stack of these events."""
         wants_stack = self._hear(lambda *_: happened, 0, 0)
-        if site := self._lockstep.last_site:
+        if site := self._lockstep.state.last_site:
             self._exchange.write_place(site.file, site.line, site.column)
         return wants_stack
 
@@ -77,7 +77,7 @@ class Judge:
     def abort(self, *problems: Problem) -> NoReturn:
         """For a run that cannot go on, and for a saved one that crashed or was stopped."""
         with self._busy:
-            device_pointers.record_finding(self._log, self._lockstep.last_site, problems)
+            device_pointers.record_finding(self._log, self._lockstep.state.last_site, problems)
             self._leave(verdict.cut_short(self._so_far(has_died=True), list(problems)))
 
     def _is_past_last_step(self, event: events.Event) -> bool:
@@ -103,7 +103,7 @@ class Judge:
         """A fault of ours must reach neither the program nor the findings."""
         trace = "".join(traceback.format_exception(error)).rstrip()
         message = f"sharpcheck itself has failed. Please report this.\n{trace}"
-        site = self._lockstep.last_site
+        site = self._lockstep.state.last_site
         problem = Problem(message, site.line, site.column, file=site.file) if site else Problem(message)
         self._leave(verdict.with_problems(self._so_far(), Verdict.BROKEN, [problem]))
 

@@ -9,16 +9,27 @@ import pytest
 from sharpcheck import ProgramReport, Verdict, render_html
 from sharpcheck.features.history import journal
 from sharpcheck.features.history.ledger import Error, Ledger, Loss, Placed, Structure
-from sharpcheck.model.history import GRAD, ITSELF, Call, Held, Measure, Module, Row, Slot
-from sharpcheck.model.series import Point, Series
+from sharpcheck.model.history import (
+    GRAD,
+    ITSELF,
+    ListedTensor,
+    Measure,
+    Module,
+    Point,
+    Row,
+    SourceCall,
+    TensorSlot,
+    extremes,
+)
+from sharpcheck.model.series import Series
 
 pytestmark = pytest.mark.xdist_group("page")
 
-MAKE, MOVE, BACKWARD, CLEAR = (Call("a.cs", line, f"call{line}()") for line in range(1, 5))
+MAKE, MOVE, BACKWARD, CLEAR = (SourceCall("a.cs", line, f"call{line}()") for line in range(1, 5))
 
 
 def put(call, step, modules, part, device):
-    return Placed(call, step, {Row(Slot(module, "weight"), part): device for module in modules})
+    return Placed(call, step, {Row(TensorSlot(module, "weight"), part): device for module in modules})
 
 
 def history_of(entries):
@@ -34,11 +45,11 @@ def test_thinning_keeps_the_ends_and_every_kind_of_spike(seed):
     values = {step: (value := draw.uniform(1, 2), value) for step in range(1, 10_001)}
     odd = [(50.0, 50.0), (0.001, 0.001), (math.nan, math.nan), (1.5, 1.6)]
     spikes = {2500 * at + draw.randint(2, 2400): pair for at, pair in enumerate(odd)}
-    series = Series()
+    series = Series(256, extremes)
     for step, pair in (values | spikes).items():
-        series.add(step, *pair)
+        series.add(Point(step, *pair))
 
-    steps = [point.step for point in series.points()]
+    steps = [point.step for point in series.records()]
     assert {1, 10_000, *spikes} <= set(steps)
     assert steps == sorted(set(steps))
     assert len(steps) < 600
@@ -74,7 +85,7 @@ def test_a_stray_grad_is_kept_among_a_flood_of_moments(show):
 
 def test_ten_thousand_steps_of_a_large_model_make_a_small_page(show):
     layers, draw, ledger, sizes = range(1, 601), random.Random(0), Ledger(), {}
-    modules = {each: Module("Linear", (), (Held("weight", (4, 4), False),)) for each in layers}
+    modules = {each: Module("Linear", (), (ListedTensor("weight", (4, 4), False),)) for each in layers}
     ledger.take(Structure(modules | {0: Module("Sequential", tuple((str(each), each) for each in layers), ())}))
     ledger.take(put(MAKE, None, layers, ITSELF, "cuda:0"))
     for step in range(1, 10_001):

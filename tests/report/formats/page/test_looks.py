@@ -26,9 +26,20 @@ from sharpcheck import (
     Verdict,
     render_html,
 )
-from sharpcheck.model.history import GRAD, ITSELF, Call, Held, History, Measure, Module, Moment, Row, Slot
+from sharpcheck.model.history import (
+    GRAD,
+    ITSELF,
+    History,
+    ListedTensor,
+    Measure,
+    Module,
+    Moment,
+    Point,
+    Row,
+    SourceCall,
+    TensorSlot,
+)
 from sharpcheck.model.port import Pair, StepRecord
-from sharpcheck.model.series import Point
 
 pytestmark = pytest.mark.xdist_group("page")
 
@@ -56,10 +67,10 @@ def report_with(text):
         stack=(Frame(text, 1, text), Frame(text, None)),
         original=OriginalPlace(f"{text}.py", 2, text),
     )
-    warning, call = replace(error, code=Code.ZEROS_FOR_NONE, line=2, original=None), Call(text, 1, text)
+    warning, call = replace(error, code=Code.ZEROS_FOR_NONE, line=2, original=None), SourceCall(text, 1, text)
     history = History(
-        {1: Module(text, ((text, 2),), ()), 2: Module(text, (), (Held(text, (2,), False),))},
-        rows=tuple(Row(Slot(2, text), part) for part in (ITSELF, GRAD, text)),
+        {1: Module(text, ((text, 2),), ()), 2: Module(text, (), (ListedTensor(text, (2,), False),))},
+        rows=tuple(Row(TensorSlot(2, text), part) for part in (ITSELF, GRAD, text)),
         devices=("cuda:3", text),
         moments=(Moment(call, None, b"\1\1\1"), Moment(call, 2, b"\2\1\1", threw=True, differs=True)),
         losses={call: (Point(1, 2.0, 2.0), Point(2, 1.0, 1.5)), call._replace(line=2): (Point(1, 2.0),)},
@@ -134,7 +145,7 @@ def test_all_text_is_legible_in_both_schemes(show, scheme, width, paper):
 def test_any_loss_is_drawn_inside_its_chart(show, values):
     points = tuple(Point(step, value, value) for step, value in enumerate(values, 1))
     errors = tuple(Point(each.step, abs(each.value) if each.value == each.value else math.inf) for each in points)
-    history = History(losses={Call("a.cs", 1, "backward()"): points}, errors={Measure.GRADS: errors})
+    history = History(losses={SourceCall("a.cs", 1, "backward()"): points}, errors={Measure.GRADS: errors})
     page = show(ProgramReport("a.cs", Verdict.AGREES, histories=(history,)))
 
     inside = "(box => box.x >= 0 && box.y >= -3 && box.x + box.width <= 480 && box.y + box.height <= 228)(it.getBBox())"
@@ -179,7 +190,7 @@ def test_a_large_suite_shows_its_failures_first_and_only_their_lines(show):
     ],
 )
 def test_a_ports_names_find_their_model_and_are_not_guessed(show, module, subject, expected):
-    layer = Module("Linear", (), (Held("weight", (2,), False),))
+    layer = Module("Linear", (), (ListedTensor("weight", (2,), False),))
     nets = {at: Module("Net", (("layer", 10 + at),), (), line) for at, line in enumerate((5, 7, 7))}
     history = History(nets | {10 + at: layer for at in nets})
     finding = Finding(Code.PORT_VALUE, "a.cs", 1, 1, "differs", (Item(subject, "1", "2"),), module=module)

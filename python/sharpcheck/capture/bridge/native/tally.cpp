@@ -4,11 +4,11 @@ namespace sharpcheck {
 
 Tally::Tally(const Object& partner, Pairs& pairs)
     : pairs_(pairs),
-      lockstep_(partner["lockstep"]),
-      reach_(lockstep_["reach"]),
+      run_state_(partner["lockstep"]["state"]),
+      reach_(partner["lockstep"]["reach"]),
       lock_(partner["busy"]["acquire"]),
       unlock_(partner["busy"]["release"]) {
-  check(PyObject_GetBuffer(lockstep_["log"]["counts"].get(), &counts_, PyBUF_WRITABLE));
+  check(PyObject_GetBuffer(run_state_["log"]["counts"].get(), &counts_, PyBUF_WRITABLE));
 }
 
 // A fault ends the process, so the lock need not be released after one.
@@ -17,7 +17,7 @@ void Tally::count(const Object& site, bool runs_module, const Pair* made, const 
   lock_({});
   if (made) pairs_.add(*made, site, beside);
   if (runs_module && !std::exchange(has_run_module_, true)) reach_({site.get()});
-  check(PyObject_SetAttr(lockstep_.get(), last_site.text, site.get()));
+  check(PyObject_SetAttr(run_state_.get(), last_site.text, site.get()));
   auto* seen_and_compared = static_cast<int64_t*>(counts_.buf);
   ++seen_and_compared[0];
   ++seen_and_compared[1];

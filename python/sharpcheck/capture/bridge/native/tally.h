@@ -15,7 +15,7 @@ class Tally {
 
  private:
   Pairs& pairs_;
-  Object lockstep_, reach_, lock_, unlock_;
+  Object run_state_, reach_, lock_, unlock_;
   Py_buffer counts_;
   // Running a module can begin a step, but only once between two events.
   bool has_run_module_ = false;

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from sharpcheck.engine.checks.call_check import CallCheck
 from sharpcheck.engine.mapping import Effect
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, key_of, modules_in, variable_for
 from sharpcheck.features.repro.recording.python_calls import Made
 from sharpcheck.features.repro.script import Argument, File, Kind, Step, Value, Variable
@@ -123,7 +124,7 @@ def with_results(step: Step, call: OpenCall, event: events.Return, names: list[s
     )
     for part, variable in zip(parts, results, strict=True):
         if is_given_back or not _is_better_known(part, bindings):
-            bindings.bind(part, variable, is_state_dict=site.name == "state_dict")
+            bindings.bind(part, variable, is_state_dict=meaning_of(site).gives_state_dict)
     return replace(step, results=results, has_effect=has_effect)
 
 

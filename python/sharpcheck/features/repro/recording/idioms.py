@@ -110,7 +110,7 @@ def _from_data(call: Invocation, say: Speech, step: Step) -> str:
         shape = torch.Size(sizes[0] if isinstance(sizes[0], list) else sizes)
         values = values.flatten()[: shape.numel()].reshape(shape)
     # A C# number carries its type.
-    if values.dtype not in (call.ambient.default_dtype, torch.int64, torch.bool):
+    if values.dtype not in (call.twin_globals.default_dtype, torch.int64, torch.bool):
         named = {"dtype": values.dtype} | named
     return f"torch.tensor({say.listed([values.tolist()], named)})"
 

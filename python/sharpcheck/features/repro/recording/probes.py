@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Mismatch
+from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.twins import options
 from sharpcheck.engine.twins.coroutine import Finished
 from sharpcheck.engine.twins.notes import notes_of
@@ -35,16 +35,16 @@ class Scene:
     bindings: Bindings
     twins: Twins
 
-    def probes(self, mismatches: list[Mismatch]) -> tuple[Probe, ...]:
+    def probes(self, drafts: list[Draft]) -> tuple[Probe, ...]:
         """The likeliest first."""
         found, steps = [], self.bindings.steps
-        for mismatch in sorted(mismatches, key=lambda each: each.values is None)[:_MOST_PROBES]:
+        for draft in sorted(drafts, key=lambda each: each.values is None)[:_MOST_PROBES]:
             scene = replace(self, script=(*self.script[:-1], replace(self.script[-1], is_pinned=True)))
             added: list[Step] = []
             self.bindings.steps = added
             self.bindings.open_scope()
             with suppress(Unwritable):
-                reading = scene._reading(mismatch)
+                reading = scene._reading(draft)
                 # It was found at a callback, and from there on the twin went by TorchSharp's values.
                 if self.call.parted_early:
                     reading = replace(reading, expected=None)
@@ -55,34 +55,34 @@ class Scene:
         self.bindings.steps = steps
         return tuple(found)
 
-    def _reading(self, mismatch: Mismatch) -> Reading:
-        match mismatch.code:
+    def _reading(self, draft: Draft) -> Reading:
+        match draft.code:
             case Code.ONLY_TORCHSHARP_THROWS | Code.ONLY_PYTORCH_THROWS:
                 return readings.NO_EXCEPTION
             case Code.CALLBACKS:
                 return self._count_of_calls()
             case Code.REGISTRATION:
-                return self._registration(mismatch)
+                return self._registration(draft)
             case Code.TRAINING_MODE:
-                module = self._module_with(mismatch.twin)
-                return Reading("training", "«0».training", "«0».training", (module,), str(mismatch.pytorch == "train"))
+                module = self._module_with(draft.twin)
+                return Reading("training", "«0».training", "«0».training", (module,), str(draft.pytorch == "train"))
             case Code.OPTIMIZER_PARAMETERS:
                 return self._replaced()
             case Code.SCHEDULE | Code.OPTIMIZER_STATE | Code.DEFAULT_ARGUMENT:
-                return self._setting(mismatch)
-            case Code.RANDOM_STREAM if mismatch.values is None:
-                return self._stream(mismatch)
-            case Code.SHARING if mismatch.subject == "result":
-                return readings.of_sharing(self._result(), self.script[-1].operands[0], mismatch.pytorch != "a copy")
+                return self._setting(draft)
+            case Code.RANDOM_STREAM if draft.values is None:
+                return self._stream(draft)
+            case Code.SHARING if draft.subject == "result":
+                return readings.of_sharing(self._result(), self.script[-1].operands[0], draft.pytorch != "a copy")
             case Code.STATE_DICT_GRAD:
                 return Reading("requires_grad", "«0».requires_grad", "«0».requires_grad", (self._result(),), "False")
-        if mismatch.subject.startswith("result"):
-            return self._of_result(mismatch)
-        tensor, view = self._tensor(mismatch)
-        of_grad = mismatch.subject.endswith(".grad")
-        is_path = re.fullmatch(r"[\w.]+", mismatch.subject) and tensor.name is None
-        label = mismatch.subject if is_path else (tensor.name or tensor.hint) + ".grad" * of_grad
-        return readings.of_tensor(label, tensor, view, mismatch, of_grad)
+        if draft.subject.startswith("result"):
+            return self._of_result(draft)
+        tensor, view = self._tensor(draft)
+        of_grad = draft.subject.endswith(".grad")
+        is_path = re.fullmatch(r"[\w.]+", draft.subject) and tensor.name is None
+        label = draft.subject if is_path else (tensor.name or tensor.hint) + ".grad" * of_grad
+        return readings.of_tensor(label, tensor, view, draft, of_grad)
 
     def _result(self) -> Variable:
         """A call that has given back its argument has no variable for it."""
@@ -90,8 +90,8 @@ class Scene:
         result: Variable = last.results[0] if last.results else self.bindings.value(self.event.result)
         return result
 
-    def _of_result(self, mismatch: Mismatch) -> Reading:
-        value, index = self.event.result, mismatch.subject.removeprefix("result")[1:-1]
+    def _of_result(self, draft: Draft) -> Reading:
+        value, index = self.event.result, draft.subject.removeprefix("result")[1:-1]
         if index and isinstance(value, tuple) and index.isdigit():
             variable, value = self.script[-1].results[int(index)], value[int(index)]
         elif isinstance(value, events.Numbers):
@@ -100,7 +100,7 @@ class Scene:
             return Reading("result", listed, "list(«0»)", (self._result(),), str(list(twin)))
         elif index and (isinstance(value, events.Listing) or not any(events.views_in(value))):
             at = int(index)
-            return Reading("result", f"«0».ElementAt({at})", f"«0»[{at}]", (self._result(),), mismatch.pytorch, 1e-8)
+            return Reading("result", f"«0».ElementAt({at})", f"«0»[{at}]", (self._result(),), draft.pytorch, 1e-8)
         elif index and isinstance(value, list | dict) and "][" not in index:
             key: Any = index if isinstance(value, dict) else int(index)
             variable, value = self.bindings.item(self._result(), key), value[key]
@@ -108,16 +108,16 @@ class Scene:
             raise Unwritable("the result is nested")
         else:
             variable = self._result()
-        if isinstance(value, events.TensorView) and mismatch.values is not None:
+        if isinstance(value, events.TensorView) and draft.values is not None:
             label = index if index[:1].isalpha() else variable.name or "result"
-            return readings.of_tensor(label, variable, value, mismatch)
+            return readings.of_tensor(label, variable, value, draft)
         if isinstance(value, list | tuple):
-            return Reading("items", "«0».Count()", "len(«0»)", (variable,), mismatch.pytorch.split()[0])
+            return Reading("items", "«0».Count()", "len(«0»)", (variable,), draft.pytorch.split()[0])
         if isinstance(value, events.TensorView):
-            return Reading("result", readings.elements("«0»", value.data), "«0»", (variable,), mismatch.pytorch, 1e-6)
+            return Reading("result", readings.elements("«0»", value.data), "«0»", (variable,), draft.pytorch, 1e-6)
         if value is None:
             return Reading("has a result", "«0» is not null", "«0» is not None", (variable,), "True")
-        return Reading("result", "«0»", "«0»", (variable,), mismatch.pytorch, 1e-7)
+        return Reading("result", "«0»", "«0»", (variable,), draft.pytorch, 1e-7)
 
     def _twin_result(self) -> Any:
         twin = self.call.check.twin_call if self.call.check else None
@@ -129,16 +129,16 @@ class Scene:
         views = list(events.views_in([self.event.arguments, self.event.result]))
         return views + [each for view in views if isinstance(view, events.ModuleView) for _, each in modules_in(view)]
 
-    def _tensor(self, mismatch: Mismatch) -> tuple[Variable, events.TensorView]:
-        """Of those that the call could change, the one that the mismatch is about."""
+    def _tensor(self, draft: Draft) -> tuple[Variable, events.TensorView]:
+        """Of those that the call could change, the one that the draft is about."""
         site = self.call.event.site
         names = ["this"] * site.has_receiver + [parameter.name for parameter in site.parameters]
-        named = dict(zip(names, self.event.arguments, strict=True)).get(mismatch.subject.removesuffix(".grad"))
+        named = dict(zip(names, self.event.arguments, strict=True)).get(draft.subject.removesuffix(".grad"))
         if isinstance(named, events.TensorView):
             return self.bindings.value(named), named
 
         def is_meant(view: events.Value) -> bool:
-            return isinstance(view, events.TensorView) and self.twins.tensors.get(view.id) is mismatch.twin
+            return isinstance(view, events.TensorView) and self.twins.tensors.get(view.id) is draft.twin
 
         candidates: list[events.Value] = []
         for view in events.views_in([self.event.arguments, self.event.result]):
@@ -180,16 +180,16 @@ class Scene:
         self.script = (*self.script[:-1], start, last)
         return Reading("calls of the closure", "«0»", "«0»", (counter,))
 
-    def _registration(self, mismatch: Mismatch) -> Reading:
-        if is_listing(mismatch):
-            label = mismatch.subject.removesuffix("()")
-            return Reading(label, "«0».Count()", "len(«0»)", (self._result(),), mismatch.pytorch.split()[1])
+    def _registration(self, draft: Draft) -> Reading:
+        if is_listing(draft):
+            label = draft.subject.removesuffix("()")
+            return Reading(label, "«0».Count()", "len(«0»)", (self._result(),), draft.pytorch.split()[1])
         if self.script[-1].name == "children":
             self.script = self.script[:-1]
         root = next(view for view in self._views() if isinstance(view, events.ModuleView))
-        path, _, name = mismatch.subject.rpartition(".")
-        if "saved" in mismatch.torchsharp:
-            return readings.of_saving(self.bindings.value(root), mismatch.subject, mismatch.pytorch == "saved")
+        path, _, name = draft.subject.rpartition(".")
+        if "saved" in draft.torchsharp:
+            return readings.of_saving(self.bindings.value(root), draft.subject, draft.pytorch == "saved")
         view = next((each for at, each in modules_in(root) if at.removesuffix(".") == path), root)
         owner, part = self.bindings.value(view), view.fields.get(name)
         if isinstance(part, events.ModuleView):
@@ -201,11 +201,11 @@ class Scene:
                 values,
                 "True",
             )
-        if part is not None and "older" in mismatch.torchsharp:
+        if part is not None and "older" in draft.torchsharp:
             csharp = f'«0».state_dict()["{name}"].allclose(«1»)'
             python = f"«0».state_dict()[{name!a}].allclose(«1»)"
             return Reading(f"{name} is what is saved", csharp, python, (owner, self.bindings.value(part)), "True")
-        return readings.of_saving(owner, name, mismatch.pytorch == "registered")
+        return readings.of_saving(owner, name, draft.pytorch == "registered")
 
     def _replaced(self) -> Reading:
         """It ends at the move. The later call only showed that the optimizer is used again, and may throw."""
@@ -224,14 +224,14 @@ class Scene:
         same = (f"ReferenceEquals(«1», {first[0]})", f"«1» is {first[1]}")
         return Reading("the parameter is still the one that the optimizer was given", *same, (module, held), "True")
 
-    def _setting(self, mismatch: Mismatch) -> Reading:
-        name, _, owner = mismatch.subject.partition(" of ")
+    def _setting(self, draft: Draft) -> Reading:
+        name, _, owner = draft.subject.partition(" of ")
         view = self._optimizer()
         if view is None:
-            return Reading(name, f"«0».{name}", f"«0».{name}", (self._result(),), mismatch.pytorch, 1e-6)
+            return Reading(name, f"«0».{name}", f"«0».{name}", (self._result(),), draft.pytorch, 1e-6)
         optimizer = self.bindings.value(view)
         if owner and not owner.startswith("group "):
-            return self._state(view, optimizer, name, mismatch)
+            return self._state(view, optimizer, name, draft)
         index = int(owner.split()[1]) if owner else 0
         group = f"«0».ParamGroups.{f'ElementAt({index})' if index else 'First()'}"
         if name == "lr":
@@ -242,28 +242,28 @@ class Scene:
             csharp = f"(({view.type}.Options)«0».state_dict().Options[{index}]).{name}"
         pair = next(((key, halves.index(name)) for key, halves in options.PAIRS.items() if name in halves), None)
         python = f"«0».param_groups[{index}]" + (f"[{pair[0]!a}][{pair[1]}]" if pair else f"[{name!a}]")
-        return Reading(name, csharp, python, (optimizer,), mismatch.pytorch, 1e-8)
+        return Reading(name, csharp, python, (optimizer,), draft.pytorch, 1e-8)
 
-    def _state(self, view: events.OptimizerView, optimizer: Variable, key: str, mismatch: Mismatch) -> Reading:
-        twin = mismatch.twin
+    def _state(self, view: events.OptimizerView, optimizer: Variable, key: str, draft: Draft) -> Reading:
+        twin = draft.twin
         for index, (parameter, state) in enumerate(view.held):
             held = self.twins.tensors.get(getattr(parameter, "id", 0))
-            if held is not None and key in twin.state.get(held, {}) and _is_about(mismatch, held, index):
+            if held is not None and key in twin.state.get(held, {}) and _is_about(draft, held, index):
                 at = [id(each) for each in tensors_in(twin)].index(id(held))
                 csharp = f"(({view.type}.State)«0».state_dict().State[{index}]).{key}"
                 python = f"«0».state_dict()['state'][{at}][{key!a}]"
                 if isinstance(state[key], events.TensorView):
-                    return readings.of_tensor(key, optimizer, state[key], mismatch, sides=(csharp, python))
+                    return readings.of_tensor(key, optimizer, state[key], draft, sides=(csharp, python))
                 if isinstance(state[key], events.Disposed):
                     return Reading(
                         f"{key} is usable", f"!{csharp}.IsInvalid", f"{python} is not None", (optimizer,), "True"
                     )
-                return Reading(key, csharp, f"float({python})", (optimizer,), mismatch.pytorch, 1e-6)
+                return Reading(key, csharp, f"float({python})", (optimizer,), draft.pytorch, 1e-6)
         raise Unwritable("the state cannot be reached")
 
-    def _stream(self, mismatch: Mismatch) -> Reading:
-        device = torch.device(mismatch.subject.rpartition(" ")[2])
-        if mismatch.pytorch == "seeded":
+    def _stream(self, draft: Draft) -> Reading:
+        device = torch.device(draft.subject.rpartition(" ")[2])
+        if draft.pytorch == "seeded":
             self.script = tuple(readings.seeded_twice(device))
             values = tuple(step.results[0] for step in self.script if step.results)
             return Reading(
@@ -282,5 +282,5 @@ def _is_move(step: Step) -> bool:
     return step.owner == "ModuleExtensionMethods" or is_load
 
 
-def _is_about(mismatch: Mismatch, parameter: torch.Tensor, index: int) -> bool:
-    return mismatch.subject.partition(" of ")[2] == (notes_of(parameter).name or f"parameter {index}")
+def _is_about(draft: Draft, parameter: torch.Tensor, index: int) -> bool:
+    return draft.subject.partition(" of ")[2] == (notes_of(parameter).name or f"parameter {index}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Mismatch
+from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.checks.values import index_at
 from sharpcheck.features.repro.recording.bindings import Unwritable
 from sharpcheck.features.repro.script import Argument, Device, Kind, Phrase, Step, Variable
@@ -53,20 +53,20 @@ def of_tensor(
     label: str,
     variable: Variable,
     view: events.TensorView,
-    mismatch: Mismatch,
+    draft: Draft,
     of_grad: bool = False,
     sides: tuple[str, str] = ("«0»", "«0»"),
 ) -> Reading:
     """The first of its aspects that differs, in the order in which they are compared."""
     csharp, python = (f"{side}.grad" for side in sides) if of_grad else sides
     values = (variable,)
-    if mismatch.code is Code.AUTOGRAD:
-        name, _, expected = mismatch.pytorch.partition("=")
+    if draft.code is Code.AUTOGRAD:
+        name, _, expected = draft.pytorch.partition("=")
         name = "is_leaf" if "leaf" in name else "requires_grad"
         return Reading(f"{label}.{name}", f"{csharp}.{name}", f"{python}.{name}", values, expected)
-    if mismatch.pytorch.startswith(("cpu", "cuda", "meta")):
-        return Reading(f"{label}.device", f"{csharp}.device", f"{python}.device", values, mismatch.pytorch)
-    ours, theirs = mismatch.values or (None, None)
+    if draft.pytorch.startswith(("cpu", "cuda", "meta")):
+        return Reading(f"{label}.device", f"{csharp}.device", f"{python}.device", values, draft.pytorch)
+    ours, theirs = draft.values or (None, None)
     if of_grad and (ours is None or theirs is None):
         return Reading(
             f"has {label}", f"{csharp} is not null", f"{python} is not None", values, str(theirs is not None)

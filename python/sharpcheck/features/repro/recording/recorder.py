@@ -4,10 +4,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from sharpcheck.engine.checks.comparison import Mismatch
-from sharpcheck.engine.lockstep import Lockstep
+from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.mapping import Effect
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins.coroutine import Finished
 from sharpcheck.features.repro import sightings, stand_ins
 from sharpcheck.features.repro.names import SourceNames
@@ -51,24 +51,24 @@ class Recorder(Observer):
         self._saves: list[tuple[int, int, Step]] = []
         self._optimizer_steps: dict[int, object] = {}
         self._seen: set[object] = set()
-        self._news: list[tuple[Sighting, list[Mismatch]]] = []
-        self._waiting: dict[int, list[tuple[Sighting, list[Mismatch]]]] = {}
+        self._news: list[tuple[Sighting, list[Draft]]] = []
+        self._waiting: dict[int, list[tuple[Sighting, list[Draft]]]] = {}
         self._eavesdropping = ExitStack()
         self._heard: list[Made] = []
 
-    def start(self, lockstep: Lockstep) -> None:
-        self._lockstep = lockstep
-        lockstep.log.watchers.append(self._note)
+    def start(self, run_state: RunState) -> None:
+        self._run_state = run_state
+        run_state.log.watchers.append(self._note)
 
     def before(self, event: events.Event) -> None:
         # Some layers take another route while a mode is on.
-        if self._is_last and isinstance(event, events.Call) and event.site.name not in ("call", "forward"):
+        if self._is_last and isinstance(event, events.Call) and not meaning_of(event.site).runs_module:
             self._heard = self._eavesdropping.enter_context(Eavesdropper()).heard
 
     def after(self, event: events.Event) -> None:
         self._eavesdropping.close()
         heard, self._heard = self._heard, []
-        if isinstance(event, events.Call) and event.id in self._lockstep.open and len(self._script) < MOST_STEPS:
+        if isinstance(event, events.Call) and event.id in self._run_state.open and len(self._script) < MOST_STEPS:
             self._begin(event).heard = heard
         elif isinstance(event, events.Enter | events.Exit | events.Return) and (call := self._open.get(event.call)):
             self._move_to(call)
@@ -85,16 +85,16 @@ class Recorder(Observer):
                 sightings.append(self._path, replace(sighting, obstacle="it has no twin to write it from"))
         self._news = []
 
-    def _note(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
-        key = (mismatches[0].code, site.file, site.line, site.member, cause and cause.line)
+    def _note(self, site: events.Site, drafts: list[Draft], cause: events.Site | None) -> None:
+        key = (drafts[0].code, site.file, site.line, site.member, cause and cause.line)
         if key not in self._seen:
             self._seen.add(key)
-            sighting, first = sighting_of(site, mismatches, cause), mismatches[0]
+            sighting, first = sighting_of(site, drafts, cause), drafts[0]
             if first.at is site and first.twin is None:
                 obstacle = "it is the outcome of the program's own code, and of the finding at its cause"
                 sightings.append(self._path, replace(sighting, obstacle=obstacle))
             else:
-                self._news.append((sighting, mismatches))
+                self._news.append((sighting, drafts))
 
     def _move_to(self, call: OpenCall) -> None:
         site = call.event.site
@@ -103,7 +103,7 @@ class Recorder(Observer):
     def _begin(self, event: events.Call) -> OpenCall:
         parent = self._open.get(event.parent or 0)
         outer = parent.inner if parent else self._script
-        call = self._open[event.id] = OpenCall(event, outer, outer, self._lockstep.open[event.id])
+        call = self._open[event.id] = OpenCall(event, outer, outer, self._run_state.open[event.id])
         self._move_to(call)
         self._own.follow(event.arguments)
         try:
@@ -264,7 +264,7 @@ class Recorder(Observer):
         return Step(Kind.METHOD, "", "children", module, python=Phrase("«0».children()", (module,)))
 
     def _report(self, call: OpenCall, last: Step | None, event: events.Return | None) -> None:
-        for sighting, mismatches in self._waiting.pop(call.event.id, ()):
+        for sighting, drafts in self._waiting.pop(call.event.id, ()):
             # The steps of the callbacks that it is in are taken out of them.
             lists = {id(steps): steps for steps in (self._script, *(each.outer for each in self._open.values()))}
             script = [step for steps in lists.values() for step in steps if step is not last]
@@ -278,8 +278,8 @@ class Recorder(Observer):
             if last is not None and event is not None:
                 sighting = replace(sighting, inputs=self._inputs(event))
                 if self._is_last:
-                    scene = probes.Scene(sighting.script, call, event, self._bindings, self._lockstep.twins)
-                    sighting = replace(sighting, probes=scene.probes(mismatches))
+                    scene = probes.Scene(sighting.script, call, event, self._bindings, self._run_state.twins)
+                    sighting = replace(sighting, probes=scene.probes(drafts))
             sightings.append(self._path, sighting)
 
     def _inputs(self, event: events.Return) -> sightings.Inputs:

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from sharpcheck.engine.checks.comparison import Mismatch
-from sharpcheck.engine.lockstep import Lockstep
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.features.repro import sightings
 from sharpcheck.features.repro.sightings import Sighting, Symptom
 from sharpcheck.model import events
@@ -18,18 +17,18 @@ class Witness(Observer):
         self._path = path
         self._seen: set[tuple[events.Site, Symptom]] = set()
 
-    def start(self, lockstep: Lockstep) -> None:
-        lockstep.log.watchers.append(self._note)
+    def start(self, run_state: RunState) -> None:
+        run_state.log.watchers.append(self._note)
 
-    def _note(self, site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> None:
-        sighting = sighting_of(site, mismatches, cause)
+    def _note(self, site: events.Site, drafts: list[Draft], cause: events.Site | None) -> None:
+        sighting = sighting_of(site, drafts, cause)
         if (site, sighting.symptom) not in self._seen:
             self._seen.add((site, sighting.symptom))
             sightings.append(self._path, sighting)
 
 
-def sighting_of(site: events.Site, mismatches: list[Mismatch], cause: events.Site | None) -> Sighting:
-    first = mismatches[0]
+def sighting_of(site: events.Site, drafts: list[Draft], cause: events.Site | None) -> Sighting:
+    first = drafts[0]
     pytorch = first.values[1] if first.values else None
     is_finite = pytorch is None or pytorch.is_quantized or bool(pytorch.to_dense().isfinite().all())
     # These are noticed by whichever call comes next.
@@ -39,22 +38,22 @@ def sighting_of(site: events.Site, mismatches: list[Mismatch], cause: events.Sit
     return Sighting(symptom, site.file, site.line, site.member, cause.line if cause else None)
 
 
-def is_listing(mismatch: Mismatch) -> bool:
-    return mismatch.torchsharp.startswith("lists ")
+def is_listing(draft: Draft) -> bool:
+    return draft.torchsharp.startswith("lists ")
 
 
-def _gist(mismatch: Mismatch) -> str:
-    match mismatch.code:
+def _gist(draft: Draft) -> str:
+    match draft.code:
         case Code.ONLY_TORCHSHARP_THROWS | Code.REGISTRATION | Code.SHARING:
-            text = mismatch.torchsharp
+            text = draft.torchsharp
         case Code.ONLY_PYTORCH_THROWS:
-            text = mismatch.pytorch
+            text = draft.pytorch
         case Code.SCHEDULE | Code.DEFAULT_ARGUMENT | Code.OPTIMIZER_STATE:
-            return mismatch.subject.split()[0]
+            return draft.subject.split()[0]
         case Code.GRAD_VALUE | Code.ZEROS_FOR_NONE:
-            return f"{mismatch.torchsharp == 'None'} {mismatch.pytorch == 'None'}"
+            return f"{draft.torchsharp == 'None'} {draft.pytorch == 'None'}"
         case Code.RANDOM_STREAM:
-            return sightings.UNSEEDED if mismatch.pytorch == "seeded" else ""
+            return sightings.UNSEEDED if draft.pytorch == "seeded" else ""
         case _:
             return ""
     return sightings.gist_of(text)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from sharpcheck.model.findings import Code, Finding, Severity
-from sharpcheck.model.history import GRAD, ITSELF, History, Moment, Slot
+from sharpcheck.model.history import GRAD, ITSELF, History, Moment, TensorSlot
 from sharpcheck.report.formats.page.links import Links
 from sharpcheck.report.formats.page.markup import Content, Html, count, separated, tag
 from sharpcheck.report.formats.page.models import Models, Node
@@ -102,19 +102,19 @@ def _findings_at(moment: Moment, links: Links) -> list[Finding]:
     ]
 
 
-def _grouped(history: History, models: Models, found: list[list[Finding]]) -> dict[_Course, list[Slot]]:
-    tracks: dict[Slot, dict[str, Track]] = {}
+def _grouped(history: History, models: Models, found: list[list[Finding]]) -> dict[_Course, list[TensorSlot]]:
+    tracks: dict[TensorSlot, dict[str, Track]] = {}
     for index, row in enumerate(history.rows):
         if any(track := tuple(moment.device_of(index) for moment in history.moments)):
             tracks.setdefault(row.slot, {})[row.part] = track
-    expected: dict[Slot, dict[int, str]] = {}
+    expected: dict[TensorSlot, dict[int, str]] = {}
     for at, findings in enumerate(found):
         for finding in (each for each in findings if each.code is Code.STATE_DEVICE):
             wanted = {item.subject: item.pytorch for item in finding.items}
             for slot in models.subjects_of(finding)[1]:
                 if device := wanted.get(models.name_of(slot), wanted.get(slot.name)):
                     expected.setdefault(slot, {})[at] = device
-    groups: dict[_Course, list[Slot]] = {}
+    groups: dict[_Course, list[TensorSlot]] = {}
     for slot, parts in tracks.items():
         if ITSELF in parts:
             ordered = tuple(sorted(parts.items(), key=lambda part: (part[0] != ITSELF, part[0] != GRAD, part[0])))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from sharpcheck.model.findings import Finding
-from sharpcheck.model.history import ITSELF, Held, History, Module, Slot
+from sharpcheck.model.history import ITSELF, History, ListedTensor, Module, TensorSlot
 
 _MODEL_OF_PORT = re.compile(r"(?P<type>\w+)@(?P<line>[0-9]{1,9})(#(?P<number>[0-9]{1,9}))?(\.|$)")
 
@@ -55,22 +55,24 @@ class Models:
         for root in self.roots:
             seen[root.name] += 1
             root.name += f" #{seen[root.name]}" if totals[root.name] > 1 else ""
-        self.held: dict[Slot, Held] = {
-            Slot(identity, each.name): each for identity, node in self.nodes.items() for each in node.module.tensors
+        self.held: dict[TensorSlot, ListedTensor] = {
+            TensorSlot(identity, each.name): each
+            for identity, node in self.nodes.items()
+            for each in node.module.tensors
         }
-        self._by_name: dict[str, list[Slot]] = {}
+        self._by_name: dict[str, list[TensorSlot]] = {}
         for slot in self.held:
             self._by_name.setdefault(self.name_of(slot), []).append(slot)
 
-    def root_of(self, slot: Slot) -> Node | None:
+    def root_of(self, slot: TensorSlot) -> Node | None:
         node = None if slot.module is None else self.nodes.get(slot.module)
         return None if node is None else node.lineage[0]
 
-    def name_of(self, slot: Slot) -> str:
+    def name_of(self, slot: TensorSlot) -> str:
         node = None if slot.module is None else self.nodes.get(slot.module)
         return f"{node.path}.{slot.name}" if node and node.path else slot.name
 
-    def slot_named(self, text: str) -> Slot | None:
+    def slot_named(self, text: str) -> TensorSlot | None:
         """By any name that findings use. None where it would fit several."""
         name, _, device = text.partition(" on ")
         roots, name = self._roots_in(name.removesuffix(".grad"))
@@ -82,7 +84,7 @@ class Models:
             found = [slot for slot in found if self._last_devices.get(slot) == self._history.devices.index(device) + 1]
         return found[0] if len(found) == 1 else None
 
-    def subjects_of(self, finding: Finding) -> tuple[Node | None, list[Slot]]:
+    def subjects_of(self, finding: Finding) -> tuple[Node | None, list[TensorSlot]]:
         """The module that it happened in, and the tensors that it is about."""
         if (mark := self._marks.get((finding.code, finding.file, finding.line))) is not None:
             slots = [each for each in mark.slots if each in self.held]
@@ -109,7 +111,7 @@ class Models:
         return alike[int(prefix["number"] or 1) - 1 :][:1], name[prefix.end() :]
 
     @cached_property
-    def _last_devices(self) -> dict[Slot, int]:
+    def _last_devices(self) -> dict[TensorSlot, int]:
         rows, last = self._history.rows, self._history.moments[-1]
         return {row.slot: last.device_of(index) for index, row in enumerate(rows) if row.part == ITSELF}
 

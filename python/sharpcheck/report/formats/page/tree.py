@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from itertools import groupby
 
 from sharpcheck.model.findings import Finding
-from sharpcheck.model.history import Held, Slot
+from sharpcheck.model.history import ListedTensor, TensorSlot
 from sharpcheck.report.formats.page.links import Links
 from sharpcheck.report.formats.page.markup import Content, Html, count, tag
 from sharpcheck.report.formats.page.models import Models, Node
@@ -24,7 +24,7 @@ def render(models: Models, links: Links) -> Content:
 class _Tree:
     def __init__(self, models: Models, links: Links) -> None:
         self._models, self._links = models, links
-        self._marks: dict[Node | Slot, list[Finding]] = {}
+        self._marks: dict[Node | TensorSlot, list[Finding]] = {}
         self._leading: set[Node] = set()
         """The modules that hold something marked."""
         self._open: set[Node] = set()
@@ -58,7 +58,7 @@ class _Tree:
     def _mark(self, finding: Finding) -> None:
         node, slots = self._models.subjects_of(finding)
         owners = [self._models.nodes[slot.module] for slot in slots if slot.module is not None]
-        targets: list[Node | Slot]
+        targets: list[Node | TensorSlot]
         if not slots:
             targets = list(owners := [node] if node else [])
         elif len(slots) <= _MOST_MARKED_TENSORS:
@@ -88,16 +88,20 @@ class _Tree:
         return tag("li", tag("details", tag("summary", label), tag("ul", self._contents(node)), open=is_open))
 
     def _contents(self, node: Node) -> Iterator[Html]:
-        entries: list[Held | list[Node]] = list(node.module.tensors)
+        entries: list[ListedTensor | list[Node]] = list(node.module.tensors)
         for _, group in groupby(node.children, self._likeness):
             run = list(group)
             entries += [run] if len(run) >= _LEAST_FOLDED else [[each] for each in run]
 
-        def is_marked(entry: Held | list[Node]) -> bool:
-            return Slot(node.id, entry.name) in self._marks if isinstance(entry, Held) else entry[0] in self._leading
+        def is_marked(entry: ListedTensor | list[Node]) -> bool:
+            return (
+                TensorSlot(node.id, entry.name) in self._marks
+                if isinstance(entry, ListedTensor)
+                else entry[0] in self._leading
+            )
 
-        def item(entry: Held | list[Node]) -> Html:
-            if isinstance(entry, Held):
+        def item(entry: ListedTensor | list[Node]) -> Html:
+            if isinstance(entry, ListedTensor):
                 return self._tensor(node, entry)
             return self._module(entry[0], entry if len(entry) > 1 else None)
 
@@ -112,15 +116,15 @@ class _Tree:
                 more = tag("summary.quiet", f"{len(listed) - _OPEN_ENTRIES:,} more")
                 yield from (*items[:_OPEN_ENTRIES], tag("li", tag("details", more, tag("ul", items[_OPEN_ENTRIES:]))))
 
-    def _tensor(self, node: Node, held: Held) -> Html:
+    def _tensor(self, node: Node, held: ListedTensor) -> Html:
         self._room -= 1
-        slot = Slot(node.id, held.name)
+        slot = TensorSlot(node.id, held.name)
         facts = f"{list(held.shape)}{', buffer' if held.is_buffer else ''}"
         if original := self._originals.get(slot):
             facts += f", in the original {original}"
         return tag("li", self._label(slot, held.name, facts))
 
-    def _label(self, target: Node | Slot, name: str, facts: str) -> Html:
+    def _label(self, target: Node | TensorSlot, name: str, facts: str) -> Html:
         findings = self._marks.get(target, [])
         is_first = any(each is self._links.first for each in findings)
         badges = [

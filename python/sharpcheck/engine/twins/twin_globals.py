@@ -32,7 +32,7 @@ class ModeScope:
     after: Modes
 
 
-class Ambient:
+class TwinGlobals:
     """The twin's side of it. It is in force only while a twin call runs.
 
     A trace is replayed in a subclass, which limits what may be called, and may put other devices for the GPUs.
@@ -46,7 +46,7 @@ class Ambient:
         self._generators = {torch.device("cpu"): torch.default_generator}
         self.witness: Callable[[Rule, Invocation], Any] | None = None
         """Makes each twin call, on the twin's thread, for an observer that must see what PyTorch does inside it."""
-        self.relocates = type(self).relocated is not Ambient.relocated
+        self.relocates = type(self).relocated is not TwinGlobals.relocated
         self._watches_all = False
         self._marked: list[torch.Generator] = []
         self.generator_addresses: list[int] = []

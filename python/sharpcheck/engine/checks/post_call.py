@@ -15,17 +15,18 @@ from sharpcheck.engine.checks import (
     tensors,
     values,
 )
-from sharpcheck.engine.checks.comparison import Comparison, Mismatch
+from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.checks.layouts import Expectation
 from sharpcheck.engine.checks.streams import Streams
-from sharpcheck.engine.mapping import Effect, Outcome, Rule
+from sharpcheck.engine.mapping import Effect, ResultKind, Rule
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.persistence import Saved
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins import graph
-from sharpcheck.engine.twins.ambient import ModeScope
 from sharpcheck.engine.twins.coroutine import Finished, attempt
 from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.engine.twins.twin_globals import ModeScope
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -34,7 +35,7 @@ _NOISE_FACTOR = 8
 
 
 @dataclass
-class Aftermath:
+class PostCallChecks:
     """The later fields hold what had to be taken before the twin's call."""
 
     comparison: Comparison
@@ -42,7 +43,7 @@ class Aftermath:
     rule: Rule
     step: int
     expectation: Expectation | None = None
-    spoiled: graph.Spoiled = field(default_factory=graph.Spoiled)
+    tainted: graph.TaintedLeaves = field(default_factory=graph.TaintedLeaves)
     weights: optimizers.Weights | None = None
 
     def compare(self, event: events.Return, call: TwinCall, result: object) -> None:
@@ -54,12 +55,12 @@ class Aftermath:
         modules.check_taken_in(comparison, event)
         if isinstance(result, ModeScope) and result.now != event.modes:
             comparison.add(side_effects.other_modes(event.modes, result.now))
-        if comparison.site.name == "save_state_dict" and isinstance(event.arguments[0], events.OptimizerView):
+        if meaning_of(comparison.site).saves_optimizer and isinstance(event.arguments[0], events.OptimizerView):
             optimizer_state.check_file(comparison, event.arguments[0], event.content or b"")
         if isinstance(result, Saved):
             results.check_saved(comparison, result)
-        elif outcome is not Outcome.UNRELATED and comparison.site.kind != "constructed" and not self.spoiled.found:
-            if self.rule.effect is Effect.COMPUTE and call.is_inline and not comparison.site.name.endswith("_"):
+        elif outcome is not ResultKind.UNRELATED and comparison.site.kind != "constructed" and not self.tainted.found:
+            if self.rule.effect is Effect.COMPUTE and call.is_inline and not meaning_of(comparison.site).is_in_place:
                 comparison.referee = lambda twin: _noise_in(twin, call)
             results.check_result(comparison, "result", event.result, result, outcome)
         if event.settings:
@@ -75,7 +76,7 @@ class Aftermath:
 
     def _finish(self, event: events.Return) -> None:
         results.adopt_result(self.comparison, event.result)
-        if self.rule.outcome is Outcome.SHARES_MEMORY and isinstance(event.result, events.TensorView):
+        if self.rule.outcome is ResultKind.SHARES_MEMORY and isinstance(event.result, events.TensorView):
             self.comparison.twins.exposed.add(event.result.storage)
             self.comparison.twins.copied.add(event.result.storage)
         # A listing, or the module that a method returns, shows what has been checked with the receiver.
@@ -85,7 +86,7 @@ class Aftermath:
     def _check_arguments(self, event: events.Return) -> None:
         comparison, site, twins = self.comparison, self.comparison.site, self.comparison.twins
         if self.rule.effect is Effect.BACKWARD:
-            grads.check_grads(comparison, event.leaves, self.spoiled, self.step)
+            grads.check_grads(comparison, event.leaves, self.tainted, self.step)
         else:
             for leaf, twin in grads.paired(comparison, event.leaves):
                 tensors.check_state(comparison, notes_of(twin).name or "a parameter", leaf, twin)
@@ -96,11 +97,11 @@ class Aftermath:
                     continue
                 if view.id not in twins.tensors:
                     results.adopt_result(comparison, view, name)
-                if self.rule.outcome is Outcome.SHARES_MEMORY:
+                if self.rule.outcome is ResultKind.SHARES_MEMORY:
                     twins.exposed.add(view.storage)
                     twins.tensor(view)
                 # An argument that has become the result is checked as that.
-                if not (self.rule.outcome is Outcome.SUCCESSOR and getattr(event.result, "id", None) == view.id):
+                if not (self.rule.outcome is ResultKind.SUCCESSOR and getattr(event.result, "id", None) == view.id):
                     twin = twins.tensors[view.id]
                     tensors.check_state(comparison, notes_of(twin).name or name, view, twin)
 
@@ -116,7 +117,7 @@ class Aftermath:
     def _check_defaults(self, call: TwinCall, result: object) -> None:
         for default in call.invocation.different_defaults:
             texts = [values.show_number(side) for side in (default.csharp, default.pytorch)]
-            self.comparison.add(Mismatch(Code.DEFAULT_ARGUMENT, default.name, *texts))
+            self.comparison.add(Draft(Code.DEFAULT_ARGUMENT, default.name, *texts))
             if hasattr(result, "__dict__") and not isinstance(result, torch.Tensor):
                 key, notes = f"default {default.name}", notes_of(result)
                 notes.standing.add(key)

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from sharpcheck.engine.observers.observer import Observer
+from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registration import ProgramModule
 from sharpcheck.engine.twins.registry import overwrite
 from sharpcheck.model import events
-
-if TYPE_CHECKING:
-    from sharpcheck.engine.lockstep import Lockstep
 
 
 def news_in(event: events.Event) -> str | None:
@@ -20,9 +15,9 @@ def news_in(event: events.Event) -> str | None:
     return event.site.name if type(event) is events.Call and event.site.type == "SharpCheck.Distributed" else None
 
 
-class Following(Observer):
-    def start(self, lockstep: Lockstep) -> None:
-        self._twins = lockstep.twins
+class DistributedTwinSync(Observer):
+    def start(self, run_state: RunState) -> None:
+        self._twins = run_state.twins
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
         return True
@@ -40,6 +35,6 @@ class Following(Observer):
     def _take(self, view: events.TensorView, site: events.Site) -> None:
         twin = self._twins.tensors.get(view.id)
         if twin is None:
-            notes_of(self._twins.adopt(view, graph.Spoiled())).placed_at = site
+            notes_of(self._twins.adopt(view, graph.TaintedLeaves())).placed_at = site
         elif twin.shape == view.data.shape:
             overwrite(twin, view.data)
