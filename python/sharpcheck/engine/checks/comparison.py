@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -11,7 +11,7 @@ from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.model.events import Site
-from sharpcheck.model.findings import Code, Severity
+from sharpcheck.model.findings import Code, OriginalPlace, Severity
 
 
 @dataclass(eq=False)
@@ -37,6 +37,11 @@ class Draft:
     """The finding's first line, where the usual one for its code does not fit."""
     step: int | None = None
     """Where it is not the current one."""
+    module: str | None = None
+    """The path of the module that an observer's finding is in."""
+    original: OriginalPlace | None = None
+    """Set if the other side is a port's Python original, and not the twins."""
+    fault: Literal["port", "torchsharp", "data"] | None = None
     of_grad: bool = False
     """It is about the twin's grad, and not the twin itself."""
 

@@ -138,7 +138,15 @@ class Log:
         """One finding of an observer's. The first draft has its place, its message and its cause."""
         first = drafts[0]
         assert first.at is not None
-        self._add(Place(first.at), drafts, first.cause, ())
+        site, cause = first.at, first.cause
+        if first.original is None:
+            self._add(Place(site, first.module), drafts, cause, ())
+            return
+        # The watchers, the step and the repeats are all about the twins, which the original has no part in.
+        finding = self._finding(Place(site, first.module), drafts, cause, ())
+        key: Key = (first.code, (site.file, site.line), site.member, cause and cause.line)
+        self._findings[key] = replace(finding, step=first.step, original=first.original, fault=first.fault)
+        self._changed()
 
     def add(self, finding: Finding) -> None:
         """A finished finding, about an earlier call."""
