@@ -8,13 +8,13 @@ from sharpcheck.features.repro.errors import ReproductionError
 from sharpcheck.features.repro.model import Reproduction
 from sharpcheck.model.errors import InstallationError, SharpcheckError, UsageError
 from sharpcheck.model.findings import Code, Finding, Frame, Item, KnownDifference, OriginalPlace, Severity, Unchecked
-from sharpcheck.model.fix import Fix
 from sharpcheck.model.port import Port
 from sharpcheck.model.report import (
     Acceptance,
     Accepted,
     Calls,
     Devices,
+    Fix,
     Notice,
     NoticeKind,
     Problem,

@@ -12,7 +12,10 @@ from sharpcheck.model.errors import UsageError
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-type Arrays = tuple[NDArray[Any] | None, NDArray[Any] | None]
+    type Arrays = tuple[NDArray[Any] | None, NDArray[Any] | None]
+else:
+    # msgspec evaluates the annotations, and numpy is slow to import.
+    Arrays = tuple[Any, Any]
 
 
 class Severity(enum.StrEnum):

@@ -1,12 +1,9 @@
-"""What a report tells of a comparison with a Python original, beside the findings."""
+"""What a report says about a comparison with a Python original, beside the findings."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
-
-_MOST_NAMES = 12
+from dataclasses import dataclass
+from typing import Literal
 
 type Basis = Literal["map", "name", "order"]
 
@@ -28,7 +25,7 @@ class StepRecord:
     """The sum of the port's losses in this step. None if it has none, or if that is not finite."""
     original_loss: float | None
     error: float | None
-    """The largest difference between the two sides' grads, as a share of the port's largest grad so far."""
+    """The largest difference between the two sides' gradients, relative to the port's largest one so far."""
 
 
 @dataclass(frozen=True)
@@ -46,29 +43,3 @@ class Port:
 def title_of(original: str) -> str:
     """What is listed as unchecked where the two could not be compared."""
     return f"the step against {original}"
-
-
-def from_json(fields: dict[str, Any]) -> Port:
-    return Port(
-        fields["original"],
-        fields["steps"],
-        tuple(Pair(**pair | {side: tuple(pair[side]) for side in ("port", "original")}) for pair in fields["pairs"]),
-        tuple(fields["only_in_port"]),
-        tuple(fields["only_in_original"]),
-        tuple(StepRecord(**each) for each in fields["history"]),
-    )
-
-
-def to_json(port: Port) -> dict[str, Any]:
-    return asdict(port)
-
-
-def lines_of(port: Port) -> Iterator[str]:
-    steps = "1 step agrees" if port.steps == 1 else f"{port.steps} steps agree"
-    bases = [pair.by for pair in port.pairs]
-    counts = ", ".join(f"{bases.count(basis)} by {basis}" for basis in ("map", "name", "order") if basis in bases)
-    yield f"Against {port.original}: {steps}; parameters paired: {counts or 'none'}."
-    for side, names in (("port", port.only_in_port), ("original", port.only_in_original)):
-        if names:
-            more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-            yield f"   Only in the {side}: {', '.join(names[:_MOST_NAMES])}{more}"

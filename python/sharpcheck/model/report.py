@@ -1,14 +1,11 @@
 """The result of a run."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from sharpcheck.model.findings import Finding, Severity, Unchecked
-from sharpcheck.model.fix import Fix, Passes, Place
 from sharpcheck.model.history import History
 from sharpcheck.model.port import Port
 
@@ -108,6 +105,36 @@ class Notice:
     column: int | None = None
 
 
+FIX_GROUPS = ("fixed", "new", "remaining", "unconfirmed")
+
+type Position = tuple[str, int, int]
+"""A file, a line and a column."""
+
+
+class Passes(NamedTuple):
+    made: int
+    """How often the calls at one place were completed."""
+    first_found: int
+    """In which of those passes a difference first showed there."""
+
+
+@dataclass(frozen=True)
+class Fix:
+    """What changed between the runs of one program on two builds of TorchSharp."""
+
+    before: "ProgramReport" = field(repr=False)
+    """The report of the first run."""
+    builds: tuple[str, str]
+    """The first and the second, as they were given."""
+    fixed: tuple[Finding, ...]
+    """Of the first run. The second compared the same call, and found no difference."""
+    new: tuple[Finding, ...]
+    remaining: tuple[Finding, ...]
+    """As the second run has them."""
+    unconfirmed: tuple[Finding, ...]
+    """Of the first run. The second did not get there or could not compare, as the last of the notes says."""
+
+
 @dataclass(frozen=True)
 class ProgramReport:
     program: str
@@ -138,7 +165,7 @@ class ProgramReport:
     """The number of optimizer steps after which the program was stopped, as had been asked."""
     fix: Fix | None = None
     """What has changed since a run on another build of TorchSharp, where two were given."""
-    passes: dict[Place, Passes] | None = field(default=None, repr=False, compare=False)
+    passes: dict[Position, Passes] | None = field(default=None, repr=False, compare=False)
     """For sharpcheck's own use in working out `fix`."""
     port: Port | None = None
     """How the program was compared with its Python original, where one was given."""
@@ -149,7 +176,7 @@ class ProgramReport:
     has_inner_runs: bool = field(default=False, repr=False, compare=False)
     """For sharpcheck's own use: the program has called `Oracle`, which makes runs in processes of their own."""
 
-    as_text: ClassVar[Callable[[ProgramReport], str]]
+    as_text: ClassVar[Callable[["ProgramReport"], str]]
     """The package sets it, since the text format is in a layer that the model must not import."""
 
     @property

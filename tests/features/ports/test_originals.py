@@ -5,9 +5,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+from sharpcheck.features.ports.history import History
 
 import sharpcheck
-from sharpcheck.features.ports.history import History
 
 MAP = ["centre=mean"]
 

@@ -138,9 +138,12 @@ def test_it_can_be_saved_on_windows(judge, baseline, encoding):
         (lambda data: data.replace(b"{\n", b"{\n<<<<<<< HEAD\n", 1), "merge conflict (line 2"),
         (lambda data: data.replace(b'"a.cs"', b'"a.cs": [], "a.cs"'), '"a.cs" twice'),
         (lambda data: data.replace(b"SC1010", b"SC101"), 'entry 2 of a.cs has the code "SC101"'),
-        (lambda data: data.replace(b'"subjects"', b'"subject"'), 'has the field "subject"'),
-        (lambda data: data.replace(b'"weight"', b"7"), "must be a list of strings"),
-        (lambda data: data.replace(b'"call": "step",', b""), 'has no "call"'),
+        (
+            lambda data: data.replace(b'"subjects"', b'"subject"'),
+            '"subject" is not a key here; the keys are code',
+        ),
+        (lambda data: data.replace(b'"weight"', b"7"), '"subjects[0]" must be a string'),
+        (lambda data: data.replace(b'"call": "step",', b""), 'in entry 2 of a.cs, "call" is missing'),
     ],
 )
 @pytest.mark.parametrize("update", [False, True])

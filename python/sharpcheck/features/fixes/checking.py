@@ -12,9 +12,8 @@ from sharpcheck.capture.program import toolchain
 from sharpcheck.features.fixes.sorting import with_fix
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import UsageError
-from sharpcheck.model.fix import Passes, Place
 from sharpcheck.model.options import Options, StrPath
-from sharpcheck.model.report import ProgramReport, Verdict
+from sharpcheck.model.report import Passes, Position, ProgramReport, Verdict
 from sharpcheck.runner.feature import Feature, RunTask
 from sharpcheck.runner.running import Runner
 from sharpcheck.runner.worker.task import Task, WorkerContext
@@ -63,7 +62,7 @@ class _Counting(Feature):
             report = run(task.observed_by(partial(_counter, folder)))
             # Each rank leaves a file. A worker that crashes leaves none.
             counted = [json.loads(path.read_text()) for path in folder.glob("*.json")]
-        passes: dict[Place, Passes] = {}
+        passes: dict[Position, Passes] = {}
         for file, line, column, count, first_found in (row for rows in counted for row in rows):
             place = (file or report.program, line, column)
             others = passes.get(place, Passes(0, 1))

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.model import events
-from sharpcheck.model.fix import Place
+from sharpcheck.model.report import Position
 from sharpcheck.system import atomic
 
 
 class PassCounter(Observer):
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._open: dict[int, Place] = {}
-        self._begun: Counter[Place] = Counter()
-        self._passes: Counter[Place] = Counter()
-        self._first_found: dict[Place, int] = {}
+        self._open: dict[int, Position] = {}
+        self._begun: Counter[Position] = Counter()
+        self._passes: Counter[Position] = Counter()
+        self._first_found: dict[Position, int] = {}
 
     def start(self, run_state: RunState) -> None:
         run_state.log.watchers.append(lambda site, *_: self._found(_place(site)))
@@ -35,9 +35,9 @@ class PassCounter(Observer):
         rows = [(*place, count, self._first_found.get(place, 1)) for place, count in self._passes.items()]
         atomic.write(self._folder / f"{os.getpid()}.json", json.dumps(rows).encode())
 
-    def _found(self, place: Place) -> None:
+    def _found(self, place: Position) -> None:
         self._first_found.setdefault(place, self._begun[place])
 
 
-def _place(site: events.Site) -> Place:
+def _place(site: events.Site) -> Position:
     return site.file, site.line, site.column

@@ -4,8 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from sharpcheck.model.findings import Code, Finding, Severity
-from sharpcheck.model.fix import Fix, Passes
-from sharpcheck.model.report import ProgramReport, Verdict
+from sharpcheck.model.report import Fix, Passes, ProgramReport, Verdict
 
 # From the closest likeness down. A call that has gone from one error to another has not been fixed.
 _LIKENESSES: tuple[Callable[[Finding], Hashable], ...] = (

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sharpcheck.model.findings import Code
+from sharpcheck.report import validation
 from sharpcheck.report.accepting.comments import UNCHECKED
 from sharpcheck.report.accepting.marks import Mark
 
@@ -12,18 +13,6 @@ VERSION = 1
 
 _VERSION_KEY = "sharpcheck_baseline"
 _REQUIRED = ("code", "call", "statement")
-_TYPES = {
-    "code": str,
-    "call": str,
-    "statement": str,
-    "cause": str,
-    "subjects": list,
-    "repeat": int,
-    "file": str,
-    "test": str,
-    "reason": str,
-}
-_TYPE_NAMES = {str: "a string", list: "a list of strings", int: "a whole number"}
 _BLANK = asdict(Mark("", "", ""))
 
 type Programs = dict[str, list[Mark]]
@@ -53,7 +42,8 @@ def decode(data: bytes) -> Programs:
         raise NewerError(version)
     if isinstance(version, bool) or version != VERSION:
         raise DamagedError(f'"{_VERSION_KEY}" must be the number {VERSION}, not {json.dumps(version)}')
-    _refuse_unknown(document, (_VERSION_KEY, "programs"), "it")
+    if unknown := document.keys() - {_VERSION_KEY, "programs"}:
+        raise DamagedError(f'it has the field "{min(unknown)}", and may only have {_VERSION_KEY} and programs')
     programs = document.get("programs")
     if not isinstance(programs, dict) or not all(isinstance(entries, list) for entries in programs.values()):
         raise DamagedError('"programs" must be an object with a list of entries for each program')
@@ -71,7 +61,6 @@ def _parse(data: bytes) -> object:
     if not data.strip():
         raise DamagedError("it is empty")
     try:
-        # Given bytes, json detects UTF-16 and byte order marks.
         return json.loads(data, object_pairs_hook=_without_duplicates)
     except UnicodeDecodeError as error:
         raise DamagedError(f"it is not UTF-8 ({error.reason} at byte {error.start})") from error
@@ -96,24 +85,13 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _mark(entry: object, where: str) -> Mark:
-    if not isinstance(entry, dict):
-        raise DamagedError(f"{where} is not an object")
-    _refuse_unknown(entry, tuple(_TYPES), where)
-    fields: dict[str, Any] = {name: value for name, value in entry.items() if value is not None}
-    if missing := [name for name in _REQUIRED if name not in fields]:
-        raise DamagedError(f'{where} has no "{missing[0]}"')
-    if isinstance(repeat := fields.get("repeat"), float) and repeat.is_integer():
-        fields["repeat"] = int(repeat)
-    for name, value in fields.items():
-        parts = value if isinstance(value, list) else []
-        if type(value) is not _TYPES[name] or not all(isinstance(part, str) for part in parts):
-            raise DamagedError(f'"{name}" in {where} must be {_TYPE_NAMES[_TYPES[name]]}')
-    if fields["code"] != UNCHECKED and fields["code"] not in Code:
-        raise DamagedError(f'{where} has the code "{fields["code"]}", which this sharpcheck does not know')
-    return Mark(subjects=tuple(fields.pop("subjects", ())), **fields)
-
-
-def _refuse_unknown(fields: dict[str, Any], known: tuple[str, ...], where: str) -> None:
-    """An update would drop such a field."""
-    if unknown := [name for name in fields if name not in known]:
-        raise DamagedError(f'{where} has the field "{unknown[0]}", which is none of {", ".join(known)}')
+    try:
+        fields = validation.convert(entry, dict[str, Any])
+        # An update would drop an unknown key.
+        validation.refuse_unknown_keys(fields, _BLANK)
+        mark = validation.convert({name: value for name, value in fields.items() if value is not None}, Mark)
+    except ValueError as error:
+        raise DamagedError(f"in {where}, {error}") from error
+    if mark.code != UNCHECKED and mark.code not in Code:
+        raise DamagedError(f'{where} has the code "{mark.code}", which this sharpcheck does not know')
+    return mark

@@ -4,20 +4,8 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from sharpcheck.model import fix, port
-from sharpcheck.model.findings import Code, Finding, Frame, Item, KnownDifference, OriginalPlace, Unchecked
-from sharpcheck.model.report import (
-    Acceptance,
-    Accepted,
-    Calls,
-    Devices,
-    Notice,
-    NoticeKind,
-    Problem,
-    ProgramReport,
-    Repair,
-    Verdict,
-)
+from sharpcheck.model.findings import Finding
+from sharpcheck.model.report import FIX_GROUPS, Fix, ProgramReport
 from sharpcheck.report import escaping
 
 FORMAT = 1
@@ -53,40 +41,25 @@ def to_json(report: ProgramReport) -> Json:
         "ranks": report.ranks,
         "test": report.test,
         "stopped_after": report.stopped_after,
-        "fix": report.fix and fix.to_json(report.fix, to_json, _finding_to_json),
-        "port": report.port and port.to_json(report.port),
+        "fix": report.fix and _fix_to_json(report.fix),
+        "port": report.port and asdict(report.port),
     }
 
 
 def from_json(fields: Json) -> ProgramReport:
-    return ProgramReport(
-        fields["program"],
-        Verdict(fields["verdict"]),
-        fields["message"],
-        Calls(**fields["calls"]),
-        tuple(_finding_from_json(finding) for finding in fields["findings"]),
-        tuple(Unchecked(**each) for each in fields["unchecked"]),
-        tuple(
-            Problem(**problem | {key: tuple(problem[key]) for key in ("notes", "ranks")})
-            for problem in fields["problems"]
-        ),
-        fields["devices"] and Devices(**fields["devices"]),
-        fields["versions"],
-        accepted=tuple(
-            Accepted(_finding_from_json(each), Acceptance(**each["accepted_by"])) for each in fields["accepted"]
-        ),
-        accepted_unchecked=tuple(_accepted_unchecked_from_json(**each) for each in fields["accepted_unchecked"]),
-        notices=tuple(Notice(**notice | {"kind": NoticeKind(notice["kind"])}) for notice in fields["notices"]),
-        repairs=tuple(Repair(**repair) for repair in fields["repairs"]),
-        ranks=fields["ranks"],
-        test=fields["test"],
-        stopped_after=fields["stopped_after"],
-        port=port.from_json(fields["port"]) if fields.get("port") else None,
-    )
+    """The inverse of `to_json`, for the report of a single run, which has no `fix`."""
+    import msgspec
+
+    accepted = {
+        name: [{"found": each, "by": each["accepted_by"]} for each in fields[name]]
+        for name in ("accepted", "accepted_unchecked")
+    }
+    return msgspec.convert(fields | accepted, ProgramReport)
 
 
-def _accepted_unchecked_from_json(accepted_by: Json, **fields: Any) -> Accepted[Unchecked]:
-    return Accepted(Unchecked(**fields), Acceptance(**accepted_by))
+def _fix_to_json(fix: Fix) -> Json:
+    groups = {name: [_finding_to_json(each) for each in getattr(fix, name)] for name in FIX_GROUPS}
+    return {"builds": list(fix.builds), **groups, "before": to_json(fix.before)}
 
 
 def _finding_to_json(finding: Finding) -> Json:
@@ -107,19 +80,3 @@ def _finding_to_json(finding: Finding) -> Json:
             for item in finding.items
         ],
     }
-
-
-def _finding_from_json(fields: Json) -> Finding:
-    plain = ("file", "line", "column", "message", "cause_line", "step", "occurrences", "call", "cause_call", "module")
-    return Finding(
-        code=Code(fields["code"]),
-        items=tuple(Item(**item) for item in fields["items"]),
-        notes=tuple(fields["notes"]),
-        stack=tuple(Frame(**frame) for frame in fields["stack"]),
-        known=tuple(KnownDifference(**known) for known in fields["known"]),
-        cause_file=fields["cause_file"],
-        original=OriginalPlace(**fields["original"]) if fields.get("original") else None,
-        fault=fields.get("fault"),
-        ranks=tuple(fields["ranks"]),
-        **{name: fields[name] for name in plain},
-    )

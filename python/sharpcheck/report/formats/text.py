@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from sharpcheck.model import fix, port
 from sharpcheck.model.findings import Code, Finding, most_serious_first
-from sharpcheck.model.report import ProgramReport, Verdict, locate, name_ranks
+from sharpcheck.model.port import Port
+from sharpcheck.model.report import FIX_GROUPS, Fix, ProgramReport, Verdict, locate, name_ranks
 from sharpcheck.report.escaping import printable
 
 _MOST_ROWS = 8
 _MOST_FRAMES = 8
 _MOST_UNCHECKED = 20
+_MOST_NAMES = 12
 _WIDEST_SOURCE = 160
 
 _CSHARP_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
@@ -66,9 +67,9 @@ def _lines(report: ProgramReport) -> Iterator[str]:
         place = "" if notice.line is None else f"({notice.line},{notice.column})"
         yield f"{notice.file}{place}: notice: {notice.message}"
     if report.fix is not None:
-        yield from fix.lines_of(report.fix, report.test or report.program)
+        yield from _fix_lines(report.fix, report.test or report.program)
     if report.port is not None:
-        yield from port.lines_of(report.port)
+        yield from port_lines(report.port)
     yield _summary(report)
 
 
@@ -102,6 +103,30 @@ def _known(finding: Finding, explained: set[str]) -> Iterator[str]:
             yield f"   Fix: {known.advice}"
             yield f"   More: sharpcheck explain {known.id}"
         explained.add(known.id)
+
+
+def _fix_lines(fix: Fix, name: str) -> Iterator[str]:
+    for group in FIX_GROUPS:
+        for each in getattr(fix, group):
+            yield f"{each.file}({each.line},{each.column}): {group}: {each.severity} {each.code}: {each.message}"
+            yield from (
+                f"   {note}" for note in each.notes[-1:] if note.startswith(("The first run", "The second run"))
+            )
+    counts = ", ".join(f"{len(getattr(fix, group))} {group}" for group in FIX_GROUPS)
+    first = f"The first run's verdict was `{fix.before.verdict}`"
+    nothing = ", so it showed nothing to fix" if not fix.before.findings and not fix.before.problems else ""
+    yield f"{name}: from {fix.builds[0]} to {fix.builds[1]}: {counts}. {first}{nothing}."
+
+
+def port_lines(port: Port) -> Iterator[str]:
+    steps = "1 step agrees" if port.steps == 1 else f"{port.steps} steps agree"
+    bases = [pair.by for pair in port.pairs]
+    counts = ", ".join(f"{bases.count(basis)} by {basis}" for basis in ("map", "name", "order") if basis in bases)
+    yield f"Against {port.original}: {steps}; parameters paired: {counts or 'none'}."
+    for side, names in (("port", port.only_in_port), ("original", port.only_in_original)):
+        if names:
+            more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+            yield f"   Only in the {side}: {', '.join(names[:_MOST_NAMES])}{more}"
 
 
 def _table(finding: Finding) -> Iterator[str]:

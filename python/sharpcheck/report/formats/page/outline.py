@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from sharpcheck.model import port
 from sharpcheck.model.findings import Finding, Severity
 from sharpcheck.model.report import ProgramReport, Verdict
 from sharpcheck.report.formats.page.cards import clipped, problem_card
 from sharpcheck.report.formats.page.links import MOST_FINDINGS, Links
 from sharpcheck.report.formats.page.markup import Content, Html, count, separated, tag
+from sharpcheck.report.formats.text import port_lines
 
 _OPEN_ENTRIES = 8
 _LONGEST_ENTRY = 240
@@ -41,7 +41,7 @@ def render(links: Links) -> Iterator[Content]:
     if report.message and not report.problems:
         yield tag("p", report.message)
     if report.port:
-        yield [tag("p", line.strip()) for line in port.lines_of(report.port)]
+        yield [tag("p", line.strip()) for line in port_lines(report.port)]
     yield _listed(list(_entries(links)))
     yield [problem_card(each) for each in links.problems if not links.has_line(each.file or report.program, each.line)]
     yield _fix(links)
