@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from sharpcheck.capture.program import source
 from sharpcheck.model.report import Problem
 
 _ERROR = re.compile(
@@ -26,9 +27,8 @@ def problems_in(output: str, project: Path) -> list[Problem]:
 def sources_of(problems: Sequence[Problem]) -> dict[str, str]:
     sources = {}
     for file in {problem.file for problem in problems if problem.file and problem.line}:
-        with suppress(OSError):
-            data = Path(file).read_bytes()
-            sources[file] = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+        with suppress(OSError, UnicodeDecodeError):
+            sources[file] = source.with_replacements(source.decode(Path(file).read_bytes()))
     return sources
 
 

@@ -10,7 +10,9 @@ from typing import Any
 from sharpcheck.capture.program import compiler, fsharp, packages, pasted, requirements, source
 from sharpcheck.capture.program.built import Built, RefusedError
 from sharpcheck.capture.program.pasted import Cell, Language, Paste, directives
+from sharpcheck.capture.program.pasted.fsharp_repairs import LITERAL_OR_COMMENT
 from sharpcheck.capture.program.requirements import Requirements
+from sharpcheck.capture.program.tokens import Kind, tokens
 from sharpcheck.model.errors import InstallationError, UsageError
 from sharpcheck.model.options import Options
 from sharpcheck.model.report import Problem, Repair
@@ -20,7 +22,9 @@ _MOST_PROBLEMS = 100
 _MOST_LINES_NAMED = 12
 _WIDEST_QUOTE = 60
 _MISSING_NAME_CODES = ("CS0103", "CS0246", "FS0039")
-# The first that matches tells whose Assert a test uses.
+# A region's name is free text, and any directive may end in a comment.
+_PROSE_DIRECTIVE = re.compile(rf'#\s*(?:end)?region\b|#(?:[^"{source.REPLACEMENT}]|"[^"{source.REPLACEMENT}]*")*//')
+# The first that matches shows whose Assert a test uses.
 _ASSERT_PACKAGES = (
     (re.compile(r"\bAssert\.That\b|\bNUnit\b"), ("NUnit", "3.14.0")),
     (re.compile(r"\bAssert\.(?:Are|Is(?:True|False|Null|NotNull))"), ("MSTest.TestFramework", "3.11.1")),
@@ -41,13 +45,36 @@ def build(program: str, options: Options, folder: Path) -> Built:
     pasted.require_known_suffix(program)
     path = Path(program)
     text = source.read_standard_input() if program == source.STANDARD_INPUT else source.read_source(path)
-    refusals = []
-    for paste in pasted.readings(text, path.suffix):
+    legible, refusals = source.with_replacements(text), []
+    for paste in pasted.readings(legible, path.suffix):
         try:
+            if legible != text:
+                _refuse_replacements_in_code(program, paste)
             return _build_paste(program, paste, options, folder)
         except RefusedError as error:
             refusals.append(error)
     raise refusals[-1]
+
+
+def _refuse_replacements_in_code(program: str, paste: Paste) -> None:
+    """In a comment or in prose, bytes that are not UTF-8 do no harm. In a literal or a name they change the program."""
+    for cell in paste.cells:
+        comments = _comment_spans(cell)
+        for found in re.finditer(source.REPLACEMENT, cell.text):
+            if not any(start <= found.start() < end for start, end in comments):
+                line = cell.line_at(found.start())
+                message = "this line has a byte that is not UTF-8, outside a comment. Save the file as UTF-8."
+                raise RefusedError([Problem(message, line.number)], {program: paste.source})
+
+
+def _comment_spans(cell: Cell) -> list[tuple[int, int]]:
+    if cell.language is Language.FSHARP:
+        return [each.span() for each in re.finditer(LITERAL_OR_COMMENT, cell.text) if each[0].startswith(("//", "(*"))]
+    return [
+        (token.start, token.end)
+        for token in tokens(cell.text)
+        if token.kind is Kind.COMMENT or (token.kind is Kind.DIRECTIVE and _PROSE_DIRECTIVE.match(token.text))
+    ]
 
 
 def _build_paste(program: str, paste: Paste, options: Options, folder: Path) -> Built:

@@ -3,6 +3,7 @@
 import enum
 import re
 from dataclasses import dataclass
+from itertools import accumulate
 
 _BREAK = re.compile("(\r\n|[\r\n])")
 _CSHARP_BREAK = re.compile("(\r\n|[\r\n\x85\u2028\u2029])")
@@ -43,6 +44,10 @@ class Cell:
     @property
     def text(self) -> str:
         return "".join(line.text + line.ending for line in self.lines)
+
+    def line_at(self, offset: int) -> Line:
+        ends = accumulate(len(line.text + line.ending) for line in self.lines)
+        return next(line for line, end in zip(self.lines, ends, strict=True) if offset < end)
 
     def for_host(self) -> dict[str, object]:
         anchors, offset = [], 0

@@ -11,11 +11,11 @@ from sharpcheck.capture.program.pasted.cells import Line, Paste
 from sharpcheck.model.report import Problem, Repair
 
 _DEEPEST_BRACKETS = 200
-_LITERAL = (
+LITERAL_OR_COMMENT = (
     r'"""[\s\S]*?"""|@"(?:[^"]|"")*"|"(?:[^"\\]|\\[\s\S])*"|//.*|\(\*(?!\))[\s\S]*?(?:\*\)|\Z)|\'(?:[^\'\\]|\\.)\''
 )
 _FROM_THE_WEB = re.compile(
-    rf"{_LITERAL}|(?P<quoted>[\u201c\u201d][^\n\"\u201c\u201d]*[\"\u201c\u201d])|(?P<odd>[\t\xa0\u2002-\u200d\u202f\u2212\u2013])"
+    rf"{LITERAL_OR_COMMENT}|(?P<quoted>[\u201c\u201d][^\n\"\u201c\u201d]*[\"\u201c\u201d])|(?P<odd>[\t\xa0\u2002-\u200d\u202f\u2212\u2013])"
 )
 _PLAIN = {"\t": "    ", "\u2212": "-", "\u2013": "-", "\u200b": "", "\u200c": "", "\u200d": ""}
 _UNDEFINED = re.compile(
@@ -169,7 +169,7 @@ class Draft:
 
 def code_of(lines: list[Line]) -> str:
     """With comments blanked and literals filled in, so that their brackets and commas do not count."""
-    return re.sub(_LITERAL, _blanked, "\n".join(line.text for line in lines))
+    return re.sub(LITERAL_OR_COMMENT, _blanked, "\n".join(line.text for line in lines))
 
 
 def _blanked(literal: re.Match[str]) -> str:
