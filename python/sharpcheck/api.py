@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any, Literal, Protocol
 
 from sharpcheck.features.fixes import checking
-from sharpcheck.features.repro import choosing, reproducing
 from sharpcheck.features.repro.model import Reproduction
 from sharpcheck.model.options import Options, StrPath, options_for
 from sharpcheck.model.report import ProgramReport
@@ -97,6 +96,9 @@ def reproduce(
             first warning.
         line: Take the first finding on this line.
     """
+    # It is slow to import, and no other command needs it.
+    from sharpcheck.features.repro import choosing, reproducing
+
     return reproducing.reproduce(RUNNER, path, options_for("repro", options), choosing.Choice(code, line), folder)
 
 

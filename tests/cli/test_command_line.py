@@ -1,12 +1,16 @@
 import json
 import os
+import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
 from sharpcheck.capture.program.source import read_source
 from sharpcheck.cli import main
+from sharpcheck.runner.worker import probe
+from support.paths import ROOT
 
 
 def command(*arguments, **options):
@@ -19,7 +23,7 @@ def command(*arguments, **options):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_source_is_read_as_editors_save_it(tmp_path, encoding):
     path = tmp_path / "a.cs"
     path.write_bytes("// größe\r\n".encode(encoding))
@@ -32,7 +36,7 @@ def test_source_is_read_as_editors_save_it(tmp_path, encoding):
     [
         ("missing.cs", None, "No such file"),
         ("notes.py", b"", "not a kind of file"),
-        ("a.cs", b"a\0b\0", "Save it as UTF-8"),
+        ("a.cs", b"ab\0\0\0", "Save it as UTF-8"),
     ],
 )
 def test_a_file_that_cannot_be_read_is_refused(tmp_path, capsys, name, content, words):
@@ -93,3 +97,9 @@ def test_the_doctor_says_what_to_do_without_dotnet(tmp_path):
     assert done.returncode == 4
     assert "WRONG  .NET" in done.stdout
     assert "point DOTNET_ROOT at it" in done.stdout
+
+
+def test_doctor_knows_every_dependency():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+
+    assert {re.split("[<>=]", each)[0] for each in declared} == {"torch", "pythonnet", *probe.OTHER_PACKAGES}

@@ -34,5 +34,5 @@ def main(options: argparse.Namespace) -> int:
     for name, is_fine, text in rows:
         print(f"{'ok   ' if is_fine else 'WRONG'}  {name:<14} {printable(text)}")
     wrong = sum(not is_fine for _, is_fine, _ in rows)
-    print(f"{wrong} to mend." if wrong else "All is well.")
+    print(f"{wrong} problem{'s' * (wrong > 1)} to fix." if wrong else "No problems found.")
     return Verdict.BROKEN.exit_code if wrong else 0

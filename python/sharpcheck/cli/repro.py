@@ -5,14 +5,8 @@ import sys
 from pathlib import Path
 
 from sharpcheck.cli.options import options_in
-from sharpcheck.features.repro import issue
-from sharpcheck.features.repro.choosing import Choice
 from sharpcheck.features.repro.errors import ReproductionError
-from sharpcheck.features.repro.folders import ISSUE_FILE
 from sharpcheck.features.repro.model import Reproduction
-from sharpcheck.features.repro.reproducing import reproduce
-from sharpcheck.features.repro.verification import PYTHON_FILE
-from sharpcheck.features.repro.workshop import CSHARP_FILE
 from sharpcheck.model.report import Verdict
 from sharpcheck.plugins import RUNNER
 from sharpcheck.report.escaping import printable
@@ -43,6 +37,10 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 
 
 def main(given: argparse.Namespace) -> int:
+    # These are slow to import, and no other command needs them.
+    from sharpcheck.features.repro.choosing import Choice
+    from sharpcheck.features.repro.reproducing import reproduce
+
     name = "paste" if given.program == "-" else Path(given.program).resolve().stem
     folder = Path(f"{name}-repro" if given.folder is None else given.folder)
     try:
@@ -55,6 +53,11 @@ def main(given: argparse.Namespace) -> int:
 
 
 def _lines(made: Reproduction, folder: Path) -> list[str]:
+    from sharpcheck.features.repro import issue
+    from sharpcheck.features.repro.folders import ISSUE_FILE
+    from sharpcheck.features.repro.verification import PYTHON_FILE
+    from sharpcheck.features.repro.workshop import CSHARP_FILE
+
     lines = [headline(made.finding)]
     for name, source, output in (
         (CSHARP_FILE, made.csharp, made.csharp_output),

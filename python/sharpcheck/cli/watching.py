@@ -4,9 +4,8 @@ import os
 import queue
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from sharpcheck.model.errors import UsageError
@@ -14,81 +13,104 @@ from sharpcheck.model.options import StrPath
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.system import interruption
 
-_GLANCE_SECONDS = 0.01
-# A project's folder takes long to read, and is read that much less often.
-_REST_PER_GLANCE = 10
+# An editor may save in several writes, so a change counts only after this much quiet.
+_QUIET_MS = 5
+_LONGEST_DELAY_MS = 50
 _PROJECT_SUFFIXES = (".csproj", ".fsproj")
-_SOURCE_SUFFIXES = (".cs", ".fs", ".fsi", ".props", ".targets", *_PROJECT_SUFFIXES)
-
-type States = dict[Path, tuple[int, int] | None]
+_SOURCE_ENDINGS = (".cs", ".fs", ".fsi", ".props", ".targets", *_PROJECT_SUFFIXES, "TorchSharp.dll")
 
 
 def watch(named: Iterable[StrPath], check: Callable[[Callable[[ProgramReport], None]], int]) -> int:
-    """`check` shows one round of reports, and tells of each. This ends at Ctrl-C."""
-    roots = {Path(name) for name in named}
-    if Path("-") in roots:
+    """`check` shows one round of reports, and passes each to its argument. This ends at Ctrl-C."""
+    watched = {Path(name) for name in named}
+    if Path("-") in watched:
         raise UsageError("standard input cannot be watched. Save the code in a file.")
-    files: set[Path] = set()
+    sources: set[Path] = set()
 
-    def learn(report: ProgramReport) -> None:
-        files.update(map(Path, (*report.sources, *report.original_sources)))
+    def add_sources(report: ProgramReport) -> None:
+        sources.update(map(Path, (*report.sources, *report.original_sources)))
 
     while True:
-        watched = [*roots, *files]
-        with _stopping_at_a_change(watched) as changes:
-            exit_code = check(learn)
+        changes = queue.SimpleQueue[None]()
+        with watching(watched, changes):
+            exit_code = check(add_sources)
             if interruption.reason() == interruption.BY_USER:
                 return exit_code
             if changes.empty():
-                print("Watching for changes. Ctrl-C ends it.", file=sys.stderr, flush=True)
-                watched += files.difference(watched)
-                interruption.next_of(changes)
+                with watching(sources - watched, changes):
+                    print("Watching for changes. Press Ctrl-C to stop.", file=sys.stderr, flush=True)
+                    interruption.next_of(changes)
+        watched |= sources
         interruption.withdraw(interruption.BY_EDIT)
 
 
 @contextmanager
-def _stopping_at_a_change(watched: list[Path]) -> Iterator[queue.SimpleQueue[None]]:
-    """Files may be added to the list. A run that is out of date is stopped, so an endless one can be mended."""
-    changes, is_over = queue.SimpleQueue[None](), threading.Event()
-    first = {root: _states(root) for root in watched}
+def watching(paths: Collection[Path], changes: queue.SimpleQueue[None]) -> Iterator[None]:
+    """At the first change, stops the run in progress, which is now out of date, and adds an item to `changes`."""
+    projects = {path.resolve() for path in paths if path.is_dir()}
+    projects |= {path.parent.resolve() for path in paths if path.suffix in _PROJECT_SUFFIXES and path.is_file()}
+    # Saving by rename replaces the file, and a rebuild may replace its folder, so the nearest folder is watched.
+    files = {each for path in paths for each in (path.parent.resolve() / path.name, path.resolve())} - projects
+    folders = {next(filter(os.path.isdir, file.parents)) for file in files}
 
-    def look() -> None:
-        last, pause = dict(first), _GLANCE_SECONDS
-        while not is_over.wait(pause):
-            began = time.thread_time()
-            now = {root: _states(root) for root in list(watched)}
-            pause = max(_GLANCE_SECONDS, _REST_PER_GLANCE * (time.thread_time() - began))
-            # An editor may take several writes to save, so the files must have come to rest.
-            is_at_rest = all(last.get(root, states) == states for root, states in now.items())
-            last = now
-            if any(first.setdefault(root, states) != states for root, states in now.items()) and is_at_rest:
-                interruption.request(interruption.BY_EDIT)
-                changes.put(None)
+    def matters(changed: Path) -> bool:
+        is_named = any(file.is_relative_to(changed) for file in files)
+        return is_named or any(_holds_source(changed, project) for project in projects)
+
+    with ExitStack() as stack:
+        for roots, recursive in ((folders, False), (projects, True)):
+            if roots:
+                stack.enter_context(_watcher(roots, recursive, matters, changes))
+        yield
+
+
+@contextmanager
+def _watcher(
+    roots: set[Path], recursive: bool, matters: Callable[[Path], bool], changes: queue.SimpleQueue[None]
+) -> Iterator[None]:
+    import watchfiles
+
+    stop = threading.Event()
+    batches = watchfiles.watch(
+        *roots,
+        recursive=recursive,
+        watch_filter=None,
+        step=_QUIET_MS,
+        debounce=_LONGEST_DELAY_MS,
+        poll_delay_ms=_LONGEST_DELAY_MS,
+        stop_event=stop,
+        rust_timeout=1,
+        yield_on_timeout=True,
+    )
+
+    def wait() -> None:
+        # If watchfiles cannot describe a change, it may have been one that matters.
+        with suppress(RuntimeError, OSError):
+            if not any(matters(Path(path)) for batch in batches for _, path in batch):
                 return
+        interruption.request(interruption.BY_EDIT)
+        changes.put(None)
 
-    thread = threading.Thread(target=look, daemon=True)
+    try:
+        # Watching begins only now, and must do so before the files are read.
+        next(batches)
+    except (OSError, RuntimeError) as error:
+        raise UsageError(f"--watch: the files cannot be watched: {error}. Try WATCHFILES_FORCE_POLLING=1.") from error
+    thread = threading.Thread(target=wait, daemon=True)
     thread.start()
     try:
-        yield changes
+        yield
     finally:
-        is_over.set()
+        stop.set()
         thread.join()
+        batches.close()
 
 
-def _states(root: Path) -> States:
-    folder = root if root.is_dir() else root.parent if root.suffix in _PROJECT_SUFFIXES else None
-    paths = [root]
-    if folder is not None:
-        paths = []
-        for place, folders, names in os.walk(folder):
-            folders[:] = [name for name in folders if name not in ("bin", "obj", "node_modules") and name[0] != "."]
-            paths += [Path(place, name) for name in names if name.endswith((*_SOURCE_SUFFIXES, "TorchSharp.dll"))]
-    return {path: _state(path) for path in paths}
-
-
-def _state(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size
+def _holds_source(changed: Path, project: Path) -> bool:
+    """Whether it is a source file of the project, or a folder with one. What builds write is left out."""
+    if not changed.is_relative_to(project):
+        return False
+    parts = changed.relative_to(project).parts
+    if any(part in ("bin", "obj", "node_modules") or part.startswith(".") for part in parts):
+        return False
+    return any(path.name.endswith(_SOURCE_ENDINGS) for path in (changed, *changed.rglob("*")))

@@ -1,7 +1,7 @@
 """Forks a new worker for each job, from a process that has torch loaded. It runs no program, so each starts clean.
 
 A job comes as its folder and four descriptors: a socket, and the worker's three standard streams. The worker is ended
-when the other side closes that socket, on which it is told the worker's process id, and later its exit code. One spare
+when the other side closes that socket, on which it receives the worker's process id, and later its exit code. One spare
 worker is kept with .NET started, for the next job that wants it.
 """
 
@@ -67,7 +67,7 @@ class ForkServer:
             for stream in streams:
                 os.close(stream)
             self._workers[pid] = line
-            _tell(line, pid)
+            _send(line, pid)
         if with_dotnet and self._spare is None:
             self._spare = self._fork(with_dotnet=True)
         return True
@@ -130,11 +130,11 @@ class ForkServer:
                 os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)
         for line, code in ended:
-            _tell(line, code)
+            _send(line, code)
             line.close()
 
 
-def _tell(line: socket.socket, number: int) -> None:
+def _send(line: socket.socket, number: int) -> None:
     with suppress(OSError):
         line.sendall(f"{number}\n".encode())
 

@@ -2,22 +2,24 @@
 
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from sharpcheck.model.errors import UsageError
 
 _UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?) ?(?:([KMGT])(?:I?B)?)?")
-_PRIVATE = re.compile(r"^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", re.MULTILINE)
 
 
 def held_by_family(pid: int) -> int:
     """Bytes, of a process and all that descend from it. Libraries and other mapped files are not counted."""
+    import psutil
+
     held = 0
-    with suppress(OSError):
-        held += 1024 * sum(map(int, _PRIVATE.findall(Path(f"/proc/{pid}/status").read_text())))
-        for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-            held += sum(held_by_family(int(child)) for child in listing.read_text().split())
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in (root, *root.children(recursive=True)):
+            with suppress(psutil.Error):
+                usage = process.memory_full_info()
+                held += usage.rss - usage.shared + usage.swap
     return held
 
 

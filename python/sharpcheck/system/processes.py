@@ -1,7 +1,6 @@
 """Starting, ending and locking out processes."""
 
 import ctypes
-import fcntl
 import os
 import resource
 import signal
@@ -84,15 +83,9 @@ def adopt_orphans() -> None:
 
 
 def children() -> list[int]:
-    """Of this process, which must have one thread."""
-    with suppress(OSError):
-        return [int(pid) for pid in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()]
-    found = []
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            if int(status.read_text().rpartition(")")[2].split()[1]) == os.getpid():
-                found.append(int(status.parent.name))
-    return found
+    import psutil
+
+    return [child.pid for child in psutil.Process().children()]
 
 
 @contextmanager
@@ -110,22 +103,22 @@ def silenced_output() -> Iterator[None]:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Against other processes. A file that is replaced cannot itself be locked."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Locks an existing file or folder against other processes. No lock file is made, and a killed process lets go.
+
+    Without `wait`, raises OSError if another process holds it.
+    """
+    # Importing filelock adds an audit hook, which slows every id(). A worker must not do that before its run.
+    import filelock
+
+    # NFS locks a file only if it is open for writing.
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        if not filelock.lock_descriptor(descriptor, blocking=wait, poll_interval=0.01):
+            raise BlockingIOError(f"{path} is locked")
         yield
     finally:
         os.close(descriptor)
-
-
-@contextmanager
-def holding(lock: Path) -> Iterator[None]:
-    """Raises OSError if another holds it. A process that is killed lets go."""
-    with lock.open("r+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
 
 
 def likely_cause(code: int) -> str | None:

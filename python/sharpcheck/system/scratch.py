@@ -79,12 +79,12 @@ def _claim(parent: Path, prefix: str, held: ExitStack) -> Path:
     for lock in parent.glob(f"{prefix}*/{_LOCK}"):
         with suppress(OSError):
             if lock.parent.lstat().st_uid == os.getuid() and not lock.parent.is_symlink():
-                with processes.holding(lock):
+                with processes.locked(lock, wait=False):
                     remove(lock.parent)
     made = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     # It gets its name only once it is held. Where files cannot be locked, the folder is never taken for abandoned.
     with suppress(OSError):
         (made / "unlocked").touch()
-        held.enter_context(processes.holding(made / "unlocked"))
+        held.enter_context(processes.locked(made / "unlocked", wait=False))
         (made / "unlocked").rename(made / _LOCK)
     return made

@@ -14,7 +14,10 @@ from sharpcheck.model.errors import InstallationError, SharpcheckError
 from sharpcheck.system import devices, processes
 from sharpcheck.system.installation import LIBTORCH, REINSTALL, torch_command
 
-_OTHER_PACKAGES = {"numpy": "numpy", "rich": "rich", "safetensors": "safetensors", "markdown_it": "markdown-it-py"}
+OTHER_PACKAGES = (
+    "filelock", "markdown-it-py", "msgspec", "numpy", "psutil", "pygments", "rich", "safetensors", "watchfiles",
+)  # fmt: skip
+"""The dependencies in pyproject.toml that have no check of their own. A checkout has no metadata to read them from."""
 
 
 def _show(name: str, text: str, is_fine: bool = True) -> None:
@@ -41,8 +44,8 @@ def probe(device_choice: str, torchsharp: Path | None) -> None:
 
         _show("PyTorch", str(torch.__version__))
         _probe_dotnet(torchsharp)
-    for module, package in _OTHER_PACKAGES.items():
-        if not importlib.util.find_spec(module):
+    for package in OTHER_PACKAGES:
+        if not importlib.util.find_spec(package.removesuffix("-py").replace("-", "_")):
             _show(package, f"not installed. Run `pip install {package}`.", is_fine=False)
     xla = "installed" if importlib.util.find_spec("torch_xla") else "not installed, and not needed"
     _show("torch_xla", xla)
