@@ -99,7 +99,7 @@ def test_a_suite_ends_at_a_ctrl_c_that_does_not_wake_it():
         ended.set()
 
     with pytest.raises(KeyboardInterrupt):
-        list(scheduling.as_finished([xunit.Case("Endless", "", None, {}, "")], endless, 1))
+        list(scheduling.as_finished([xunit.XunitCase("Endless", "", None, {}, "")], endless, 1))
     had_ended = ended.is_set()
     released.set()
 

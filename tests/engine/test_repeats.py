@@ -12,7 +12,7 @@ COUNTING = """
 import sys
 
 def count(code, _):
-    if code.co_qualname != "Judge._hear":
+    if code.co_qualname != "RunChecker._hear":
         return sys.monitoring.DISABLE
     with open(__file__ + ".heard", "ab") as file:
         file.write(b".")

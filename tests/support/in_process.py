@@ -13,8 +13,8 @@ from sharpcheck.engine.placement.one_device_rule import CautiousRelocation
 from sharpcheck.features.replicas.observer import MultiDevice
 from sharpcheck.model.options import Options
 from sharpcheck.runner.traces import playing
+from sharpcheck.runner.worker.checker import RunChecker
 from sharpcheck.runner.worker.exchange import Exchange
-from sharpcheck.runner.worker.judging import Judge
 
 SHIFT = 3
 
@@ -23,7 +23,7 @@ class _Left(BaseException):
     pass
 
 
-class _StayingJudge(Judge):
+class _StayingJudge(RunChecker):
     def _leave(self, report):
         raise _Left(report)
 

@@ -11,12 +11,12 @@ from sharpcheck.model.version import VERSION
 from sharpcheck.report.escaping import printable
 
 _EXIT_CODES = """exit codes:
-  0  agrees     no error
+  0  agrees     no difference that counts as an error
   1  differs    at least one error that is not accepted
   2  refused    wrong usage, or input that cannot be read or compiled
   3  failed     no difference, but the program threw, crashed or hit a limit
-  4  broken     sharpcheck's own fault, or its installation's
-  5  unchecked  no error, but nothing was compared, or something was computed that could not be"""
+  4  broken     a fault in sharpcheck or its installation
+  5  unchecked  no error, but nothing was compared, or a call that computes could not be compared"""
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, purpose, epilog in (
         ("compare", "run programs on TorchSharp, and compare each call with PyTorch", _EXIT_CODES),
-        ("run", "run programs on virtual GPUs, and compare nothing", None),
+        ("run", "run programs on virtual GPUs, without comparing", None),
     ):
         command = commands.add_parser(
             name,
@@ -48,21 +48,25 @@ def _parser() -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
         command.add_argument(
-            "programs", nargs="+", metavar="PROGRAM", help="a file of code, - for stdin, a project or a .dll"
+            "programs", nargs="+", metavar="PROGRAM", help="a source file, a project, a .dll, or - for stdin"
         )
         add_report_options(command)
         command.add_argument("--watch", action="store_true", help="run again whenever a file is saved")
     replay.add_command(commands)
     repro.add_command(commands)
-    explain = commands.add_parser("explain", help="tell what a code or a known difference means", allow_abbrev=False)
+    explain = commands.add_parser("explain", help="describe a finding code or a known difference", allow_abbrev=False)
     explain.add_argument("name", nargs="?", metavar="NAME", help="such as SC2001; without it, all are listed")
-    coverage = commands.add_parser("coverage", help="show which TorchSharp members are mapped", allow_abbrev=False)
-    coverage.add_argument("--format", choices=("text", "json"), default="text", help="JSON lists every member")
+    coverage = commands.add_parser(
+        "coverage", help="list the TorchSharp members that can be compared with PyTorch", allow_abbrev=False
+    )
+    coverage.add_argument(
+        "--format", choices=("text", "json"), default="text", help="the output format; json lists every member"
+    )
     coverage.add_argument(
         "--list",
         choices=("not-mapped", "no-counterpart", "mapped", "all", "none"),
         default="not-mapped",
-        help="the members that the text lists before its totals",
+        help="which members to list before the totals",
     )
     commands.add_parser("doctor", help="check the installation", allow_abbrev=False)
     for name in OPTIONS_OF:

@@ -46,6 +46,6 @@ def _listing(entries: dict[str, catalogue.Entry]) -> str:
             "Known differences:",
             *(f"  {name:<{width}}  {entry.known.kind:<7}  {entry.known.title}" for name, entry in entries.items()),
             "",
-            "`sharpcheck explain NAME` tells more about any of them.",
+            "`sharpcheck explain NAME` describes any of them.",
         ]
     )

@@ -16,7 +16,7 @@ def add_options(parser: argparse.ArgumentParser, command: str) -> None:
         settings: dict[str, Any] = {"dest": option.name, "default": option.default, **option.metadata}
         if option.name == "torchsharp":
             settings["action"] = _Build
-            settings["help"] += "; given twice, tell what the second has fixed" * (command == "compare")
+            settings["help"] += "; give it twice to report what the second build fixes" * (command == "compare")
             parser.set_defaults(before=None)
         elif option.default == ():
             settings |= {"action": "append", "default": []}
@@ -32,7 +32,7 @@ def add_options(parser: argparse.ArgumentParser, command: str) -> None:
 def add_report_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", *FORMATS), default="text", help="the report's format")
     parser.add_argument(
-        "--output", dest="report_file", metavar="FILE", help="write the report there, and show it as text as well"
+        "--output", dest="report_file", metavar="FILE", help="write the report to this file, and print it as text too"
     )
 
 

@@ -38,12 +38,14 @@ class Printer:
     def program_output(self) -> Output:
         return "stderr" if self._owns_stdout else "stdout"
 
-    def show(self, reports: Iterable[ProgramReport], tell: Callable[[ProgramReport], None] = lambda _: None) -> int:
+    def show(
+        self, reports: Iterable[ProgramReport], on_report: Callable[[ProgramReport], None] = lambda _: None
+    ) -> int:
         """Returns the exit code. Text is shown as each report comes. After Ctrl-C, those so far are the whole."""
         shown = []
         with interruption.on_ctrl_c(), suppress(KeyboardInterrupt):
             for report in reports:
-                tell(report)
+                on_report(report)
                 if interruption.reason() == interruption.BY_EDIT:
                     break
                 shown.append(report)

@@ -10,9 +10,11 @@ from sharpcheck.runner.traces.replaying import TARGETS, report_of
 
 
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    command = commands.add_parser("replay", help="check a saved run again, with no .NET", allow_abbrev=False)
+    command = commands.add_parser("replay", help="check a saved trace again, without .NET", allow_abbrev=False)
     command.add_argument("traces", nargs="+", metavar="FILE", help="a trace that `compare --trace` has saved")
-    command.add_argument("--on", choices=TARGETS, help="what stands for the run's GPUs (by default, virtual ones)")
+    command.add_argument(
+        "--on", choices=TARGETS, help="the devices to use for the run's GPUs (by default, virtual GPUs)"
+    )
     command.add_argument("--devices", choices=("real",), help="use the machine's real GPUs")
     add_report_options(command)
 

@@ -12,12 +12,12 @@ from sharpcheck.plugins import RUNNER
 from sharpcheck.report.escaping import printable
 from sharpcheck.report.formats.text import headline
 
-_PURPOSE = "turn a finding into a minimal C# program, its PyTorch twin and the text of an issue"
+_PURPOSE = "turn a finding into a minimal C# program, the same program in PyTorch, and the text of an issue"
 _EXIT_CODES = """exit codes:
   0  the folder was written
-  2  wrong usage, a folder that exists, or no finding that has a PyTorch twin
+  2  wrong usage, a folder that exists, or no finding that can be reproduced
   3  no pair of programs could be made that shows the finding
-  4  sharpcheck's own fault, or its installation's"""
+  4  a fault in sharpcheck or its installation"""
 
 
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -30,7 +30,7 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    command.add_argument("program", metavar="PROGRAM", help="a file of code, - for stdin, a project or a .dll")
+    command.add_argument("program", metavar="PROGRAM", help="a source file, a project, a .dll, or - for stdin")
     command.add_argument("--output", dest="folder", metavar="FOLDER", help="the folder to make; by default, NAME-repro")
     command.add_argument("--code", metavar="CODE", help="take the first finding with this code, such as SC2001")
     command.add_argument("--line", type=int, metavar="N", help="take the first finding on this line")

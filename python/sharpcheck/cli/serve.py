@@ -10,8 +10,8 @@ import threading
 import traceback
 from typing import NoReturn
 
-from sharpcheck.features.serving.service import Service
-from sharpcheck.model.errors import SharpcheckError
+from sharpcheck.features.serving.service import OracleService
+from sharpcheck.model.errors import OWN_FAULT, SharpcheckError
 from sharpcheck.model.version import VERSION
 from sharpcheck.plugins import RUNNER
 from sharpcheck.report.escaping import printable_lines
@@ -23,7 +23,7 @@ def main() -> NoReturn:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    service, writing = Service(RUNNER), threading.Lock()
+    service, writing = OracleService(RUNNER), threading.Lock()
 
     def answer(line: bytes) -> None:
         request = json.loads(line)
@@ -32,9 +32,7 @@ def main() -> NoReturn:
         except SharpcheckError as error:
             reply = {"error": printable_lines(str(error))}
         except Exception:
-            reply = {
-                "error": printable_lines(f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc()}")
-            }
+            reply = {"error": printable_lines(f"{OWN_FAULT}\n{traceback.format_exc()}")}
         with writing:
             print(json.dumps(reply | {"id": request["id"]}), file=replies, flush=True)
 

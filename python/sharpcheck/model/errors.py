@@ -1,5 +1,7 @@
 """The exceptions that sharpcheck raises."""
 
+OWN_FAULT = "sharpcheck itself has failed. Please report this."
+
 
 class SharpcheckError(Exception):
     """The root of every exception that sharpcheck raises."""
@@ -10,4 +12,4 @@ class UsageError(SharpcheckError, ValueError):
 
 
 class InstallationError(SharpcheckError):
-    """Something that sharpcheck needs is missing or does not fit. The message says how to mend it."""
+    """Something that sharpcheck needs is missing or does not fit. The message says how to fix it."""

@@ -157,9 +157,9 @@ class Finding:
     ranks: tuple[int, ...] = ()
     """In a job of several processes, those that found it."""
     original: OriginalPlace | None = None
-    """Where a port parts from its Python original. The items' `pytorch` is then the original's side."""
+    """Where a port differs from its Python original. The items' `pytorch` is then the original's side."""
     fault: Literal["port", "torchsharp", "data"] | None = None
-    """Whose fault it is that a port parts from its original."""
+    """Whose fault it is that a port differs from its original."""
 
     @property
     def severity(self) -> Severity:

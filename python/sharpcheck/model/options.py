@@ -52,11 +52,15 @@ class Options:
     timeout: float | None = field(default=None, metadata=_flag("the time limit for each run", "SECONDS"))
     max_memory: int | None = field(default=None, metadata=_flag("the memory limit for each run, such as 4G", "SIZE"))
     steps: int | None = field(default=None, metadata=_flag("stop the program after N optimizer steps", "N"))
-    trace: StrPath | None = field(default=None, metadata=_flag("save the run there, for `sharpcheck replay`", "FILE"))
-    against: StrPath | None = field(
-        default=None, metadata=_flag("compare a port with its Python original too", "FILE.py")
+    trace: StrPath | None = field(
+        default=None, metadata=_flag("save the run to this file, for `sharpcheck replay`", "FILE")
     )
-    map: Sequence[str] = field(default=(), metadata=_flag("pair modules or parameters by hand", "PORT=ORIGINAL"))
+    against: StrPath | None = field(
+        default=None, metadata=_flag("also compare with the Python program that it was ported from", "FILE.py")
+    )
+    map: Sequence[str] = field(
+        default=(), metadata=_flag("pair a module or parameter with the original's", "PORT=ORIGINAL")
+    )
     strict: bool = field(default=False, metadata=_flag("fail on warnings (1) and on unchecked calls (5)"))
     baseline: StrPath | None = field(default=None, metadata=_flag("accept the findings that this file records", "FILE"))
     update_baseline: bool = field(default=False, metadata=_flag("record this run's findings in the baseline"))

@@ -60,7 +60,7 @@ class Runner:
     @contextmanager
     def built(self, path: StrPath, options: Options, *, allow_suite: bool = False) -> Iterator[Built | ProgramReport]:
         """The program, which can be run any number of times within the block, or else the report that refuses it."""
-        toolchain.chosen_torchsharp(options)
+        toolchain.find(options.torchsharp)
         self.warm_up(options)
         # Even with no oracle, a rank that waits in vain must know its line.
         woven_for = replace(options, oracle=True) if options.ranks else options

@@ -35,7 +35,7 @@ _READ_AT_LOAD = (
 )
 
 
-class Worker:
+class WorkerProcess:
     def __init__(self, line: socket.socket, server: subprocess.Popen[bytes]) -> None:
         self._line, self._server = line, server
         self._heard = b""
@@ -73,7 +73,7 @@ class Worker:
         self._line.close()
 
 
-def stop_together(workers: Sequence[Worker]) -> None:
+def stop_together(workers: Sequence[WorkerProcess]) -> None:
     """So that none has time to notice that another has gone."""
     for worker in workers:
         worker.ask_to_stop()
@@ -81,7 +81,7 @@ def stop_together(workers: Sequence[Worker]) -> None:
         worker.stop()
 
 
-def wait_for_news(workers: Sequence[Worker], seconds: float) -> None:
+def wait_for_news(workers: Sequence[WorkerProcess], seconds: float) -> None:
     running = {worker.fileno(): worker for worker in workers if worker.exit_code is None}
     poll = select.poll()
     for descriptor in running:
@@ -109,7 +109,7 @@ def warm_up(command: Command) -> None:
         _server_for(command).requests.send(WITH_DOTNET)
 
 
-def fork(command: Command, folder: Path, streams: Sequence[int], *, with_dotnet: bool) -> Worker:
+def fork(command: Command, folder: Path, streams: Sequence[int], *, with_dotnet: bool) -> WorkerProcess:
     """A worker for the job in `folder`, with these descriptors as its standard input, output and error."""
     ours, theirs = socket.socketpair()
     with _lock, theirs:
@@ -118,7 +118,7 @@ def fork(command: Command, folder: Path, streams: Sequence[int], *, with_dotnet:
         with suppress(ConnectionError):
             request = (WITH_DOTNET if with_dotnet else WITHOUT_DOTNET) + os.fsencode(folder)
             socket.send_fds(server.requests, [request], [theirs.fileno(), *streams])
-    return Worker(ours, server.process)
+    return WorkerProcess(ours, server.process)
 
 
 def _server_for(command: Command) -> _Server:

@@ -82,10 +82,10 @@ SOURCE_FILES = {
     ),
     "types and a namespace before statements": (
         """
-        enum Kind { A }
+        enum TokenKind { A }
         namespace Mine { record Size(int N); }
         private class Box { public Tensor T = erf(ones(2)); }
-        var box = new Box(); var size = new Size((int)Kind.A);
+        var box = new Box(); var size = new Size((int)TokenKind.A);
         """,
         ["using Mine;"],
     ),

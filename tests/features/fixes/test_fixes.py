@@ -54,7 +54,7 @@ def test_fixed_remaining_and_new_findings_in_text_and_json(buggy, write, tmp_pat
     fix = json.loads((tmp_path / "report").read_text())["programs"][0]["fix"]
     found = {name: [each["line"] for each in fix[name]] for name in ("fixed", "new", "remaining", "unconfirmed")}
     assert found == {"fixed": [5], "new": [7], "remaining": [2], "unconfirmed": []}
-    assert fix["new"][0]["notes"][-1] == "The first run never got there."
+    assert fix["new"][0]["notes"][-1] == "The first run never reached this line."
     assert (fix["builds"], fix["before"]["versions"]["torchsharp"]) == ([str(buggy), "0.107.0"], "0.101.4")
     text = capsys.readouterr().out
     assert f"{program}(5,9): fixed: error SC1002" in text
@@ -80,8 +80,8 @@ def test_what_the_second_run_does_not_reach_is_not_fixed(buggy, write):
 
     assert (report.verdict, report.exit_code, report.fix.fixed) == (Verdict.UNCHECKED, 5, ())
     assert [each.notes[-1] for each in report.fix.unconfirmed if each.code is Code.STATE_VALUE] == [
-        "The second run got there 2 of the 3 times that it takes.",
-        "The second run never got there.",
+        "The second run got there 2 of the 3 times needed to show it.",
+        "The second run never reached this line.",
     ]
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from sharpcheck import Problem, UsageError
 from sharpcheck.report.accepting import Baseline
-from sharpcheck.report.accepting.marks import Mark
+from sharpcheck.report.accepting.entries import BaselineEntry
 
 PROGRAM = "o.zero_grad();\nx.backward();\no.step(1, 2);\n"
 
@@ -94,15 +94,17 @@ def test_runs_that_overlap_keep_each_others_entries(tmp_path):
     path = tmp_path / "baseline.json"
     runs = {name: Baseline(str(path), updating=True) for name in ("a.cs", "b.cs")}
     for name, run in runs.items():
-        run.update(str(tmp_path / name), [Mark("SC1010", "step", "o.step();")], keep_unmatched=False)
+        run.update(str(tmp_path / name), [BaselineEntry("SC1010", "step", "o.step();")], keep_unmatched=False)
     assert list(json.loads(path.read_text())["programs"]) == ["a.cs", "b.cs"]
 
 
 def test_a_write_that_fails_halfway_leaves_the_file_as_it_was(baseline, tmp_path):
     before = baseline.read_bytes()
     script = (
-        "from sharpcheck.report.accepting import Baseline; from sharpcheck.report.accepting.marks import Mark;"
-        "Baseline('baseline.json', updating=True).update('b.cs', [Mark('SC1010', '', '')], keep_unmatched=False)"
+        "from sharpcheck.report.accepting import Baseline;"
+        "from sharpcheck.report.accepting.entries import BaselineEntry;"
+        "entry = BaselineEntry('SC1010', '', '');"
+        "Baseline('baseline.json', updating=True).update('b.cs', [entry], keep_unmatched=False)"
     )
     done = subprocess.run(
         [sys.executable, "-B", "-c", script],
@@ -119,13 +121,13 @@ def test_a_write_that_fails_halfway_leaves_the_file_as_it_was(baseline, tmp_path
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.entry.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_it_can_be_saved_on_windows(judge, baseline, encoding):
     baseline.write_bytes(baseline.read_text().replace("\n", "\r\n").encode(encoding))
     assert judge(PROGRAM, baseline=baseline).verdict == "agrees"
 
 
-@pytest.mark.parametrize(
+@pytest.entry.parametrize(
     ("damage", "words"),
     [
         (lambda data: b"", "it is empty"),
@@ -146,7 +148,7 @@ def test_it_can_be_saved_on_windows(judge, baseline, encoding):
         (lambda data: data.replace(b'"call": "step",', b""), 'in entry 2 of a.cs, "call" is missing'),
     ],
 )
-@pytest.mark.parametrize("update", [False, True])
+@pytest.entry.parametrize("update", [False, True])
 def test_a_damaged_or_newer_one_is_refused_and_left_alone(judge, baseline, damage, words, update):
     baseline.write_bytes(damaged := damage(baseline.read_bytes()))
     with pytest.raises(UsageError, match=r"baseline\.json.*left as it is") as raised:

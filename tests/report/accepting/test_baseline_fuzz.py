@@ -6,10 +6,12 @@ from collections import Counter
 
 from sharpcheck import UsageError
 from sharpcheck.report.accepting import Baseline, baseline_format
-from sharpcheck.report.accepting.marks import Mark
+from sharpcheck.report.accepting.entries import BaselineEntry
 
-MARK = Mark("SC1010", "Adam.step", "o.step();", "Adam.zero_grad", ("0.weight",), 2, "b.cs", "T.Trains", "known")
-SOUND = baseline_format.encode({"a.cs": [MARK, Mark("SC2001", "", "é")]})
+ENTRY = BaselineEntry(
+    "SC1010", "Adam.step", "o.step();", "Adam.zero_grad", ("0.weight",), 2, "b.cs", "T.Trains", "known"
+)
+SOUND = baseline_format.encode({"a.cs": [ENTRY, BaselineEntry("SC2001", "", "é")]})
 PIECES = [
     *(b"null", b"true", b"-1", b"1e999", b"NaN", b"2.0", b"9" * 5000, b"[]", b"{}", b'""', b"[[]]", b"[" * 20_000),
     *(rb'"\u0000"', rb'"\ud800"', b'"' + b"x" * 5000 + b'"', b"\xff\xfe", b"\0", b"\n<<<<<<< HEAD\n", b'"programs"'),
@@ -45,7 +47,7 @@ def test_a_mutated_baseline_is_read_or_refused(tmp_path):
             continue
         outcomes["read"] += 1
         baseline.missing_programs()
-        programs = {name: marks for name, marks in baseline_format.decode(data).items() if marks}
+        programs = {name: entries for name, entries in baseline_format.decode(data).items() if entries}
         assert baseline_format.decode(baseline_format.encode(programs)) == programs
 
     assert min(outcomes["read"], outcomes["refused"]) > 100

@@ -16,7 +16,7 @@ from sharpcheck.system import libraries
 
 
 @dataclass(frozen=True)
-class Facts:
+class AssemblyInfo:
     name: str
     has_entry_point: bool
     is_reference_only: bool
@@ -24,10 +24,10 @@ class Facts:
     references: list[str]
 
 
-def facts_of(dll: StrPath) -> Facts:
+def info_of(dll: StrPath) -> AssemblyInfo:
     if not Path(dll).is_file():
         raise UsageError(f"there is no file {dll}. Check the path, or build the project first.")
-    return Facts(**compiler.ask("Assemblies.AssemblyInspector", str(Path(dll).absolute())))
+    return AssemblyInfo(**compiler.ask("Assemblies.AssemblyInspector", str(Path(dll).absolute())))
 
 
 def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool = False) -> Built:
@@ -35,10 +35,10 @@ def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool 
 
     Source files under the current folder are named relative to it, unless `absolute_names` is set.
     """
-    path, facts = _absolute(dll), facts_of(dll)
-    _require_runnable(dll, facts)
+    path, info = _absolute(dll), info_of(dll)
+    _require_runnable(dll, info)
     found = dependencies_of(path)
-    found.managed[facts.name] = path
+    found.managed[info.name] = path
     found.managed |= {Path(each).stem: files.find_reference(Path(each)) for each in options.references}
     torchsharp, replaced = _torchsharp(found, options), _replace_companions(found, options)
     if options.torchsharp is None and _is_netstandard(torchsharp):
@@ -76,15 +76,15 @@ def _absolute(path: StrPath) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
 
 
-def _require_runnable(dll: StrPath, facts: Facts) -> None:
-    if facts.is_reference_only:
+def _require_runnable(dll: StrPath, info: AssemblyInfo) -> None:
+    if info.is_reference_only:
         raise UsageError(f"{dll} is a reference assembly, which holds no code. Give the one under bin.")
-    if (facts.framework or "").startswith(".NETFramework"):
+    if (info.framework or "").startswith(".NETFramework"):
         raise UsageError(f"{dll} is built for the .NET Framework. Build it for net8.0 or later.")
 
 
 def _torchsharp(found: Dependencies, options: Options) -> files.TorchSharpFiles:
-    chosen = toolchain.chosen_torchsharp(options)
+    chosen = toolchain.find(options.torchsharp)
     if options.torchsharp is not None:
         return chosen
     if "TorchSharp" in found.managed:
@@ -101,7 +101,7 @@ def _torchsharp(found: Dependencies, options: Options) -> files.TorchSharpFiles:
 
 
 def _is_netstandard(torchsharp: files.TorchSharpFiles) -> bool:
-    return (facts_of(torchsharp.assembly).framework or "").startswith(".NETStandard")
+    return (info_of(torchsharp.assembly).framework or "").startswith(".NETStandard")
 
 
 def _in_place_of_netstandard(torchsharp: files.TorchSharpFiles, found: Dependencies) -> files.TorchSharpFiles:

@@ -26,11 +26,11 @@ def build(program: str, options: Options, folder: Path, *, allow_suite: bool = F
         _refuse_filter(options)
         return single_file.build(program, options, folder)
 
-    facts = assembly.facts_of(dll)
-    xunit = xunit_version(dll, facts)
+    info = assembly.info_of(dll)
+    xunit = xunit_version(dll, info)
     if xunit is None:
         _refuse_filter(options)
-        if not facts.has_entry_point:
+        if not info.has_entry_point:
             raise UsageError(
                 "this is a library, with no Main and no xunit tests. Give a program or a suite that uses it."
             )

@@ -10,7 +10,7 @@ from sharpcheck.model.report import Notice, Problem, Repair
 
 
 @dataclass(frozen=True)
-class Entry:
+class EntryPoint:
     """What to run in place of Main."""
 
     runner: str

@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from sharpcheck.capture.bridge import files
-from sharpcheck.model.errors import InstallationError, UsageError
+from sharpcheck.model.errors import OWN_FAULT, InstallationError, UsageError
 from sharpcheck.system import processes
 
 PATIENCE_SECONDS = 300
@@ -32,7 +32,7 @@ def ask(service: str, request: object) -> Any:
     if "refusal" in reply:
         raise UsageError(reply["refusal"])
     if "fault" in reply:
-        raise InstallationError(f"sharpcheck itself has failed. Please report this.\n{reply['fault']}")
+        raise InstallationError(f"{OWN_FAULT}\n{reply['fault']}")
     return reply["answer"]
 
 

@@ -10,7 +10,7 @@ from sharpcheck.capture.bridge import files
 from sharpcheck.capture.program import assembly, compiler, sdk
 from sharpcheck.capture.program.built import Built, RefusedError
 from sharpcheck.capture.program.pasted import Cell, Language, Paste, fsharp_arguments
-from sharpcheck.capture.program.pasted.fsharp_repairs import Draft, Error
+from sharpcheck.capture.program.pasted.fsharp_repairs import FSharpError, FSharpScript
 from sharpcheck.capture.program.requirements import Requirements
 from sharpcheck.model.errors import InstallationError, UsageError
 from sharpcheck.model.options import Options
@@ -26,31 +26,31 @@ def build(program: str, paste: Paste, needs: Requirements, options: Options, fol
     output.mkdir()
     core = Path(shutil.copy(sdk.folder() / "FSharp" / "FSharp.Core.dll", output))
     references = [str(needs.torchsharp.assembly), str(files.HOST / "SharpCheck.dll"), *needs.references]
-    draft = Draft(paste, references)
-    if excess := draft.too_deep():
-        raise RefusedError([draft.problem(excess)])
+    script = FSharpScript(paste, references)
+    if excess := script.too_deep():
+        raise RefusedError([script.problem(excess)])
     for _ in range(_MOST_ROUNDS):
-        errors = _compile(draft, [*references, str(core)], output)
-        problems, repairs = [draft.problem(error) for error in errors], list(draft.repairs)
-        if not errors or not draft.mend(errors):
+        errors = _compile(script, [*references, str(core)], output)
+        problems, repairs = [script.problem(error) for error in errors], list(script.repairs)
+        if not errors or not script.repair(errors):
             break
     if problems:
         raise RefusedError(problems, repairs=repairs)
     request = {
-        "cell": Cell(Language.FSHARP, tuple(draft.lines)).for_host(),
+        "cell": Cell(Language.FSHARP, tuple(script.lines)).for_host(),
         "assembly": str(output / "Script.dll"),
         "compiled": str(output / _SCRIPT),
         "given": program,
         "references": references,
     }
     compiler.ask("Compiling.Relocator", request)
-    used = assembly.facts_of(output / "Script.dll").references
+    used = assembly.info_of(output / "Script.dll").references
     for neighbour in (each for path in needs.references for each in _neighbours(Path(path), used)):
         if not (output / neighbour.name).exists():
             (output / neighbour.name).symlink_to(neighbour)
     woven_for = replace(options, torchsharp=needs.torchsharp.assembly, references=())
     built = assembly.build(output / "Script.dll", woven_for, folder, absolute_names=True)
-    fsharp_arguments.mark_omitted(folder / "sites.json", program, draft.lines)
+    fsharp_arguments.mark_omitted(folder / "sites.json", program, script.lines)
     return replace(built, program=program, torchsharp=needs.torchsharp, notices=(), repairs=tuple(repairs))
 
 
@@ -61,8 +61,8 @@ def _neighbours(reference: Path, used: list[str]) -> list[Path]:
     return [reference] if reference.parent == files.HOST else [reference, *reference.parent.glob("*.dll")]
 
 
-def _compile(draft: Draft, references: list[str], output: Path) -> list[Error]:
-    (output / _SCRIPT).write_text("".join(f"{line.text}\n" for line in draft.lines), encoding="utf-8-sig")
+def _compile(script: FSharpScript, references: list[str], output: Path) -> list[FSharpError]:
+    (output / _SCRIPT).write_text("".join(f"{line.text}\n" for line in script.lines), encoding="utf-8-sig")
     flags = ["--nologo", "--target:exe", "--out:Script.dll", "--debug:portable", "--optimize-", "--tailcalls-"]
     flags += ["--noframework", "--targetprofile:netcore", "--simpleresolution", "--nocopyfsharpcore"]
     flags += ["--nowin32manifest", "--flaterrors", "--utf8output", "--preferreduilang:en-US", "--warn:0"]
@@ -77,7 +77,7 @@ def _compile(draft: Draft, references: list[str], output: Path) -> list[Error]:
         raise UsageError(f"the F# compiler took over {error.timeout:g} seconds. Make the program smaller.") from error
     said = (done.stdout + done.stderr).decode(errors="replace")
     errors = [
-        Error(code, int(line or 1), int(column or 1), " ".join(message.replace("\x1d", " ").split()))
+        FSharpError(code, int(line or 1), int(column or 1), " ".join(message.replace("\x1d", " ").split()))
         for line, column, code, message in _ERROR.findall(said)
     ]
     if done.returncode and not errors:

@@ -20,22 +20,22 @@ def sealed(artifacts: Path, seal: Path) -> Iterator[None]:
     if not recorded:
         _remove(artifacts / "bin")
     before = _times(artifacts)
-    sound = {name for name in before.keys() & recorded.keys() if _mark(artifacts / name) == recorded[name]}
-    if any(name.startswith("obj/") for name in (before.keys() | recorded.keys()) - sound):
+    intact = {name for name in before.keys() & recorded.keys() if _fingerprint(artifacts / name) == recorded[name]}
+    if any(name.startswith("obj/") for name in (before.keys() | recorded.keys()) - intact):
         _remove(artifacts / "obj")
     # What is in bin and was never recorded, the program has saved there.
-    for name in recorded.keys() & before.keys() - sound:
+    for name in recorded.keys() & before.keys() - intact:
         (artifacts / name).unlink(missing_ok=True)
     before = _times(artifacts)
     yield
-    marks: dict[str, object] = {}
+    fingerprints: dict[str, object] = {}
     for name, time in _times(artifacts).items():
-        if time != before.get(name) or (name not in sound and name.endswith(_CODE)):
-            marks[name] = _mark(artifacts / name)
-        elif name in sound:
-            marks[name] = recorded[name]
-    if marks != recorded:
-        atomic.write(seal, json.dumps(marks).encode())
+        if time != before.get(name) or (name not in intact and name.endswith(_CODE)):
+            fingerprints[name] = _fingerprint(artifacts / name)
+        elif name in intact:
+            fingerprints[name] = recorded[name]
+    if fingerprints != recorded:
+        atomic.write(seal, json.dumps(fingerprints).encode())
 
 
 def _read(seal: Path) -> dict[str, object]:
@@ -51,7 +51,7 @@ def _times(artifacts: Path) -> dict[str, int]:
     return {path.relative_to(artifacts).as_posix(): path.stat().st_ctime_ns for path in paths}
 
 
-def _mark(path: Path) -> str:
+def _fingerprint(path: Path) -> str:
     checksum = 0
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK):

@@ -31,7 +31,7 @@ class Requirements:
 def resolve(directives: Directives, options: Options) -> Requirements:
     torchsharp, repairs = _torchsharp(directives.packages, options)
     repairs += [
-        Repair(f"did not download {package.id}, since Python's libtorch serves", package.line)
+        Repair(f"did not download {package.id}, since Python's libtorch is used", package.line)
         for package in directives.packages
         if packages.NATIVE.match(package.id)
     ]
@@ -57,7 +57,7 @@ def resolve(directives: Directives, options: Options) -> Requirements:
 
 
 def _torchsharp(wanted: list[Package], options: Options) -> tuple[TorchSharpFiles, list[Repair]]:
-    chosen = toolchain.chosen_torchsharp(options)
+    chosen = toolchain.find(options.torchsharp)
     pins = (each for each in wanted if each.id.lower().partition("-")[0] in ("torchsharp", "torchvision"))
     pin = next((each for each in pins if each.version and not each.version.startswith("*")), None)
     if pin is None or pin.version is None:

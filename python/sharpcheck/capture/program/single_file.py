@@ -12,7 +12,7 @@ from sharpcheck.capture.program.built import Built, RefusedError
 from sharpcheck.capture.program.pasted import Cell, Language, Paste, directives
 from sharpcheck.capture.program.pasted.fsharp_repairs import LITERAL_OR_COMMENT
 from sharpcheck.capture.program.requirements import Requirements
-from sharpcheck.capture.program.tokens import Kind, tokens
+from sharpcheck.capture.program.tokens import TokenKind, tokens
 from sharpcheck.model.errors import InstallationError, UsageError
 from sharpcheck.model.options import Options
 from sharpcheck.model.report import Problem, Repair
@@ -73,7 +73,7 @@ def _comment_spans(cell: Cell) -> list[tuple[int, int]]:
     return [
         (token.start, token.end)
         for token in tokens(cell.text)
-        if token.kind is Kind.COMMENT or (token.kind is Kind.DIRECTIVE and _PROSE_DIRECTIVE.match(token.text))
+        if token.kind is TokenKind.COMMENT or (token.kind is TokenKind.DIRECTIVE and _PROSE_DIRECTIVE.match(token.text))
     ]
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sharpcheck.capture.program.assembly import Facts
+from sharpcheck.capture.program.assembly import AssemblyInfo
 from sharpcheck.capture.program.dependencies import dependencies_of
 from sharpcheck.model.errors import UsageError
 
@@ -15,16 +15,16 @@ _UNSUPPORTED = {
 _TEST_HOSTS = ("testhost", "Microsoft.Testing.Platform")
 
 
-def xunit_version(dll: Path, facts: Facts) -> int | None:
+def xunit_version(dll: Path, info: AssemblyInfo) -> int | None:
     """None for a program, which may well use a test framework's assertions. Other frameworks' suites are refused."""
     present = dependencies_of(dll).managed
-    is_hosted = not facts.has_entry_point or any(name in present for name in _TEST_HOSTS)
-    if "xunit.v3.runner.inproc.console" in present and facts.has_entry_point:
+    is_hosted = not info.has_entry_point or any(name in present for name in _TEST_HOSTS)
+    if "xunit.v3.runner.inproc.console" in present and info.has_entry_point:
         return 3
-    if "xunit.execution.dotnet" in present and (is_hosted or "xunit.core" in facts.references):
+    if "xunit.execution.dotnet" in present and (is_hosted or "xunit.core" in info.references):
         return 2
     for reference, framework in _UNSUPPORTED.items():
-        if is_hosted and reference in facts.references:
+        if is_hosted and reference in info.references:
             raise UsageError(
                 f"this is a suite for {framework}, and only xunit's are run unedited. Put the code to check in "
                 "`Oracle.Compare(() => ...)`, from the NuGet package SharpCheck, and run `dotnet test`."

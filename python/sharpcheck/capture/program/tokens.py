@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 _BREAKS = "\r\n\x85\u2028\u2029"
+LINE_BREAK = re.compile(f"\r\n|[{_BREAKS}]")
+"""As C# counts lines."""
 _SPACE = re.compile(r"[\s\ufeff]*")
 _COMMENT = re.compile(rf"//[^{_BREAKS}]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _DIRECTIVE = re.compile(rf"#[^{_BREAKS}]*")
@@ -15,7 +17,7 @@ _OTHER = re.compile(rf"'(?:\\[^{_BREAKS}]\w*|[^'\\{_BREAKS}])'|@?\w+|=>|::|.", r
 _OPEN_BRACES = re.compile(r"\{+")
 
 
-class Kind(enum.Enum):
+class TokenKind(enum.Enum):
     CODE = enum.auto()
     COMMENT = enum.auto()
     DIRECTIVE = enum.auto()
@@ -23,7 +25,7 @@ class Kind(enum.Enum):
 
 @dataclass(frozen=True)
 class Token:
-    kind: Kind
+    kind: TokenKind
     text: str
     start: int
 
@@ -36,13 +38,13 @@ def tokens(source: str, start: int = 0) -> Iterator[Token]:
     """A string literal is one token, together with the code in its holes."""
     while (start := _after(_SPACE, source, start)) < len(source):
         if _COMMENT.match(source, start):
-            kind, end = Kind.COMMENT, _after(_COMMENT, source, start)
+            kind, end = TokenKind.COMMENT, _after(_COMMENT, source, start)
         elif source[start] == "#":
-            kind, end = Kind.DIRECTIVE, _after(_DIRECTIVE, source, start)
+            kind, end = TokenKind.DIRECTIVE, _after(_DIRECTIVE, source, start)
         elif opening := _STRING_START.match(source, start):
-            kind, end = Kind.CODE, _string_end(source, opening)
+            kind, end = TokenKind.CODE, _string_end(source, opening)
         else:
-            kind, end = Kind.CODE, _after(_OTHER, source, start)
+            kind, end = TokenKind.CODE, _after(_OTHER, source, start)
         yield Token(kind, source[start:end], start)
         start = end
 
@@ -51,7 +53,7 @@ def tokens(source: str, start: int = 0) -> Iterator[Token]:
 def without_comments(source: str) -> str:
     pieces, start = [], 0
     for token in tokens(source):
-        if token.kind is Kind.COMMENT:
+        if token.kind is TokenKind.COMMENT:
             pieces.append(source[start : token.start])
             start = token.end
     return " ".join([*pieces, source[start:]])

@@ -14,11 +14,6 @@ _VERSION = re.compile(r"v?\d{1,9}(?:\.\d{1,9}){1,3}(?:-[\w.-]+)?", re.ASCII)
 _FIRST_FOR_LIBTORCH = {"2.10.0": (0, 106)}
 
 
-def chosen_torchsharp(options: Options) -> files.TorchSharpFiles:
-    """Raises UsageError if the option names nothing."""
-    return find(options.torchsharp)
-
-
 def find(choice: StrPath | None) -> files.TorchSharpFiles:
     """A NuGet version, a TorchSharp.dll, a folder that holds one, or a checkout that has been built."""
     if choice is None or not is_version(choice):

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from sharpcheck.capture.trace.format import MAX_JSON_BYTES, Malformed
 
 type Json = dict[str, Any]
-type Kind = type | UnionType
+type JsonType = type | UnionType
 
 _REQUIRED: Any = object()
 _INTEGERS = range(-(1 << 63), 1 << 64)
@@ -32,7 +32,7 @@ def parse(text: bytes) -> "Fields":
         raise Malformed(f"it is not JSON ({str(error)[:100]})") from None
 
 
-def checked(value: Any, kind: Kind, name: str) -> Any:
+def checked(value: Any, kind: JsonType, name: str) -> Any:
     """JSON's true is no number, and a number has 64 bits."""
     fits = type(value) in getattr(kind, "__args__", (kind,))
     if fits and type(value) in (int, float):
@@ -54,7 +54,7 @@ class Fields:
     def raw(self, name: str) -> Any:
         return self._fields.get(name)
 
-    def get(self, name: str, kind: Kind, default: Any = _REQUIRED) -> Any:
+    def get(self, name: str, kind: JsonType, default: Any = _REQUIRED) -> Any:
         if name in self._fields:
             return checked(self._fields[name], kind, name)
         if default is _REQUIRED:
@@ -78,10 +78,10 @@ class Fields:
             raise Malformed(f"`{name}` cannot be {reprlib.repr(choice)}")
         return choice
 
-    def list_of(self, name: str, kind: Kind) -> list[Any]:
+    def list_of(self, name: str, kind: JsonType) -> list[Any]:
         return [checked(item, kind, name) for item in self.get(name, list, ())]
 
-    def map_of(self, name: str, kind: Kind) -> dict[str, Any]:
+    def map_of(self, name: str, kind: JsonType) -> dict[str, Any]:
         return {key: checked(item, kind, name) for key, item in self.get(name, dict, {}).items()}
 
     def part(self, name: str) -> "Fields":

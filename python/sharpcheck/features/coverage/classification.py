@@ -16,7 +16,7 @@ from torch import nn
 from sharpcheck.engine.mapping import TABLE, Effect, distributions, optimizers, schedulers
 from sharpcheck.engine.mapping.convention import Convention, lookup
 from sharpcheck.engine.twins.errors import NoCounterpart, Unmapped
-from sharpcheck.features.coverage.members import Api, Member
+from sharpcheck.features.coverage.members import Api, ApiMember
 
 OUTSIDE_TRAINING = "other"
 
@@ -78,7 +78,7 @@ class Status(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Classified:
-    member: Member
+    member: ApiMember
     area: str
     status: Status
     reason: str | None = None
@@ -88,7 +88,7 @@ def classify(api: Api) -> list[Classified]:
     return [Classified(member, _area(member), *_status(member)) for member in api.members]
 
 
-def _area(member: Member) -> str:
+def _area(member: ApiMember) -> str:
     # The classes under `Modules` belong where their ancestors do.
     for area in ("optim", "distributions"):
         if any(f".torch.{area}." in each for each in member.ancestors) and member.owner.startswith("Modules."):
@@ -96,7 +96,7 @@ def _area(member: Member) -> str:
     return next(area for area, pattern in _AREAS.items() if re.match(pattern, member.signature))
 
 
-def _status(member: Member) -> tuple[Status, str | None]:
+def _status(member: ApiMember) -> tuple[Status, str | None]:
     for pattern, reason in _without_counterpart():
         if pattern.match(member.signature):
             return Status.NO_COUNTERPART, reason
@@ -118,7 +118,7 @@ def _status(member: Member) -> tuple[Status, str | None]:
     return Status.MAPPED, None
 
 
-def _twin_class(member: Member) -> type:
+def _twin_class(member: ApiMember) -> type:
     """The PyTorch class of the objects that this member is called on."""
     if not member.site.has_receiver:
         return type(None)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from sharpcheck.capture.bridge import files
 from sharpcheck.capture.bridge.runtime import Runtime
 from sharpcheck.model import events
@@ -18,7 +20,7 @@ _PATIENCE_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ApiParameter:
     name: str
     type: str
     csharp: str
@@ -29,7 +31,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Member:
+class ApiMember:
     """One overload of a method, a constructor or a property's accessor."""
 
     type: str
@@ -41,7 +43,7 @@ class Member:
     """It is marked as obsolete so that a call does not compile."""
     type_parameters: tuple[str, ...]
     ancestors: tuple[str, ...]
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[ApiParameter, ...]
     returns: str
 
     @property
@@ -70,7 +72,7 @@ class Member:
 @dataclass(frozen=True)
 class Api:
     version: str
-    members: tuple[Member, ...]
+    members: tuple[ApiMember, ...]
     enums: dict[str, dict[str, int]]
 
 
@@ -92,13 +94,7 @@ def read_api(torchsharp: Path | None = None) -> Api:
     if "error" in answer:
         raise (UsageError if answer["is_usage"] else InstallationError)(answer["error"])
     enums = {name: dict(choices) for name, choices in answer["enums"].items()}
-    return Api(answer["version"], tuple(map(_member, answer["members"])), enums)
-
-
-def _member(fields: dict[str, Any]) -> Member:
-    fields["parameters"] = [Parameter(**each) for each in fields["parameters"]]
-    frozen: dict[str, Any] = {name: tuple(each) if isinstance(each, list) else each for name, each in fields.items()}
-    return Member(**frozen)
+    return msgspec.convert(answer | {"enums": enums}, Api)
 
 
 def _describe(assembly: Path) -> str:

@@ -1,1 +1,1 @@
-"""Runs a program on two builds of TorchSharp, and tells what the second has fixed."""
+"""Runs a program on two builds of TorchSharp, and reports what the second has fixed."""

@@ -56,13 +56,13 @@ def _doubt(finding: Finding, before: ProgramReport, after: ProgramReport) -> str
     # A run that ends well may need fewer turns of a loop. One that does not may have missed the turn that matters.
     needed = max(earlier.made if after.problems else earlier.first_found, 1)
     if not made:
-        return "The second run never got there."
-    return None if made >= needed else f"The second run got there {made} of the {needed} times that it takes."
+        return "The second run never reached this line."
+    return None if made >= needed else f"The second run got there {made} of the {needed} times needed to show it."
 
 
 def _new(finding: Finding, before: ProgramReport) -> Finding:
     if before.passes is not None and not _passes(finding, before).made:
-        return _noted(finding, "The first run never got there.")
+        return _noted(finding, "The first run never reached this line.")
     return finding
 
 

@@ -27,21 +27,21 @@ _UNCAUGHT = "the program threw DifferenceException"
 
 
 @dataclass(frozen=True)
-class Outer:
+class OuterRun:
     built: Built
     options: Options
     directory: Path
     folder: Path
 
     @staticmethod
-    def find() -> Outer | None:
+    def find() -> OuterRun | None:
         folder = os.environ.get(_FOLDER)
         if folder is None or not (path := Path(folder) / "outer").exists():
             return None
-        outer: Outer = pickle.loads(path.read_bytes())
+        outer: OuterRun = pickle.loads(path.read_bytes())
         return outer
 
-    def tell(self, report: ProgramReport) -> None:
+    def add_report(self, report: ProgramReport) -> None:
         atomic.write(self.folder / f"{time.monotonic_ns():020}.inner", pickle.dumps(replace(report, output=None)))
 
 
@@ -53,7 +53,7 @@ class NestedRuns(Feature):
             return run(task)
         # The folder is closed to other users, so its pickles are our own.
         with scratch.folder() as folder:
-            (folder / "outer").write_bytes(pickle.dumps(Outer(task.built, task.options, Path.cwd(), folder)))
+            (folder / "outer").write_bytes(pickle.dumps(OuterRun(task.built, task.options, Path.cwd(), folder)))
             environment = task.environment | {_FOLDER: str(folder), "SHARPCHECK_PYTHON": sys.executable}
             report = run(replace(task, environment=environment))
             inner = [pickle.loads(path.read_bytes()) for path in sorted(folder.glob("*.inner"))]
@@ -81,5 +81,5 @@ def _merged(report: ProgramReport, inner: list[ProgramReport]) -> ProgramReport:
         # Its message is the report of the findings that are now here.
         problems[:1] = [replace(problems[0], message=f"{_UNCAUGHT}.", notes=()), *inner[-1].problems]
     if problems:
-        return verdict.with_problems(report, Verdict.DIFFERS if report.errors else Verdict.FAILED, problems)
+        return verdict.cut_short(report, problems)
     return verdict.concluded(replace(report, message=None), oracle=True)

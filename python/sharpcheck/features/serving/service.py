@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sharpcheck.capture.program import assembly
-from sharpcheck.capture.program.built import Built, Entry, RefusedError
+from sharpcheck.capture.program.built import Built, EntryPoint, RefusedError
 from sharpcheck.features.serving import nesting
 from sharpcheck.features.serving.accepted_names import AcceptedNames
 from sharpcheck.model import verdict
@@ -27,12 +27,12 @@ from sharpcheck.system import scratch
 type Json = dict[str, Any]
 
 
-class Service:
+class OracleService:
     """Threads may share it."""
 
     def __init__(self, runner: running.Runner) -> None:
         self._runner = runner
-        self._outer = nesting.Outer.find()
+        self._outer = nesting.OuterRun.find()
         self._building = threading.Lock()
         self._kept: dict[str | None, Built | ProgramReport] = {}
         self._folders = ExitStack()
@@ -55,7 +55,7 @@ class Service:
                 notices = tuple(each for each in report.notices if each.kind is not NoticeKind.UNUSED_COMMENT)
                 report = replace(report, test=request["test"], notices=notices)
             if self._outer is not None:
-                self._outer.tell(report)
+                self._outer.add_report(report)
             return _reply(report, thrown)
 
     def _options(self, request: Json) -> Options:
@@ -124,9 +124,11 @@ def _run(runner: running.Runner, request: Json, program: Built, options: Options
     job = Job(program, options=options, directory=Path(request["directory"]), environment=request["environment"])
     if "body" not in request:
         return runner.run_job(job)
-    entry = Entry("Running.BodyRunner", json.dumps({"body": request["body"], "folder": str(folder)}))
+    entry = EntryPoint("Running.BodyRunner", json.dumps({"body": request["body"], "folder": str(folder)}))
     report = runner.run_job(replace(job, entry=entry))
     if not report.problems and len(list(folder.glob("*.ended"))) < (options.ranks or 1):
         # For a program, exit code 0 is a good end. Here, the assertions after it have not run.
-        return verdict.concluded(report, oracle=True, problem=Problem("the body left the process before its end."))
+        return verdict.concluded(
+            report, oracle=True, problem=Problem("the body ended the process before it had finished.")
+        )
     return report

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from sharpcheck.model.report import ProgramReport
 
 
-class Bar:
+class ProgressBar:
     def __init__(self, total: int, *, wanted: bool) -> None:
         columns = (BarColumn(), MofNCompleteColumn(), TextColumn("tests{task.description}"), TimeElapsedColumn())
         self._progress = Progress(

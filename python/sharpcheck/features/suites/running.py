@@ -9,7 +9,7 @@ from dataclasses import replace
 from sharpcheck.capture.program import suite_filters
 from sharpcheck.capture.program.built import Built
 from sharpcheck.features.suites import outcomes, scheduling
-from sharpcheck.features.suites.xunit import Case, Suite
+from sharpcheck.features.suites.xunit import Suite, XunitCase
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options
@@ -54,7 +54,7 @@ def reports_of(built: Built, options: Options, review: Review, run: RunJob) -> I
         yield replace(whole, message="These notices concern the whole suite.")
 
 
-def _chosen(cases: Sequence[Case], options: Options) -> list[Case]:
+def _chosen(cases: Sequence[XunitCase], options: Options) -> list[XunitCase]:
     if options.arguments:
         raise UsageError("a test suite takes no arguments after `--`. Choose its tests with --filter.")
     if options.ranks is not None:
@@ -76,20 +76,20 @@ def _chosen(cases: Sequence[Case], options: Options) -> list[Case]:
 
 
 def _in_order(
-    suite: Suite, cases: Sequence[Case], built: Built, options: Options, review: Review, run: RunJob
+    suite: Suite, cases: Sequence[XunitCase], built: Built, options: Options, review: Review, run: RunJob
 ) -> Iterator[ProgramReport]:
     # Rich takes a while to import, and only a suite needs it.
-    from sharpcheck.features.suites.progress import Bar
+    from sharpcheck.features.suites.progress import ProgressBar
 
-    def execute(case: Case) -> tuple[ProgramReport, list[dict[str, str]]]:
+    def execute(case: XunitCase) -> tuple[ProgramReport, list[dict[str, str]]]:
         if case.skip_reason is not None:
             return ProgramReport(built.program, Verdict.SKIPPED, case.skip_reason), []
         return suite.execute(case, run)
 
     # Tests on real GPUs would compete for their memory.
     width = min(os.cpu_count() or 1, _MOST_WORKERS) if suite.is_parallel and options.devices != "real" else 1
-    bar = Bar(len(cases), wanted=options.output != "capture")
-    done: dict[Case, ProgramReport] = {}
+    bar = ProgressBar(len(cases), wanted=options.output != "capture")
+    done: dict[XunitCase, ProgramReport] = {}
     with closing(scheduling.as_finished(cases, execute, width)) as finished:
         for due in cases:
             while due not in done:

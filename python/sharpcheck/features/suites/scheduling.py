@@ -4,19 +4,19 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Sequence
 
-from sharpcheck.features.suites.xunit import Case
+from sharpcheck.features.suites.xunit import XunitCase
 from sharpcheck.system import interruption
 
 
 def as_finished[Result](
-    cases: Sequence[Case], run: Callable[[Case], Result], width: int
-) -> Generator[tuple[Case, Result]]:
+    cases: Sequence[XunitCase], run: Callable[[XunitCase], Result], width: int
+) -> Generator[tuple[XunitCase, Result]]:
     """No test is started once the generator has been closed."""
-    collections: dict[str, list[Case]] = {}
+    collections: dict[str, list[XunitCase]] = {}
     for case in cases:
         collections.setdefault(case.collection, []).append(case)
     waiting = iter(list(collections.values()))
-    finished: queue.SimpleQueue[tuple[Case, Result] | BaseException] = queue.SimpleQueue()
+    finished: queue.SimpleQueue[tuple[XunitCase, Result] | BaseException] = queue.SimpleQueue()
     closed = threading.Event()
 
     def work() -> None:

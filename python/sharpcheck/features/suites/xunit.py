@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from sharpcheck.capture.program.built import Built, Entry
+from sharpcheck.capture.program.built import Built, EntryPoint
 from sharpcheck.capture.program.suite_filters import Properties
 from sharpcheck.model.options import Options
 from sharpcheck.model.report import ProgramReport
@@ -21,7 +21,7 @@ _DISCOVERY_SETTINGS = ("preEnumerateTheories", "methodDisplay", "methodDisplayOp
 
 
 @dataclass(frozen=True)
-class Case:
+class XunitCase:
     """A fact, a row of a theory, or a whole theory whose data xunit cannot serialize."""
 
     name: str
@@ -43,7 +43,7 @@ class Suite:
         self.is_parallel &= self._configuration.get("maxParallelThreads") != 1
         self.is_parallel &= self._configuration.get("parallelMode") != "none"
 
-    def discover(self, run: RunJob) -> tuple[list[Case], ProgramReport]:
+    def discover(self, run: RunJob) -> tuple[list[XunitCase], ProgramReport]:
         """On the devices that the tests will have, since an attribute may skip a test for want of a GPU."""
         # A limit that suits one test may be too short for listing thousands.
         limit = self._options.timeout and max(self._options.timeout, 120)
@@ -54,7 +54,7 @@ class Suite:
         self.unlisted = [reason for reason in map(_listing_failure, messages) if reason]
         found = [each for each in messages if each["$type"] == "test-case-discovered"]
         found.sort(key=lambda each: (each["TestClassName"], each["TestMethodName"]))
-        cases: dict[str, Case] = {}
+        cases: dict[str, XunitCase] = {}
         for message in found:
             name = shown = message["TestCaseDisplayName"]
             repeat = 1
@@ -62,15 +62,15 @@ class Suite:
                 name = f"{shown} [{(repeat := repeat + 1)}]"
             # In version 3 a skip may depend on a condition that is evaluated when the test is run.
             skip_reason = (message["SkipReason"] or None) if self._built.xunit == 2 else None
-            cases[name] = Case(
+            cases[name] = XunitCase(
                 name, message["TestCollectionUniqueID"], skip_reason, _properties(message), message["Serialization"]
             )
         return list(cases.values()), report
 
-    def execute(self, case: Case, run: RunJob) -> tuple[ProgramReport, list[Message]]:
+    def execute(self, case: XunitCase, run: RunJob) -> tuple[ProgramReport, list[Message]]:
         return self._ask(case, run, self._options)
 
-    def _ask(self, case: Case | None, run: RunJob, options: Options) -> tuple[ProgramReport, list[Message]]:
+    def _ask(self, case: XunitCase | None, run: RunJob, options: Options) -> tuple[ProgramReport, list[Message]]:
         given = {name: str(self._configuration[name]) for name in _DISCOVERY_SETTINGS if name in self._configuration}
         # The file has the names of an enum's values in camel case.
         settings = {name: re.sub(r"\b\w", lambda first: first[0].upper(), value) for name, value in given.items()}
@@ -79,7 +79,7 @@ class Suite:
             log.touch()
             test, name = (case.serialization, case.name) if case else (None, None)
             request = {"version": self._built.xunit, "test": test, "messages": str(log), "configuration": settings}
-            entry = Entry("Testing.XunitRunner", json.dumps(request))
+            entry = EntryPoint("Testing.XunitRunner", json.dumps(request))
             report = run(Job(self._built, entry, name, options=options, directory=self._folder))
             # A crash may cut the last line short.
             return report, [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]]

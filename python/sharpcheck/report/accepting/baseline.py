@@ -8,7 +8,7 @@ from pathlib import Path
 from sharpcheck.model.errors import UsageError
 from sharpcheck.report.accepting import baseline_format
 from sharpcheck.report.accepting.baseline_format import DamagedError, NewerError, Programs
-from sharpcheck.report.accepting.marks import Mark, pair
+from sharpcheck.report.accepting.entries import BaselineEntry, pair
 from sharpcheck.system import atomic, processes
 
 
@@ -23,39 +23,39 @@ class Baseline:
             raise UsageError(f"the baseline {path} cannot be written: its folder is missing or read-only.")
         self._programs = self._read()
 
-    def marks_of(self, program: str, test: str | None = None) -> list[Mark]:
-        return [mark for mark in self._all_marks_of(program) if mark.test == test]
+    def entries_of(self, program: str, test: str | None = None) -> list[BaselineEntry]:
+        return [entry for entry in self._all_entries_of(program) if entry.test == test]
 
     def tests_of(self, program: str) -> list[str]:
-        return list(dict.fromkeys(mark.test for mark in self._all_marks_of(program) if mark.test is not None))
+        return list(dict.fromkeys(entry.test for entry in self._all_entries_of(program) if entry.test is not None))
 
     def missing_programs(self) -> list[str]:
         return [name for name in self._programs if not os.path.exists(self._path.parent / name)]  # noqa: PTH110
 
     def update(
-        self, program: str, current: Sequence[Mark], *, keep_unmatched: bool, test: str | None = None
+        self, program: str, current: Sequence[BaselineEntry], *, keep_unmatched: bool, test: str | None = None
     ) -> tuple[int, int]:
-        """Records the marks of one program or test. Returns how many entries were added, and how many removed."""
+        """Records the entries of one program or test. Returns how many entries were added, and how many removed."""
         try:
             with processes.locked(self._path.parent):
                 # Another run may have recorded its own program since this one began.
                 self._programs = self._read()
-                recorded = self.marks_of(program, test)
+                recorded = self.entries_of(program, test)
                 pairs = pair(recorded, current)
-                unmatched = [mark for index, mark in enumerate(recorded) if index not in pairs.values()]
-                marks = [
-                    recorded[pairs[at]] if at in pairs else _with_reason(mark, unmatched)
-                    for at, mark in enumerate(current)
+                unmatched = [entry for index, entry in enumerate(recorded) if index not in pairs.values()]
+                entries = [
+                    recorded[pairs[at]] if at in pairs else _with_reason(entry, unmatched)
+                    for at, entry in enumerate(current)
                 ]
-                marks += unmatched if keep_unmatched else []
-                if marks != recorded or not self._path.exists():
-                    marks += [mark for mark in self._all_marks_of(program) if mark.test != test]
+                entries += unmatched if keep_unmatched else []
+                if entries != recorded or not self._path.exists():
+                    entries += [entry for entry in self._all_entries_of(program) if entry.test != test]
                     # Tests end in no fixed order.
-                    self._programs[self.key_of(program)] = sorted(marks, key=lambda mark: mark.test or "")
+                    self._programs[self.key_of(program)] = sorted(entries, key=lambda entry: entry.test or "")
                     atomic.write(self._path, baseline_format.encode(self._programs))
         except OSError as error:
             raise UsageError(
-                f"the baseline {self.name} cannot be written: {error.strerror}. It is as it was."
+                f"the baseline {self.name} cannot be written: {error.strerror}. The file is unchanged."
             ) from error
         return len(current) - len(pairs), 0 if keep_unmatched else len(unmatched)
 
@@ -63,7 +63,7 @@ class Baseline:
         """Relative to the baseline, so that the two can move together."""
         return Path(path).resolve().relative_to(self._path.parent, walk_up=True).as_posix()
 
-    def _all_marks_of(self, program: str) -> list[Mark]:
+    def _all_entries_of(self, program: str) -> list[BaselineEntry]:
         return self._programs.get(self.key_of(program), [])
 
     def _read(self) -> Programs:
@@ -83,11 +83,11 @@ class Baseline:
         except DamagedError as error:
             raise UsageError(
                 f"the baseline {self.name} cannot be used: {error}. The file was left as it is. "
-                "If it is the right file, mend it, or delete it and write a new one with --update-baseline."
+                "If it is the right file, fix it, or delete it and write a new one with --update-baseline."
             ) from error
 
 
-def _with_reason(mark: Mark, unmatched: Sequence[Mark]) -> Mark:
+def _with_reason(entry: BaselineEntry, unmatched: Sequence[BaselineEntry]) -> BaselineEntry:
     """What someone wrote about a finding still holds when the finding gains a subject."""
-    earlier = (old for old in unmatched if old.covers(replace(mark, subjects=())))
-    return replace(mark, reason=next((old.reason for old in earlier), None))
+    earlier = (old for old in unmatched if old.covers(replace(entry, subjects=())))
+    return replace(entry, reason=next((old.reason for old in earlier), None))

@@ -7,15 +7,15 @@ from typing import Any
 from sharpcheck.model.findings import Code
 from sharpcheck.report import validation
 from sharpcheck.report.accepting.comments import UNCHECKED
-from sharpcheck.report.accepting.marks import Mark
+from sharpcheck.report.accepting.entries import BaselineEntry
 
 VERSION = 1
 
 _VERSION_KEY = "sharpcheck_baseline"
 _REQUIRED = ("code", "call", "statement")
-_BLANK = asdict(Mark("", "", ""))
+_BLANK = asdict(BaselineEntry("", "", ""))
 
-type Programs = dict[str, list[Mark]]
+type Programs = dict[str, list[BaselineEntry]]
 
 
 class DamagedError(ValueError):
@@ -27,7 +27,7 @@ class NewerError(ValueError):
 
 
 def encode(programs: Programs) -> bytes:
-    listed = {name: [_fields(mark) for mark in marks] for name, marks in sorted(programs.items()) if marks}
+    listed = {name: [_fields(entry) for entry in entries] for name, entries in sorted(programs.items()) if entries}
     text = json.dumps({_VERSION_KEY: VERSION, "programs": listed}, indent=2, ensure_ascii=False)
     # A lone surrogate, as in a file name that is not UTF-8, becomes its JSON escape.
     return f"{text}\n".encode(errors="backslashreplace")
@@ -48,13 +48,13 @@ def decode(data: bytes) -> Programs:
     if not isinstance(programs, dict) or not all(isinstance(entries, list) for entries in programs.values()):
         raise DamagedError('"programs" must be an object with a list of entries for each program')
     return {
-        name: [_mark(entry, f"entry {number} of {name}") for number, entry in enumerate(entries, 1)]
+        name: [_entry(entry, f"entry {number} of {name}") for number, entry in enumerate(entries, 1)]
         for name, entries in programs.items()
     }
 
 
-def _fields(mark: Mark) -> dict[str, Any]:
-    return {name: value for name, value in asdict(mark).items() if name in _REQUIRED or value != _BLANK[name]}
+def _fields(entry: BaselineEntry) -> dict[str, Any]:
+    return {name: value for name, value in asdict(entry).items() if name in _REQUIRED or value != _BLANK[name]}
 
 
 def _parse(data: bytes) -> object:
@@ -84,14 +84,14 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _mark(entry: object, where: str) -> Mark:
+def _entry(given: object, where: str) -> BaselineEntry:
     try:
-        fields = validation.convert(entry, dict[str, Any])
+        fields = validation.convert(given, dict[str, Any])
         # An update would drop an unknown key.
         validation.refuse_unknown_keys(fields, _BLANK)
-        mark = validation.convert({name: value for name, value in fields.items() if value is not None}, Mark)
+        entry = validation.convert({name: value for name, value in fields.items() if value is not None}, BaselineEntry)
     except ValueError as error:
         raise DamagedError(f"in {where}, {error}") from error
-    if mark.code != UNCHECKED and mark.code not in Code:
-        raise DamagedError(f'{where} has the code "{mark.code}", which this sharpcheck does not know')
-    return mark
+    if entry.code != UNCHECKED and entry.code not in Code:
+        raise DamagedError(f'{where} has the code "{entry.code}", which this sharpcheck does not know')
+    return entry

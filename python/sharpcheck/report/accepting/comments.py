@@ -98,7 +98,7 @@ class Comments:
                 and each.cause_file in (None, self._file)
             )
             if is_caused_here and request.name in _names(each):
-                advice = f"It follows from this line, and is reported at line {each.line}. Accept it there."
+                advice = f"This line causes it, and it is reported at line {each.line}. Accept it there."
         message = f"{request.name} is accepted here, and was not found here. {advice}"
         return Notice(NoticeKind.UNUSED_COMMENT, self._file, message, request.line, request.column)
 

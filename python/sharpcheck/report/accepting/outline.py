@@ -1,13 +1,11 @@
 """Groups a program's tokens into statements, so that a place can be named by its code and not by its line."""
 
-import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from sharpcheck.capture.program.tokens import Kind, Token, tokens
+from sharpcheck.capture.program.tokens import LINE_BREAK, Token, TokenKind, tokens
 
-_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _HEADERS = ("if", "for", "foreach", "while", "using", "lock", "fixed")
 
 
@@ -34,10 +32,10 @@ class Statement:
 class Outline:
     def __init__(self, source: str, *, by_line: bool = False) -> None:
         self._source = source
-        self._line_starts = [0, *(found.end() for found in _LINE_BREAK.finditer(source))]
+        self._line_starts = [0, *(found.end() for found in LINE_BREAK.finditer(source))]
         everything = list(tokens(source))
-        self.comments = [token for token in everything if token.kind is Kind.COMMENT]
-        self._code = [token for token in everything if token.kind is Kind.CODE]
+        self.comments = [token for token in everything if token.kind is TokenKind.COMMENT]
+        self._code = [token for token in everything if token.kind is TokenKind.CODE]
         self._statements = self._line_of_each() if by_line else _statement_of_each(self._code)
 
     def position(self, offset: int) -> tuple[int, int]:

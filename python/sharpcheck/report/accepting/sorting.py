@@ -9,7 +9,7 @@ from sharpcheck.model.findings import Finding, Unchecked
 from sharpcheck.model.report import Acceptance, Accepted, Notice, NoticeKind, ProgramReport, Verdict
 from sharpcheck.report.accepting.baseline import Baseline
 from sharpcheck.report.accepting.comments import Comments
-from sharpcheck.report.accepting.marks import Mark, mark_of, pair
+from sharpcheck.report.accepting.entries import BaselineEntry, entry_for, pair
 from sharpcheck.report.accepting.outline import Outline
 
 type Found = Finding | Unchecked
@@ -28,8 +28,8 @@ def set_aside(report: ProgramReport, entry_ids: Collection[str], baseline: Basel
     notices = notices if report.test is None else []
     if baseline is not None:
         left = [at for at in range(len(found)) if at not in accepted]
-        marks = [_mark(found[at], report, baseline) for at in left]
-        by_baseline, more_notices = _consult(baseline, report, marks, is_complete)
+        entries = [_entry(found[at], report, baseline) for at in left]
+        by_baseline, more_notices = _consult(baseline, report, entries, is_complete)
         accepted |= {left[index]: acceptance for index, acceptance in by_baseline.items()}
         notices += [*more_notices, *(_missing_programs(baseline) if report.test is None else ())]
 
@@ -103,26 +103,26 @@ def _by_comments(
     return accepted, notices
 
 
-def _mark(found: Found, report: ProgramReport, baseline: Baseline) -> Mark:
+def _entry(found: Found, report: ProgramReport, baseline: Baseline) -> BaselineEntry:
     file = _file_of(found, report)
     key = baseline.key_of(file) if file != report.program and file in report.sources else None
-    return replace(mark_of(found, _outline_of(file, report)), file=key, test=report.test)
+    return replace(entry_for(found, _outline_of(file, report)), file=key, test=report.test)
 
 
 def _consult(
-    baseline: Baseline, report: ProgramReport, marks: list[Mark], is_complete: bool
+    baseline: Baseline, report: ProgramReport, entries: list[BaselineEntry], is_complete: bool
 ) -> tuple[dict[int, Acceptance], list[Notice]]:
     name = report.test or report.program
     messages = []
     if baseline.updating:
-        added, removed = baseline.update(report.program, marks, keep_unmatched=not is_complete, test=report.test)
+        added, removed = baseline.update(report.program, entries, keep_unmatched=not is_complete, test=report.test)
         if added or removed or report.test is None:
             messages.append((NoticeKind.BASELINE_UPDATED, f"entries for {name}: {added} added, {removed} removed."))
-    recorded = baseline.marks_of(report.program, report.test)
-    pairs = pair(recorded, marks)
-    for index, mark in enumerate(recorded):
+    recorded = baseline.entries_of(report.program, report.test)
+    pairs = pair(recorded, entries)
+    for index, entry in enumerate(recorded):
         if is_complete and index not in pairs.values():
-            stale = f"{mark.code} at `{mark.statement}` in {name} matches nothing. --update-baseline removes it."
+            stale = f"{entry.code} at `{entry.statement}` in {name} matches nothing. --update-baseline removes it."
             messages.append((NoticeKind.UNUSED_BASELINE_ENTRY, stale))
     accepted = {at: Acceptance("baseline", baseline.name, None, recorded[index].reason) for at, index in pairs.items()}
     return accepted, [Notice(kind, baseline.name, message) for kind, message in messages]

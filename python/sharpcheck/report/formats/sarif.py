@@ -107,7 +107,7 @@ def _finding(finding: Finding, places: _Places) -> Json:
     result = _result(finding.code.value, finding.severity.value, lines, place)
     if finding.cause_line:
         cause = places.at(finding.cause_file or finding.file, finding.cause_line)
-        result["relatedLocations"] = [cause | {"message": _message(["This line led to it."])}]
+        result["relatedLocations"] = [cause | {"message": _message(["This line caused it."])}]
     return result | {"occurrenceCount": finding.occurrences}
 
 

@@ -1,8 +1,8 @@
 """The report as text. Each entry begins as MSBuild's do, so that editors link it."""
 
-import re
 from collections.abc import Iterator
 
+from sharpcheck.capture.program.tokens import LINE_BREAK
 from sharpcheck.model.findings import Code, Finding, most_serious_first
 from sharpcheck.model.port import Port
 from sharpcheck.model.report import FIX_GROUPS, Fix, ProgramReport, Verdict, locate, name_ranks
@@ -14,7 +14,6 @@ _MOST_UNCHECKED = 20
 _MOST_NAMES = 12
 _WIDEST_SOURCE = 160
 
-_CSHARP_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 
 _KINDS = {"bug": "Known TorchSharp bug", "default": "Known different default", "trap": "Known usage trap"}
 
@@ -142,7 +141,7 @@ def _table(finding: Finding) -> Iterator[str]:
 
 
 def _quote(source: str, line: int | None) -> Iterator[str]:
-    lines = _CSHARP_LINE_BREAK.split(source)
+    lines = LINE_BREAK.split(source)
     if line is not None and 0 < line <= len(lines) and (text := lines[line - 1].rstrip()):
         yield f"{line:5} | {text[:_WIDEST_SOURCE]}{'...' if len(text) > _WIDEST_SOURCE else ''}"
 

@@ -18,8 +18,8 @@ from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.model import events
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.report import Devices, Problem, ProgramReport
+from sharpcheck.runner.worker.checker import RunChecker
 from sharpcheck.runner.worker.exchange import Exchange
-from sharpcheck.runner.worker.judging import Judge
 from sharpcheck.runner.worker.task import Task, WorkerContext
 
 
@@ -27,32 +27,32 @@ def play(task: Task, path: str, recorded: ProgramReport, on: str, exchange: Exch
     heading, relocation = _prepare(recorded, on, task.options.devices == "real")
     # Kernels trust a sparse tensor's indices, and would write wherever they point.
     torch.sparse.check_sparse_tensor_invariants.enable()
-    context = WorkerContext(exchange, lambda problems: judge.abort(*problems))
+    context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
     observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers)]
-    judge = Judge(heading, task.options, exchange, observers, Twins(), relocation or GuardedGlobals())
+    checker = RunChecker(heading, task.options, exchange, observers, Twins(), relocation or GuardedGlobals())
     try:
         with Archive(Path(path)) as archive:
-            feed(archive, judge, relocation)
+            feed(archive, checker, relocation)
     except Malformed as error:
         raise damaged(path, error) from None
 
 
-def feed(archive: Archive, judge: Judge, relocation: Relocation | None) -> NoReturn:
+def feed(archive: Archive, checker: RunChecker, relocation: Relocation | None) -> NoReturn:
     """With no relocation, the devices are like the run's."""
     wants_stack = False
     for record in read_records(archive, relocation.place) if relocation else read_records(archive):
         event = record.event
         if wants_stack and not isinstance(event, events.Freed | events.Stack):
             # The live run had no finding there, so it saved no stack. A later one must not be taken for it.
-            judge.handle([events.Stack([])])
+            checker.handle([events.Stack([])])
         if relocation:
             relocation.expect(Recorded(event, record.homes, record.state.generators))
         with shared_state.restored(record.state, with_gpus=relocation is None):
             if isinstance(event, events.Ending):
-                judge.end(event)
+                checker.end(event)
             if isinstance(event, Problem):
-                judge.abort(event)
-            wants_stack = judge.handle([event])
+                checker.abort(event)
+            wants_stack = checker.handle([event])
     raise AssertionError("the program's end was not reported")
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from sharpcheck.model import verdict
-from sharpcheck.model.errors import InstallationError, UsageError
+from sharpcheck.model.errors import OWN_FAULT, InstallationError, UsageError
 from sharpcheck.model.options import DeviceChoice
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
 from sharpcheck.runner.worker.exchange import Exchange
@@ -76,10 +76,7 @@ def work(failure: Exception | None, folder: Path) -> NoReturn:
     except ImportError as error:
         outcome, message = Verdict.BROKEN, f"{error}. Run `sharpcheck doctor` to check the installation."
     except Exception:
-        outcome, message = (
-            Verdict.BROKEN,
-            f"sharpcheck itself has failed. Please report this.\n{traceback.format_exc()}",
-        )
+        outcome, message = Verdict.BROKEN, f"{OWN_FAULT}\n{traceback.format_exc()}"
     report = verdict.with_problems(ProgramReport(task.program, outcome), outcome, [Problem(message.rstrip())])
     exchange.write_report(report, final=True)
     os._exit(0)

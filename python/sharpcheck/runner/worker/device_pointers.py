@@ -8,14 +8,14 @@ from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Code
 from sharpcheck.model.report import Problem
 from sharpcheck.model.verdict import LAST_CALL
-from sharpcheck.runner.worker.exchange import Progress
+from sharpcheck.runner.worker.exchange import WorkerProgress
 
 _FAULT = "the CPU read or wrote a GPU's memory through a pointer"
 _MESSAGE = f"the program crashed: {_FAULT}, which ends the process on a real GPU too."
 _ADVICE = "To read a GPU's tensor, take its cpu() first. To write one, fill a tensor on the CPU and copy_ from that."
 
 
-def problem_at(place: Progress) -> Problem:
+def problem_at(place: WorkerProgress) -> Problem:
     if not place.line:
         return Problem(_MESSAGE, notes=(_ADVICE, "`sharpcheck compare` gives the line."))
     return Problem(_MESSAGE, place.line, place.column, notes=(LAST_CALL, _ADVICE), file=place.file or None)

@@ -24,7 +24,7 @@ _SIDES = ("torchsharp", "pytorch")
 
 
 @dataclass(frozen=True)
-class Progress:
+class WorkerProgress:
     file: str
     line: int
     column: int
@@ -63,13 +63,13 @@ class Exchange:
         start = ctypes.addressof(ctypes.c_char.from_buffer(self._mapped()))
         return start, start + _FILE_AT, _TEXT.size
 
-    def read_progress(self) -> Progress:
+    def read_progress(self) -> WorkerProgress:
         saved = (self._folder / "progress").read_bytes()
         line, column, seen, compared = _PROGRESS.unpack_from(saved)
         file, waiting = (
             saved[at : at + _TEXT.size].rstrip(b"\0").decode(errors="replace") for at in (_FILE_AT, _WAITING_AT)
         )
-        return Progress(file, line, column, Calls(seen, compared), waiting)
+        return WorkerProgress(file, line, column, Calls(seen, compared), waiting)
 
     def _mapped(self) -> mmap.mmap:
         if self._progress is None:

@@ -7,7 +7,7 @@ import torch
 
 from sharpcheck.capture.bridge.decoding import EventDecoder, load_tensor_views, read_sites
 from sharpcheck.capture.bridge.runtime import started
-from sharpcheck.capture.program.built import Built, Entry
+from sharpcheck.capture.program.built import Built, EntryPoint
 from sharpcheck.engine.mapping.convention import attributes_of
 from sharpcheck.engine.twins import kernels
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
@@ -16,8 +16,8 @@ from sharpcheck.model.options import Options
 from sharpcheck.model.report import Devices, Problem, ProgramReport, Verdict
 from sharpcheck.model.verdict import LAST_CALL
 from sharpcheck.runner.worker import device_pointers
+from sharpcheck.runner.worker.checker import RunChecker
 from sharpcheck.runner.worker.exchange import Exchange
-from sharpcheck.runner.worker.judging import Judge
 from sharpcheck.runner.worker.task import Task, WorkerContext
 from sharpcheck.system.devices import pointers
 
@@ -34,7 +34,7 @@ def preload() -> None:
         attributes_of(kind)
 
 
-def execute(task: Task, built: Built, entry: Entry | None, exchange: Exchange) -> NoReturn:
+def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchange) -> NoReturn:
     options = task.options
     _seed_generators(options)
     runtime = started()
@@ -47,7 +47,7 @@ def execute(task: Task, built: Built, entry: Entry | None, exchange: Exchange) -
         versions={"torchsharp": built.version.version, "pytorch": str(torch.__version__), "dotnet": runtime.version},
     )
     decoder = EventDecoder(read_sites(built.folder))
-    context = WorkerContext(exchange, lambda problems: judge.abort(*problems))
+    context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
     observers = [make(context) for make in task.observers]
     native = load_tensor_views()
     kernels.use(native)
@@ -57,19 +57,19 @@ def execute(task: Task, built: Built, entry: Entry | None, exchange: Exchange) -
     if options.devices != "real":
         native.read_gpus_in_place()
         twin_globals.watch_all()
-    judge = Judge(heading, options, exchange, observers, twin_globals=twin_globals)
-    listener = judge.listen(native, decoder.decode) if options.oracle else 0
-    pointers.when_used(lambda: judge.abort(device_pointers.problem_at(exchange.read_progress())))
+    checker = RunChecker(heading, options, exchange, observers, twin_globals=twin_globals)
+    listener = checker.listen(native, decoder.decode) if options.oracle else 0
+    pointers.when_used(lambda: checker.abort(device_pointers.problem_at(exchange.read_progress())))
     runtime.locate_elements_with(native.locator())
     runtime.leave_breadcrumbs(*exchange.place_addresses())
 
     def end(ending: Ending) -> NoReturn:
         if runtime.has_left_threads():
             file, line, column = runtime.position()
-            judge.abort(
+            checker.abort(
                 Problem(_THREADS_LEFT, line, column, notes=(LAST_CALL,), file=file) if file else Problem(_THREADS_LEFT)
             )
-        judge.end(ending)
+        checker.end(ending)
 
     runtime.run(
         built.folder, options.arguments, None if entry is None else (entry.runner, entry.request), listener, end

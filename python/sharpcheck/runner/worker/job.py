@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import NoReturn
 
-from sharpcheck.capture.program.built import Built, Entry
+from sharpcheck.capture.program.built import Built, EntryPoint
 from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.runner.worker.task import Task
 from sharpcheck.system import processes
@@ -13,7 +13,7 @@ from sharpcheck.system import processes
 @dataclass(frozen=True)
 class Job(Task):
     built: Built
-    entry: Entry | None = None
+    entry: EntryPoint | None = None
     test: str | None = None
     """The name of the test that the entry runs."""
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sharpcheck.model.options import Options
 from sharpcheck.runner.worker import standard_input, streams
-from sharpcheck.runner.worker.exchange import Progress
+from sharpcheck.runner.worker.exchange import WorkerProgress
 from sharpcheck.system import interruption, memory
 
 STALL_SECONDS = 600
@@ -24,7 +24,7 @@ class Limits:
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
-    def broken_by(self, processes: Sequence[int], progress: Sequence[Progress]) -> str | None:
+    def broken_by(self, processes: Sequence[int], progress: Sequence[WorkerProgress]) -> str | None:
         """The problem's message, if a limit has been reached."""
         options, now = self._options, time.monotonic()
         if (calls := [(each.calls, each.waiting) for each in progress]) != self._calls:

@@ -47,7 +47,7 @@ def probe(device_choice: str, torchsharp: Path | None) -> None:
     for package in OTHER_PACKAGES:
         if not importlib.util.find_spec(package.removesuffix("-py").replace("-", "_")):
             _show(package, f"not installed. Run `pip install {package}`.", is_fine=False)
-    xla = "installed" if importlib.util.find_spec("torch_xla") else "not installed, and not needed"
+    xla = "installed" if importlib.util.find_spec("torch_xla") else "not installed (optional)"
     _show("torch_xla", xla)
 
 
@@ -84,7 +84,7 @@ def _probe_dotnet(torchsharp: Path | None) -> None:
         _show("Devices", f"cpu, and {count} virtual GPUs. `--devices real` shows the real ones")
     else:
         names = [f"cuda:{index} ({torch.cuda.get_device_name(index)})" for index in range(count)]
-        _show("Devices", ", ".join(["cpu", *names]) if names else "cpu, and no real GPU, which is not needed")
+        _show("Devices", ", ".join(["cpu", *names]) if names else "cpu, and no real GPU (none is needed)")
 
 
 if __name__ == "__main__":

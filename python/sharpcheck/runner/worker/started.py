@@ -10,7 +10,7 @@ from sharpcheck.model import verdict
 from sharpcheck.model.options import DeviceChoice
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
 from sharpcheck.runner.worker import standard_input, terminal
-from sharpcheck.runner.worker.exchange import Exchange, Progress
+from sharpcheck.runner.worker.exchange import Exchange, WorkerProgress
 from sharpcheck.runner.worker.job import Job
 from sharpcheck.runner.worker.limits import Limits
 from sharpcheck.runner.worker.streams import Destination, destination
@@ -21,8 +21,8 @@ _GLANCE_SECONDS = 0.05
 _QUIET_SECONDS = 3
 
 
-class Started:
-    def __init__(self, task: Task, exchange: Exchange, worker: forks.Worker, output: Destination) -> None:
+class RunningTask:
+    def __init__(self, task: Task, exchange: Exchange, worker: forks.WorkerProcess, output: Destination) -> None:
         self.task, self.exchange, self.worker, self.output = task, exchange, worker, output
         self._has_failed: bool | None = None
 
@@ -69,7 +69,7 @@ def _server(devices: DeviceChoice, preloaded: Sequence[str]) -> forks.Command:
 
 
 @contextmanager
-def start(task: Task, output: Destination) -> Iterator[Started]:
+def start(task: Task, output: Destination) -> Iterator[RunningTask]:
     with scratch.folder() as folder, standard_input.copy(with_terminal=output.is_programs_own) as given:
         exchange = Exchange(folder)
         exchange.write_task(task)
@@ -78,12 +78,12 @@ def start(task: Task, output: Destination) -> Iterator[Started]:
             _server(task.options.devices, task.preloaded), folder, streams, with_dotnet=isinstance(task, Job)
         )
         try:
-            yield Started(task, exchange, worker, output)
+            yield RunningTask(task, exchange, worker, output)
         finally:
             worker.stop()
 
 
-def reports_of(started: Sequence[Started], is_hopeless: Callable[[], bool] = lambda: False) -> list[ProgramReport]:
+def reports_of(started: Sequence[RunningTask], is_hopeless: Callable[[], bool] = lambda: False) -> list[ProgramReport]:
     """Of the workers of one job. Waits until all have ended, a limit is reached, or there is no point in waiting."""
     workers, task, output = [each.worker for each in started], started[0].task, started[0].output
     for worker in workers:
@@ -107,7 +107,7 @@ def reports_of(started: Sequence[Started], is_hopeless: Callable[[], bool] = lam
         return [each.report(why) for each, why in zip(started, reasons, strict=True)]
 
 
-def _status(program: str, progress: Sequence[Progress], seconds: float) -> str:
+def _status(program: str, progress: Sequence[WorkerProgress], seconds: float) -> str:
     compared = sum(each.calls.compared for each in progress)
     place = f", at line {progress[0].line}" if progress[0].line else ""
     return f"{program}: {compared:,} calls compared{place}, {timedelta(seconds=int(seconds))}"

@@ -7,7 +7,7 @@ from string import Template
 from engine.mapping.sweep import values
 from engine.mapping.sweep.recipes import rank_of, recipe_for, recipe_of, subject_of
 from engine.mapping.sweep.values import NoValue, bare
-from sharpcheck.features.coverage.members import Member
+from sharpcheck.features.coverage.members import ApiMember
 
 _OPERATORS = {
     "Addition": "+", "Subtraction": "-", "Multiply": "*", "Division": "/", "Modulus": "%", "UnaryNegation": "-",
@@ -22,7 +22,7 @@ _FACTORIES = ("torch.nn", "torch.distributions", "torch.optim", "torch.optim.lr_
 class Case:
     """Three lines of C#. `after` uses what the call made, since most options show only then."""
 
-    member: Member
+    member: ApiMember
     variant: str
     before: str
     call: str

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from sharpcheck.capture.program.pasted import languages, markdown, notebooks, unfenced
-from sharpcheck.capture.program.pasted.cells import Cell, Form, Language, Line, Paste, lines_of
-from sharpcheck.capture.program.tokens import Kind, tokens
+from sharpcheck.capture.program.pasted.cells import Cell, Form, Language, Paste, SourceLine, lines_of
+from sharpcheck.capture.program.tokens import TokenKind, tokens
 from sharpcheck.model.errors import UsageError
 
-__all__ = ["SUFFIXES", "Cell", "Form", "Language", "Line", "Paste", "parse", "readings", "require_known_suffix"]
+__all__ = ["SUFFIXES", "Cell", "Form", "Language", "Paste", "SourceLine", "parse", "readings", "require_known_suffix"]
 
 SUFFIXES = (".cs", ".csx", ".fsx", ".fs", ".md", ".markdown", ".ipynb", ".dib", ".txt")
 MOST_CHARACTERS = 4_000_000
@@ -93,7 +93,7 @@ def _has_fence(text: str) -> bool:
         return False
     try:
         return any(
-            token.kind is Kind.CODE and text.startswith(("```", "~~~"), token.start) for token in tokens(text)
+            token.kind is TokenKind.CODE and text.startswith(("```", "~~~"), token.start) for token in tokens(text)
         ) or not languages.starts_as_code(text)
     except RecursionError:
         return False

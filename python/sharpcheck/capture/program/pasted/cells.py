@@ -25,7 +25,7 @@ class Form(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class Line:
+class SourceLine:
     text: str
     number: int
     column: int = 1
@@ -37,7 +37,7 @@ class Line:
 @dataclass(frozen=True)
 class Cell:
     language: Language
-    lines: tuple[Line, ...]
+    lines: tuple[SourceLine, ...]
     doubtful: bool = False
     """It may be output, whatever its tag says."""
 
@@ -45,7 +45,7 @@ class Cell:
     def text(self) -> str:
         return "".join(line.text + line.ending for line in self.lines)
 
-    def line_at(self, offset: int) -> Line:
+    def line_at(self, offset: int) -> SourceLine:
         ends = accumulate(len(line.text + line.ending) for line in self.lines)
         return next(line for line, end in zip(self.lines, ends, strict=True) if offset < end)
 
@@ -78,13 +78,13 @@ class Paste:
         """The file with all but its code blanked. Reports quote it, and accept comments are read from it."""
         if self.whole is not None:
             return self.whole
-        rows: dict[int, list[Line]] = {}
+        rows: dict[int, list[SourceLine]] = {}
         for line in (line for cell in self.cells for line in cell.lines):
             rows.setdefault(line.number, []).append(line)
         return "".join(f"{_row(rows.get(number, []))}\n" for number in range(1, max(rows) + 1))
 
 
-def _row(lines: list[Line]) -> str:
+def _row(lines: list[SourceLine]) -> str:
     if len(lines) != 1:
         # Where many lines share one of the file, a comment cannot tell which of them it is about.
         return " ".join(_RARE_BREAK.sub(" ", line.text.partition("//")[0].strip()) for line in lines)
@@ -94,13 +94,15 @@ def _row(lines: list[Line]) -> str:
     return " " * (line.column - 1) + _RARE_BREAK.sub(" ", line.text) + " " * longer
 
 
-def lines_of(text: str, *, as_csharp: bool = False) -> tuple[Line, ...]:
+def lines_of(text: str, *, as_csharp: bool = False) -> tuple[SourceLine, ...]:
     """C# knows more line breaks than editors do, and keeps them in its strings."""
     parts = (_CSHARP_BREAK if as_csharp else _BREAK).split(text)
     pairs = list(zip(parts[::2], [*parts[1::2], "\n"], strict=True))
     if len(pairs) > 1 and not parts[-1]:
         pairs.pop()
-    return tuple(Line(line, at + 1, ending=ending if as_csharp else "\n") for at, (line, ending) in enumerate(pairs))
+    return tuple(
+        SourceLine(line, at + 1, ending=ending if as_csharp else "\n") for at, (line, ending) in enumerate(pairs)
+    )
 
 
 def width(text: str) -> int:

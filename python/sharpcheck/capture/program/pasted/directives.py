@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sharpcheck.capture.program.pasted.cells import Cell, Language, Line, Paste
-from sharpcheck.capture.program.tokens import Kind, tokens
+from sharpcheck.capture.program.pasted.cells import Cell, Language, Paste, SourceLine
+from sharpcheck.capture.program.tokens import TokenKind, tokens
 from sharpcheck.model.report import Problem, Repair
 
 _DIRECTIVE = re.compile(
@@ -52,7 +52,7 @@ def _directives_in(cell: Cell) -> list[tuple[int, re.Match[str]]]:
         return candidates
     # One in a string or in a comment is only text.
     try:
-        real = {token.start for token in tokens(cell.text) if token.kind is Kind.DIRECTIVE}
+        real = {token.start for token in tokens(cell.text) if token.kind is TokenKind.DIRECTIVE}
     except RecursionError:
         return []
     starts = [0]
@@ -61,7 +61,7 @@ def _directives_in(cell: Cell) -> list[tuple[int, re.Match[str]]]:
     return [(index, found) for index, found in candidates if starts[index] + found[0].index("#") in real]
 
 
-def _read(directive: re.Match[str], line: Line, folder: Path, found: Directives) -> None:
+def _read(directive: re.Match[str], line: SourceLine, folder: Path, found: Directives) -> None:
     word, rest = directive["word"] or "".join(directive["long"].split()), directive["rest"]
     quoted = _QUOTED.match(rest)
     target = quoted["text"].strip() if quoted else rest.strip()

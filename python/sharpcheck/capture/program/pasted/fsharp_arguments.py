@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from sharpcheck.capture.program.pasted.cells import Line
+from sharpcheck.capture.program.pasted.cells import SourceLine
 from sharpcheck.capture.program.pasted.fsharp_repairs import code_of
 
 _NAMED = re.compile(r"\s*(\??)(?:``)?(\w+)(?:``)?\s*=")
@@ -14,7 +14,7 @@ _NAMED = re.compile(r"\s*(\??)(?:``)?(\w+)(?:``)?\s*=")
 _UNCLEAR = re.compile(r"<|\b(?:fun|function|if|match|let)\b")
 
 
-def mark_omitted(sites_file: Path, program: str, lines: list[Line]) -> None:
+def mark_omitted(sites_file: Path, program: str, lines: list[SourceLine]) -> None:
     """Changes the call sites that the weaver has saved."""
     sites = json.loads(sites_file.read_text(encoding="utf-8"))
     text = code_of(lines)

@@ -1,4 +1,4 @@
-"""Mends F# as its compiler's errors direct. Each attempt takes seconds, so a round mends all that it can."""
+"""Repairs F# as its compiler's errors direct. Each attempt takes seconds, so a round repairs all that it can."""
 
 import re
 import textwrap
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from sharpcheck.capture.program import compiler
-from sharpcheck.capture.program.pasted.cells import Line, Paste
+from sharpcheck.capture.program.pasted.cells import Paste, SourceLine
 from sharpcheck.model.report import Problem, Repair
 
 _DEEPEST_BRACKETS = 200
@@ -29,14 +29,14 @@ _DECLARATION = re.compile(
 
 
 @dataclass(frozen=True)
-class Error:
+class FSharpError:
     code: str
     line: int
     column: int
     message: str
 
 
-class Draft:
+class FSharpScript:
     def __init__(self, paste: Paste, references: list[str]) -> None:
         self._references = references
         self.repairs: list[Repair] = []
@@ -53,24 +53,29 @@ class Draft:
                 self.repairs.append(Repair("left out a block that is not F#", cell.lines[0].number))
         self._call_bare_functions()
 
-    def too_deep(self) -> Error | None:
+    def too_deep(self) -> FSharpError | None:
         """The compiler would take minutes to find out."""
         depth = 0
         for at, line in enumerate(code_of(self.lines).split("\n")):
             for bracket in re.finditer(r"[][(){}]", line):
                 if (depth := depth + (1 if bracket[0] in "([{" else -1)) > _DEEPEST_BRACKETS:
                     message = f"brackets are nested more than {_DEEPEST_BRACKETS} deep here. Split them."
-                    return Error("", at + 1, bracket.end(), message)
+                    return FSharpError("", at + 1, bracket.end(), message)
         return None
 
-    def problem(self, error: Error) -> Problem:
+    def problem(self, error: FSharpError) -> Problem:
         line = self._line_of(error)
         return Problem(error.message, line.number, max(line.column + error.column - 1, 1), error.code or None)
 
-    def mend(self, errors: list[Error]) -> bool:
+    def repair(self, errors: list[FSharpError]) -> bool:
         """Returns whether anything has changed."""
         before = list(self.lines)
-        steps: tuple[Callable[[list[Error]], None], ...] = (self._characters, self._old_api, self._opens, self._scopes)
+        steps: tuple[Callable[[list[FSharpError]], None], ...] = (
+            self._characters,
+            self._old_api,
+            self._opens,
+            self._scopes,
+        )
         for step in steps:
             step(errors)
             # The errors' lines hold only as long as no line has been added.
@@ -78,23 +83,23 @@ class Draft:
                 break
         return self.lines != before
 
-    def _line_of(self, error: Error) -> Line:
+    def _line_of(self, error: FSharpError) -> SourceLine:
         return self.lines[min(error.line, len(self.lines)) - 1]
 
-    def _note(self, message: str, line: Line) -> None:
+    def _note(self, message: str, line: SourceLine) -> None:
         self.repairs.append(Repair(message, line.number))
 
-    def _characters(self, errors: list[Error]) -> None:
+    def _characters(self, errors: list[FSharpError]) -> None:
         if not any(error.code in ("FS0010", "FS1161") for error in errors):
             return
         text = "\n".join(line.text for line in self.lines)
-        mended = _FROM_THE_WEB.sub(_plain, text).split("\n")
-        for at, (line, new) in enumerate(zip(self.lines, mended, strict=True)):
+        repaired = _FROM_THE_WEB.sub(_plain, text).split("\n")
+        for at, (line, new) in enumerate(zip(self.lines, repaired, strict=True)):
             if new != line.text:
                 self._note("replaced curly quotes, dashes or odd spaces with plain ones", line)
                 self.lines[at] = replace(line, text=new)
 
-    def _old_api(self, errors: list[Error]) -> None:
+    def _old_api(self, errors: list[FSharpError]) -> None:
         for error in errors:
             at = min(error.line, len(self.lines)) - 1
             if error.code == "FS0003":
@@ -114,8 +119,8 @@ class Draft:
             self._note(message, line)
             self.lines[at] = replace(line, text=text)
 
-    def _opens(self, errors: list[Error]) -> None:
-        names: dict[str, Line] = {}
+    def _opens(self, errors: list[FSharpError]) -> None:
+        names: dict[str, SourceLine] = {}
         for error in errors:
             if error.code == "FS0039" and (undefined := _UNDEFINED.match(error.message)):
                 line = self._line_of(error)
@@ -133,12 +138,12 @@ class Draft:
                     self._note(f"added `open {each}`", line)
                     self._insert(top, replace(line, text=f"open {each}", escapes=()))
 
-    def _scopes(self, errors: list[Error]) -> None:
+    def _scopes(self, errors: list[FSharpError]) -> None:
         """A later cell may declare a name again. In one file it needs a module of its own for that."""
         if len(set(self._cells)) < 2 or not any(error.code == "FS0037" for error in errors):
             return
         self._note("put each cell into a module, since names are declared again", self._line_of(errors[0]))
-        lines: list[Line] = []
+        lines: list[SourceLine] = []
         for index, pairs in groupby(zip(self._cells, self.lines, strict=True), key=lambda pair: pair[0]):
             cell = [line for _, line in pairs]
             first, inside_string = replace(cell[0], escapes=()), False
@@ -162,12 +167,12 @@ class Draft:
                 self._note(f"added a call to `{found[1]}`", line)
                 self._insert(len(self.lines), replace(line, text=f"{found[1]} () |> ignore", escapes=()))
 
-    def _insert(self, at: int, line: Line) -> None:
+    def _insert(self, at: int, line: SourceLine) -> None:
         self.lines.insert(at, line)
         self._cells.insert(at, self._cells[min(at, len(self._cells) - 1)])
 
 
-def code_of(lines: list[Line]) -> str:
+def code_of(lines: list[SourceLine]) -> str:
     """With comments blanked and literals filled in, so that their brackets and commas do not count."""
     return re.sub(LITERAL_OR_COMMENT, _blanked, "\n".join(line.text for line in lines))
 
@@ -186,7 +191,7 @@ def _plain(found: re.Match[str]) -> str:
     return _PLAIN.get(found[0], " ") if found["odd"] else found[0]
 
 
-def _dedented(lines: tuple[Line, ...]) -> list[Line]:
+def _dedented(lines: tuple[SourceLine, ...]) -> list[SourceLine]:
     """Blocks that were indented differently must line up. Within one, nothing moves."""
     texts = textwrap.dedent("\n".join(line.text for line in lines)).split("\n")
     return [

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from sharpcheck.capture.program.pasted import languages
-from sharpcheck.capture.program.pasted.cells import Cell, Language, Line, lines_of, width
+from sharpcheck.capture.program.pasted.cells import Cell, Language, SourceLine, lines_of, width
 
 _TAG = re.compile(r"[\s{.]*(?:language-|lang-)?([\w#+.-]*)")
 # People choose these for their colours.
@@ -33,16 +33,16 @@ def blocks(text: str) -> list[Cell]:
     return cells
 
 
-def _stripped(line: Line) -> Line:
+def _stripped(line: SourceLine) -> SourceLine:
     return replace(line, text=line.text.rstrip())
 
 
-def _placed(text: str, written: Line) -> Line:
+def _placed(text: str, written: SourceLine) -> SourceLine:
     """A quotation's marks and a list's indentation are gone from its start."""
-    return Line(text, written.number, max(width(written.text) - width(text), 0) + 1)
+    return SourceLine(text, written.number, max(width(written.text) - width(text), 0) + 1)
 
 
-def _classified(tag: str, lines: tuple[Line, ...]) -> list[Cell]:
+def _classified(tag: str, lines: tuple[SourceLine, ...]) -> list[Cell]:
     text = "\n".join(line.text for line in lines)
     tagged, guessed = languages.of_tag(tag), languages.guess(text)
     if tagged is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sharpcheck.capture.program.pasted import languages
-from sharpcheck.capture.program.pasted.cells import Cell, Language, Line, lines_of, width
+from sharpcheck.capture.program.pasted.cells import Cell, Language, SourceLine, lines_of, width
 from sharpcheck.model.errors import UsageError
 
 _KERNELS = "csharp|c#|fsharp|f#|markdown|md|meta|pwsh|powershell|html|javascript|js|sql|kql|mermaid|value|python|http"
@@ -52,10 +52,10 @@ def _kernel(metadata: dict[str, Any]) -> Any:
     return metadata.get("polyglot_notebook", {}).get("kernelName") or older
 
 
-def _split(lines: Iterable[Line], language: Language | None) -> Iterator[Cell]:
+def _split(lines: Iterable[SourceLine], language: Language | None) -> Iterator[Cell]:
     """A line such as `#!fsharp` begins a cell."""
-    kept: list[Line] = []
-    for line in (*lines, Line("#!meta", 0)):
+    kept: list[SourceLine] = []
+    for line in (*lines, SourceLine("#!meta", 0)):
         if switch := _SWITCH.match(line.text):
             if language is not None and kept:
                 yield Cell(language, tuple(kept))
@@ -84,8 +84,8 @@ class _Document:
     def value(self, offset: str) -> str:
         return str(json.loads(self._literal(offset)))
 
-    def lines(self, offsets: list[str]) -> list[Line]:
-        lines: list[Line] = []
+    def lines(self, offsets: list[str]) -> list[SourceLine]:
+        lines: list[SourceLine] = []
         pieces: list[tuple[str, int]] = []
         for offset in offsets:
             for piece in _PIECE.finditer(self._literal(offset)[1:-1]):
@@ -103,14 +103,14 @@ class _Document:
             raise ValueError(offset)
         return found[0]
 
-    def _line(self, pieces: list[tuple[str, int]]) -> Line:
+    def _line(self, pieces: list[tuple[str, int]]) -> SourceLine:
         number, column = self._place(pieces[0][1])
         escapes, done = [], 0
         for text, offset in pieces:
             row, at = self._place(offset)
             escapes += [(done, at)] if row == number and done else []
             done += width(text)
-        return Line("".join(text for text, _ in pieces), number, column, escapes=tuple(escapes))
+        return SourceLine("".join(text for text, _ in pieces), number, column, escapes=tuple(escapes))
 
     def _place(self, offset: int) -> tuple[int, int]:
         """Counts on from the last place, since a whole notebook may be on one line."""

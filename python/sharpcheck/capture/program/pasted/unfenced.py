@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, groupby
 
-from sharpcheck.capture.program.pasted.cells import Cell, Language, Line, lines_of, width
+from sharpcheck.capture.program.pasted.cells import Cell, Language, SourceLine, lines_of, width
 from sharpcheck.capture.program.pasted.looks import ARROW, LONGEST, Look, look_of, masked
-from sharpcheck.capture.program.tokens import Kind, tokens
+from sharpcheck.capture.program.tokens import TokenKind, tokens
 
 _QUOTED = re.compile(r"\s*(?!>>>)(?:> ?)+")
 _IN_BACKTICKS = re.compile(r"(\s*`)([^`;]++;[^`]*+)`\s*")
@@ -55,7 +55,7 @@ class _Reader:
         self._block_indent: int | None = None
         """Of the `def` or the like in whose body the last line of Python was."""
 
-    def sorted_lines(self) -> Iterator[tuple[bool, Line]]:
+    def sorted_lines(self) -> Iterator[tuple[bool, SourceLine]]:
         at, above = 0, None
         while at < len(self._lines):
             line, end = self._lines[at], at + 1
@@ -136,7 +136,7 @@ class _Reader:
         elif self._heading is Look.PYTHON or text.rstrip().endswith(":"):
             self._heading = None
 
-    def _code(self, start: int, end: int) -> Iterator[tuple[bool, Line]]:
+    def _code(self, start: int, end: int) -> Iterator[tuple[bool, SourceLine]]:
         """Words before a statement, and an arrow after one, are cut off."""
         lines, remarks = self._lines[start:end], []
         if lead_in := _LEAD_IN.match(masked(lines[0].text)[:LONGEST]):
@@ -162,7 +162,7 @@ class _Reader:
                     break
                 while at + 1 < limit and token.end > self._starts[at + 1]:
                     at += 1
-                if token.kind is Kind.CODE:
+                if token.kind is TokenKind.CODE:
                     depth += (token.text in ("(", "[", "{")) - (token.text in (")", "]", "}"))
                     last = token.text
         except RecursionError:
@@ -176,7 +176,7 @@ class _Reader:
         return last not in (";", "}") and (is_open or is_deeper or bool(_CONTINUATION.match(following)))
 
 
-def _unquoted(line: Line) -> Line:
+def _unquoted(line: SourceLine) -> SourceLine:
     if quoted := _QUOTED.match(line.text):
         line = _from(line, quoted.end())
     if code := _IN_BACKTICKS.fullmatch(line.text):
@@ -184,7 +184,7 @@ def _unquoted(line: Line) -> Line:
     return line
 
 
-def _from(line: Line, offset: int) -> Line:
+def _from(line: SourceLine, offset: int) -> SourceLine:
     return replace(line, text=line.text[offset:], column=line.column + width(line.text[:offset]))
 
 

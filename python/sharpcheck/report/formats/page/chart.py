@@ -18,12 +18,12 @@ _MARKERS = ("m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0", "m-4.5-4.5h9v9h-9z", "m0-4.5l4 
 _ORDINARY_ERRORS = (1e-8, 1.0)
 
 
-class Line(NamedTuple):
+class Curve(NamedTuple):
     name: str
     points: Sequence[tuple[int, float]]
 
 
-def figure(title: str, lines: list[Line], caption: str, *, first_difference: int | None, of_errors: bool) -> Html:
+def figure(title: str, lines: list[Curve], caption: str, *, first_difference: int | None, of_errors: bool) -> Html:
     """At least one line has a point."""
     chart = _Chart(lines, of_errors)
     drawing = tag(
@@ -45,7 +45,7 @@ def _key(style: int) -> Html:
 
 
 class _Chart:
-    def __init__(self, lines: list[Line], of_errors: bool) -> None:
+    def __init__(self, lines: list[Curve], of_errors: bool) -> None:
         steps = [step for line in lines for step, _ in line.points]
         values = [value for line in lines for _, value in line.points]
         finite = [value for value in values if math.isfinite(value)]
@@ -80,7 +80,7 @@ class _Chart:
             "g.flag", tag("path", d=f"M{x:.1f} 14V{_BOTTOM}"), tag(name, f"first difference, step {step:,}", x=x, y=10)
         )
 
-    def line(self, style: int, line: Line) -> Html:
+    def line(self, style: int, line: Curve) -> Html:
         strokes, markers = [], []
         points = _peaks(line.points) if self._has_floor else line.points
         # A loss that is not finite breaks its line.

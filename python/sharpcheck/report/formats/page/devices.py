@@ -8,7 +8,7 @@ from sharpcheck.model.findings import Code, Finding, Severity
 from sharpcheck.model.history import GRAD, ITSELF, History, Moment, TensorSlot
 from sharpcheck.report.formats.page.links import Links
 from sharpcheck.report.formats.page.markup import Content, Html, count, separated, tag
-from sharpcheck.report.formats.page.models import Models, Node
+from sharpcheck.report.formats.page.models import Models, ModuleNode
 
 _MOST_GROUPS, _MOST_COLUMNS = 24, 9
 _OPEN_NAMES, _MOST_NAMES = 2, 300
@@ -22,7 +22,7 @@ type Track = tuple[int, ...]
 class _Course:
     """What some tensors have in common. Those of one model that went the same way share their rows."""
 
-    root: Node | None
+    root: ModuleNode | None
     is_buffer: bool
     tracks: tuple[tuple[str, Track], ...]
     expected: tuple[tuple[int, str], ...]
@@ -44,9 +44,9 @@ def render(history: History, models: Models, links: Links) -> Content:
     if len(moments) > _MOST_COLUMNS:
         more = tag("details", tag("summary.quiet", f"All {len(moments)} columns"), whole)
         whole = _table(replace(history, moments=_at_a_glance(history)), models, links)
-    legend = "Each column shows where the tensors were after a call that placed some, differed or threw."
+    legend = "Each column shows where the tensors were after a call that moved some, differed or threw."
     if any(history.rows[row].part != GRAD for rows in _apart_at_each_moment(history) for row in rows):
-        legend += " A state that is apart from its parameter does harm only if its optimizer steps again."
+        legend += " State on another device than its parameter matters only if its optimizer steps again."
     if len(history.devices) == 1 and not any(each.code is Code.STATE_DEVICE for each in links.findings):
         summary = tag("summary.quiet", f"Everything stayed on {history.devices[0]}.")
         return tag(
@@ -77,7 +77,7 @@ def _table(history: History, models: Models, links: Links) -> Content:
     found = [_findings_at(moment, links) for moment in history.moments]
     groups = _grouped(history, models, found)
     # Models that are built alike and went the same way share their rows too.
-    alike: dict[tuple[_Course, str | None, tuple[str, ...]], list[Node | None]] = {}
+    alike: dict[tuple[_Course, str | None, tuple[str, ...]], list[ModuleNode | None]] = {}
     for course, slots in sorted(groups.items(), key=lambda group: not group[0].is_notable):
         kind = course.root.module.type if course.root else None
         alike.setdefault((replace(course, root=None), kind, tuple(map(models.name_of, slots))), []).append(course.root)
@@ -160,7 +160,7 @@ def _rows(course: _Course, names: Content, devices: tuple[str, ...]) -> Iterator
         yield tag("tr", group if part == ITSELF else None, tag("th.part", label, scope="row"), bars)
 
 
-def _names(roots: list[Node | None], names: tuple[str, ...]) -> Content:
+def _names(roots: list[ModuleNode | None], names: tuple[str, ...]) -> Content:
     first, *others = (root.name if root else "Outside any module" for root in roots)
     model = tag("b", first, f" and {others[0] if len(others) == 1 else f'{len(others):,} alike'}" if others else None)
     if len(names) <= _OPEN_NAMES:

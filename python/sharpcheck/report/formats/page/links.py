@@ -2,13 +2,13 @@
 
 import re
 
+from sharpcheck.capture.program.tokens import LINE_BREAK
 from sharpcheck.model.findings import Code, Finding, Severity, most_serious_first
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.report.formats.page.markup import Content, Html, tag
 
 MOST_FINDINGS = 200
 
-_CSHARP_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _PYTHON_LINE_BREAK = re.compile("\r\n|[\r\n]")
 _SIGNS = {Severity.ERROR: "\N{MULTIPLICATION X}", Severity.WARNING: "!"}
 
@@ -32,7 +32,7 @@ class Links:
     def lines_of(self, file: str) -> list[str]:
         if file not in self._lines:
             if file in self.report.sources:
-                lines = _CSHARP_LINE_BREAK.split(self.report.sources[file])
+                lines = LINE_BREAK.split(self.report.sources[file])
             else:
                 lines = _PYTHON_LINE_BREAK.split(self.report.original_sources.get(file, ""))
             self._lines[file] = lines if lines[-1] else lines[:-1]

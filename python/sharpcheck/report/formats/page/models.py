@@ -15,17 +15,17 @@ _MODEL_OF_PORT = re.compile(r"(?P<type>\w+)@(?P<line>[0-9]{1,9})(#(?P<number>[0-
 
 
 @dataclass(eq=False)
-class Node:
+class ModuleNode:
     id: int
     name: str
     module: Module
-    parent: Node | None
-    children: list[Node] = field(default_factory=list)
-    same_as: Node | None = None
+    parent: ModuleNode | None
+    children: list[ModuleNode] = field(default_factory=list)
+    same_as: ModuleNode | None = None
     """Where this module has its first place, if it has several."""
 
     @property
-    def lineage(self) -> list[Node]:
+    def lineage(self) -> list[ModuleNode]:
         return [self] if self.parent is None else [*self.parent.lineage, self]
 
     @property
@@ -43,8 +43,8 @@ class Models:
     def __init__(self, history: History, program: str) -> None:
         self._history = history
         self._marks = {(each.code, each.file or program, each.line): each for each in history.marks}
-        self.nodes: dict[int, Node] = {}
-        self.roots: list[Node] = []
+        self.nodes: dict[int, ModuleNode] = {}
+        self.roots: list[ModuleNode] = []
         modules = history.modules
         inner = {child for module in modules.values() for _, child in module.children}
         # Where a part points back at its owner, neither is outermost. The owner is seen later.
@@ -64,7 +64,7 @@ class Models:
         for slot in self.held:
             self._by_name.setdefault(self.name_of(slot), []).append(slot)
 
-    def root_of(self, slot: TensorSlot) -> Node | None:
+    def root_of(self, slot: TensorSlot) -> ModuleNode | None:
         node = None if slot.module is None else self.nodes.get(slot.module)
         return None if node is None else node.lineage[0]
 
@@ -84,7 +84,7 @@ class Models:
             found = [slot for slot in found if self._last_devices.get(slot) == self._history.devices.index(device) + 1]
         return found[0] if len(found) == 1 else None
 
-    def subjects_of(self, finding: Finding) -> tuple[Node | None, list[TensorSlot]]:
+    def subjects_of(self, finding: Finding) -> tuple[ModuleNode | None, list[TensorSlot]]:
         """The module that it happened in, and the tensors that it is about."""
         if (mark := self._marks.get((finding.code, finding.file, finding.line))) is not None:
             slots = [each for each in mark.slots if each in self.held]
@@ -96,13 +96,13 @@ class Models:
         # Where a result differs first, the grads that are listed after it are only its effects.
         return node, [slot for slot in dict.fromkeys(named) if slot is not None and named[0] is not None]
 
-    def _node_named(self, text: str) -> Node | None:
+    def _node_named(self, text: str) -> ModuleNode | None:
         roots, path = self._roots_in(text)
         found = [node for node in self.nodes.values() if node.path == path and node.lineage[0] in roots]
         found = found or [root for root in roots if root.module.type == path]
         return found[0] if len(found) == 1 else None
 
-    def _roots_in(self, name: str) -> tuple[list[Node], str]:
+    def _roots_in(self, name: str) -> tuple[list[ModuleNode], str]:
         """The models that a name may be in, and the rest of it. A port's can begin as `Sequential@11#2.` does."""
         if (prefix := _MODEL_OF_PORT.match(name)) is None:
             return self.roots, name
@@ -115,8 +115,8 @@ class Models:
         rows, last = self._history.rows, self._history.moments[-1]
         return {row.slot: last.device_of(index) for index, row in enumerate(rows) if row.part == ITSELF}
 
-    def _grow(self, identity: int, name: str, parent: Node | None) -> Node:
-        node = Node(identity, name, self._history.modules[identity], parent, same_as=self.nodes.get(identity))
+    def _grow(self, identity: int, name: str, parent: ModuleNode | None) -> ModuleNode:
+        node = ModuleNode(identity, name, self._history.modules[identity], parent, same_as=self.nodes.get(identity))
         if node.same_as is None:
             self.nodes[identity] = node
             known = (each for each in node.module.children if each[1] in self._history.modules)

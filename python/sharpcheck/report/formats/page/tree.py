@@ -7,7 +7,7 @@ from sharpcheck.model.findings import Finding
 from sharpcheck.model.history import ListedTensor, TensorSlot
 from sharpcheck.report.formats.page.links import Links
 from sharpcheck.report.formats.page.markup import Content, Html, count, tag
-from sharpcheck.report.formats.page.models import Models, Node
+from sharpcheck.report.formats.page.models import Models, ModuleNode
 
 _MOST_ROOTS = 16
 _MOST_MARKED_TENSORS = 4
@@ -24,10 +24,10 @@ def render(models: Models, links: Links) -> Content:
 class _Tree:
     def __init__(self, models: Models, links: Links) -> None:
         self._models, self._links = models, links
-        self._marks: dict[Node | TensorSlot, list[Finding]] = {}
-        self._leading: set[Node] = set()
+        self._marks: dict[ModuleNode | TensorSlot, list[Finding]] = {}
+        self._leading: set[ModuleNode] = set()
         """The modules that hold something marked."""
-        self._open: set[Node] = set()
+        self._open: set[ModuleNode] = set()
         self._room = _MOST_ENTRIES
         self._is_small = len(models.nodes) + len(models.held) <= _SMALL_TREE
         for finding in links.findings:
@@ -58,7 +58,7 @@ class _Tree:
     def _mark(self, finding: Finding) -> None:
         node, slots = self._models.subjects_of(finding)
         owners = [self._models.nodes[slot.module] for slot in slots if slot.module is not None]
-        targets: list[Node | TensorSlot]
+        targets: list[ModuleNode | TensorSlot]
         if not slots:
             targets = list(owners := [node] if node else [])
         elif len(slots) <= _MOST_MARKED_TENSORS:
@@ -72,7 +72,7 @@ class _Tree:
         if finding is self._links.first:
             self._open |= leading
 
-    def _module(self, node: Node, alike: list[Node] | None = None) -> Html:
+    def _module(self, node: ModuleNode, alike: list[ModuleNode] | None = None) -> Html:
         self._room -= 1
         name = f"{node.name} \N{HORIZONTAL ELLIPSIS} {alike[-1].name}" if alike else node.name
         facts = [node.module.type] if node.parent else [f"line {node.module.line}"] * bool(node.module.line)
@@ -87,20 +87,20 @@ class _Tree:
         is_open = node in self._open or self._is_small or (node.parent is None and len(self._models.roots) <= 2)
         return tag("li", tag("details", tag("summary", label), tag("ul", self._contents(node)), open=is_open))
 
-    def _contents(self, node: Node) -> Iterator[Html]:
-        entries: list[ListedTensor | list[Node]] = list(node.module.tensors)
+    def _contents(self, node: ModuleNode) -> Iterator[Html]:
+        entries: list[ListedTensor | list[ModuleNode]] = list(node.module.tensors)
         for _, group in groupby(node.children, self._likeness):
             run = list(group)
             entries += [run] if len(run) >= _LEAST_FOLDED else [[each] for each in run]
 
-        def is_marked(entry: ListedTensor | list[Node]) -> bool:
+        def is_marked(entry: ListedTensor | list[ModuleNode]) -> bool:
             return (
                 TensorSlot(node.id, entry.name) in self._marks
                 if isinstance(entry, ListedTensor)
                 else entry[0] in self._leading
             )
 
-        def item(entry: ListedTensor | list[Node]) -> Html:
+        def item(entry: ListedTensor | list[ModuleNode]) -> Html:
             if isinstance(entry, ListedTensor):
                 return self._tensor(node, entry)
             return self._module(entry[0], entry if len(entry) > 1 else None)
@@ -116,7 +116,7 @@ class _Tree:
                 more = tag("summary.quiet", f"{len(listed) - _OPEN_ENTRIES:,} more")
                 yield from (*items[:_OPEN_ENTRIES], tag("li", tag("details", more, tag("ul", items[_OPEN_ENTRIES:]))))
 
-    def _tensor(self, node: Node, held: ListedTensor) -> Html:
+    def _tensor(self, node: ModuleNode, held: ListedTensor) -> Html:
         self._room -= 1
         slot = TensorSlot(node.id, held.name)
         facts = f"{list(held.shape)}{', buffer' if held.is_buffer else ''}"
@@ -124,7 +124,7 @@ class _Tree:
             facts += f", in the original {original}"
         return tag("li", self._label(slot, held.name, facts))
 
-    def _label(self, target: Node | TensorSlot, name: str, facts: str) -> Html:
+    def _label(self, target: ModuleNode | TensorSlot, name: str, facts: str) -> Html:
         findings = self._marks.get(target, [])
         is_first = any(each is self._links.first for each in findings)
         badges = [
@@ -133,7 +133,7 @@ class _Tree:
         ]
         return tag("span.first" if is_first else "span", tag("code", name), " ", tag("span.quiet", facts), badges)
 
-    def _likeness(self, node: Node) -> Hashable:
+    def _likeness(self, node: ModuleNode) -> Hashable:
         """Numbered parts that are built alike, such as a transformer's blocks, are shown once."""
         is_numbered = node.name[-1:].isdecimal()
         return (node.name.rstrip("0123456789"), _build_of(node)) if is_numbered and node not in self._leading else node
@@ -143,13 +143,13 @@ def _spelling_aside(names: tuple[str, ...]) -> list[str]:
     return [name.replace("_", "").lower() for name in names]
 
 
-def _build_of(node: Node) -> Hashable:
+def _build_of(node: ModuleNode) -> Hashable:
     return node.module.type, node.module.tensors, node.same_as, tuple((it.name, _build_of(it)) for it in node.children)
 
 
-def _common_owners(owners: list[Node]) -> list[Node]:
+def _common_owners(owners: list[ModuleNode]) -> list[ModuleNode]:
     """In each model, the innermost module that holds them all."""
-    shared: dict[Node, list[Node]] = {}
+    shared: dict[ModuleNode, list[ModuleNode]] = {}
     for lineage in (owner.lineage for owner in owners):
         known = shared.get(lineage[0], lineage)
         shared[lineage[0]] = [one for one, other in zip(known, lineage, strict=False) if one is other]

@@ -1,4 +1,4 @@
-"""Turns a run's events and its ending into its report. It needs no .NET, so a saved run is judged by the same code."""
+"""Turns a run's events and its ending into its report. It needs no .NET, so a saved run is checked by the same code."""
 
 import os
 import threading
@@ -16,6 +16,7 @@ from sharpcheck.engine.repeats import Repeats
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events, verdict
+from sharpcheck.model.errors import OWN_FAULT
 from sharpcheck.model.options import Options
 from sharpcheck.model.report import Calls, Problem, ProgramReport, Verdict
 from sharpcheck.runner.worker import device_pointers
@@ -23,7 +24,7 @@ from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.system import devices
 
 
-class Judge:
+class RunChecker:
     """It ends the process when the run ends, and leaves the report in the exchange."""
 
     def __init__(
@@ -45,7 +46,7 @@ class Judge:
 
     def handle(self, happened: Iterable[events.Event]) -> bool:
         """Returns whether it wants the call stack of these events."""
-        wants_stack = self._hear(lambda *_: happened, 0, 0)
+        wants_stack = self._handle_events(lambda *_: happened, 0, 0)
         if site := self._lockstep.state.last_site:
             self._exchange.write_place(site.file, site.line, site.column)
         return wants_stack
@@ -53,9 +54,9 @@ class Judge:
     def listen(self, native: Any, decode: Callable[[int, int], tuple[events.Event, ...]]) -> int:
         """The address of a C function that takes live events. The host itself notes the program's place."""
         Repeats(native, decode, self._lockstep, self._busy)
-        return int(native.listen_with(partial(self._hear, decode), self._break))
+        return int(native.listen_with(partial(self._handle_events, decode), self._report_own_fault))
 
-    def _hear(self, decode: Callable[[int, int], Iterable[events.Event]], address: int, modes: int) -> bool:
+    def _handle_events(self, decode: Callable[[int, int], Iterable[events.Event]], address: int, modes: int) -> bool:
         lockstep, log = self._lockstep, self._log
         with self._busy:
             try:
@@ -64,21 +65,21 @@ class Judge:
                         self.end(events.Ending(0, None, stopped_after=lockstep.steps.done))
                     lockstep.handle(event)
             except Exception as error:
-                self._break(error)
+                self._report_own_fault(error)
             return bool(log.without_stack)
 
     def end(self, ending: events.Ending) -> NoReturn:
         with self._busy:
             try:
-                self._leave(self._concluded(ending))
+                self._exit_with(self._concluded(ending))
             except Exception as error:
-                self._break(error)
+                self._report_own_fault(error)
 
     def abort(self, *problems: Problem) -> NoReturn:
         """For a run that cannot go on, and for a saved one that crashed or was stopped."""
         with self._busy:
             device_pointers.record_finding(self._log, self._lockstep.state.last_site, problems)
-            self._leave(verdict.cut_short(self._so_far(has_died=True), list(problems)))
+            self._exit_with(verdict.cut_short(self._report_so_far(has_died=True), list(problems)))
 
     def _is_past_last_step(self, event: events.Event) -> bool:
         """When the next step begins, so that all which belongs to the last one has been done."""
@@ -96,16 +97,16 @@ class Judge:
             problem = Problem(f"the program ended with exit code {ending.exit_code}.")
         self._save()
         self._lockstep.finish(ending)
-        report = replace(self._so_far(), stopped_after=ending.stopped_after)
+        report = replace(self._report_so_far(), stopped_after=ending.stopped_after)
         return verdict.concluded(report, oracle=self._options.oracle, problem=problem)
 
-    def _break(self, error: Exception) -> NoReturn:
+    def _report_own_fault(self, error: Exception) -> NoReturn:
         """A fault of ours must reach neither the program nor the findings."""
         trace = "".join(traceback.format_exception(error)).rstrip()
-        message = f"sharpcheck itself has failed. Please report this.\n{trace}"
+        message = f"{OWN_FAULT}\n{trace}"
         site = self._lockstep.state.last_site
         problem = Problem(message, site.line, site.column, file=site.file) if site else Problem(message)
-        self._leave(verdict.with_problems(self._so_far(), Verdict.BROKEN, [problem]))
+        self._exit_with(verdict.with_problems(self._report_so_far(), Verdict.BROKEN, [problem]))
 
     def _describe(self, exception: events.Uncaught) -> Problem:
         message = f"the program threw {exception.type}: {without_native_stack(exception.message)}"
@@ -118,16 +119,16 @@ class Judge:
         notes = ("It did not come from a call that PyTorch repeats.",) if self._options.oracle else ()
         return replace(problem, notes=notes)
 
-    def _so_far(self, has_died: bool = False) -> ProgramReport:
+    def _report_so_far(self, has_died: bool = False) -> ProgramReport:
         log = self._log
         calls, findings = Calls(log.seen, log.compared), log.last_words if has_died else log.findings
         return replace(self._report, calls=calls, findings=tuple(findings), unchecked=tuple(log.unchecked))
 
     def _save(self) -> None:
         """The parent reads this one only if no other follows."""
-        self._exchange.write_report(self._so_far(has_died=True), final=False)
+        self._exchange.write_report(self._report_so_far(has_died=True), final=False)
 
-    def _leave(self, report: ProgramReport) -> NoReturn:
+    def _exit_with(self, report: ProgramReport) -> NoReturn:
         """Without unloading .NET: its finalizers would wait for the GIL, while the unloading holds it."""
         self._exchange.write_report(report, final=True)
         os._exit(0)

@@ -15,7 +15,7 @@ _LINE_NUMBER = re.compile(r"\bline \d+")
 
 
 @dataclass(frozen=True)
-class Mark:
+class BaselineEntry:
     code: str
     call: str
     statement: str
@@ -28,7 +28,7 @@ class Mark:
     test: str | None = None
     reason: str | None = None
 
-    def covers(self, other: "Mark") -> bool:
+    def covers(self, other: "BaselineEntry") -> bool:
         return self._identity == other._identity and set(other.subjects) <= set(self.subjects)
 
     @property
@@ -36,16 +36,16 @@ class Mark:
         return self.test, self.file, self.code, self.call, self.cause, "".join(self.statement.split())
 
 
-def mark_of(found: Finding | Unchecked, outline: Outline) -> Mark:
+def entry_for(found: Finding | Unchecked, outline: Outline) -> BaselineEntry:
     statement = outline.statement_at(found.line, found.column)
     repeat = outline.repeat_of(statement)
     if isinstance(found, Unchecked):
-        return Mark(UNCHECKED, found.call, statement.text, repeat=repeat)
-    return Mark(found.code.value, found.call, statement.text, found.cause_call, _subjects(found), repeat)
+        return BaselineEntry(UNCHECKED, found.call, statement.text, repeat=repeat)
+    return BaselineEntry(found.code.value, found.call, statement.text, found.cause_call, _subjects(found), repeat)
 
 
-def pair(recorded: Sequence[Mark], current: Sequence[Mark]) -> dict[int, int]:
-    """For each current mark that a recorded one covers, the index of that one. A recorded mark is used once."""
+def pair(recorded: Sequence[BaselineEntry], current: Sequence[BaselineEntry]) -> dict[int, int]:
+    """For each current entry that a recorded one covers, the index of that one. A recorded entry is used once."""
     candidates = sorted(
         (len(old.subjects) - len(new.subjects), abs(old.repeat - new.repeat), at, index)
         for at, new in enumerate(current)
