@@ -121,13 +121,13 @@ def test_a_write_that_fails_halfway_leaves_the_file_as_it_was(baseline, tmp_path
     )
 
 
-@pytest.entry.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_it_can_be_saved_on_windows(judge, baseline, encoding):
     baseline.write_bytes(baseline.read_text().replace("\n", "\r\n").encode(encoding))
     assert judge(PROGRAM, baseline=baseline).verdict == "agrees"
 
 
-@pytest.entry.parametrize(
+@pytest.mark.parametrize(
     ("damage", "words"),
     [
         (lambda data: b"", "it is empty"),
@@ -148,7 +148,7 @@ def test_it_can_be_saved_on_windows(judge, baseline, encoding):
         (lambda data: data.replace(b'"call": "step",', b""), 'in entry 2 of a.cs, "call" is missing'),
     ],
 )
-@pytest.entry.parametrize("update", [False, True])
+@pytest.mark.parametrize("update", [False, True])
 def test_a_damaged_or_newer_one_is_refused_and_left_alone(judge, baseline, damage, words, update):
     baseline.write_bytes(damaged := damage(baseline.read_bytes()))
     with pytest.raises(UsageError, match=r"baseline\.json.*left as it is") as raised:
