@@ -1,4 +1,4 @@
-// A port of original.py. It trains, and its loss falls, but it has one mistake. See docs/porting.md.
+// A port of original.py. It trains, and its loss falls, but it has one mistake. See docs/how-to/check-a-port.md.
 using TorchSharp;
 using TorchSharp.Modules;
 using static TorchSharp.torch;

@@ -9,14 +9,14 @@ from sharpcheck.report.catalogue import docs
 from sharpcheck.report.catalogue.loading import load_built_in
 from support.paths import ROOT
 
-DOCS = ROOT / "docs"
+DOCS = ROOT / "docs" / "reference"
 IDS = [entry.id for entry in load_built_in()]
 
 
 @pytest.mark.parametrize("name", ["findings.md", "differences.md"])
 def test_the_docs_are_not_stale(name):
     is_current = (DOCS / name).read_text(encoding="utf-8") == docs.pages()[name]
-    assert is_current, f"docs/{name} is stale. Run `{docs.COMMAND}`."
+    assert is_current, f"docs/reference/{name} is stale. Run `{docs.COMMAND}`."
 
 
 @pytest.mark.parametrize(("page", "names"), [("findings.md", list(Code)), ("differences.md", IDS)])

@@ -88,6 +88,6 @@ def test_the_sample_is_as_the_manual_tells(capfd, monkeypatch):
         41,
         {"file": "original.py", "line": 20, "module": "self_attention"},
     )
-    assert finding["message"] in (SAMPLE.parents[1] / "docs" / "porting.md").read_text()
+    assert finding["message"] in (SAMPLE.parents[1] / "docs/how-to/check-a-port.md").read_text()
     assert [each["step"] for each in report["port"]["history"]] == [1, 2, 3]
     assert all(each["error"] > 1e-3 and each["loss"] != each["original_loss"] for each in report["port"]["history"])

@@ -1,4 +1,4 @@
-"""Writes docs/findings.md and docs/differences.md: `python -m sharpcheck.catalogue.docs`."""
+"""Writes findings.md and differences.md in docs/reference: `python -m sharpcheck.catalogue.docs`."""
 
 import argparse
 from collections import Counter
@@ -17,11 +17,11 @@ _GENERATED = f"<!-- Generated from python/sharpcheck/report/catalogue by `{COMMA
 _FINDINGS = """\
 # Findings
 
-Each finding has a code. An error fails the run. A warning is a difference that has not changed any result so far, and
+A finding is one reported difference. An error fails the run. A warning has not changed any result so far, and
 fails only a `--strict` run; if it leads to an error, that error names the warning's line as its cause.
 
 `sharpcheck explain CODE` prints a section of this page. [Known differences](differences.md) has their causes and fixes,
-and [Accepting findings](accepting.md) shows how to live with one."""
+and [Accept a difference](../how-to/accept-a-difference.md) shows how to live with one."""
 
 _DIFFERENCES = """\
 # Known differences
@@ -109,7 +109,7 @@ def _page(*parts: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog=COMMAND, description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=Path("docs"), help="where to write; docs by default")
+    parser.add_argument("folder", nargs="?", type=Path, default=Path("docs/reference"), help="default: %(default)s")
     folder = parser.parse_args().folder
     if not folder.is_dir():
         parser.error(f"{folder} is not a folder. Run this in the repository's root.")
