@@ -25,8 +25,6 @@ from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events
 
-_BEGIN_A_STEP = frozenset(("call", "forward", "zero_grad", "backward"))
-
 
 class Lockstep:
     """Events may come from many threads, but one at a time."""
@@ -170,7 +168,7 @@ class Lockstep:
     def reach(self, site: events.Site) -> None:
         self.state.last_site = site
         # A step lasts until the next begins, so what follows the optimizer's call still belongs to it.
-        if site.name in _BEGIN_A_STEP and (self.steps.done or meaning_of(site).is_backward):
+        if (meaning := meaning_of(site)).begins_step and (self.steps.done or meaning.is_backward):
             self.log.step = self.steps.done + 1
 
     def _finish(self, event: events.Return) -> None:

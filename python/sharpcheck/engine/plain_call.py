@@ -66,7 +66,7 @@ class PlainCalls:
                 if rule.calls_back(invocation):
                     return None
                 notes.runs_alone = notes.settled
-        self._twin_globals.watch_for(invocation)
+        self._twin_globals.watch_lazily(invocation.devices)
         return TwinCall(rule, invocation, is_inline=True)
 
     def can_be_missed(self, site: events.Site, given: list[TensorView]) -> bool:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from sharpcheck.engine.mapping import TABLE
 from sharpcheck.engine.mapping.convention import Convention
+from sharpcheck.engine.mapping.meanings import Meaning
 from sharpcheck.engine.placement import guard
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.features.coverage import classification
@@ -27,7 +28,7 @@ def mapped_by_name(api):
             twin_classes[owner].add(classification._twin_class(member))
     found = defaultdict(set)
     for member in api.members:
-        for kind in twin_classes[member.type] if member.is_tapped and member.name not in guard.TOUCH_FILES else ():
+        for kind in twin_classes[member.type] if member.is_tapped and not Meaning(member.name).maps_file else ():
             with suppress(Unmapped):
                 rule = TABLE.find(member.site, None, classification._blank(kind))
                 if isinstance(rule.run, Convention):

@@ -8,6 +8,7 @@ from sharpcheck.capture.trace import tensors
 from sharpcheck.capture.trace.fields import Json, without_defaults
 from sharpcheck.capture.trace.format import MAX_NESTING, Malformed
 from sharpcheck.engine.checks.throws import without_native_stack
+from sharpcheck.engine.mapping.meanings import archives_tensor
 from sharpcheck.engine.twins import checkpoints
 from sharpcheck.model import events
 
@@ -68,7 +69,7 @@ class Encoder:
     def _content(self, site: events.Site, content: bytes | None) -> Json | None:
         if content is None:
             return None
-        if not checkpoints.is_archived_by(site):
+        if not archives_tensor(site):
             return {"data": self._store(content)}
         # libtorch's archives hold pickles and code, so the trace gets only the tensor.
         tensor = checkpoints.unarchive(content)

@@ -10,6 +10,7 @@ import torch
 from sharpcheck.engine.checks import (
     causes,
     draws,
+    file_formats,
     layouts,
     modules,
     optimizers,
@@ -30,7 +31,7 @@ from sharpcheck.engine.mapping.convention import nothing
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.persistence import SAVE_IN_MEMORY
 from sharpcheck.engine.mapping.twin_call import TwinCall
-from sharpcheck.engine.twins import file_formats, graph
+from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.coroutine import Finished, Paused, Raised
 from sharpcheck.engine.twins.errors import NotComputed, Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
@@ -43,7 +44,6 @@ from sharpcheck.model.findings import Code
 from sharpcheck.system import devices
 
 _NO_RULE = Rule(nothing)
-_TYPED_READS = ("item", "data")
 
 
 class CallCheck:
@@ -67,7 +67,7 @@ class CallCheck:
         self._obstacle: Unmapped | None = None
         self._callbacks = 0
         self._called_back: object = None
-        self._has_parted = False
+        self._has_differed = False
         self._program_threw = False
         self.call, self._twin_globals, self._mode_scopes = call, twin_globals, twin_globals.mode_scopes
         self.is_calling_back = False
@@ -135,7 +135,7 @@ class CallCheck:
             invocation = Invocation(call.as_written(), self._twins, twin_globals)
         self._invocation = invocation
         self._comparison.inputs = invocation.inputs
-        twin_globals.watch_for(invocation)
+        twin_globals.watch_lazily(invocation.devices)
         if self.effect is Effect.SEED:
             twin_globals.watch_all()
         elif self.effect is Effect.BACKWARD:
@@ -164,13 +164,15 @@ class CallCheck:
                 optimizers.check_parameters(comparison, event.optimizer, self._post_call.weights)
             try:
                 for index, pair in enumerate(zip(event.arguments, state.arguments, strict=False)):
-                    results.check_result(comparison, f"callback argument {index}", *pair, ResultKind.EQUAL)
+                    results.check_result(
+                        comparison, results.Subject(f"callback argument {index}"), *pair, ResultKind.EQUAL
+                    )
             except Unmapped as obstacle:
                 twin_call.abandon(str(obstacle))
         elif twin_call and isinstance(state, Paused) and self.effect is Effect.BACKWARD:
             twin_call.abandon("autograd's threads reached the custom functions in another order than the twin")
         elif twin_call and not isinstance(state, Raised):
-            self._lose_step(twin_call, self._going_to(event.callback))
+            self._report_other_callbacks(twin_call, self._going_to(event.callback))
         self._callbacks += 1
         self.is_calling_back = True
 
@@ -223,7 +225,7 @@ class CallCheck:
         if self._twin_call and isinstance(self._twin_call.state, Paused):
             self._twin_call.abandon("the C# call has ended")
 
-        if not (obstacle or comparison.errors or self._has_parted or event.error):
+        if not (obstacle or comparison.errors or self._has_differed or event.error):
             provenance.place_results(comparison, event.result)
             provenance.check_sharing(comparison, event)
         self._flush(throw.devices if throw else ())
@@ -233,11 +235,11 @@ class CallCheck:
                 throw.cause,
                 f"The next {self.site.title}, at line {self.site.line}, throws because of this.",
             )
-        if obstacle or self._has_parted or event.error:
+        if obstacle or self._has_differed or event.error:
             post_call.adopt(event)
         if post_call.tainted.found and not obstacle:
             obstacle = Unmapped("some of its grads pass through a call that differed or was not replayed")
-        trust.account_for_call(self._log, comparison, event, self.effect, obstacle, self._has_parted)
+        trust.account_for_call(self._log, comparison, event, self.effect, obstacle, self._has_differed)
         return throw
 
     def _judge(self, event: events.Return, wrong: file_formats.WrongLoader | None) -> throws.Throw | None:
@@ -251,8 +253,8 @@ class CallCheck:
         if self._program_threw:
             return None
         if isinstance(twin_call.state, Paused) and event.error is None:
-            self._lose_step(twin_call, self._ending())
-        if not (self._has_parted or comparison.errors):
+            self._report_other_callbacks(twin_call, self._ending())
+        if not (self._has_differed or comparison.errors):
             self._require_comparable(event, twin_call)
         if event.error is not None:
             return throws.judge_csharp_throw(comparison, twin_call, event.error)
@@ -261,7 +263,7 @@ class CallCheck:
         elif isinstance(twin_call.state, Finished):
             result = twin_call.state.result
             self._post_call.compare(event, twin_call, result)
-            self._has_parted |= draws.judge_draws(comparison, twin_call, self._streams.check(comparison, twin_call))
+            self._has_differed |= draws.judge_draws(comparison, twin_call, self._streams.check(comparison, twin_call))
             self._check_side_effects(event)
             if self.effect is Effect.MOVE:
                 modules.follow_moved_fields(comparison, self.call.arguments[0], event.arguments[0])
@@ -279,7 +281,7 @@ class CallCheck:
         state = twin_call.state
         if event.error is not None and devices.is_unsupported(event.error.message):
             raise Unmapped(event.error.message.splitlines()[0])
-        if event.error is not None and self.site.name in _TYPED_READS and "not compatible" in event.error.message:
+        if event.error is not None and meaning_of(self.site).reads_as_type and "not compatible" in event.error.message:
             raise NotComputed("it reads the tensor as a C# type, which PyTorch's counterpart does not name")
         if event.reread:
             raise Unmapped("TorchSharp reads its lazy argument twice, and gets other items")
@@ -296,7 +298,7 @@ class CallCheck:
         if not comparison.errors:
             return
         held = [module for each in self._owners() if isinstance(each, torch.nn.Module) for module in each.modules()]
-        if any(notes_of(module).flawed for module in held) and comparison.errors[0].subject.startswith("result"):
+        if any(notes_of(module).flawed for module in held) and comparison.errors[0].result_path is not None:
             for view in events.views_in(event.result):
                 if isinstance(view, events.TensorView):
                     graph.taint(self._twins.tensor(view), graph.TaintedLeaves(unknown=True))
@@ -304,7 +306,7 @@ class CallCheck:
         if isinstance(result, torch.nn.Module) and not held:
             notes_of(result).flawed = True
 
-    def _lose_step(self, twin_call: TwinCall, csharp: str) -> None:
+    def _report_other_callbacks(self, twin_call: TwinCall, csharp: str) -> None:
         """The two sides call back differently, so the twin's call cannot go on."""
         state = twin_call.state
         pytorch = self._going_to(state.key) if isinstance(state, Paused) else self._ending()
@@ -338,8 +340,8 @@ class CallCheck:
                 site, notes = cause.site, (*notes, *cause.notes)
             self._log.record(place, comparison.drafts, site, notes)
         # One error is enough for one call.
-        self._has_parted |= bool(comparison.errors)
-        comparison.adopting |= self._has_parted
+        self._has_differed |= bool(comparison.errors)
+        comparison.adopting |= self._has_differed
         comparison.drafts = []
 
     def _owners(self) -> list[object]:

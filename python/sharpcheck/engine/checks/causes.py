@@ -6,6 +6,7 @@ import torch
 
 from sharpcheck.engine.checks import saved_entries
 from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.mapping.meanings import Meaning, meaning_of
 from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.registration import ProgramModule
 from sharpcheck.engine.twins.registry import modules_in, tensors_in
@@ -13,7 +14,6 @@ from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
 _THROWS = (Code.ONLY_TORCHSHARP_THROWS, Code.ONLY_PYTORCH_THROWS)
-_RUN_A_MODULE = ("call", "forward", "forward_with_indices")
 _OWNERS = (torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
 
 
@@ -22,7 +22,7 @@ def cause_of(comparison: Comparison, arguments: list[events.Value], is_move: boo
     for error in comparison.errors:
         for owner in _owners(comparison, error):
             for cause in notes_of(owner).causes.values():
-                if _explains(cause, owner, error, comparison.site.name, is_move):
+                if _explains(cause, owner, error, meaning_of(comparison.site), is_move):
                     return cause
     return _among_tensors(comparison, arguments)
 
@@ -33,24 +33,25 @@ def _owners(comparison: Comparison, error: Draft) -> Iterator[object]:
             yield from modules_in(given) if isinstance(given, torch.nn.Module) else (given,)
 
 
-def _explains(cause: Cause, owner: object, error: Draft, call: str, is_move: bool) -> bool:
+def _explains(cause: Cause, owner: object, error: Draft, call: Meaning, is_move: bool) -> bool:
     if not isinstance(owner, torch.nn.Module):
         return _explains_in_optimizer(cause, error, call)
-    if call in _RUN_A_MODULE:
+    if call.runs_module or call.runs_module_with_indices:
         # The program's own forward is compared call by call, and uses its fields whether they are registered or not.
         if isinstance(owner, ProgramModule | torch.nn.ModuleList | torch.nn.ModuleDict):
             return False
         is_about_values = error.code in (Code.RESULT_VALUE, Code.STATE_VALUE)
         return cause.code is not Code.TRAINING_MODE or (is_about_values and _depends_on_mode(owner))
     if cause.code is not Code.REGISTRATION:
-        return call.removeprefix("get_") == ("training" if cause.code is Code.TRAINING_MODE else cause.subject)
+        return call.property_name == ("training" if cause.code is Code.TRAINING_MODE else cause.subject)
     if not isinstance(error.twin, torch.Tensor):
         return not is_move
-    is_named = f".{cause.subject}." in "." + error.subject.replace("[", ".").replace("]", "").replace(" ", ".") + "."
+    path = error.result_path[-1] if error.result_path else error.key or error.subject
+    is_named = f".{cause.subject}." in f".{path}."
     return is_named or any(error.twin is each for each in tensors_in(cause.part))
 
 
-def _explains_in_optimizer(cause: Cause, error: Draft, call: str) -> bool:
+def _explains_in_optimizer(cause: Cause, error: Draft, call: Meaning) -> bool:
     if cause.code is Code.OPTIMIZER_PARAMETERS:
         return error.code is not Code.SCHEDULE
     if error.code is Code.SCHEDULE:
@@ -58,7 +59,7 @@ def _explains_in_optimizer(cause: Cause, error: Draft, call: str) -> bool:
     if error.code in _THROWS:
         return cause.code is not Code.DEFAULT_ARGUMENT
     is_of_another = error.code is Code.UPDATE and cause.part is not None and cause.part is not error.twin
-    return call != "zero_grad" and not is_of_another
+    return not call.clears_grads and not is_of_another
 
 
 def _depends_on_mode(module: torch.nn.Module) -> bool:

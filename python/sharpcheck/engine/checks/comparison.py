@@ -1,5 +1,6 @@
 """What is gathered while the two sides of one call are compared."""
 
+import enum
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -12,6 +13,19 @@ from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Code, OriginalPlace, Severity
+
+
+class Topic(enum.Enum):
+    """What a draft is about, where its code covers several things."""
+
+    DEVICE = enum.auto()
+    REQUIRES_GRAD = enum.auto()
+    IS_LEAF = enum.auto()
+    LENGTH = enum.auto()
+    IN_STATE_DICT = enum.auto()
+    STALE_REGISTRATION = enum.auto()
+    SEEDING = enum.auto()
+    SETTING = enum.auto()
 
 
 @dataclass(eq=False)
@@ -28,8 +42,6 @@ class Draft:
     """The twin that it is about. A warning tags that twin, and an error looks there for its cause."""
     values: tuple[torch.Tensor | None, torch.Tensor | None] | None = None
     cause: Site | None = None
-    is_setting: bool = False
-    """It is about a plain value, and not a tensor's."""
     at: Site | None = None
     """Where to report it, if that is an earlier call."""
     notes: tuple[str, ...] = ()
@@ -42,8 +54,25 @@ class Draft:
     original: OriginalPlace | None = None
     """Set if the other side is a port's Python original, and not the twins."""
     fault: Literal["port", "torchsharp", "data"] | None = None
+
+    # The texts above are for people. Code reads these.
+    topic: Topic | None = None
+    expected: Any = None
+    """PyTorch's side as a value, where that is a flag or a count."""
     of_grad: bool = False
-    """It is about the twin's grad, and not the twin itself."""
+    """It is about the twin's gradient, and not the twin itself."""
+    result_path: tuple[int | str, ...] | None = None
+    """If it is about the call's result: the indices that lead to the item, and none for the whole."""
+    argument: int | None = None
+    """The position of the argument that it is about."""
+    key: str = ""
+    """The name of the option, the piece of optimizer state or the saved tensor that it is about."""
+    group: int = 0
+    """For an optimizer's option, the index of the parameter group."""
+    parameter: torch.Tensor | None = None
+    """For an optimizer's state, the twin of the parameter."""
+    device: torch.device | None = None
+    """For a random generator."""
 
 
 @dataclass(eq=False)
@@ -59,7 +88,7 @@ class Comparison:
     taken: list[Draft] = field(default_factory=list)
     """What the twins have taken from C# with no finding. trust.py accounts for it."""
     compared: set[int] = field(default_factory=set)
-    referee: Callable[[torch.Tensor], float] | None = None
+    measure_noise: Callable[[torch.Tensor], float] | None = None
     """Tells how much rounding there can be in a twin result."""
 
     @cached_property
@@ -71,7 +100,7 @@ class Comparison:
         return [draft for draft in self.drafts if draft.code.severity is Severity.ERROR]
 
     def add(self, draft: Draft) -> None:
-        """The first word on a subject stands: the reference speaks before the twins are compared."""
+        """The first draft about a subject is kept: the reference is checked before the twins are."""
         known = any((each.code, each.subject) == (draft.code, draft.subject) for each in self.drafts)
         if known or self.twins.excuses(draft.code):
             return

@@ -1,12 +1,12 @@
 """Tells the same distribution drawn from another stream, which is a warning, from a wrong draw, which is an error."""
 
-import math
-
+import numpy
 import torch
 
 from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.mapping import ResultKind
 from sharpcheck.engine.mapping.twin_call import TwinCall
+from sharpcheck.engine.numerics import Array, as_array, ks_distance, ks_limit, sample_of
 from sharpcheck.engine.twins.coroutine import Finished
 from sharpcheck.engine.twins.registry import tensors_in
 from sharpcheck.engine.twins.twin_globals import same_positions
@@ -15,7 +15,6 @@ from sharpcheck.model.findings import Code
 _MOST_DRAWS = 32
 _FEWEST_DRAWS = 3
 _ELEMENTS_IN_ALL = 2_000_000
-_SAMPLE = 50_000
 _FALSE_ALARM_RATE = 1e-6
 # Student's t gives that rate for this many deviations, when they are estimated from _MOST_DRAWS.
 _TAIL_DEVIATIONS = 6
@@ -74,52 +73,34 @@ def _same_distribution(call: TwinCall, drafts: list[Draft]) -> bool:
     return all(_fits(_sample(tensor), [each[at] for each in redraws]) for at, tensor in enumerate(found))
 
 
-def _sample(tensor: torch.Tensor) -> torch.Tensor:
-    flat = tensor.detach().cpu().flatten()
-    flat = torch.view_as_real(flat.resolve_conj()).flatten() if flat.is_complex() else flat
-    return flat[:: math.ceil(flat.numel() / _SAMPLE)].to(torch.float64, copy=True)
+def _sample(tensor: torch.Tensor) -> Array:
+    return sample_of(as_array(tensor))
 
 
-def _fits(found: torch.Tensor, draws: list[torch.Tensor]) -> bool:
+def _fits(found: Array, draws: list[Array]) -> bool:
     """A Kolmogorov-Smirnov test. Elements may be correlated, so the limit also allows for how PyTorch's draws vary."""
-    if not found.isfinite().all() or all(torch.equal(draw, draws[0]) for draw in draws):
+    if not numpy.isfinite(found).all() or all(numpy.array_equal(draw, draws[0]) for draw in draws):
         return False
-    pool = torch.cat(draws).sort().values
-    limit = math.sqrt(math.log(2 / _FALSE_ALARM_RATE) / 2 * (1 / len(found) + 1 / len(pool)))
-    is_near = _distance(found, pool) <= max(limit, 2 * max(_distance(draw, pool) for draw in draws))
+    pool = numpy.sort(numpy.concatenate(draws))
+    limit = ks_limit(len(found), len(pool), _FALSE_ALARM_RATE)
+    is_near = ks_distance(found, pool) <= max(limit, 2 * max(ks_distance(draw, pool) for draw in draws))
     return is_near and not (_is_constant(found, pool) or _lacks_tails(found, draws))
 
 
-def _is_constant(found: torch.Tensor, pool: torch.Tensor) -> bool:
+def _is_constant(found: Array, pool: Array) -> bool:
     """That test needs dozens of elements to see even this. The chance is that of the pool's commonest value."""
-    if len(found.unique()) > 1:
+    if len(numpy.unique(found)) > 1:
         return False
-    repeats = int(pool.unique(return_counts=True)[1].max()) - 1
+    repeats = int(numpy.unique(pool, return_counts=True)[1].max()) - 1
     chance = max(repeats / len(pool), _CHANCE_OF_A_REPEAT)
     return bool(chance ** (len(found) - 1) <= _FALSE_ALARM_RATE)
 
 
-def _lacks_tails(found: torch.Tensor, draws: list[torch.Tensor]) -> bool:
+@numpy.errstate(all="ignore")
+def _lacks_tails(found: Array, draws: list[Array]) -> bool:
     """That test hardly sees tails, and needs thousands of elements to tell a uniform draw from a normal one."""
-    if len(draws) < _MOST_DRAWS or len(found.unique()) < _FEWEST_FOR_TAILS:
+    if len(draws) < _MOST_DRAWS or len(numpy.unique(found)) < _FEWEST_FOR_TAILS:
         return False
     # Geary's ratio. It is bounded above, so no outlier can make it too high.
-    centred = [each - each.mean() for each in (found, *draws)]
-    ours, *theirs = (each.abs().mean() / each.square().mean().sqrt() for each in centred)
-    usual = torch.stack(theirs)
-    return bool(ours > usual.mean() + _TAIL_DEVIATIONS * usual.std())
-
-
-def _distance(sample: torch.Tensor, pool: torch.Tensor) -> float:
-    ordered = sample.sort().values
-    return max(
-        float(
-            (
-                torch.searchsorted(ordered, ordered, right=right) / len(ordered)
-                - torch.searchsorted(pool, ordered, right=right) / len(pool)
-            )
-            .abs()
-            .max()
-        )
-        for right in (False, True)
-    )
+    ours, *usual = (numpy.abs(each - each.mean()).mean() / each.std() for each in (found, *draws))
+    return bool(ours > numpy.mean(usual) + _TAIL_DEVIATIONS * numpy.std(usual, ddof=1))

@@ -8,8 +8,9 @@ from torch.autograd.function import FunctionCtx
 from torch.utils.hooks import RemovableHandle
 
 from sharpcheck.engine.checks import layer_settings, suspicions, values
-from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic
 from sharpcheck.engine.mapping.data import Loader
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins import spelling
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
@@ -33,7 +34,7 @@ def check(comparison: Comparison, state: dict[str, events.Value], call: Invocati
         _note_rates(comparison, state.get("last_lr"), call.receiver)
     for name, (subject, pytorch) in _in_pytorch(call, result).items():
         if state.get(name, pytorch) != pytorch:
-            comparison.add(Draft(Code.STATE_VALUE, subject, _show(state[name]), _show(pytorch), is_setting=True))
+            comparison.add(Draft(Code.STATE_VALUE, subject, _show(state[name]), _show(pytorch), topic=Topic.SETTING))
 
 
 def _check_defaults(comparison: Comparison, state: dict[str, events.Value], call: Invocation) -> None:
@@ -48,7 +49,7 @@ def _check_defaults(comparison: Comparison, state: dict[str, events.Value], call
         with suppress(Unmapped):
             csharp = spelling.choice(value) if isinstance(value, events.Choice) else value
             if isinstance(pytorch, torch.dtype | torch.device) and csharp != pytorch:
-                comparison.add(Draft(Code.STATE_VALUE, key, _show(csharp), _show(pytorch), is_setting=True))
+                comparison.add(Draft(Code.STATE_VALUE, key, _show(csharp), _show(pytorch), topic=Topic.SETTING))
 
 
 def _in_pytorch(call: Invocation, result: Any) -> dict[str, tuple[str, Any]]:
@@ -63,7 +64,9 @@ def _in_pytorch(call: Invocation, result: Any) -> dict[str, tuple[str, Any]]:
     if handle := next((each for each in (result, call.receiver) if isinstance(each, RemovableHandle)), None):
         hooks = handle.hooks_dict_ref()
         return {} if hooks is None else {"hooked": ("the hook", "on" if handle.id in hooks else "off")}
-    if call.site.name == "apply" and (nodes := [each.grad_fn for each in tensors_in(result) if each.grad_fn]):
+    if meaning_of(call.site).applies_function and (
+        nodes := [each.grad_fn for each in tensors_in(result) if each.grad_fn]
+    ):
         return _of_custom_node(nodes[0], call["vars"]) if isinstance(nodes[0], FunctionCtx) else {}
     return {}
 
@@ -85,7 +88,7 @@ def _note_rates(comparison: Comparison, csharp: events.Value, twin: torch.optim.
     for one, other in zip(csharp or (), pytorch or (), strict=False):
         if not values.same_number(one, other, _RATE_ROUNDING):
             texts = map(values.show_number, (one, other))
-            suspicions.suspect(comparison, Draft(Code.OPTIMIZER_STATE, "last_lr", *texts, twin=twin))
+            suspicions.suspect(comparison, Draft(Code.OPTIMIZER_STATE, "last_lr", *texts, twin=twin, key="last_lr"))
 
 
 def _show(value: Any) -> str:

@@ -1,9 +1,9 @@
-"""Holds TorchSharp to the reference's rules for moves and for zero_grad."""
+"""Checks TorchSharp against the reference's rules for moves and for zero_grad."""
 
 import torch
 
 from sharpcheck.engine import reference
-from sharpcheck.engine.checks.comparison import Comparison, Draft, snapshot
+from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic, snapshot
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.modules import move_target
 from sharpcheck.engine.reference import Aspect
@@ -22,12 +22,13 @@ _CODES = {
     Aspect.LEAF: Code.AUTOGRAD,
     Aspect.TIES: Code.SHARING,
 }
+_TOPICS = {Aspect.DEVICE: Topic.DEVICE, Aspect.REQUIRES_GRAD: Topic.REQUIRES_GRAD, Aspect.LEAF: Topic.IS_LEAF}
 
 type Pairs = dict[str, tuple[events.TensorView, torch.Tensor]]
 
 
 def is_first_at(site: events.Site, twins: Twins) -> bool:
-    """A loop's zero_grad is held to the reference once. After that the twin, which is PyTorch itself, is enough."""
+    """A loop's zero_grad is checked against the reference once. After that the twin is enough."""
     seen = notes_of(twins).last_seen
     is_first = site not in seen
     seen[site] = True
@@ -111,7 +112,8 @@ def _report(
     subject, texts = f"{name}.grad" if violation.of_grad else name, [violation.actual, violation.expected]
     if code is Code.AUTOGRAD:
         texts = [f"{violation.aspect.value}={text}" for text in texts]
-    draft = Draft(code, subject, *texts, twin=twin, cause=notes.cause)
+    draft = Draft(code, subject, *texts, twin=twin, cause=notes.cause, of_grad=violation.of_grad)
+    draft.topic, draft.expected = _TOPICS.get(violation.aspect), violation.expected
     if code is Code.SHARING:
         comparison.warn(draft, "sharing")
         return

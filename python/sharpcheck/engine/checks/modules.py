@@ -6,15 +6,12 @@ import torch
 
 from sharpcheck.engine.checks import registrations, tensors
 from sharpcheck.engine.checks.comparison import Comparison, Draft
-from sharpcheck.engine.checks.registrations import CONTAINERS, FILL_A_CONTAINER
+from sharpcheck.engine.mapping.meanings import CONTAINERS, meaning_of
 from sharpcheck.engine.twins import registration
 from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
-
-_READ_A_PART = ("get_weight", "get_bias", "GetEnumerator", "get_Item", "get_Count", "get_SequentialItems")
-_KEEP_STRUCTURE = frozenset(("call", "forward", "zero_grad", "parameters", "named_parameters", *_READ_A_PART))
 
 
 def prepare_module(comparison: Comparison, view: events.ModuleView) -> None:
@@ -33,7 +30,7 @@ def check_module(comparison: Comparison, root: events.ModuleView) -> None:
     if not comparison.adopting and is_settled(comparison.site, root, twins):
         return
     _check_tree(comparison, root)
-    notes, keeps_structure = notes_of(twins.objects[root.id]), comparison.site.name in _KEEP_STRUCTURE
+    notes, keeps_structure = notes_of(twins.objects[root.id]), meaning_of(comparison.site).keeps_structure
     # It may be part of other trees, which know nothing of this.
     twins.reshapings += not keeps_structure or notes.settled[0] != root.digest
     notes.settled = (root.digest, twins.reshapings if keeps_structure else -1)
@@ -45,7 +42,7 @@ def check_taken_in(comparison: Comparison, event: events.Return) -> None:
     container, given = (
         (event.arguments[0], event.arguments[1:]) if site.has_receiver else (event.result, event.arguments)
     )
-    if site.name not in FILL_A_CONTAINER or getattr(container, "type", None) not in CONTAINERS:
+    if not meaning_of(site).fills_container or getattr(container, "type", None) not in CONTAINERS:
         return
     parts = (*container.children.values(), *container.fields.values(), *container.parameters.values())
     held = {(type(part), getattr(part, "id", None)) for part in parts}
@@ -72,7 +69,7 @@ def follow_moved_fields(comparison: Comparison, before: events.Value, after: eve
 def is_as_checked(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:
     """Whether the structure is, on both sides, what the last walk through the tree has found."""
     twin = twins.objects.get(root.id)
-    is_known = twin is not None and root.digest is not None and site.name in _KEEP_STRUCTURE
+    is_known = twin is not None and root.digest is not None and meaning_of(site).keeps_structure
     return is_known and notes_of(twin).settled == (root.digest, twins.reshapings)
 
 
@@ -155,4 +152,4 @@ def _check_mode(
     else:
         modes = ["train" if training else "eval" for training in (view.training, twin.training)]
         cause = unregistered and replace(unregistered, code=Code.TRAINING_MODE)
-        comparison.warn(Draft(Code.TRAINING_MODE, name, *modes, twin=twin), "mode", cause)
+        comparison.warn(Draft(Code.TRAINING_MODE, name, *modes, twin=twin, expected=twin.training), "mode", cause)

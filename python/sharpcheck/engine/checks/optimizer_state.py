@@ -36,7 +36,7 @@ def note_start(comparison: Comparison, view: events.OptimizerView, twin: torch.o
                 if sides := _unlike(states.get(id(parameter), {}).get(key, fill), fill, parameter):
                     found[key] = sides
         for subject, sides in found.items():
-            suspicions.suspect(comparison, Draft(Code.OPTIMIZER_STATE, subject, *sides, twin=twin))
+            suspicions.suspect(comparison, Draft(Code.OPTIMIZER_STATE, subject, *sides, twin=twin, key=subject))
 
 
 def check_file(comparison: Comparison, view: events.OptimizerView, content: bytes) -> None:

@@ -19,7 +19,7 @@ from sharpcheck.model.findings import Code
 _OPTION_ROUNDING = 1e-9
 _SUMS_OF_GRADS = ("exp_avg", "momentum_buffer", "grad_avg")
 
-type Held = tuple[str, events.TensorView, torch.Tensor, dict[str, Any]]
+type HeldParameter = tuple[str, events.TensorView, torch.Tensor, dict[str, Any]]
 """A parameter's name, view and twin, and its state in C#."""
 type Weights = dict[int, torch.Tensor]
 """Copies of an optimizer's twin parameters, by the id() of each."""
@@ -76,7 +76,7 @@ def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: 
         _check_state(comparison, name, state, twin, comparison.twins.tensors[parameter_view.id])
 
 
-def check_parameters(comparison: Comparison, view: events.OptimizerView, before: Weights | None) -> list[Held]:
+def check_parameters(comparison: Comparison, view: events.OptimizerView, before: Weights | None) -> list[HeldParameter]:
     """After a step the update is judged: at a rate of 1e-3, rounding of the weights would hide a 1% error."""
     held = list(_held(comparison, view))
 
@@ -111,7 +111,9 @@ def check_parameters(comparison: Comparison, view: events.OptimizerView, before:
     return held
 
 
-def _check_others(comparison: Comparison, held: list[Held], twin: torch.optim.Optimizer, before: Weights) -> None:
+def _check_others(
+    comparison: Comparison, held: list[HeldParameter], twin: torch.optim.Optimizer, before: Weights
+) -> None:
     """The step has left alone what only the twin holds. From then on, so does the twin."""
     others = before.keys() - {id(parameter) for _, _, parameter, _ in held}
     for group in twin.param_groups if others else ():
@@ -132,7 +134,7 @@ def _blame_listing(draft: Draft, notes: Notes) -> None:
         draft.cause, draft.notes = notes.mislisted.site, notes.mislisted.notes
 
 
-def _held(comparison: Comparison, view: events.OptimizerView) -> Iterator[Held]:
+def _held(comparison: Comparison, view: events.OptimizerView) -> Iterator[HeldParameter]:
     for index, (parameter_view, state) in enumerate(view.held):
         if isinstance(parameter_view, events.TensorView):
             parameter = comparison.twins.tensors.get(parameter_view.id)
@@ -173,14 +175,15 @@ def _check_options(
                 continue
             subject = options.key_of(name) + (f" of group {index}" if len(view.groups) > 1 else "")
             texts = [values.show_number(side) for side in (value, expected)]
-            is_scheduled = effect is Effect.SCHEDULE and options.key_of(name) in ("lr", "momentum", "beta1")
+            draft = Draft(Code.SCHEDULE, subject, *texts, twin=twin, key=options.key_of(name), group=index)
+            is_scheduled = effect is Effect.SCHEDULE and draft.key in ("lr", "momentum", "beta1")
             if comparison.adopting or is_scheduled:
-                comparison.add(Draft(Code.SCHEDULE, subject, *texts, twin=twin))
+                comparison.add(draft)
                 options.write(group, name, value)
                 comparison.settle(twin, key)
             else:
-                code = Code.DEFAULT_ARGUMENT if is_new else Code.OPTIMIZER_STATE
-                comparison.warn(Draft(code, subject, *texts, twin=twin), key)
+                draft.code = Code.DEFAULT_ARGUMENT if is_new else Code.OPTIMIZER_STATE
+                comparison.warn(draft, key)
     options.remember(view, twin, comparison.twins)
 
 
@@ -217,7 +220,7 @@ def _check_state(
         elif isinstance(value, events.Disposed):
             draft = Draft(Code.OPTIMIZER_STATE, subject, "disposed", "a tensor")
         if draft is not None:
-            draft.code, draft.twin = Code.OPTIMIZER_STATE, twin
+            draft.code, draft.twin, draft.key, draft.parameter = Code.OPTIMIZER_STATE, twin, key, parameter
             comparison.warn(
                 draft, f"state {key} {id(parameter)}", Cause(draft.code, comparison.site, subject, parameter)
             )

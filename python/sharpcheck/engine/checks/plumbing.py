@@ -7,9 +7,9 @@ import torch
 from sharpcheck.engine.checks import batches, tensors, throws, values
 from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.mapping.plumbing import expected_of
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.notes import notes_of
-from sharpcheck.engine.twins.plumbing import expected_of
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
@@ -36,9 +36,11 @@ def check(comparison: Comparison, event: events.Plumbing) -> None:
         if not _is_missing_device(expected):
             comparison.add(throws.only_in_csharp(event.error))
     elif isinstance(expected, torch.Tensor):
-        _check_elements(comparison, event.arguments[1] if event.site.name == "CopyTo" else event.result, expected)
+        _check_elements(
+            comparison, event.arguments[1] if meaning_of(event.site).fills_array else event.result, expected
+        )
     elif (csharp := _shown(event.result)) != (pytorch := _shown(expected)):
-        is_element = event.site.name == "MoveNext"
+        is_element = meaning_of(event.site).advances
         comparison.add(Draft(Code.RESULT_VALUE, "result", csharp, "no more elements" if is_element else pytorch))
 
 

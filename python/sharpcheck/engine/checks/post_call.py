@@ -61,8 +61,8 @@ class PostCallChecks:
             results.check_saved(comparison, result)
         elif outcome is not ResultKind.UNRELATED and comparison.site.kind != "constructed" and not self.tainted.found:
             if self.rule.effect is Effect.COMPUTE and call.is_inline and not meaning_of(comparison.site).is_in_place:
-                comparison.referee = lambda twin: _noise_in(twin, call)
-            results.check_result(comparison, "result", event.result, result, outcome)
+                comparison.measure_noise = lambda twin: _noise_in(twin, call)
+            results.check_result(comparison, results.RESULT, event.result, result, outcome)
         if event.settings:
             hidden_state.check(comparison, event.settings, call.invocation, result)
         self._finish(event)
@@ -91,7 +91,7 @@ class PostCallChecks:
             for leaf, twin in grads.paired(comparison, event.leaves):
                 tensors.check_state(comparison, notes_of(twin).name or "a parameter", leaf, twin)
         self._check_objects(event.arguments)
-        for name, argument in zip(site.argument_names, event.arguments, strict=True):
+        for at, (name, argument) in enumerate(zip(site.argument_names, event.arguments, strict=True)):
             for view in events.views_in(argument):
                 if not isinstance(view, events.TensorView):
                     continue
@@ -102,8 +102,10 @@ class PostCallChecks:
                     twins.tensor(view)
                 # An argument that has become the result is checked as that.
                 if not (self.rule.outcome is ResultKind.SUCCESSOR and getattr(event.result, "id", None) == view.id):
-                    twin = twins.tensors[view.id]
+                    twin, earlier = twins.tensors[view.id], len(comparison.drafts)
                     tensors.check_state(comparison, notes_of(twin).name or name, view, twin)
+                    for draft in comparison.drafts[earlier:] if view is argument else ():
+                        draft.argument = at
 
     def _check_objects(self, value: events.Value) -> None:
         for view in events.views_in(value):
@@ -117,7 +119,7 @@ class PostCallChecks:
     def _check_defaults(self, call: TwinCall, result: object) -> None:
         for default in call.invocation.different_defaults:
             texts = [values.show_number(side) for side in (default.csharp, default.pytorch)]
-            self.comparison.add(Draft(Code.DEFAULT_ARGUMENT, default.name, *texts))
+            self.comparison.add(Draft(Code.DEFAULT_ARGUMENT, default.name, *texts, key=default.name))
             if hasattr(result, "__dict__") and not isinstance(result, torch.Tensor):
                 key, notes = f"default {default.name}", notes_of(result)
                 notes.standing.add(key)
@@ -134,7 +136,7 @@ def _is_receiver(event: events.Return) -> bool:
 
 
 def _noise_in(twin: torch.Tensor, call: TwinCall) -> float:
-    """A float64 rerun shows how much of a result is rounding. It can referee a deterministic forward call alone."""
+    """A float64 rerun shows how much of a result is rounding. It works for a deterministic forward call alone."""
     if call.draws or not isinstance(call.state, Finished) or not values.rounding_of(twin.dtype):
         return 0.0
     is_wide = twin.dtype.to_real() is torch.float64

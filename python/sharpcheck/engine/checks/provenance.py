@@ -45,7 +45,7 @@ def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, sou
     pytorch = torch._C._is_alias_of(*unnamed)  # type: ignore[attr-defined]
     if csharp != pytorch:
         texts = ["a view of its input" if shares else "a copy" for shares in (csharp, pytorch)]
-        comparison.add(Draft(Code.SHARING, "result", *texts))
+        comparison.add(Draft(Code.SHARING, "result", *texts, result_path=(), expected=pytorch))
         for tensor in (twin, source):
             notes_of(tensor).standing.add("sharing")
             notes_of(tensor).cause = comparison.site

@@ -2,17 +2,14 @@
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Comparison, Draft
-from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic
+from sharpcheck.engine.mapping.meanings import CONTAINERS, meaning_of
 from sharpcheck.engine.twins import registration
 from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.registry import tensors_in
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
-CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
-FILL_A_CONTAINER = (*CONTAINERS, ".ctor", "Add", "append", "extend", "Insert", "set_Item")
-_ASSEMBLE = frozenset((*FILL_A_CONTAINER, "Sequential", "RegisterComponents", "register_module", "add_module"))
 _NOT_REGISTERED = "not registered"
 
 
@@ -33,7 +30,9 @@ def check(comparison: Comparison, path: str, view: events.ModuleView, parts: reg
     if view.complete:
         _check_implicit_buffers(comparison, path, parts, twin)
     # A parent calls RegisterComponents for a child that has not.
-    may_be_registered = site.name in _ASSEMBLE and view.type not in CONTAINERS and "registered" not in notes.last_seen
+    may_be_registered = (
+        meaning_of(site).assembles_module and view.type not in CONTAINERS and "registered" not in notes.last_seen
+    )
     for name, state in parts.unregistered.items():
         key = f"registers {name}"
         if key in notes.standing:
@@ -47,6 +46,7 @@ def check(comparison: Comparison, path: str, view: events.ModuleView, parts: reg
         cause = Cause(Code.REGISTRATION, (at or site) if view.complete else None, name, part, (note,))
         if view.complete and not may_be_registered:
             draft = Draft(Code.REGISTRATION, path + name, state, "registered", twin=twin, at=at, notes=(note,))
+            draft.topic, draft.expected = None if state == _NOT_REGISTERED else Topic.STALE_REGISTRATION, True
             comparison.warn(draft, key, cause)
             _retag(part, None, cause)
         else:
@@ -79,23 +79,26 @@ def _check_implicit_buffers(
     for name in parts.implicit_buffers:
         if f"implicit {name}" not in notes_of(twin).last_seen:
             notes_of(twin).last_seen[f"implicit {name}"] = True
-            comparison.add(Draft(Code.REGISTRATION, path + name, "a buffer", "a plain attribute"))
+            comparison.add(Draft(Code.REGISTRATION, path + name, "a buffer", "a plain attribute", expected=False))
 
 
 def _check_layer(comparison: Comparison, path: str, parts: registration.Parts, twin: torch.nn.Module) -> None:
     """For one of TorchSharp's own classes."""
 
-    def warn(name: str, csharp: str, pytorch: str) -> None:
+    def warn(name: str, expected: bool) -> None:
+        texts = ("registered" if side else _NOT_REGISTERED for side in (not expected, expected))
         cause = Cause(Code.REGISTRATION, comparison.site, name, registration.tensor_named(twin, name))
-        comparison.warn(Draft(Code.REGISTRATION, path + name, csharp, pytorch, twin=twin), f"registers {name}", cause)
+        comparison.warn(
+            Draft(Code.REGISTRATION, path + name, *texts, twin=twin, expected=expected), f"registers {name}", cause
+        )
 
     for name in twin._modules if isinstance(twin, torch.nn.Sequential) else ():
         if name not in parts.children:
-            warn(name, _NOT_REGISTERED, "registered")
+            warn(name, expected=True)
     listed = {*parts.parameters, *parts.buffers}
     for name, tensor in (*twin._parameters.items(), *twin._buffers.items()):
         if tensor is not None and name not in listed:
-            warn(name, _NOT_REGISTERED, "registered")
+            warn(name, expected=True)
     for name in listed:
         if registration.tensor_named(twin, name) is None:
-            warn(name, "registered", _NOT_REGISTERED)
+            warn(name, expected=False)

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from sharpcheck.engine.checks import saved_entries, side_effects, tensors, values, wording
-from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic
 from sharpcheck.engine.mapping import ResultKind
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.persistence import Saved
@@ -22,7 +22,26 @@ from sharpcheck.model.findings import Code
 _REAL_ROUNDING = 1e-9
 
 
-def check_result(comparison: Comparison, subject: str, csharp: events.Value, twin: Any, outcome: ResultKind) -> None:
+@dataclass(frozen=True)
+class Subject:
+    """A call's result or a callback's argument, or an item of one."""
+
+    text: str
+    result_path: tuple[int | str, ...] | None = None
+
+    def item(self, key: int | str) -> "Subject":
+        return Subject(f"{self.text}[{key}]", None if self.result_path is None else (*self.result_path, key))
+
+    def draft(self, code: Code, csharp: str, pytorch: str, **details: Any) -> Draft:
+        return Draft(code, self.text, csharp, pytorch, result_path=self.result_path, **details)
+
+
+RESULT = Subject("result", ())
+
+
+def check_result(
+    comparison: Comparison, subject: Subject, csharp: events.Value, twin: Any, outcome: ResultKind
+) -> None:
     """Raises Unmapped if the two are not of one kind, since that is the mapping's fault."""
     match csharp:
         case events.TensorView():
@@ -41,7 +60,7 @@ def check_result(comparison: Comparison, subject: str, csharp: events.Value, twi
         case events.Disposed():
             # TorchSharp also has an empty handle where PyTorch has None.
             if isinstance(twin, torch.Tensor):
-                comparison.add(side_effects.disposed(subject))
+                comparison.add(replace(side_effects.disposed(subject.text), result_path=subject.result_path))
         case _:
             _check_plain(comparison, subject, csharp, twin)
 
@@ -64,7 +83,7 @@ def _copy_to_twin(comparison: Comparison, view: events.TensorView) -> None:
 
 
 def _check_tensor(
-    comparison: Comparison, subject: str, view: events.TensorView, twin: Any, outcome: ResultKind
+    comparison: Comparison, subject: Subject, view: events.TensorView, twin: Any, outcome: ResultKind
 ) -> None:
     twins = comparison.twins
     if twin is None and outcome is ResultKind.SUCCESSOR:
@@ -83,30 +102,40 @@ def _check_tensor(
     if outcome is ResultKind.UNINITIALISED and view.data.shape == twin.shape:
         overwrite(twin, view.data)
     saved_entries.follow(comparison, view, twin)
-    draft = tensors.difference(subject, tensors.Role.RESULT, view, twin)
-    if draft and draft.code is Code.RESULT_VALUE and comparison.referee and (noise := comparison.referee(twin)):
-        draft = tensors.difference(subject, tensors.Role.RESULT, view, twin, lambda: values.Tolerance(noise=noise))
+    draft = tensors.difference(subject.text, tensors.Role.RESULT, view, twin)
+    if (
+        draft
+        and draft.code is Code.RESULT_VALUE
+        and comparison.measure_noise
+        and (noise := comparison.measure_noise(twin))
+    ):
+        draft = tensors.difference(subject.text, tensors.Role.RESULT, view, twin, lambda: values.Tolerance(noise=noise))
     if draft is None and known is None:
         draft = _other_leafness(comparison, subject, view, twin)
     if draft is not None:
-        comparison.add(draft)
+        comparison.add(replace(draft, result_path=subject.result_path))
         _copy_to_twin(comparison, view)
     elif known is None or outcome is ResultKind.SUCCESSOR:
         twins.tensors[view.id] = twin
 
 
-def _other_leafness(comparison: Comparison, subject: str, view: events.TensorView, twin: torch.Tensor) -> Draft | None:
+def _other_leafness(
+    comparison: Comparison, subject: Subject, view: events.TensorView, twin: torch.Tensor
+) -> Draft | None:
     """A new tensor that is no leaf never gets a grad. An alias of an argument passes its grad on to that."""
     if not twin.requires_grad or view.is_leaf == graph.is_leaf(twin):
         return None
     if any(each.requires_grad for each in tensors_in(comparison.inputs)) and not view.is_leaf:
         return None
-    texts = (f"is_leaf={side}" for side in (view.is_leaf, not view.is_leaf))
-    return Draft(Code.AUTOGRAD, subject, *texts, twin=twin)
+    csharp, pytorch = (f"is_leaf={side}" for side in (view.is_leaf, not view.is_leaf))
+    return subject.draft(Code.AUTOGRAD, csharp, pytorch, twin=twin, topic=Topic.IS_LEAF, expected=not view.is_leaf)
 
 
 def _pair_object(
-    comparison: Comparison, subject: str, view: events.ModuleView | events.OptimizerView | events.ObjectView, twin: Any
+    comparison: Comparison,
+    subject: Subject,
+    view: events.ModuleView | events.OptimizerView | events.ObjectView,
+    twin: Any,
 ) -> None:
     if isinstance(view, events.ModuleView) and not isinstance(twin, torch.nn.Module):
         raise Unmapped(f"TorchSharp returns a module, and PyTorch {type(twin).__name__}")
@@ -115,14 +144,14 @@ def _pair_object(
     known = comparison.twins.objects.setdefault(view.id, twin)
     if isinstance(view, events.ModuleView) and known is not twin:
         other = f"the module {name}" if (name := notes_of(twin).name) else "another module"
-        comparison.add(Draft(Code.RESULT_VALUE, subject, f"a {view.type}", other, twin=twin))
+        comparison.add(subject.draft(Code.RESULT_VALUE, f"a {view.type}", other, twin=twin))
 
 
-def _check_sequence(comparison: Comparison, subject: str, csharp: Any, twin: Any, outcome: ResultKind) -> None:
+def _check_sequence(comparison: Comparison, subject: Subject, csharp: Any, twin: Any, outcome: ResultKind) -> None:
     if isinstance(twin, torch.Tensor):
         twin = [twin]
     if all(isinstance(item, int | float | str) for item in (*csharp, *twin)) and len(csharp) != len(twin):
-        comparison.add(Draft(Code.RESULT_VALUE, subject, str(list(csharp)), str(list(twin))))
+        comparison.add(subject.draft(Code.RESULT_VALUE, str(list(csharp)), str(list(twin)), expected=len(twin)))
         return
     if len(csharp) != len(twin) and isinstance(csharp, tuple):
         # A C# tuple is flat and of fixed length, with null for what was not asked for.
@@ -130,10 +159,10 @@ def _check_sequence(comparison: Comparison, subject: str, csharp: Any, twin: Any
         if len(csharp) != len(twin):
             raise Unmapped(f"TorchSharp returns {len(csharp)} values, and PyTorch {len(twin)}")
     if len(csharp) != len(twin):
-        comparison.add(Draft(Code.SHAPE, subject, f"{len(csharp)} items", f"{len(twin)} items"))
+        comparison.add(subject.draft(Code.SHAPE, f"{len(csharp)} items", f"{len(twin)} items", expected=len(twin)))
         return
     for index, (one, other) in enumerate(zip(csharp, twin, strict=True)):
-        check_result(comparison, f"{subject}[{index}]", one, other, outcome)
+        check_result(comparison, subject.item(index), one, other, outcome)
 
 
 def _flattened(value: Any) -> Iterator[Any]:
@@ -147,7 +176,7 @@ def _flattened(value: Any) -> Iterator[Any]:
 def _check_listing(comparison: Comparison, csharp: list[events.Value], twin: list[Any]) -> None:
     """A module's parts. They have twins already, so what is compared is which ones are listed."""
     if all(isinstance(item, float) for item in (*csharp, *twin)):
-        _check_sequence(comparison, "result", csharp, twin, ResultKind.EQUAL)
+        _check_sequence(comparison, RESULT, csharp, twin, ResultKind.EQUAL)
         return
     twins = comparison.twins
     listed = [item[1] if isinstance(item, tuple) else item for item in csharp]
@@ -160,6 +189,7 @@ def _check_listing(comparison: Comparison, csharp: list[events.Value], twin: lis
     if times == Counter(map(id, expected)):
         return
     draft = Draft(Code.REGISTRATION, comparison.site.title, f"lists {len(found)}", f"lists {len(expected)}")
+    draft.topic, draft.expected = Topic.LENGTH, len(expected)
     if not found and any(cause.site is None for cause in notes_of(comparison.inputs[0]).causes.values()):
         # A constructor goes through its parts to set them, and here nothing shows what it would have done to them.
         comparison.add(replace(draft, code=Code.RESULT_VALUE, torchsharp="nothing", pytorch=f"{len(expected)} parts"))
@@ -191,10 +221,12 @@ def check_saved(comparison: Comparison, saved: Saved) -> None:
         view = events.TensorView(0, 0, saved.csharp[key].detach().cpu(), False, True, None)
         twin = saved.pytorch[key].detach().to("cpu", copy=True)
         if draft := tensors.difference(f"saved {key}", tensors.Role.STATE, view, twin):
-            comparison.add(draft)
+            comparison.add(replace(draft, key=key))
 
 
-def _check_dictionary(comparison: Comparison, subject: str, csharp: dict[Any, Any], twin: Mapping[Any, Any]) -> None:
+def _check_dictionary(
+    comparison: Comparison, subject: Subject, csharp: dict[Any, Any], twin: Mapping[Any, Any]
+) -> None:
     """A state dict or a batch."""
     _check_keys(comparison, csharp, twin)
     for key, view in csharp.items():
@@ -203,7 +235,7 @@ def _check_dictionary(comparison: Comparison, subject: str, csharp: dict[Any, An
             if meaning_of(comparison.site).gives_state_dict and isinstance(view, events.TensorView):
                 # That these are live is reported where the program computes with one.
                 entry = entry.detach().requires_grad_(view.requires_grad)
-            check_result(comparison, f"{subject}[{key}]", view, entry, ResultKind.EQUAL)
+            check_result(comparison, subject.item(key), view, entry, ResultKind.EQUAL)
 
 
 def _check_keys(comparison: Comparison, csharp: Mapping[Any, Any], twin: Mapping[Any, Any]) -> None:
@@ -211,6 +243,7 @@ def _check_keys(comparison: Comparison, csharp: Mapping[Any, Any], twin: Mapping
     for key in (*csharp, *twin):
         if (key in csharp) != (key in twin):
             draft = Draft(Code.REGISTRATION, key, *("saved" if key in side else "not saved" for side in (csharp, twin)))
+            draft.topic, draft.expected = Topic.IN_STATE_DICT, key in twin
             if isinstance(owner, torch.nn.Module):
                 draft.twin = owner
                 comparison.warn(draft, f"registers {key}", Cause(Code.REGISTRATION, comparison.site, key))
@@ -218,7 +251,7 @@ def _check_keys(comparison: Comparison, csharp: Mapping[Any, Any], twin: Mapping
                 comparison.add(draft)
 
 
-def _check_plain(comparison: Comparison, subject: str, csharp: events.Value, twin: Any) -> None:
+def _check_plain(comparison: Comparison, subject: Subject, csharp: events.Value, twin: Any) -> None:
     rounding = _REAL_ROUNDING
     if csharp is None:
         if (
@@ -226,7 +259,7 @@ def _check_plain(comparison: Comparison, subject: str, csharp: events.Value, twi
             and comparison.site.returns != "Void"
             and not meaning_of(comparison.site).reads_grad
         ):
-            comparison.add(Draft(Code.RESULT_VALUE, subject, "null", "a tensor"))
+            comparison.add(subject.draft(Code.RESULT_VALUE, "null", "a tensor"))
         return
     if isinstance(twin, torch.Tensor) and twin.numel() == 1:
         rounding, twin = values.rounding_of(twin.dtype), twin.item()
@@ -242,7 +275,7 @@ def _check_plain(comparison: Comparison, subject: str, csharp: events.Value, twi
     else:
         raise Unmapped(f"TorchSharp returns {type(csharp).__name__}, and PyTorch {type(twin).__name__}")
     if not equal:
-        comparison.add(Draft(Code.RESULT_VALUE, subject, _show(csharp), _show(twin)))
+        comparison.add(subject.draft(Code.RESULT_VALUE, _show(csharp), _show(twin)))
 
 
 def _show(value: Any) -> str:

@@ -20,7 +20,7 @@ def check_disposal(comparison: Comparison, call: events.Call, event: events.Retu
             gone += [each for each in _disposed_in(name, new) if each not in _disposed_in(name, old)]
             gone += _lost_fields(old, new, "")
     if type(event.result) is events.ModuleView and not _disposed_in("", event.arguments):
-        gone += _disposed_parts(event.result, "")
+        gone += _disposed_parts(event.result)
     if gone and "disposeAfter" not in names and not may_run_overrides(call):
         for subject in gone:
             comparison.add(disposed(subject))
@@ -28,12 +28,8 @@ def check_disposal(comparison: Comparison, call: events.Call, event: events.Retu
 
 def may_run_overrides(call: events.Call) -> bool:
     """The calls of any override but `forward` are not followed."""
-    trees = [view for view in events.views_in(call.arguments) if isinstance(view, events.ModuleView)]
-    while trees:
-        if set((view := trees.pop()).overrides) - {"forward"}:
-            return True
-        trees += view.children.values()
-    return False
+    roots = (view for view in events.views_in(call.arguments) if isinstance(view, events.ModuleView))
+    return any(set(view.overrides) - {"forward"} for root in roots for _, view in events.modules_in(root))
 
 
 def other_modes(csharp: events.Modes, pytorch: events.Modes) -> Draft:
@@ -51,7 +47,7 @@ def _disposed_in(name: str, value: events.Value) -> list[str]:
         if view is events.Disposed.TENSOR:
             found.append(name if len(views) == 1 else f"{name}[{index}]")
         elif type(view) is events.ModuleView:
-            found += _disposed_parts(view, "")
+            found += _disposed_parts(view)
     return found
 
 
@@ -65,9 +61,8 @@ def _lost_fields(old: events.Value, new: events.Value, path: str) -> Iterator[st
             yield from _lost_fields(child, new.children.get(name), f"{path}{name}.")
 
 
-def _disposed_parts(module: events.ModuleView, path: str) -> Iterator[str]:
-    for name, tensor in (*module.parameters.items(), *module.buffers.items()):
-        if tensor is events.Disposed.TENSOR:
-            yield path + name
-    for name, child in module.children.items():
-        yield from _disposed_parts(child, f"{path}{name}.")
+def _disposed_parts(root: events.ModuleView) -> Iterator[str]:
+    for path, module in events.modules_in(root):
+        for name, tensor in (*module.parameters.items(), *module.buffers.items()):
+            if tensor is events.Disposed.TENSOR:
+                yield path + name

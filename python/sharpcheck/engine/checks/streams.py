@@ -1,8 +1,10 @@
 """Compares where the two sides leave the random generators."""
 
+from typing import Any
+
 import torch
 
-from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins.twin_globals import TwinGlobals, same_positions, same_state
@@ -40,11 +42,11 @@ class Streams:
             if call.rule.effect is Effect.SEED and generator.device.type != "cpu":
                 self._note_seeding(comparison.site, generator, pytorch, same, moved)
             elif not same:
-                comparison.add(_parted(generator))
+                comparison.add(_draft(generator, "at one position", "at another"))
                 all_same = False
             elif moved and generator in self._unseeded:
                 site, _ = self._unseeded.pop(generator)
-                comparison.add(Draft(Code.RANDOM_STREAM, _name(generator), "not seeded", "seeded", cause=site))
+                comparison.add(_draft(generator, "not seeded", "seeded", cause=site, topic=Topic.SEEDING))
         return all_same
 
     def check_own(self, comparison: Comparison, state: torch.Tensor, twin: object) -> None:
@@ -52,7 +54,7 @@ class Streams:
         if not isinstance(twin, torch.Generator) or self._twin_globals.is_default(twin):
             return
         if not torch.equal(state, twin.get_state()):
-            comparison.add(_parted(twin))
+            comparison.add(_draft(twin, "at one position", "at another"))
             # TorchSharp makes a CPU generator whatever device it is asked for, and a GPU's cannot take that state.
             if state.shape == twin.get_state().shape:
                 twin.set_state(state.clone())
@@ -70,9 +72,6 @@ class Streams:
             del self._unseeded[generator]
 
 
-def _name(generator: torch.Generator) -> str:
-    return f"the generator of {generator.device}"
-
-
-def _parted(generator: torch.Generator) -> Draft:
-    return Draft(Code.RANDOM_STREAM, _name(generator), "at one position", "at another")
+def _draft(generator: torch.Generator, csharp: str, pytorch: str, **details: Any) -> Draft:
+    device = generator.device
+    return Draft(Code.RANDOM_STREAM, f"the generator of {device}", csharp, pytorch, device=device, **details)

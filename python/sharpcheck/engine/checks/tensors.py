@@ -12,7 +12,7 @@ from functools import lru_cache
 import torch
 
 from sharpcheck.engine.checks import saved_entries, values
-from sharpcheck.engine.checks.comparison import Comparison, Draft, snapshot
+from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic, snapshot
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins import graph, kernels
 from sharpcheck.engine.twins.graph import is_leaf
@@ -49,17 +49,19 @@ def difference(
         overwrite(twin, data, view.id)
         return None
     device_code, value_code = role.value
-    rule = "must be equal"
+    rule, topic, expected = "must be equal", None, None
     if data.shape != twin.shape:
         code, csharp, pytorch = Code.SHAPE, str(list(data.shape)), str(list(twin.shape))
     elif data.dtype != twin.dtype:
         code, csharp, pytorch = Code.DTYPE, dtype_name(data.dtype), dtype_name(twin.dtype)
     elif data.device != twin.device:
         code, csharp, pytorch = device_code, str(data.device), str(twin.device)
+        topic = Topic.DEVICE
     elif data.layout != twin.layout:
         code, csharp, pytorch = Code.SHAPE, str(data.layout), str(twin.layout)
     elif view.requires_grad != twin.requires_grad and not (view.requires_grad and saved_entries.is_tagged(twin)):
         code, csharp, pytorch = Code.AUTOGRAD, *(f"requires_grad={each.requires_grad}" for each in (view, twin))
+        topic, expected = Topic.REQUIRES_GRAD, twin.requires_grad
     elif data.has_names() or twin.has_names():
         # Few operators take named tensors. Without names they are views of the same memory.
         return difference(subject, role, replace(view, data=data.rename(None)), twin.rename(None), tolerance)
@@ -71,7 +73,8 @@ def difference(
     else:
         code, csharp, pytorch, rule = value_code, gap.torchsharp, gap.pytorch, gap.rule
     both = (snapshot(data), snapshot(twin))
-    return Draft(code, subject, csharp, pytorch, rule=rule, twin=twin, values=both, cause=notes_of(twin).cause)
+    draft = Draft(code, subject, csharp, pytorch, rule=rule, twin=twin, values=both, cause=notes_of(twin).cause)
+    return replace(draft, topic=topic, expected=expected)
 
 
 def check_state(
@@ -153,6 +156,8 @@ def check_grad(
         both = (keep(csharp.data if csharp else None), keep(pytorch))
         draft = Draft(Code.ZEROS_FOR_NONE if is_zero else Code.GRAD_VALUE, subject, *texts, twin=twin, values=both)
 
+    if draft is not None:
+        draft.of_grad = True
     was_stranded = notes.stranded_at is not None
     is_stranded = csharp is not None and csharp.data.device != view.data.device
     notes.stranded_at = (notes.stranded_at or comparison.site) if is_stranded else None

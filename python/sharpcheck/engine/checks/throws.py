@@ -7,12 +7,12 @@ import torch
 
 from sharpcheck.engine.checks import optimizers, provenance, stand_ins
 from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.checks.file_formats import WrongLoader
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins.coroutine import Raised
 from sharpcheck.engine.twins.errors import Unmapped, UsesDisposed
-from sharpcheck.engine.twins.file_formats import WrongLoader
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import tensors_in
 from sharpcheck.model import events
@@ -66,12 +66,15 @@ def judge_csharp_throw(comparison: Comparison, call: TwinCall, error: events.Thr
         comparison.add(draft)
         return Throw(comparison.site, "PyTorch does not throw here.", devices)
     if isinstance(call.state.error, Unmapped):
-        return Throw(comparison.site, "The two sides had already parted in this call.", devices)
+        return Throw(comparison.site, "The two sides had already differed in this call.", devices)
     involved = (*comparison.upstream.leaves.values(), *tensors_in(comparison.inputs))
     if devices and (cause := next((site for each in involved if (site := notes_of(each).stranded_at)), None)):
         # The twin throws only because it has taken over the C# state.
         return Throw(
-            comparison.site, f"PyTorch would not throw: it had moved the grads at line {cause.line}.", devices, cause
+            comparison.site,
+            f"PyTorch would not throw: it had moved the gradients at line {cause.line}.",
+            devices,
+            cause,
         )
     return Throw(comparison.site, f"PyTorch throws too: {_describe_own(call.state.error)}", devices)
 

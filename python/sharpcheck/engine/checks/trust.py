@@ -40,7 +40,7 @@ def account_for_untracked(log: Log, site: events.Site) -> None:
 def _only_clears(site: events.Site, taken: Draft) -> bool:
     """The program's own optimizer inherits this. Which parameters it holds is the program's choice."""
     grad = taken.values[0] if taken.values else None
-    return meaning_of(site).clears_grads and taken.subject.endswith(".grad") and (grad is None or not grad.any())
+    return meaning_of(site).clears_grads and taken.of_grad and (grad is None or not grad.any())
 
 
 def _answers_about_values(event: events.Return) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy
 import torch
 
+from sharpcheck.engine import numerics
 from sharpcheck.engine.twins import kernels
 
 _BITS = {
@@ -88,7 +89,8 @@ def gap(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) -> Ga
     rounding = rounding_of(pytorch.dtype)
     one, other = _dense(csharp).detach().cpu(), _dense(pytorch).detach().cpu()
     if not rounding:
-        return _describe(one, other, one != other, None, "must be equal")
+        sides = numerics.as_array(one), numerics.as_array(other)
+        return _describe(numerics.worst_of(*sides, numpy.not_equal(*sides)), "must be equal")
 
     wide = torch.complex128 if other.is_complex() else torch.float64
     one, other = one.to(wide), other.to(wide)
@@ -105,9 +107,9 @@ def gap(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) -> Ga
         allowed = relative * other.abs().nan_to_num(0, 0, 0) + rounding * scale
         allowed += _WEIGHT_ULPS * torch.finfo(pytorch.dtype).eps * weight
         rule = f"beyond {relative:.1e} of the update plus {_WEIGHT_ULPS} ulps of the weight"
-    error = (one - other).abs()
-    agrees = (error <= allowed + torch.finfo(pytorch.dtype).tiny) | (one == other) | (one.isnan() & other.isnan())
-    return _describe(one, other, ~agrees, error.nan_to_num(math.inf, math.inf), rule)
+    sides = numerics.as_array(one), numerics.as_array(other)
+    most = numerics.as_array(allowed + torch.finfo(pytorch.dtype).tiny)
+    return _describe(numerics.worst_of(*sides, numerics.errors_of(*sides), most), rule)
 
 
 def gap_in_update(csharp: torch.Tensor, pytorch: torch.Tensor, before: torch.Tensor) -> Gap | None:
@@ -133,19 +135,11 @@ def index_at(place: int, shape: Sequence[int]) -> list[int]:
     return [int(each) for each in numpy.unravel_index(place, shape)]
 
 
-def _describe(
-    one: torch.Tensor, other: torch.Tensor, wrong: torch.Tensor, error: torch.Tensor | None, rule: str
-) -> Gap | None:
-    count = int(wrong.sum())
-    if not count:
+def _describe(worst: numerics.Worst | None, rule: str) -> Gap | None:
+    if worst is None:
         return None
-    ranking = wrong.double() if error is None else error.where(wrong, -1.0)
-    worst = int(ranking.argmax())
-    index = index_at(worst, wrong.shape)
-    where = f"{count} of {wrong.numel()} elements, the worst at {index}: " if wrong.numel() > 1 else ""
-    numbers = [side.flatten()[worst].item() for side in (one, other)]
-    show = show_number if show_number(numbers[0]) != show_number(numbers[1]) else repr
-    return Gap(show(numbers[0]), show(numbers[1]), where + rule)
+    show = show_number if show_number(worst.one) != show_number(worst.other) else repr
+    return Gap(show(worst.one), show(worst.other), f"{worst.summary}: {rule}" if worst.summary else rule)
 
 
 def _dense(tensor: torch.Tensor) -> torch.Tensor:

@@ -1,6 +1,6 @@
 """The first line of a finding, which must stand alone."""
 
-from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.checks.comparison import Draft, Topic
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Code
 
@@ -80,7 +80,7 @@ def message(site: Site, drafts: list[Draft], is_move: bool) -> str:
     first = drafts[0]
     count = sum(each.code is first.code for each in drafts)
     template = _GRAD_ELSEWHERE if first.code is Code.GRAD_DEVICE and not is_move else _MESSAGES[first.code][count > 1]
-    if first.is_setting:
+    if first.topic is Topic.SETTING:
         template = _SETTING
     return template.format(
         call=site.title, subject=first.subject, count=count, csharp=first.torchsharp, pytorch=first.pytorch

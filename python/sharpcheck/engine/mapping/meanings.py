@@ -8,15 +8,24 @@ from functools import lru_cache
 
 from sharpcheck.model.events import Site
 
+CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
+_FILL_A_CONTAINER = (*CONTAINERS, ".ctor", "Add", "append", "extend", "Insert", "set_Item")
+_REGISTER = ("Sequential", "RegisterComponents", "register_module", "add_module")
+_READ_A_PART = ("get_weight", "get_bias", "GetEnumerator", "get_Item", "get_Count", "get_SequentialItems")
+
 
 class Meaning:
     def __init__(self, name: str) -> None:
         self.runs_module = name in ("call", "forward")
+        self.runs_module_with_indices = name == "forward_with_indices"
+        self.applies_function = name == "apply"
         self.is_backward = name == "backward"
         self.runs_autograd = name in ("backward", "grad")
         self.is_step = name == "step"
         """Of an optimizer or a scheduler."""
         self.clears_grads = name == "zero_grad"
+        self.begins_step = self.runs_module or self.clears_grads or self.is_backward
+        self.is_training = self.begins_step or self.is_step
 
         self.reads_grad = name == "get_grad"
         self.sets_grad = name == "set_grad"
@@ -29,13 +38,33 @@ class Meaning:
         self.replaces_memory = name in ("set_grad", "set_", "set_data")
         """It can change where a plain tensor, or its grad, is."""
         self.moves_tensor = name in ("to", "cpu", "cuda", "type_as")
+        self.moves_to = name if name in ("cpu", "cuda") else None
+        """The type of device, where the name alone gives it."""
+        self.clones = name == "clone"
+        self.asks_strides = name in ("stride", "storage_offset", "is_contiguous")
+        self.uses_pinned_memory = name in ("pin_memory", "is_pinned")
+        self.reads_unset_memory = name == "lstsq"
+        self.reads_as_type = name in ("item", "data")
+        self.fills_array = name == "CopyTo"
+        self.advances = name == "MoveNext"
+        self.property_name = name.removeprefix("get_")
         self.disposes = name == "Dispose"
 
         self.sets_training_mode = name in ("train", "eval")
         self.lists_parameters = name in ("parameters", "named_parameters")
         self.registers_fields = name == "RegisterComponents"
+        self.fills_container = name in _FILL_A_CONTAINER
+        self.assembles_module = self.fills_container or name in _REGISTER
+        self.keeps_structure = self.runs_module or self.clears_grads or self.lists_parameters or name in _READ_A_PART
+        """It leaves a module's parts and modes as they were."""
         self.gives_state_dict = name == "state_dict"
         self.loads_weights = name in ("load", "load_state_dict")
+
+        self.loads = name.lower().startswith("load")
+        self.saves = name.lower().startswith("save")
+        self.loads_tensor = name == "Load"
+        self.loads_state_dict = name == "load_state_dict"
+        self.maps_file = name == "from_file"
 
         self.adds_param_group = name == "add_param_group"
         self.sets_learning_rate = name == "set_LearningRate"
@@ -49,3 +78,8 @@ _named = lru_cache(maxsize=8192)(Meaning)
 
 def meaning_of(site: Site) -> Meaning:
     return _named(site.name)
+
+
+def archives_tensor(site: Site) -> bool:
+    """`save` and `load` use libtorch's format for a tensor, and `Save` and `Load` use TorchSharp's own."""
+    return site.name in ("save", "load") and site.type in ("TorchSharp.torch", "TorchSharp.torch.Tensor")

@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 import torch
 
 from sharpcheck.engine.mapping import Rule
-from sharpcheck.engine.twins.invocation import Argument, Function, Handed, Invocation
+from sharpcheck.engine.twins.argument import Argument
+from sharpcheck.engine.twins.invocation import Function, Handed, Invocation
 from sharpcheck.engine.twins.registry import PLAIN_TYPES
 
 _UNCHANGING = PLAIN_TYPES | {torch.dtype, torch.layout, torch.memory_format}

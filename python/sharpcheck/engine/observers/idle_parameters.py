@@ -30,24 +30,20 @@ class IdleParameters(Observer):
     def __init__(self) -> None:
         self._idle: _Idle | None = None
         """The parameter whose grad the program has read last, if that is such a grad."""
-        self._call: events.Call | None = None
 
     def start(self, run_state: RunState) -> None:
-        self._twins, self._log = run_state.twins, run_state.log
+        self._run_state, self._twins, self._log = run_state, run_state.twins, run_state.log
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
         return self._idle is None or not meaning_of(site).may_write
 
     def after(self, event: events.Event) -> None:
-        if type(event) is events.Call:
-            self._call = event
-        elif type(event) is events.Return and (call := self._call) and call.id == event.call:
-            self._call = None
+        if type(event) is events.Return and (call := self._run_state.ended):
             if meaning_of(call.site).reads_grad and isinstance(event.arguments[0], events.TensorView):
                 self._note_read(event.arguments[0])
             elif self._idle is not None and meaning_of(call.site).may_write:
                 self._judge(call.site, self._idle)
-            elif call.site.name in ("call", "forward", "backward", "step", "zero_grad"):
+            elif meaning_of(call.site).is_training:
                 self._idle = None
                 if meaning_of(call.site).clears_grads:
                     self._note_cleared(call.site, event.leaves)
@@ -77,6 +73,6 @@ class IdleParameters(Observer):
         draft = Draft(Code.UPDATE, name, gap.torchsharp, "0", rule=gap.rule, at=site, cause=idle.cleared_at)
         draft.values = (snapshot(twin), snapshot(before))
         draft.message = (
-            f"{site.title} changes {name} by {gap.torchsharp}, where in PyTorch it has no grad to be updated from"
+            f"{site.title} changes {name} by {gap.torchsharp}, where in PyTorch it has no gradient to be updated from"
         )
         self._log.report([draft])

@@ -34,6 +34,8 @@ class MislistedParameters(Observer):
         """The count of calls at which the next call after a wrong list of modules ends."""
         self._given_directly: set[int] = set()
         self._held: WeakKeyDictionary[torch.optim.Optimizer, dict[int, Source]] = WeakKeyDictionary()
+        self._filled_at: WeakKeyDictionary[torch.optim.Optimizer, events.Site] = WeakKeyDictionary()
+        """Where each optimizer was last given parameters."""
         self._returning: CallCheck | None = None
 
     def start(self, run_state: RunState) -> None:
@@ -98,7 +100,7 @@ class MislistedParameters(Observer):
         suspects = [each for each in expected if notes_of(each).mislisted]
         listed = self._listed_in(event.result) if suspects else []
         # A state dict has a tied weight under each of its names, and one module can hold what another does.
-        times = Counter(map(id, listed) if "parameters" in site.name else set(map(id, listed)))
+        times = Counter(map(id, listed) if meaning_of(site).lists_parameters else set(map(id, listed)))
         if odd := {id(each): each for each in suspects if times[id(each)] != 1}:
             members = [each for each in (*listed, *odd.values()) if not (each.is_inference() or each.is_meta)]
             counted = {self._watch(each): times[id(each)] if id(each) in odd else 1 for each in members}
@@ -108,7 +110,7 @@ class MislistedParameters(Observer):
                 written_at=site, written_from=Source.WRONG_LIST if is_update else Source.EITHER, step=self._log.step
             )
             self._lists[site, id(owner)] = WrongList(site, counted, own)
-            self._after_wrong_modules = self._log.seen + 1 if "parameters" not in site.name else -1
+            self._after_wrong_modules = -1 if meaning_of(site).lists_parameters else self._log.seen + 1
         elif not self._goes_on_from_wrong_modules():
             self._listed_rightly.update(map(id, expected))
             for key in self._listed_rightly & self._watched.keys():
@@ -140,9 +142,9 @@ class MislistedParameters(Observer):
                 watched = None if key in self._given_directly else self._watched.get(key)
                 sources.setdefault(key, watched.source if watched else Source.ELSEWHERE)
             self._given_directly.clear()
-            notes_of(optimizer).assigned_at = check.site
+            self._filled_at[optimizer] = check.site
         if check.effect is Effect.STEP and self._lists:
-            made = notes_of(optimizer).assigned_at
+            made = self._filled_at.get(optimizer)
             for wrong in self._lists.values():
                 if made and (made.file, made.line) == (wrong.site.file, wrong.site.line):
                     wrong.own_fate = Fate(written_at=check.site, written_from=Source.WRONG_LIST, step=self._log.step)

@@ -1,5 +1,6 @@
 """Makes a call repeatable in which libtorch reads memory that it has not set."""
 
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import Observer
 from sharpcheck.model import events
 from sharpcheck.system import libraries
@@ -16,10 +17,10 @@ class UnsetMemory(Observer):
         self._call: int | None = None
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
-        return site.name != "lstsq"
+        return not meaning_of(site).reads_unset_memory
 
     def before(self, event: events.Event) -> None:
-        if type(event) is events.Call and event.site.name == "lstsq":
+        if type(event) is events.Call and meaning_of(event.site).reads_unset_memory:
             self._call = event.id
             libraries.zero_new_tensors(True)
 

@@ -103,7 +103,9 @@ class WrongList:
         missed = [each for each in missed if each.grad is not None]
         if missed and (cause := notes_of(missed[0]).mislisted):
             subjects = (f"{notes_of(each).name}.grad" for each in missed)
-            drafts = [Draft(Code.GRAD_VALUE, each, "not been clipped", "clipped", at=site) for each in subjects]
+            drafts = [
+                Draft(Code.GRAD_VALUE, each, "not been clipped", "clipped", at=site, of_grad=True) for each in subjects
+            ]
             first = replace(drafts[0], message=self._message(site, drafts), cause=cause.site, notes=cause.notes)
             log.report([first, *drafts[1:]])
 

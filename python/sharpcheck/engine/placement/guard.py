@@ -7,20 +7,20 @@ from typing import Any
 
 from sharpcheck.engine.mapping import Rule
 from sharpcheck.engine.mapping.convention import Convention
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model.events import Site
 
 MEMBERS = Path(__file__).with_name("members.toml")
-TOUCH_FILES = frozenset({"from_file"})
-"""The other calls that save or load are given their bytes by the trace."""
 
 
 class GuardedGlobals(TwinGlobals):
     def run(self, rule: Rule, call: Invocation) -> Any:
         if rule.is_open and not is_listed(call.site):
-            if call.site.name in TOUCH_FILES:
+            if meaning_of(call.site).maps_file:
+                # The other calls that save or load are given their bytes by the trace.
                 raise Unmapped("it reads a file, which a replay never does")
             if isinstance(rule.run, Convention):
                 # This only looks the name up, and gives the live run's reason where PyTorch lacks it.

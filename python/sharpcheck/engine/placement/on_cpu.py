@@ -92,9 +92,9 @@ class OnCpu(Relocation):
             if (device := device_in(argument)) is not None:
                 device = argument.raw if isinstance(argument.raw, torch.device) else device
                 return torch.device("cuda", device.index or 0) if device.type == "cuda" else torch.device(device.type)
-        if call.site.name == "cuda":
+        if (kind := meaning_of(call.site).moves_to) == "cuda":
             return torch.device("cuda", max([0, *(each.value for each in call.given if each.type == "Int32")]))
-        return _CPU if call.site.name == "cpu" else None
+        return _CPU if kind == "cpu" else None
 
     def _check_move(self, expected: reference.Layout, root: events.ModuleView) -> None:
         """The reference needs no devices to say where a module's tensors and grads belong."""
@@ -115,4 +115,8 @@ class OnCpu(Relocation):
         if view.grad is None or homes[view.grad.id] == device or notes.last_seen.get("stranded") == view.grad.id:
             return []
         notes.last_seen["stranded"] = view.grad.id
-        return [Draft(Code.GRAD_DEVICE, f"{notes.name}.grad", str(homes[view.grad.id]), str(device), twin=twin)]
+        return [
+            Draft(
+                Code.GRAD_DEVICE, f"{notes.name}.grad", str(homes[view.grad.id]), str(device), twin=twin, of_grad=True
+            )
+        ]

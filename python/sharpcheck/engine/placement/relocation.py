@@ -11,11 +11,13 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.mapping import Effect, Rule
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.placement.guard import GuardedGlobals
 from sharpcheck.engine.placement.masks import Masks
+from sharpcheck.engine.twins.argument import Argument
 from sharpcheck.engine.twins.errors import Unmapped
-from sharpcheck.engine.twins.invocation import Argument, Invocation
+from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.model import events
 from sharpcheck.model.errors import UsageError
 
@@ -118,9 +120,9 @@ class Relocation(GuardedGlobals, Observer):
             return _QUESTIONS[name](
                 self.as_recorded(call.receiver.device if call.site.has_receiver else self.default_device)
             )
-        if kind == "torch.Tensor" and name == "cuda":
+        if kind == "torch.Tensor" and meaning_of(call.site).moves_to == "cuda":
             return call.receiver.to(call.get("device") or self.stand_in(torch.device("cuda")))
-        if name in ("pin_memory", "is_pinned"):
+        if meaning_of(call.site).uses_pinned_memory:
             raise Unmapped("these devices do not pin memory as the run's GPUs did")
         if not self.record.uses_gpu:
             return super().run(rule, call)

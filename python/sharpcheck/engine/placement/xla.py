@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from sharpcheck.engine.mapping import Rule
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.placement.one_device_rule import CautiousRelocation
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
@@ -13,7 +14,7 @@ from sharpcheck.model.errors import InstallationError
 class OnXla(CautiousRelocation):
     def run(self, rule: Rule, call: Invocation) -> Any:
         if any(device.type == "xla" for device in call.devices()):
-            if call.site.name in ("stride", "storage_offset", "is_contiguous"):
+            if meaning_of(call.site).asks_strides:
                 raise Unmapped("XLA's tensors have no strides")
             if call.site.type == "TorchSharp.torch.Generator":
                 raise Unmapped("XLA has no generators that a program can make")

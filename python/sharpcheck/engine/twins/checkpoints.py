@@ -12,7 +12,6 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.twins.errors import NotComputed, Unmapped
-from sharpcheck.model.events import Site
 
 # By their numbers in libtorch.
 _DTYPES = {
@@ -36,10 +35,6 @@ class RecordedContent(bytes):
 
     tensor: torch.Tensor | None = None
     """What the archive held, if the call wrote or read one."""
-
-
-def is_archived_by(site: Site) -> bool:
-    return site.name in ("save", "load") and site.type in ("TorchSharp.torch", "TorchSharp.torch.Tensor")
 
 
 def is_readable(tensor: torch.Tensor) -> bool:

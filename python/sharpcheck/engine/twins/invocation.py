@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.twins import spelling
+from sharpcheck.engine.twins.argument import Argument
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
@@ -34,26 +35,6 @@ type Binding = tuple[int, tuple[str, ...]]
 """How many arguments go by position, and the names of the rest."""
 
 _bindings: dict[tuple[events.Site, tuple[str, ...]], Binding] = {}
-
-
-@dataclass(slots=True)
-class Argument:
-    """Calls share these, so a rule replaces one and never changes it."""
-
-    name: str
-    value: Any
-    type: str = ""
-    optional: bool = False
-    written: bool = True
-    default: bool | int | float | None = None
-    raw: events.Value = None
-    certain: bool = True  # whether the source showed that it was written
-    from_number: bool = False  # a tensor that C# has made of the number that was written
-
-    @property
-    def is_given(self) -> bool:
-        """An optional null means "the default" in C#, where PyTorch often takes no None."""
-        return self.written and not (self.optional and self.value is None and self.default is None)
 
 
 @dataclass(frozen=True, slots=True)

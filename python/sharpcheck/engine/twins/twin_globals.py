@@ -7,16 +7,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import repeat
 from operator import is_
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from sharpcheck.engine.twins import kernels
+from sharpcheck.engine.twins.argument import Argument
 from sharpcheck.model.events import Modes, TensorView
-
-if TYPE_CHECKING:
-    from sharpcheck.engine.mapping import Rule
-    from sharpcheck.engine.twins.invocation import Argument, Invocation
 
 _CPU = torch.device("cpu")
 _MOST_RECENT = 32
@@ -44,7 +41,7 @@ class TwinGlobals:
         self.mode_scopes = 0
         """How many scopes such as `no_grad` the program has opened, and not closed."""
         self._generators = {torch.device("cpu"): torch.default_generator}
-        self.witness: Callable[[Rule, Invocation], Any] | None = None
+        self.witness: Callable[[Any, Any], Any] | None = None
         """Makes each twin call, on the twin's thread, for an observer that must see what PyTorch does inside it."""
         self.relocates = type(self).relocated is not TwinGlobals.relocated
         self._watches_all = False
@@ -55,7 +52,8 @@ class TwinGlobals:
         self._recent: dict[tuple[int, bytes], torch.Tensor] = {}
         self._mark(torch.default_generator)
 
-    def run(self, rule: Rule, call: Invocation) -> Any:
+    def run(self, rule: Any, call: Any) -> Any:
+        """Applies a mapping's Rule to an Invocation. Both are built on this class, so it cannot name them."""
         return rule.run(call) if self.witness is None else self.witness(rule, call)
 
     def stand_in(self, device: torch.device) -> torch.device:
@@ -76,9 +74,9 @@ class TwinGlobals:
                     self._generators[device] = torch.cuda.default_generators[index]
                     self._mark(self._generators[device])
 
-    def watch_for(self, call: Invocation) -> None:
+    def watch_lazily(self, devices: Callable[[], Iterable[torch.device]]) -> None:
         if not self._watches_all:
-            self.watch(call.devices())
+            self.watch(devices())
 
     def watch_all(self) -> None:
         self.watch(torch.device("cuda", index) for index in range(torch.cuda.device_count()))

@@ -72,14 +72,6 @@ def variable_for(value: events.Value, declared: str, name: str | None, hint: str
     return Variable(declared, name, hint, facts, isinstance(value, events.ModuleView))
 
 
-def modules_in(view: events.ModuleView, path: str = "") -> Iterator[tuple[str, events.ModuleView]]:
-    """With their paths, as prefixes."""
-    yield path, view
-    fields = {name: each for name, each in view.fields.items() if isinstance(each, events.ModuleView)}
-    for name, child in (view.children | fields).items():
-        yield from modules_in(child, f"{path}{name}.")
-
-
 class Bindings:
     def __init__(self) -> None:
         self.steps: list[Step] = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from sharpcheck.engine.checks.call_check import CallCheck
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.meanings import meaning_of
-from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, key_of, modules_in, variable_for
+from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, key_of, variable_for
 from sharpcheck.features.repro.recording.python_calls import Made
 from sharpcheck.features.repro.script import Argument, File, Kind, Step, Value, Variable
 from sharpcheck.model import events
@@ -131,7 +131,9 @@ def with_results(step: Step, call: OpenCall, event: events.Return, names: list[s
 def _changes_something(step: Step, call: events.Call, is_given_back: bool) -> bool:
     receiver = call.arguments[0] if call.site.has_receiver else None
     if isinstance(receiver, events.ModuleView) and step.name in ("call", "forward"):
-        return is_given_back or any(module.buffers and module.training for _, module in modules_in(receiver))
+        return is_given_back or any(
+            module.buffers and module.training for _, module in events.modules_in(receiver, fields=True)
+        )
     return (
         (is_given_back and (receiver is None or not isinstance(receiver, events.TensorView)))
         or step.name.endswith("_")

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from contextlib import suppress
 
-from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, key_of, modules_in
+from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, key_of
 from sharpcheck.features.repro.script import KEYWORDS, Argument, Kind, Step, Variable
 from sharpcheck.model import events
 
@@ -38,7 +38,7 @@ class OwnModules:
     def follow(self, value: events.Value, by_program: bool = True) -> None:
         """TorchSharp, too, assigns to fields: in a move."""
         for root in events.views_in(value):
-            for _, view in modules_in(root) if isinstance(root, events.ModuleView) else ():
+            for _, view in events.modules_in(root, fields=True) if isinstance(root, events.ModuleView) else ():
                 known = self._fields.get(view.id)
                 for name, part in view.fields.items() if known is not None else ():
                     assert known is not None

@@ -7,16 +7,14 @@ from typing import Any
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.checks.comparison import Draft, Topic
 from sharpcheck.engine.twins import options
 from sharpcheck.engine.twins.coroutine import Finished
-from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.features.repro.recording import readings
-from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, modules_in
+from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable
 from sharpcheck.features.repro.recording.calls import OpenCall
 from sharpcheck.features.repro.recording.readings import Reading
-from sharpcheck.features.repro.recording.symptoms import is_listing
 from sharpcheck.features.repro.script import Closure, Kind, Phrase, Script, Step, Variable
 from sharpcheck.features.repro.sightings import Probe
 from sharpcheck.model import events
@@ -65,24 +63,23 @@ class Scene:
                 return self._registration(draft)
             case Code.TRAINING_MODE:
                 module = self._module_with(draft.twin)
-                return Reading("training", "«0».training", "«0».training", (module,), str(draft.pytorch == "train"))
+                return Reading("training", "«0».training", "«0».training", (module,), str(draft.expected))
             case Code.OPTIMIZER_PARAMETERS:
                 return self._replaced()
             case Code.SCHEDULE | Code.OPTIMIZER_STATE | Code.DEFAULT_ARGUMENT:
                 return self._setting(draft)
             case Code.RANDOM_STREAM if draft.values is None:
                 return self._stream(draft)
-            case Code.SHARING if draft.subject == "result":
-                return readings.of_sharing(self._result(), self.script[-1].operands[0], draft.pytorch != "a copy")
+            case Code.SHARING if draft.result_path == ():
+                return readings.of_sharing(self._result(), self.script[-1].operands[0], draft.expected)
             case Code.STATE_DICT_GRAD:
                 return Reading("requires_grad", "«0».requires_grad", "«0».requires_grad", (self._result(),), "False")
-        if draft.subject.startswith("result"):
-            return self._of_result(draft)
+        if draft.result_path is not None:
+            return self._of_result(draft, draft.result_path)
         tensor, view = self._tensor(draft)
-        of_grad = draft.subject.endswith(".grad")
         is_path = re.fullmatch(r"[\w.]+", draft.subject) and tensor.name is None
-        label = draft.subject if is_path else (tensor.name or tensor.hint) + ".grad" * of_grad
-        return readings.of_tensor(label, tensor, view, draft, of_grad)
+        label = draft.subject if is_path else (tensor.name or tensor.hint) + ".grad" * draft.of_grad
+        return readings.of_tensor(label, tensor, view, draft)
 
     def _result(self) -> Variable:
         """A call that has given back its argument has no variable for it."""
@@ -90,29 +87,28 @@ class Scene:
         result: Variable = last.results[0] if last.results else self.bindings.value(self.event.result)
         return result
 
-    def _of_result(self, draft: Draft) -> Reading:
-        value, index = self.event.result, draft.subject.removeprefix("result")[1:-1]
-        if index and isinstance(value, tuple) and index.isdigit():
-            variable, value = self.script[-1].results[int(index)], value[int(index)]
+    def _of_result(self, draft: Draft, path: tuple[int | str, ...]) -> Reading:
+        if len(path) > 1:
+            raise Unwritable("the result is nested")
+        value = self.event.result
+        key: Any = path[0] if path else None
+        if path and isinstance(value, tuple):
+            variable, value = self.script[-1].results[key], value[key]
         elif isinstance(value, events.Numbers):
             twin = self._twin_result()
             listed = 'string.Join(", ", «0».ToArray())'
             return Reading("result", listed, "list(«0»)", (self._result(),), str(list(twin)))
-        elif index and (isinstance(value, events.Listing) or not any(events.views_in(value))):
-            at = int(index)
-            return Reading("result", f"«0».ElementAt({at})", f"«0»[{at}]", (self._result(),), draft.pytorch, 1e-8)
-        elif index and isinstance(value, list | dict) and "][" not in index:
-            key: Any = index if isinstance(value, dict) else int(index)
+        elif isinstance(key, int) and (isinstance(value, events.Listing) or not any(events.views_in(value))):
+            return Reading("result", f"«0».ElementAt({key})", f"«0»[{key}]", (self._result(),), draft.pytorch, 1e-8)
+        elif path:
             variable, value = self.bindings.item(self._result(), key), value[key]
-        elif index:
-            raise Unwritable("the result is nested")
         else:
             variable = self._result()
         if isinstance(value, events.TensorView) and draft.values is not None:
-            label = index if index[:1].isalpha() else variable.name or "result"
+            label = key if isinstance(key, str) and key[:1].isalpha() else variable.name or "result"
             return readings.of_tensor(label, variable, value, draft)
         if isinstance(value, list | tuple):
-            return Reading("items", "«0».Count()", "len(«0»)", (variable,), draft.pytorch.split()[0])
+            return Reading("items", "«0».Count()", "len(«0»)", (variable,), str(draft.expected))
         if isinstance(value, events.TensorView):
             return Reading("result", readings.elements("«0»", value.data), "«0»", (variable,), draft.pytorch, 1e-6)
         if value is None:
@@ -127,15 +123,18 @@ class Scene:
 
     def _views(self) -> list[events.Value]:
         views = list(events.views_in([self.event.arguments, self.event.result]))
-        return views + [each for view in views if isinstance(view, events.ModuleView) for _, each in modules_in(view)]
+        return views + [
+            each
+            for view in views
+            if isinstance(view, events.ModuleView)
+            for _, each in events.modules_in(view, fields=True)
+        ]
 
     def _tensor(self, draft: Draft) -> tuple[Variable, events.TensorView]:
         """Of those that the call could change, the one that the draft is about."""
-        site = self.call.event.site
-        names = ["this"] * site.has_receiver + [parameter.name for parameter in site.parameters]
-        named = dict(zip(names, self.event.arguments, strict=True)).get(draft.subject.removesuffix(".grad"))
-        if isinstance(named, events.TensorView):
-            return self.bindings.value(named), named
+        if draft.argument is not None:
+            given = self.event.arguments[draft.argument]
+            return self.bindings.value(given), given
 
         def is_meant(view: events.Value) -> bool:
             return isinstance(view, events.TensorView) and self.twins.tensors.get(view.id) is draft.twin
@@ -181,16 +180,16 @@ class Scene:
         return Reading("calls of the closure", "«0»", "«0»", (counter,))
 
     def _registration(self, draft: Draft) -> Reading:
-        if is_listing(draft):
-            label = draft.subject.removesuffix("()")
-            return Reading(label, "«0».Count()", "len(«0»)", (self._result(),), draft.pytorch.split()[1])
+        if draft.topic is Topic.LENGTH:
+            label = self.call.event.site.name
+            return Reading(label, "«0».Count()", "len(«0»)", (self._result(),), str(draft.expected))
         if self.script[-1].name == "children":
             self.script = self.script[:-1]
         root = next(view for view in self._views() if isinstance(view, events.ModuleView))
         path, _, name = draft.subject.rpartition(".")
-        if "saved" in draft.torchsharp:
-            return readings.of_saving(self.bindings.value(root), draft.subject, draft.pytorch == "saved")
-        view = next((each for at, each in modules_in(root) if at.removesuffix(".") == path), root)
+        if draft.topic is Topic.IN_STATE_DICT:
+            return readings.of_saving(self.bindings.value(root), draft.subject, draft.expected)
+        view = next((each for at, each in events.modules_in(root, fields=True) if at.removesuffix(".") == path), root)
         owner, part = self.bindings.value(view), view.fields.get(name)
         if isinstance(part, events.ModuleView):
             values = (owner, self.bindings.value(part))
@@ -201,11 +200,11 @@ class Scene:
                 values,
                 "True",
             )
-        if part is not None and "older" in draft.torchsharp:
+        if part is not None and draft.topic is Topic.STALE_REGISTRATION:
             csharp = f'«0».state_dict()["{name}"].allclose(«1»)'
             python = f"«0».state_dict()[{name!a}].allclose(«1»)"
             return Reading(f"{name} is what is saved", csharp, python, (owner, self.bindings.value(part)), "True")
-        return readings.of_saving(owner, name, draft.pytorch == "registered")
+        return readings.of_saving(owner, name, bool(draft.expected))
 
     def _replaced(self) -> Reading:
         """It ends at the move. The later call only showed that the optimizer is used again, and may throw."""
@@ -225,14 +224,14 @@ class Scene:
         return Reading("the parameter is still the one that the optimizer was given", *same, (module, held), "True")
 
     def _setting(self, draft: Draft) -> Reading:
-        name, _, owner = draft.subject.partition(" of ")
-        view = self._optimizer()
+        name, index, view = draft.key, draft.group, self._optimizer()
+        if not name:
+            raise Unwritable("it is not about one setting")
         if view is None:
             return Reading(name, f"«0».{name}", f"«0».{name}", (self._result(),), draft.pytorch, 1e-6)
         optimizer = self.bindings.value(view)
-        if owner and not owner.startswith("group "):
+        if draft.parameter is not None:
             return self._state(view, optimizer, name, draft)
-        index = int(owner.split()[1]) if owner else 0
         group = f"«0».ParamGroups.{f'ElementAt({index})' if index else 'First()'}"
         if name == "lr":
             csharp = "«0».LearningRate" if view.type == "LBFGS" else f"{group}.LearningRate"
@@ -248,7 +247,7 @@ class Scene:
         twin = draft.twin
         for index, (parameter, state) in enumerate(view.held):
             held = self.twins.tensors.get(getattr(parameter, "id", 0))
-            if held is not None and key in twin.state.get(held, {}) and _is_about(draft, held, index):
+            if held is draft.parameter and key in twin.state.get(held, {}):
                 at = [id(each) for each in tensors_in(twin)].index(id(held))
                 csharp = f"(({view.type}.State)«0».state_dict().State[{index}]).{key}"
                 python = f"«0».state_dict()['state'][{at}][{key!a}]"
@@ -262,8 +261,9 @@ class Scene:
         raise Unwritable("the state cannot be reached")
 
     def _stream(self, draft: Draft) -> Reading:
-        device = torch.device(draft.subject.rpartition(" ")[2])
-        if draft.pytorch == "seeded":
+        device = draft.device
+        assert device is not None
+        if draft.topic is Topic.SEEDING:
             self.script = tuple(readings.seeded_twice(device))
             values = tuple(step.results[0] for step in self.script if step.results)
             return Reading(
@@ -280,7 +280,3 @@ class Scene:
 def _is_move(step: Step) -> bool:
     is_load = step.name == "load" and step.receiver is not None
     return step.owner == "ModuleExtensionMethods" or is_load
-
-
-def _is_about(draft: Draft, parameter: torch.Tensor, index: int) -> bool:
-    return draft.subject.partition(" of ")[2] == (notes_of(parameter).name or f"parameter {index}")

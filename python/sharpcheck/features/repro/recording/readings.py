@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import torch
 
-from sharpcheck.engine.checks.comparison import Draft
-from sharpcheck.engine.checks.values import index_at
+from sharpcheck.engine import numerics
+from sharpcheck.engine.checks.comparison import Draft, Topic
 from sharpcheck.features.repro.recording.bindings import Unwritable
 from sharpcheck.features.repro.script import Argument, Device, Kind, Phrase, Step, Variable
 from sharpcheck.model import events
-from sharpcheck.model.findings import Code
 
 _MOST_PRINTED = 8
 _NUMBERS = {
@@ -54,20 +53,18 @@ def of_tensor(
     variable: Variable,
     view: events.TensorView,
     draft: Draft,
-    of_grad: bool = False,
     sides: tuple[str, str] = ("«0»", "«0»"),
 ) -> Reading:
     """The first of its aspects that differs, in the order in which they are compared."""
-    csharp, python = (f"{side}.grad" for side in sides) if of_grad else sides
+    csharp, python = (f"{side}.grad" for side in sides) if draft.of_grad else sides
     values = (variable,)
-    if draft.code is Code.AUTOGRAD:
-        name, _, expected = draft.pytorch.partition("=")
-        name = "is_leaf" if "leaf" in name else "requires_grad"
-        return Reading(f"{label}.{name}", f"{csharp}.{name}", f"{python}.{name}", values, expected)
-    if draft.pytorch.startswith(("cpu", "cuda", "meta")):
+    if draft.topic in (Topic.IS_LEAF, Topic.REQUIRES_GRAD):
+        name = "is_leaf" if draft.topic is Topic.IS_LEAF else "requires_grad"
+        return Reading(f"{label}.{name}", f"{csharp}.{name}", f"{python}.{name}", values, str(draft.expected))
+    if draft.topic is Topic.DEVICE:
         return Reading(f"{label}.device", f"{csharp}.device", f"{python}.device", values, draft.pytorch)
     ours, theirs = draft.values or (None, None)
-    if of_grad and (ours is None or theirs is None):
+    if draft.of_grad and (ours is None or theirs is None):
         return Reading(
             f"has {label}", f"{csharp} is not null", f"{python} is not None", values, str(theirs is not None)
         )
@@ -97,9 +94,9 @@ def of_tensor(
         label, csharp, python = f"largest in {label}", f"{csharp}.abs().max()", f"{python}.abs().max()"
         ours, theirs = ours.abs().max(), theirs.abs().max()
     elif ours.numel() > _MOST_PRINTED:
-        gaps = (ours.double() - theirs.double()).abs().nan_to_num(torch.inf)
-        gaps[(ours == theirs) | (ours.isnan() & theirs.isnan())] = 0
-        worst = tuple(index_at(int(gaps.argmax()), gaps.shape))
+        arrays = numerics.as_array(ours), numerics.as_array(theirs)
+        found = numerics.worst_of(*arrays, numerics.errors_of(*arrays))
+        worst = tuple(found.index) if found else (0,) * ours.dim()
         index = str(list(worst))
         label, csharp, python, ours, theirs = label + index, csharp + index, python + index, ours[worst], theirs[worst]
     csharp += "" if view.data.is_cpu or ours.numel() == 1 else ".cpu()"

@@ -215,7 +215,7 @@ class Recorder(Observer):
             closure = Closure((stand_ins.zero(loss),), loss)
             step = step.with_values(lambda value: closure if value is _CLOSURE_TO_COME else value)
         step = self._in_order(step, call, event)
-        if self._is_last and twin is not None and step.name != "RegisterComponents":
+        if self._is_last and twin is not None and not meaning_of(call.event.site).registers_fields:
             try:
                 step = replace(step, python=python_of(step, twin.invocation, call.heard))
             except Unwritable as obstacle:
@@ -233,11 +233,11 @@ class Recorder(Observer):
         receiver: events.Value = next(iter(event.arguments), None)
         if call.effect is Effect.STEP:
             self._optimizer_steps[receiver.id] = step.key
-        elif call.effect is Effect.SCHEDULE and step.name == "step" and receiver.state is not None:
+        elif call.effect is Effect.SCHEDULE and meaning_of(call.event.site).is_step and receiver.state is not None:
             return replace(step, follows=self._optimizer_steps.get(receiver.state.id))
         elif step.arguments and isinstance(step.arguments[0 if step.receiver else -1].value, File):
             content = event.content or b""
-            if step.name.lower().startswith("save"):
+            if meaning_of(call.event.site).saves:
                 self._saves.append((len(content), hash(content), step))
                 return step
             save = next((each for size, digest, each in reversed(self._saves) if hash(content[:size]) == digest), None)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.checks.comparison import Draft, Topic
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.features.repro import sightings
 from sharpcheck.features.repro.sightings import Sighting, Symptom
@@ -32,14 +32,12 @@ def sighting_of(site: events.Site, drafts: list[Draft], cause: events.Site | Non
     pytorch = first.values[1] if first.values else None
     is_finite = pytorch is None or pytorch.is_quantized or bool(pytorch.to_dense().isfinite().all())
     # These are noticed by whichever call comes next.
-    is_standing = first.code is Code.OPTIMIZER_PARAMETERS or (first.code is Code.REGISTRATION and not is_listing(first))
+    is_standing = first.code is Code.OPTIMIZER_PARAMETERS or (
+        first.code is Code.REGISTRATION and first.topic is not Topic.LENGTH
+    )
     call = ("", "") if is_standing else (site.name, site.receiver_type)
     symptom = Symptom(first.code, _gist(first), *call, is_finite)
     return Sighting(symptom, site.file, site.line, site.member, cause.line if cause else None)
-
-
-def is_listing(draft: Draft) -> bool:
-    return draft.torchsharp.startswith("lists ")
 
 
 def _gist(draft: Draft) -> str:
@@ -49,11 +47,11 @@ def _gist(draft: Draft) -> str:
         case Code.ONLY_PYTORCH_THROWS:
             text = draft.pytorch
         case Code.SCHEDULE | Code.DEFAULT_ARGUMENT | Code.OPTIMIZER_STATE:
-            return draft.subject.split()[0]
+            return draft.key or draft.subject
         case Code.GRAD_VALUE | Code.ZEROS_FOR_NONE:
-            return f"{draft.torchsharp == 'None'} {draft.pytorch == 'None'}"
+            return " ".join(str(side is None) for side in draft.values or ())
         case Code.RANDOM_STREAM:
-            return sightings.UNSEEDED if draft.pytorch == "seeded" else ""
+            return sightings.UNSEEDED if draft.topic is Topic.SEEDING else ""
         case _:
             return ""
     return sightings.gist_of(text)

@@ -5,8 +5,9 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from sharpcheck.engine.mapping.meanings import archives_tensor, meaning_of
 from sharpcheck.engine.twins import optimizer_files
-from sharpcheck.engine.twins.checkpoints import Reader, is_archived_by
+from sharpcheck.engine.twins.checkpoints import Reader
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.model.events import Site
 
@@ -38,7 +39,7 @@ class WrongLoader:
 
 
 def wrong_loader(site: Site, content: bytes | None) -> WrongLoader | None:
-    if content is None or not site.name.lower().startswith("load"):
+    if content is None or not meaning_of(site).loads:
         return None
     expected, found = _read_by(site), _format_of(content)
     if found is None or found is expected:
@@ -49,9 +50,11 @@ def wrong_loader(site: Site, content: bytes | None) -> WrongLoader | None:
 def _read_by(site: Site) -> Format:
     if ".jit" in site.type:
         return _SCRIPT
-    if is_archived_by(site):
+    if archives_tensor(site):
         return _ARCHIVED_TENSOR
-    return {"Load": _TENSOR, "load": _STATE_DICT}.get(site.name, _OPTIMIZER)
+    if meaning_of(site).loads_tensor:
+        return _TENSOR
+    return _OPTIMIZER if meaning_of(site).loads_state_dict else _STATE_DICT
 
 
 def _format_of(content: bytes) -> Format | None:
