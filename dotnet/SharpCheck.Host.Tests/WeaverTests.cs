@@ -39,20 +39,6 @@ public class WeaverTests
     }
 
     [Theory]
-    [InlineData("""m.state_dict()["w"].abs();""", true)]
-    [InlineData("""var all = m.state_dict(); var w = all["w"]; w.abs();""", true)]
-    [InlineData("foreach (var (name, w) in m.state_dict()) w.abs();", true)]
-    [InlineData("m.state_dict().Values.Select(w => w.abs());", true)]
-    [InlineData("""var w = m.state_dict()["w"]; w = m.weight; w.abs();""", false)]
-    [InlineData("foreach (var (name, w) in m.named_parameters()) w.abs();", false)]
-    public void Entries_of_a_state_dict_are_recognised(string code, bool expected)
-    {
-        var site = Weave("var m = nn.Linear(1, 1); " + code).Sites.Single(site => site.Name == "abs");
-
-        Assert.Equal(expected, site.Saved.Contains(0));
-    }
-
-    [Theory]
     [InlineData("where(x, 1.0, 0);", "x,y")]
     [InlineData("where(x, 1f, y.dim() > 0 ? x.abs() : y);", "x")]
     [InlineData("where(x, y.dim() > 0 ? x : 1.0, y.dim() > 0 ? 1.0 : x);", "")]

@@ -13,9 +13,8 @@ internal readonly record struct Position(int Line, int Column) : IComparable<Pos
 }
 
 /// <summary>A call as the user wrote it. Only the source knows which optional arguments were left out.</summary>
-/// <param name="Saved">The arguments that are entries of a state dict, counting the receiver if there is one.</param>
 /// <param name="ZeroIsDtype">Whether it is like <c>x.sum(0)</c>, where C# takes the literal for ScalarType.Byte.</param>
-internal sealed record SourceCall(string Name, int ParameterCount, string File, Position Start, Position End, Position Shown, int[] Omitted, int[] Saved, bool ZeroIsDtype);
+internal sealed record SourceCall(string Name, int ParameterCount, string File, Position Start, Position End, Position Shown, int[] Omitted, bool ZeroIsDtype);
 
 /// <summary>Lists a file's calls in the order in which the compiler emits them.</summary>
 internal static class SourceCalls
@@ -47,9 +46,9 @@ internal static class SourceCalls
     private static void Visit(IOperation operation, List<SourceCall> calls)
     {
         // The binder of a dynamic operation is made before its operands are evaluated.
-        if (AsDynamic(operation) is var (name, operands))
+        if (AsDynamic(operation) is var (name, count))
         {
-            calls.Add(Describe(operation, DynamicOperation.Key(name), operands.Count, operands));
+            calls.Add(Describe(operation, DynamicOperation.Key(name), count));
         }
         foreach (var child in InEmittedOrder(operation))
         {
@@ -85,11 +84,11 @@ internal static class SourceCalls
     };
 
     /// <summary>As <see cref="DynamicOperation"/> has it.</summary>
-    private static (string Name, List<IOperation?> Operands)? AsDynamic(IOperation operation) => operation switch
+    private static (string Name, int OperandCount)? AsDynamic(IOperation operation) => operation switch
     {
-        IDynamicInvocationOperation { Operation: IDynamicMemberReferenceOperation member } call => (member.MemberName, [member.Instance, .. call.Arguments]),
-        IDynamicObjectCreationOperation creation => (".ctor", [null, .. creation.Arguments]),
-        IBinaryOperation { Type.TypeKind: TypeKind.Dynamic } binary => (OperatorName(binary.OperatorKind), [binary.LeftOperand, binary.RightOperand]),
+        IDynamicInvocationOperation { Operation: IDynamicMemberReferenceOperation member } call => (member.MemberName, 1 + call.Arguments.Length),
+        IDynamicObjectCreationOperation creation => (".ctor", 1 + creation.Arguments.Length),
+        IBinaryOperation { Type.TypeKind: TypeKind.Dynamic } binary => (OperatorName(binary.OperatorKind), 2),
         _ => null,
     };
 
@@ -106,16 +105,10 @@ internal static class SourceCalls
         var omitted = arguments
             .Where(argument => argument.ArgumentKind == ArgumentKind.DefaultValue)
             .Select(argument => argument.Parameter!.Ordinal);
-        IEnumerable<IOperation> given = call switch
-        {
-            IBinaryOperation binary => [binary.LeftOperand, binary.RightOperand],
-            _ => arguments.OrderBy(argument => argument.Parameter?.Ordinal).Select(argument => argument.Value),
-        };
-        given = call is IInvocationOperation { Instance: { } receiver } ? given.Prepend(receiver) : given;
-        return Describe(call, method.Name, method.Parameters.Length, given) with { Omitted = [.. omitted], ZeroIsDtype = TakesZeroAsDtype(arguments) };
+        return Describe(call, method.Name, method.Parameters.Length) with { Omitted = [.. omitted], ZeroIsDtype = TakesZeroAsDtype(arguments) };
     }
 
-    private static SourceCall Describe(IOperation call, string called, int count, IEnumerable<IOperation?> given)
+    private static SourceCall Describe(IOperation call, string called, int count)
     {
         var span = call.Syntax.GetLocation().GetLineSpan();
         var (start, end) = (ToPosition(span.StartLinePosition), ToPosition(span.EndLinePosition));
@@ -127,9 +120,8 @@ internal static class SourceCalls
         };
         // In a chain that spans lines, a call belongs to the line of its own name.
         var named = ToPosition(name.GetLineSpan().StartLinePosition);
-        var saved = given.Index().Where(each => SavedEntries.IsEntry(each.Item)).Select(each => each.Index);
         var shown = named.Line == start.Line ? start : named;
-        return new(called, count, span.Path, start, end, shown, [], [.. saved], false);
+        return new(called, count, span.Path, start, end, shown, [], false);
     }
 
     private static bool TakesZeroAsDtype(IEnumerable<IArgumentOperation> arguments) =>

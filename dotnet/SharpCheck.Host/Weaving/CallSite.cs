@@ -25,8 +25,6 @@ internal sealed record CallSite(
 {
     public string File { get; init; } = "";
 
-    public int[] Saved { get; init; } = [];
-
     public bool ZeroIsDtype { get; init; }
 
     public bool HasReceiver() => Kind is SiteKind.Virtual or SiteKind.Direct;

@@ -22,7 +22,7 @@ internal static class CallSites
             kind,
             [.. parameters],
             Signatures.ShortName(Signatures.Close(target.ReturnType, target)))
-        { File = origin.File, Saved = origin.Source?.Saved ?? [], ZeroIsDtype = origin.Source?.ZeroIsDtype ?? false };
+        { File = origin.File, ZeroIsDtype = origin.Source?.ZeroIsDtype ?? false };
     }
 
     public static CallSite Constructed(TypeReference module, Origin origin) =>

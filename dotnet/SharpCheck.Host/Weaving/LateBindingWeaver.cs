@@ -52,7 +52,7 @@ internal sealed class LateBindingWeaver(TapEmitter emitter, List<CallSite> sites
     private Instruction[] Follow(string follower, string name, IEnumerable<string> operands, Origin origin)
     {
         var parameters = operands.Select(operand => new SiteParameter(operand, "Object", false, false, null, false));
-        sites.Add(new(origin.Position.Line, origin.Position.Column, "dynamic", name, SiteKind.Static, [.. parameters], "Object") { File = origin.File, Saved = origin.Source?.Saved ?? [] });
+        sites.Add(new(origin.Position.Line, origin.Position.Column, "dynamic", name, SiteKind.Static, [.. parameters], "Object") { File = origin.File });
         return [Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1), Instruction.Create(OpCodes.Call, emitter.Method(typeof(RuntimeCode), follower))];
     }
 }

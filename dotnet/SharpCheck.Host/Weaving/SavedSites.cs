@@ -35,8 +35,7 @@ internal sealed class SavedSites(string folder) : IReadOnlyList<CallSite>
         }
         var kind = (SiteKind)Enum.Parse(typeof(SiteKind), Text(site, "kind").Replace("_", ""), ignoreCase: true);
         var (line, column) = (site.GetProperty("line").GetInt32(), site.GetProperty("column").GetInt32());
-        int[] saved = [.. site.GetProperty("saved").EnumerateArray().Select(each => each.GetInt32())];
-        return new(line, column, Text(site, "type"), Text(site, "name"), kind, parameters, Text(site, "returns")) { File = Text(site, "file"), Saved = saved };
+        return new(line, column, Text(site, "type"), Text(site, "name"), kind, parameters, Text(site, "returns")) { File = Text(site, "file") };
 
         static string Text(JsonElement owner, string name) => owner.GetProperty(name).GetString()!;
     }

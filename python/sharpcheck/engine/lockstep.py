@@ -12,11 +12,11 @@ from sharpcheck.engine.checks.throws import Throw
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
-from sharpcheck.engine.observers.handed_out import HandedOut
 from sharpcheck.engine.observers.idle_parameters import IdleParameters
 from sharpcheck.engine.observers.mislisted import MislistedParameters
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.observers.overlapping_backwards import OverlappingBackwards
+from sharpcheck.engine.observers.state_dict_entries import StateDictEntries
 from sharpcheck.engine.observers.unset_memory import UnsetMemory
 from sharpcheck.engine.plain_call import PlainCalls
 from sharpcheck.engine.twins.coroutine import Raised
@@ -48,7 +48,7 @@ class Lockstep:
             UnsetMemory(),
             MislistedParameters(),
             IdleParameters(),
-            HandedOut(),
+            StateDictEntries(),
             *observers,
         ]
         self.plain_calls = PlainCalls(self.twins, self.twin_globals, self.streams, self._observers)

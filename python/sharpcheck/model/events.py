@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
@@ -40,9 +40,9 @@ class Site:
     kind: Literal["static", "virtual", "direct", "new", "base_constructor", "constructed"]
     parameters: tuple[Parameter, ...]
     returns: str
-    saved: list[int]
-    """The arguments that the source takes from a state dict."""
-    zero_is_dtype: bool
+    saved: list[int] = field(default_factory=list)
+    """The arguments that are a state dict's entries, where a stored trace names them."""
+    zero_is_dtype: bool = False
     """The source has a literal 0 as the last argument, and the compiler has taken it for a dtype."""
     receiver_type: str = ""
     """The class of the module, optimizer or other object that it is called on, where that says more than `type`."""

@@ -147,6 +147,34 @@ def test_a_state_dicts_entry_that_passes_through_a_helper_does_not_agree(compare
     assert essential(report) == [("backward()", 9)]
 
 
+def test_an_entry_is_known_wherever_it_is_kept_if_nothing_else_has_given_the_parameter(compare):
+    report = compare("""
+        var model = Linear(3, 1);
+        var kept = new Queue<Tensor>(model.state_dict().Values);
+        var output = model.call(ones(3));
+        var doubled = kept.Dequeue() * 2;
+        (output + doubled).sum().backward();
+    """)
+
+    assert [(each.code, each.line, each.cause_line) for each in report.errors] == [(Code.GRAD_VALUE, 6, 5)]
+
+
+def test_a_use_that_may_be_of_an_entry_is_unchecked_until_the_state_dict_is_done_with(compare):
+    report = compare("""
+        var model = Linear(3, 1);
+        var weight = model.weight;
+        var best = model.state_dict().ToDictionary(each => each.Key, each => each.Value.detach().clone());
+        Linear(3, 1).load_state_dict(model.state_dict());
+        (model.call(ones(3)) + weight.pow(2).sum()).backward();
+        var live = model.state_dict();
+        (model.call(ones(3)) + model.weight.pow(2).sum()).backward();
+        (model.call(ones(3)) + (model.weight - live["weight"] / 2).sum()).backward();
+    """)
+
+    assert not report.errors
+    assert essential(report) == [("backward()", 9)]
+
+
 def test_a_field_that_is_used_after_a_state_dict_was_printed_is_no_entry(compare):
     report = compare("""
         var net = new Net();

@@ -123,16 +123,13 @@ internal sealed class TreeWeaver(int siteId, object?[]? boundFor) : DynamicExpre
     {
         if (member.Name != place.Name)
         {
-            var isOperator = member.Name.StartsWith("op_", StringComparison.Ordinal) && member.Parameters.Count == 2;
-            return isOperator ? member with { Saved = place.Saved } : member;
+            return member;
         }
         var names = member.Parameters.Select(each => each.Name).ToList();
         var written = place.Parameters.Skip(1).Select((each, at) => each.Name == "" ? Math.Min(at, names.Count - 1) : names.IndexOf(each.Name)).ToList();
-        var first = member.HasReceiver() ? 1 : 0;
         return member with
         {
             Parameters = [.. member.Parameters.Select((each, at) => each with { Omitted = each.Optional && !written.Contains(at) })],
-            Saved = [.. place.Saved.Select(at => at == 0 ? 0 : written[at - 1] + first)],
             // Only a literal 0 converts to an enum.
             ZeroIsDtype = operands is [_, .., 0] && place.Parameters[^1].Name == "" && member.Parameters.Where(each => each.Type != "Tensor").ToList() is [{ Type: "ScalarType" }],
         };

@@ -87,7 +87,6 @@ class Encoder:
         details = without_defaults(
             parameters=[self._parameter(each) for each in site.parameters],
             receiver_type=site.receiver_type,
-            saved=site.saved,
             zero_is_dtype=site.zero_is_dtype,
         )
         return place | member | details

@@ -71,6 +71,7 @@ class CallCheck:
         self._program_threw = False
         self.call, self._twin_globals, self._mode_scopes = call, twin_globals, twin_globals.mode_scopes
         self.is_calling_back = False
+        self.entry_places = twins.entry_places
 
         if made is not None:
             self._twin_call, self._invocation, self._post_call.rule = made, made.invocation, made.rule
@@ -128,8 +129,8 @@ class CallCheck:
             receiver = call.arguments[0] if call.site.has_receiver else None
             is_object = isinstance(receiver, events.ModuleView | events.OptimizerView | events.ObjectView)
             post_call.rule = TABLE.find(call.site, receiver, self._comparison.inputs[0] if is_object else None)
-        if saved_entries.places_in(call, self._twins):
-            with saved_entries.detached(call.as_written(), self._twins) as as_in_pytorch:
+        if self.entry_places:
+            with saved_entries.detached(call.as_written(), self.entry_places, self._twins) as as_in_pytorch:
                 invocation = Invocation(as_in_pytorch, self._twins, twin_globals)
         else:
             invocation = Invocation(call.as_written(), self._twins, twin_globals)

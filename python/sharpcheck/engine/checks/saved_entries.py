@@ -1,6 +1,6 @@
 """Follows tensors that the program takes from a state dict, which are live in TorchSharp and detached in PyTorch.
 
-That is a warning, and the tag follows the data. It becomes an error where a grad flows back through such a tensor.
+That is a warning, and the tag follows the data. It becomes an error if a gradient flows back through the tensor.
 """
 
 from collections.abc import Iterator
@@ -18,17 +18,11 @@ from sharpcheck.model.findings import Code
 _TAG = "from a state dict"
 
 
-def places_in(call: events.Call, twins: Twins) -> list[int]:
-    """The arguments that are entries."""
-    is_cloned = call.site.name == "clone" and getattr(call.arguments[0], "id", None) in twins.handed_out
-    return [0] if is_cloned else call.site.saved
-
-
 @contextmanager
-def detached(call: events.Call, twins: Twins) -> Iterator[events.Call]:
+def detached(call: events.Call, places: list[int], twins: Twins) -> Iterator[events.Call]:
     """The call, with its state dict entries standing for detached twins while the arguments are translated."""
     arguments, lent = list(call.arguments), []
-    for at in places_in(call, twins):
+    for at in places:
         view = arguments[at]
         if isinstance(view, events.TensorView) and view.is_parameter and view.requires_grad:
             entry = twins.tensors[-view.id] = twins.tensor(view).detach()
@@ -48,7 +42,7 @@ def is_tagged(twin: torch.Tensor) -> bool:
 
 
 def follow(comparison: Comparison, view: events.TensorView, twin: torch.Tensor) -> None:
-    """Pass the tag on to a result through which C# could send a grad."""
+    """Pass the tag on to a result through which C# could send a gradient."""
     if view.is_leaf:
         return
     plain = [each for each in comparison.inputs if not isinstance(each, torch.nn.Module)]

@@ -32,6 +32,7 @@ class Meaning:
         self.clips_grads = name in ("clip_grad_norm_", "clip_grad_value_")
 
         self.is_in_place = name.endswith("_")
+        self.writes_values = self.is_in_place and name not in ("requires_grad_", "detach_")
         self.sets_elements = name == "set_TensorItems"
         self.may_write = name.endswith(("_", "with_requires_grad")) or name.startswith("set_")
         """A call on a tensor that can change it."""

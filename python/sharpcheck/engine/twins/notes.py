@@ -54,6 +54,8 @@ class Notes:
     current_id: int | None = None
     """For a parameter or a buffer, the C# tensor that now fills its place. TorchSharp replaces them in a move."""
     replaced_at: Site | None = None
+    is_given_out: bool = False
+    """For a parameter: the program has got it from a call other than `state_dict()`."""
     disposed: bool = False
     flawed: bool = False
     """For a module: it differed when it was made, perhaps in state that the twin cannot see."""

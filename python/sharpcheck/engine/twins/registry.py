@@ -46,8 +46,8 @@ class Twins:
         """How many tensors have turned up that no call was seen to make."""
         self.initial_state: set[int] = set()
         """The tensors of optimizers that have not stepped. They are filled with a constant, and are not untracked."""
-        self.handed_out: set[int] = set()
-        """The parameters that `state_dict()` has just given. See observers/handed_out.py."""
+        self.entry_places: list[int] = []
+        """Which arguments of the call that begins are a state dict's entries. See observers/state_dict_entries.py."""
         self.takes_draws = False
         """The event shows draws from a stream that the twins' devices lack, so values that differ are only taken."""
         self.took_draws = False

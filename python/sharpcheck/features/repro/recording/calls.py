@@ -44,14 +44,16 @@ class OpenCall:
         return self.check.effect if self.check else Effect.COMPUTE
 
 
-def begun(call: events.Call, bindings: Bindings, function: Callable[[events.Callback], Value]) -> Step:
+def begun(
+    call: events.Call, entry_places: list[int], bindings: Bindings, function: Callable[[events.Callback], Value]
+) -> Step:
     """All but its results. Raises Unwritable."""
     site, raw = call.site, list(call.arguments)
     if site.kind not in _KINDS or any(parameter.by_ref for parameter in site.parameters):
         raise Unwritable("it is a kind of call that cannot be written down on its own")
-    receiver = bindings.value(raw[0], 0 in site.saved) if site.has_receiver else None
+    receiver = bindings.value(raw[0], 0 in entry_places) if site.has_receiver else None
     arguments = []
-    for at, parameter in enumerate(site.parameters if site.name != "collate" else (), site.has_receiver):
+    for at, parameter in enumerate(site.parameters if not meaning_of(site).makes_batch else (), site.has_receiver):
         if _is_left_out(parameter, raw[at]):
             continue
         if _is_checkpoint(site, parameter):
@@ -59,7 +61,7 @@ def begun(call: events.Call, bindings: Bindings, function: Callable[[events.Call
         elif isinstance(raw[at], events.Callback):
             value = function(raw[at])
         else:
-            value = bindings.value(raw[at], at in site.saved)
+            value = bindings.value(raw[at], at in entry_places)
         by_name = parameter.optional and not isinstance(raw[at], events.Callback)
         arguments.append(Argument(parameter.name, _type_of(parameter, site), value, by_name))
     if "DataLoader" in site.member and site.name in ("DataLoader", ".ctor"):
@@ -91,7 +93,7 @@ def _is_left_out(parameter: events.Parameter, value: events.Value) -> bool:
 
 
 def _is_checkpoint(site: events.Site, parameter: events.Parameter) -> bool:
-    return site.name.lower().startswith(("save", "load")) and parameter.type in _CHECKPOINTS
+    return (meaning_of(site).saves or meaning_of(site).loads) and parameter.type in _CHECKPOINTS
 
 
 def with_results(step: Step, call: OpenCall, event: events.Return, names: list[str | None], bindings: Bindings) -> Step:
@@ -129,15 +131,16 @@ def with_results(step: Step, call: OpenCall, event: events.Return, names: list[s
 
 
 def _changes_something(step: Step, call: events.Call, is_given_back: bool) -> bool:
-    receiver = call.arguments[0] if call.site.has_receiver else None
-    if isinstance(receiver, events.ModuleView) and step.name in ("call", "forward"):
+    receiver, meaning = call.arguments[0] if call.site.has_receiver else None, meaning_of(call.site)
+    if isinstance(receiver, events.ModuleView) and meaning.runs_module:
         return is_given_back or any(
             module.buffers and module.training for _, module in events.modules_in(receiver, fields=True)
         )
     return (
         (is_given_back and (receiver is None or not isinstance(receiver, events.TensorView)))
-        or step.name.endswith("_")
-        or step.name.startswith(("load", "save"))
+        or meaning.is_in_place
+        or meaning.loads
+        or meaning.saves
         or any(each.name in ("out", "inplace") and each.value for each in step.arguments if step.owner != "torch.nn")
     )
 

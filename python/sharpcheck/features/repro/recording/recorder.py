@@ -109,7 +109,12 @@ class Recorder(Observer):
         try:
             if call.effect is Effect.SET_MODES or (call.effect is Effect.HOUSEKEEPING and event.site.returns == "Void"):
                 raise Unwritable("it only opens or closes a scope")
-            step = calls.begun(event, self._bindings, lambda callback: self._function(call, callback))
+            step = calls.begun(
+                event,
+                self._run_state.open[event.id].entry_places,
+                self._bindings,
+                lambda callback: self._function(call, callback),
+            )
             in_constructor = event.site.has_receiver and self._own.is_being_made(event.arguments[0])
             call.step = replace(step, blocks=self._blocks(event), in_constructor=in_constructor)
         except Unwritable as obstacle:
