@@ -4,7 +4,7 @@ import pytest
 
 from sharpcheck import Code, ReproductionError
 from sharpcheck.features.repro.sightings import Probe, Symptom, gist_of
-from sharpcheck.features.repro.verification import Outcome, run_python, verify
+from sharpcheck.features.repro.verification import ProgramOutput, run_python, verify
 from sharpcheck.model.options import Options
 
 VALUES = Symptom(Code.RESULT_VALUE, "")
@@ -13,7 +13,12 @@ PYTORCH_THROWS = Symptom(Code.ONLY_PYTORCH_THROWS, gist_of(REFUSAL))
 
 
 def check(csharp, python, expected):
-    verify(VALUES, Probe((), "w[1]", expected, 2e-7), Outcome(f"w[1]: {csharp}\n"), Outcome(f"w[1]: {python}\n"))
+    verify(
+        VALUES,
+        Probe((), "w[1]", expected, 2e-7),
+        ProgramOutput(f"w[1]: {csharp}\n"),
+        ProgramOutput(f"w[1]: {python}\n"),
+    )
 
 
 @pytest.mark.parametrize(
@@ -49,11 +54,11 @@ def test_drift_is_allowed_only_where_it_is_small_beside_the_difference():
 
 def test_a_slip_in_the_python_is_not_the_exception_that_was_found():
     slipped = run_python("print('before')\ndef f():\n    return undefined\nf()\n", 0, Options(timeout=60))
-    assert slipped == Outcome("before\n", "NameError: name 'undefined' is not defined")
+    assert slipped == ProgramOutput("before\n", "NameError: name 'undefined' is not defined")
 
     for symptom in (PYTORCH_THROWS, VALUES):
         with pytest.raises(ReproductionError, match="throws for another reason: NameError"):
-            verify(symptom, Probe(()), Outcome("no exception"), slipped)
+            verify(symptom, Probe(()), ProgramOutput("no exception"), slipped)
     with pytest.raises(ReproductionError, match="no longer throws"):
-        verify(PYTORCH_THROWS, Probe(()), Outcome("no exception"), Outcome("no exception"))
-    verify(PYTORCH_THROWS, Probe(()), Outcome("no exception"), Outcome("", REFUSAL.replace("3", "2")))
+        verify(PYTORCH_THROWS, Probe(()), ProgramOutput("no exception"), ProgramOutput("no exception"))
+    verify(PYTORCH_THROWS, Probe(()), ProgramOutput("no exception"), ProgramOutput("", REFUSAL.replace("3", "2")))

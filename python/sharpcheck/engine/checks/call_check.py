@@ -239,7 +239,7 @@ class CallCheck:
         if obstacle or self._has_differed or event.error:
             post_call.adopt(event)
         if post_call.tainted.found and not obstacle:
-            obstacle = Unmapped("some of its grads pass through a call that differed or was not replayed")
+            obstacle = Unmapped("some of its gradients pass through a call that differed or was not replayed")
         trust.account_for_call(self._log, comparison, event, self.effect, obstacle, self._has_differed)
         return throw
 

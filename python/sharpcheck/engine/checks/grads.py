@@ -33,7 +33,7 @@ def check_grads(
 
     def tolerance() -> values.Tolerance:
         # Some correct grads are pure noise, such as that of attention's key bias.
-        return values.Tolerance(largest_grad, "the largest grad")
+        return values.Tolerance(largest_grad, "the largest gradient")
 
     reached = comparison.upstream.leaves
     for view, twin in pairs:

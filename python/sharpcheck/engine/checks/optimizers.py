@@ -125,7 +125,7 @@ def _check_others(
                 _blame_listing(draft, notes)
                 comparison.add(draft)
                 overwrite(parameter, old)
-                notes.told |= {Code.UPDATE}
+                notes.reported |= {Code.UPDATE}
                 group["params"] = [each for each in group["params"] if each is not parameter]
 
 

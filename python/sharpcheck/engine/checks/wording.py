@@ -12,7 +12,7 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     ),
     Code.GRAD_DEVICE: (
         "{subject} stayed on {csharp} when its parameter moved to {pytorch}",
-        "{count} grads stayed on {csharp} when their parameters moved to {pytorch}",
+        "{count} gradients stayed on {csharp} when their parameters moved to {pytorch}",
     ),
     Code.RESULT_DEVICE: ("{call} gives a tensor on {csharp}, and in PyTorch on {pytorch}",) * 2,
     Code.DTYPE: (
@@ -24,25 +24,25 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     Code.RESULT_VALUE: ("{call} gives {csharp} where PyTorch gives {pytorch}",) * 2,
     Code.STATE_VALUE: (
         "after {call}, {subject} holds {csharp} where PyTorch has {pytorch}",
-        "after {call}, {count} tensors hold other values than in PyTorch",
+        "after {call}, {count} tensors have values that differ from PyTorch's",
     ),
     Code.GRAD_VALUE: (
         "after {call}, {subject} holds {csharp} where PyTorch has {pytorch}",
-        "after {call}, {count} grads are not what they are in PyTorch",
+        "after {call}, {count} gradients differ from PyTorch's",
     ),
     Code.UPDATE: (
         "{call} changes {subject} by {csharp}, and in PyTorch by {pytorch}",
         "{call} changes {count} parameters by other amounts than in PyTorch",
     ),
     Code.ONLY_TORCHSHARP_THROWS: ("{call} throws, and in PyTorch it does not: {csharp}",) * 2,
-    Code.ONLY_PYTORCH_THROWS: ("{call} goes through, and in PyTorch it throws: {pytorch}",) * 2,
+    Code.ONLY_PYTORCH_THROWS: ("{call} succeeds, and in PyTorch it throws: {pytorch}",) * 2,
     Code.ABORT: ("{call} ends the process, where PyTorch raises {pytorch}",) * 2,
     Code.CALLBACKS: ("{call} calls the program back differently: in TorchSharp {csharp}, and in PyTorch {pytorch}",)
     * 2,
     Code.SCHEDULE: ("after {call}, {subject} is {csharp}, and in PyTorch {pytorch}",) * 2,
     Code.ZEROS_FOR_NONE: (
         "{call} leaves {csharp} in {subject}, where PyTorch leaves {pytorch}",
-        "{call} leaves {csharp} in {count} grads, where PyTorch leaves {pytorch}",
+        "{call} leaves {csharp} in {count} gradients, where PyTorch leaves {pytorch}",
     ),
     Code.DEFAULT_ARGUMENT: ("in {call}, {subject} defaults to {csharp}, and in PyTorch to {pytorch}",) * 2,
     Code.REGISTRATION: ("{subject}: {csharp} in TorchSharp, {pytorch} in PyTorch",) * 2,

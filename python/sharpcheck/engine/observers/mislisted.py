@@ -11,7 +11,7 @@ import torch
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import Observer, RunState
-from sharpcheck.engine.observers.wrong_lists import Fate, Source, Watched, WrongList
+from sharpcheck.engine.observers.wrong_lists import Source, StepRecord, WatchedParameter, WrongList
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.coroutine import Finished
 from sharpcheck.engine.twins.notes import notes_of
@@ -27,7 +27,7 @@ class MislistedParameters(Observer):
 
     def __init__(self) -> None:
         self._lists: dict[tuple[events.Site, int], WrongList] = {}
-        self._watched: dict[int, Watched] = {}
+        self._watched: dict[int, WatchedParameter] = {}
         self._listed_rightly: set[int] = set()
         """Since the last backward, or since a module was made."""
         self._after_wrong_modules = -1
@@ -106,7 +106,7 @@ class MislistedParameters(Observer):
             counted = {self._watch(each): times[id(each)] if id(each) in odd else 1 for each in members}
             # An update by hand goes through its list under no_grad, after the backward.
             is_update = not event.modes.grad and any(each.grad is not None for each in odd.values())
-            own = Fate(
+            own = StepRecord(
                 written_at=site, written_from=Source.WRONG_LIST if is_update else Source.EITHER, step=self._log.step
             )
             self._lists[site, id(owner)] = WrongList(site, counted, own)
@@ -124,8 +124,8 @@ class MislistedParameters(Observer):
         twins = [self._twins.tensors.get(view.id) for view in views if isinstance(view, events.TensorView)]
         return [each for each in twins if isinstance(each, torch.nn.Parameter)]
 
-    def _watch(self, twin: torch.Tensor) -> Watched:
-        watched = self._watched[id(twin)] = self._watched.get(id(twin)) or Watched(twin)
+    def _watch(self, twin: torch.Tensor) -> WatchedParameter:
+        watched = self._watched[id(twin)] = self._watched.get(id(twin)) or WatchedParameter(twin)
         watched.source = Source.EITHER if id(twin) in self._listed_rightly else Source.WRONG_LIST
         return watched
 
@@ -147,7 +147,9 @@ class MislistedParameters(Observer):
             made = self._filled_at.get(optimizer)
             for wrong in self._lists.values():
                 if made and (made.file, made.line) == (wrong.site.file, wrong.site.line):
-                    wrong.own_fate = Fate(written_at=check.site, written_from=Source.WRONG_LIST, step=self._log.step)
+                    wrong.own_record = StepRecord(
+                        written_at=check.site, written_from=Source.WRONG_LIST, step=self._log.step
+                    )
             self._note_writes(check.site, self._held[optimizer], tensors_in(optimizer))
 
     def _note_writes(
@@ -158,25 +160,29 @@ class MislistedParameters(Observer):
             return
         times = Counter(map(id, targets or ()))
         for key, watched in self._watched.items():
-            fate, has_changed = watched.fate, watched.has_changed()
+            record, has_changed = watched.record, watched.has_changed()
             if has_changed:
-                fate.changes[site] += times[key] or 1
+                record.changes[site] += times[key] or 1
             if has_changed or times[key]:
                 source = watched.source if sources is None else sources.get(key, Source.ELSEWHERE)
-                fate.written_at, fate.written_from, fate.step = site, max(fate.written_from, source), self._log.step
+                record.written_at, record.written_from, record.step = (
+                    site,
+                    max(record.written_from, source),
+                    self._log.step,
+                )
 
     def _is_in_step(self) -> bool:
         """An optimizer changes its parameters between the calls of its closure."""
         return any(check.effect is Effect.STEP for check in self._open.values())
 
     def _begin_backward(self, call: events.Call) -> None:
-        if not self._is_in_step() and any(each.fate.written_at for each in self._watched.values()):
+        if not self._is_in_step() and any(each.record.written_at for each in self._watched.values()):
             self._end_step()
         known = self._twins.tensors
         views = events.tensor_views_in(call.arguments[:1])
         used = graph.upstream_of(known[view.id] for view in views if view.id in known).leaves
         for key in used.keys() & self._watched.keys():
-            self._watched[key].fate.is_used = True
+            self._watched[key].record.is_used = True
 
     def _end_step(self) -> None:
         in_optimizers = self._in_optimizers()
@@ -186,4 +192,4 @@ class MislistedParameters(Observer):
                 del self._lists[key]
         self._watched = {id(each.twin): each for wrong in self._lists.values() for each in wrong.times_listed}
         for watched in self._watched.values():
-            watched.fate = Fate()
+            watched.record = StepRecord()

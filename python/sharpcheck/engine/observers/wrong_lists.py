@@ -29,7 +29,7 @@ class Source(enum.IntEnum):
 
 
 @dataclass(eq=False)
-class Fate:
+class StepRecord:
     """What has happened to a parameter in one step."""
 
     is_used: bool = False
@@ -40,9 +40,9 @@ class Fate:
     step: int | None = None
 
 
-class Watched:
+class WatchedParameter:
     def __init__(self, twin: torch.Tensor) -> None:
-        self.twin, self.source, self.fate = twin, Source.EITHER, Fate(is_used=twin.grad is not None)
+        self.twin, self.source, self.record = twin, Source.EITHER, StepRecord(is_used=twin.grad is not None)
         self._remember()
 
     def has_changed(self) -> bool:
@@ -61,12 +61,12 @@ class Watched:
 @dataclass
 class WrongList:
     site: Site
-    times_listed: dict[Watched, int]
-    own_fate: Fate
+    times_listed: dict[WatchedParameter, int]
+    own_record: StepRecord
     """What tells of the list itself, for one that holds nothing to train: a loop over that leaves no trace."""
 
     @property
-    def odd(self) -> list[Watched]:
+    def odd(self) -> list[WatchedParameter]:
         return [each for each, times in self.times_listed.items() if times != 1]
 
     def judge(self, log: Log, in_optimizers: Container[int]) -> None:
@@ -75,16 +75,16 @@ class WrongList:
         doubtful = []
         for odd in self.odd:
             notes, times = notes_of(odd.twin), self.times_listed[odd]
-            code = Code.UPDATE if odd.fate.is_used else Code.STATE_VALUE
-            if notes.mislisted is None or code in notes.told or (not times and id(odd.twin) in in_optimizers):
+            code = Code.UPDATE if odd.record.is_used else Code.STATE_VALUE
+            if notes.mislisted is None or code in notes.reported or (not times and id(odd.twin) in in_optimizers):
                 continue
             evidence = self._repeated(odd) if times else self._passed_over(odd)
             if evidence.written_from is Source.WRONG_LIST and (site := evidence.written_at):
-                notes.told |= {code}
+                notes.reported |= {code}
                 sides = (f"changed {times} times", "changed once") if times else ("not changed", "changed")
                 draft = Draft(code, notes.name, *sides, at=site, notes=notes.mislisted.notes)
                 found.setdefault((site, notes.mislisted.site, evidence.step), []).append(draft)
-            elif evidence.written_from is Source.EITHER and odd.fate.is_used:
+            elif evidence.written_from is Source.EITHER and odd.record.is_used:
                 doubtful.append(notes.name)
         for (site, cause, step), drafts in found.items():
             log.report([replace(drafts[0], message=self._message(site, drafts), cause=cause, step=step), *drafts[1:]])
@@ -116,27 +116,27 @@ class WrongList:
             f"because {self.site.title} at {self.site.line_from(site)} does not list what PyTorch's does"
         )
 
-    def _peers(self, odd: Watched) -> list[Fate]:
+    def _peers(self, odd: WatchedParameter) -> list[StepRecord]:
         """Those that a loop would treat like this one. It may pass over what has no grad, or over vectors."""
         others = [each for each, times in self.times_listed.items() if times == 1]
-        if not odd.fate.is_used:
-            return [each.fate for each in others if not each.fate.is_used and each.twin.dim() == odd.twin.dim()]
-        used = [each.fate for each in others if each.fate.is_used]
-        return used or [each.fate for each in others if each.twin.requires_grad]
+        if not odd.record.is_used:
+            return [each.record for each in others if not each.record.is_used and each.twin.dim() == odd.twin.dim()]
+        used = [each.record for each in others if each.record.is_used]
+        return used or [each.record for each in others if each.twin.requires_grad]
 
-    def _repeated(self, odd: Watched) -> Fate:
-        fate, peers = odd.fate, self._peers(odd)
-        for site, count in fate.changes.items() if fate.is_used else ():
+    def _repeated(self, odd: WatchedParameter) -> StepRecord:
+        record, peers = odd.record, self._peers(odd)
+        for site, count in record.changes.items() if record.is_used else ():
             if count % self.times_listed[odd] == 0 and all(each.changes[site] != count for each in peers):
-                return Fate(written_at=site, written_from=fate.written_from, step=fate.step)
-        return Fate()
+                return StepRecord(written_at=site, written_from=record.written_from, step=record.step)
+        return StepRecord()
 
-    def _passed_over(self, odd: Watched) -> Fate:
-        peers = self._peers(odd) or ([self.own_fate] if odd.fate.is_used else [])
-        written = [each for each in peers if (each.written_at if odd.fate.is_used else each.changes)]
-        if odd.fate.written_at or not written:
-            return Fate()
+    def _passed_over(self, odd: WatchedParameter) -> StepRecord:
+        peers = self._peers(odd) or ([self.own_record] if odd.record.is_used else [])
+        written = [each for each in peers if (each.written_at if odd.record.is_used else each.changes)]
+        if odd.record.written_at or not written:
+            return StepRecord()
         surest = max(written, key=lambda each: each.written_from)
         # A program that picks among the listed parameters might not have picked this one.
         most = Source.WRONG_LIST if len(written) == len(peers) else Source.EITHER
-        return Fate(written_at=surest.written_at, written_from=min(surest.written_from, most), step=surest.step)
+        return StepRecord(written_at=surest.written_at, written_from=min(surest.written_from, most), step=surest.step)

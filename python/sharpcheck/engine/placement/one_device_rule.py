@@ -61,4 +61,4 @@ def _require_grads_beside(leaves: Iterable[torch.Tensor]) -> None:
         if leaf.grad is not None:
             _require_one_device((leaf, leaf.grad))
             if notes_of(leaf).stranded_at is not None and leaf.grad.device == leaf.device:
-                raise Unmapped("a grad was left on another device, where its twin cannot hold it")
+                raise Unmapped("a gradient was left on another device, where its twin cannot hold it")

@@ -8,7 +8,7 @@ from typing import Literal
 
 import torch
 
-type Kind = Literal["parameter", "buffer", "non-persistent buffer"]
+type SlotKind = Literal["parameter", "buffer", "non-persistent buffer"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Slot:
     """A name under which a module holds a tensor. Tied slots have equal identities."""
 
     name: str
-    kind: Kind
+    kind: SlotKind
     identity: Hashable
     placement: Placement
     requires_grad: bool
@@ -101,7 +101,7 @@ def layout_of(module: torch.nn.Module, *optimizers: torch.optim.Optimizer) -> La
         for name, parameter in owner.named_parameters(recurse=False, remove_duplicate=False):
             slots.append(_slot(prefix + name, "parameter", parameter, (SameObject(owner), name)))
         for name, buffer in owner.named_buffers(recurse=False, remove_duplicate=False):
-            kind: Kind = "non-persistent buffer" if name in owner._non_persistent_buffers_set else "buffer"
+            kind: SlotKind = "non-persistent buffer" if name in owner._non_persistent_buffers_set else "buffer"
             slots.append(_slot(prefix + name, kind, buffer, (SameObject(owner), name)))
     return Layout(tuple(slots), tuple(_held_by(optimizer) for optimizer in optimizers))
 
@@ -111,7 +111,7 @@ def layout_of_parameters(parameters: Iterable[tuple[str, torch.Tensor]]) -> Layo
     return Layout(tuple(_slot(name, "parameter", parameter, name) for name, parameter in parameters))
 
 
-def _slot(name: str, kind: Kind, tensor: torch.Tensor, attribute: Hashable) -> Slot:
+def _slot(name: str, kind: SlotKind, tensor: torch.Tensor, attribute: Hashable) -> Slot:
     grad = tensor.grad if kind == "parameter" and tensor.is_leaf else None
     return Slot(
         name,

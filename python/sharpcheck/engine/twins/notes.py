@@ -37,12 +37,12 @@ class Notes:
     """For any other twin, those warnings, by their keys in `standing`."""
     mislisted: Cause | None = None
     """For a parameter, why TorchSharp's lists leave it out or have it twice."""
-    told: frozenset[Code] = frozenset()
+    reported: frozenset[Code] = frozenset()
     """The errors that have come of that. Each is reported once."""
     standing: set[str] = field(default_factory=set)
     """The differences that have been warned of and still hold."""
     suspicions: dict[str, Any] = field(default_factory=dict)
-    """The differences that have not been told, by subject. See checks/suspicions.py."""
+    """The differences that have not been reported, by subject. See checks/suspicions.py."""
     placed_at: Site | None = None
     """The call that put it on its device."""
     assigned_at: Site | None = None

@@ -35,7 +35,7 @@ class Choice:
             raise UsageError(
                 f"{found.code} at {found.file}({found.line},{found.column}) is a mistake in how the program uses its "
                 "devices, and no difference from PyTorch, so it has no PyTorch twin and nothing to file upstream. "
-                f"`sharpcheck explain {found.code}` tells how to mend it.{others(report, found)}"
+                f"`sharpcheck explain {found.code}` says how to fix it.{others(report, found)}"
             )
         return found
 

@@ -106,7 +106,7 @@ class File:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class LookupTable:
     """A function of a number, as far as the run has shown it."""
 
     results: dict[Any, Any] = field(default_factory=dict)
@@ -153,7 +153,7 @@ class Definition:
     has_forward: bool
 
 
-class Kind(enum.Enum):
+class StepKind(enum.Enum):
     STATIC = enum.auto()
     METHOD = enum.auto()
     NEW = enum.auto()
@@ -167,7 +167,7 @@ class Kind(enum.Enum):
 
 @dataclass(frozen=True)
 class Step:
-    kind: Kind
+    kind: StepKind
     owner: str
     """The C# class, without `TorchSharp.`."""
     name: str

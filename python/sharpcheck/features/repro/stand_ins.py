@@ -7,11 +7,11 @@ from sharpcheck.features.repro.script import (
     Array,
     Choice,
     Device,
-    Kind,
     Phrase,
     Place,
     Script,
     Step,
+    StepKind,
     TensorFacts,
     Variable,
     all_steps,
@@ -34,7 +34,7 @@ def made_up(variable: Variable, place: Place) -> Step:
     else:
         high = Argument("high", "Int64", max(int(facts.most) + 1, 1))
         name, arguments = "randint", [high, size, *_placement(facts, "Int64")]
-    return Step(Kind.STATIC, "torch", name, None, tuple(arguments), (variable,), (*place[:3], name), draws=True)
+    return Step(StepKind.STATIC, "torch", name, None, tuple(arguments), (variable,), (*place[:3], name), draws=True)
 
 
 def spelled_out(variable: Variable, facts: TensorFacts, values: list[Any], place: Place) -> Step:
@@ -44,12 +44,12 @@ def spelled_out(variable: Variable, facts: TensorFacts, values: list[Any], place
     if len(facts.shape) != 1:
         arguments.append(Argument("dimensions", "Int64[]", Array("Int64", list(facts.shape))))
     arguments += _placement(facts, dtype)
-    return Step(Kind.STATIC, "torch", "tensor", None, tuple(arguments), (variable,), (*place[:3], "tensor"))
+    return Step(StepKind.STATIC, "torch", "tensor", None, tuple(arguments), (variable,), (*place[:3], "tensor"))
 
 
 def zero(variable: Variable) -> Step:
     arguments = (Argument("size", "Int64", 1),)
-    return Step(Kind.STATIC, "torch", "zeros", None, arguments, (variable,), python=Phrase("torch.zeros(1)"))
+    return Step(StepKind.STATIC, "torch", "zeros", None, arguments, (variable,), python=Phrase("torch.zeros(1)"))
 
 
 def _placement(facts: TensorFacts, usual_dtype: str) -> list[Argument]:
@@ -63,7 +63,7 @@ def _placement(facts: TensorFacts, usual_dtype: str) -> list[Argument]:
 
 def layer_call(layer: Variable, tensor: Variable, result: Variable, like: Step, index: int) -> Step:
     return Step(
-        Kind.METHOD,
+        StepKind.METHOD,
         "torch.nn.Module",
         "call",
         layer,
@@ -96,7 +96,7 @@ def _is_seed(step: Step, *owners: str) -> bool:
 
 def _seed(owner: str, name: str, seed: int) -> Step:
     arguments, python = (Argument("seed", "Int64", seed),), Phrase(f"{owner}.{name}({seed})")
-    return Step(Kind.STATIC, owner, name, None, arguments, has_effect=True, python=python)
+    return Step(StepKind.STATIC, owner, name, None, arguments, has_effect=True, python=python)
 
 
 def _draws_on_gpu(script: Script) -> bool:

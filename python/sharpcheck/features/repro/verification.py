@@ -28,7 +28,7 @@ _ON_VIRTUAL_GPUS = (
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProgramOutput:
     printed: str
     exception: str | None = None
     """Its type and its message."""
@@ -37,7 +37,7 @@ class Outcome:
         return "\n".join(filter(None, [self.printed.strip(), self.exception]))
 
 
-def outcome_of(report: ProgramReport) -> Outcome:
+def outcome_of(report: ProgramReport) -> ProgramOutput:
     """Of the C# program."""
     # The first line names the package, which is not downloaded here.
     if repairs := [
@@ -45,14 +45,14 @@ def outcome_of(report: ProgramReport) -> Outcome:
     ]:
         raise ReproductionError(f"the C# program does not compile as it stands: {repairs[0].message}")
     if report.verdict is Verdict.RAN:
-        return Outcome(report.output or "")
+        return ProgramOutput(report.output or "")
     message = report.problems[0].message if report.problems else str(report.message)
     if not message.startswith(_THREW):
         raise ReproductionError(f"the C# program does not run: {message}")
-    return Outcome(report.output or "", message.removeprefix(_THREW))
+    return ProgramOutput(report.output or "", message.removeprefix(_THREW))
 
 
-def run_python(source: str, gpus: int, options: Options) -> Outcome:
+def run_python(source: str, gpus: int, options: Options) -> ProgramOutput:
     """In a new interpreter, which has nothing of sharpcheck's but the virtual GPUs, if it needs them."""
     launcher = _ON_VIRTUAL_GPUS.format(root=str(PACKAGE.parent), count=gpus, file=PYTHON_FILE)
     start = ["-c", launcher] if gpus and options.devices != "real" else [PYTHON_FILE]
@@ -72,15 +72,15 @@ def run_python(source: str, gpus: int, options: Options) -> Outcome:
         except subprocess.TimeoutExpired:
             raise ReproductionError(f"the Python program did not end within {options.timeout:g} seconds.") from None
     if done.returncode == 0:
-        return Outcome(done.stdout)
+        return ProgramOutput(done.stdout)
     # The exception follows the last frame, whose lines are indented.
     after_frames = re.split(r'\n  File ".*(?:\n    .*)*', done.stderr)
     if len(after_frames) == 1:
         raise ReproductionError(f"the Python program ended with exit code {done.returncode}.")
-    return Outcome(done.stdout, after_frames[-1].strip())
+    return ProgramOutput(done.stdout, after_frames[-1].strip())
 
 
-def verify(symptom: Symptom, probe: Probe, csharp: Outcome, python: Outcome) -> None:
+def verify(symptom: Symptom, probe: Probe, csharp: ProgramOutput, python: ProgramOutput) -> None:
     """Raises ReproductionError unless they differ, and in the way of the finding."""
     thrower = {Code.ONLY_TORCHSHARP_THROWS: "C#", Code.ONLY_PYTORCH_THROWS: "Python"}.get(symptom.code)
     for language, outcome in (("C#", csharp), ("Python", python)):

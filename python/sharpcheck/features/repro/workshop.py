@@ -45,7 +45,7 @@ class Workshop:
 
     def witness(self, source: str) -> tuple[ProgramReport, list[Sighting]]:
         return self._run(
-            source, self.options, lambda _, path: partial(_in_worker, True, "symptoms", "Witness", (path,))
+            source, self.options, lambda _, path: partial(_in_worker, True, "symptoms", "SightingWriter", (path,))
         )
 
     def record(self, source: str) -> tuple[ProgramReport, list[Sighting]]:
@@ -85,7 +85,7 @@ def _sound(report: ProgramReport) -> ProgramReport:
 
 
 def _recorder(is_last: bool, program: Built, path: Path) -> MakeObserver:
-    return partial(_in_worker, is_last, "recorder", "Recorder", (path, SourceNames(program.sources), is_last))
+    return partial(_in_worker, is_last, "recorder", "ScriptRecorder", (path, SourceNames(program.sources), is_last))
 
 
 def _in_worker(is_trial: bool, module: str, observer: str, arguments: tuple[object, ...], _: object) -> Any:

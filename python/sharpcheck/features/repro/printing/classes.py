@@ -3,18 +3,18 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from sharpcheck.features.repro.script import Argument, Definition, Kind, Phrase, Script, Step, Variable, all_steps
+from sharpcheck.features.repro.script import Argument, Definition, Phrase, Script, Step, StepKind, Variable, all_steps
 
 _REGISTER_ALL = "RegisterComponents"
 
 
 def with_classes(script: Script, implicit_buffers: bool) -> Script:
     """`implicit_buffers`: whether Python registers the tensor fields that `RegisterComponents` makes buffers."""
-    objects = [step.results[0] for step in script if step.kind is Kind.OBJECT]
+    objects = [step.results[0] for step in script if step.kind is StepKind.OBJECT]
     # An inner module is finished before the one that holds it.
     for this in sorted(objects, key=lambda each: _members(script, each)[-1]):
         script = _folded(script, this, implicit_buffers)
-    return tuple(_as_assignment(step) if step.kind is Kind.FIELD else step for step in script)
+    return tuple(_as_assignment(step) if step.kind is StepKind.FIELD else step for step in script)
 
 
 def _members(script: Script, this: Variable) -> list[int]:
@@ -30,13 +30,13 @@ def _members(script: Script, this: Variable) -> list[int]:
 
 
 def _is_registration(step: Step) -> bool:
-    return step.kind is Kind.FIELD or step.name.lower().startswith(("register", "add_module"))
+    return step.kind is StepKind.FIELD or step.name.lower().startswith(("register", "add_module"))
 
 
 def _folded(script: Script, this: Variable, implicit_buffers: bool) -> Script:
     start, *members = _members(script, this)
     end = max([start, *members])
-    assigned = [(at, step) for at, step in enumerate(script) if step.kind is Kind.FIELD and step.receiver is this]
+    assigned = [(at, step) for at, step in enumerate(script) if step.kind is StepKind.FIELD and step.receiver is this]
     fields: dict[str, list[Variable]] = defaultdict(list)
     for _, step in assigned:
         fields[step.name].append(step.arguments[0].value)
@@ -81,7 +81,9 @@ def _folded(script: Script, this: Variable, implicit_buffers: bool) -> Script:
 
 def _is_passed_on(step: Step, this: Variable) -> bool:
     """Containers take only modules that have a `forward`."""
-    is_own_business = step.kind in (Kind.FIELD, Kind.OBJECT, Kind.PHRASE) or step.owner.endswith("ExtensionMethods")
+    is_own_business = step.kind in (StepKind.FIELD, StepKind.OBJECT, StepKind.PHRASE) or step.owner.endswith(
+        "ExtensionMethods"
+    )
     return not is_own_business and step.receiver is not this and this in step.operands and not step.closures
 
 
@@ -91,7 +93,7 @@ def _constructor(steps: list[Step], this: Variable, implicit_buffers: bool) -> l
     for at, step in enumerate(steps):
         if step.name == _REGISTER_ALL:
             step = replace(step, python=Phrase(""))
-        if step.kind is not Kind.FIELD:
+        if step.kind is not StepKind.FIELD:
             body += _through_fields(step, this, assigned)
             continue
         value, later = step.arguments[0].value, list(enumerate(steps))[at + 1 :]
@@ -121,7 +123,7 @@ def _through_fields(step: Step, this: Variable, fields: dict[Variable, str]) -> 
     return [
         *(
             Step(
-                Kind.PHRASE,
+                StepKind.PHRASE,
                 "",
                 "get_field",
                 results=(read,),

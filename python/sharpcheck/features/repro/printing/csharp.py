@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from sharpcheck.features.repro.printing import literals
-from sharpcheck.features.repro.printing.layout import Block, Classes, Layout, Line, Loop, Node, indented, outline
+from sharpcheck.features.repro.printing.layout import Block, Classes, Line, Loop, Node, ScriptLayout, indented, outline
 from sharpcheck.features.repro.script import (
     BINARY_OPERATORS,
     CSHARP_KEYWORDS,
@@ -14,9 +14,9 @@ from sharpcheck.features.repro.script import (
     Argument,
     Closure,
     Definition,
-    Kind,
     Script,
     Step,
+    StepKind,
     Value,
     Variable,
     all_steps,
@@ -32,7 +32,7 @@ _NAME = "«name»"
 
 
 @dataclass(frozen=True)
-class Code:
+class CSharpText:
     statements: list[str]
     classes: list[str]
 
@@ -40,17 +40,17 @@ class Code:
         return "\n".join([*USINGS, "", *self.statements, *self.classes, ""])
 
 
-def code(script: Script) -> Code:
+def code(script: Script) -> CSharpText:
     """Of a script whose classes have been gathered."""
     printer = _Printer(script)
     statements = printer.lines(script)
     classes = [line for name, text in printer.classes for line in ("", *text.replace(_NAME, name).split("\n"))]
-    return Code(statements, classes)
+    return CSharpText(statements, classes)
 
 
 class _Printer:
     def __init__(self, script: Script) -> None:
-        self._layout = Layout(script)
+        self._layout = ScriptLayout(script)
         self._this: Variable | None = None
         self._own = {step.owner for step in all_steps(script) if step.definition}
         self._class_of: dict[Variable, str] = {}
@@ -84,15 +84,15 @@ class _Printer:
         if step.definition is not None:
             self._class_of[step.results[0]] = self._class(step.owner, step.definition, arguments)
             return f"new {self._class_of[step.results[0]]}({self._arguments(arguments)})"
-        if step.kind is Kind.FIELD:
+        if step.kind is StepKind.FIELD:
             return f"{self._operand(step.receiver)}.{name} = {self._value(arguments[0].value, '')}"
-        if step.kind is Kind.NEW:
+        if step.kind is StepKind.NEW:
             return f"new {step.owner.removeprefix('Modules.')}({self._arguments(arguments)})"
         if name.startswith("op_"):
             return self._operator(step)
         if step.owner.endswith("ExtensionMethods"):
             return f"{self._operand(arguments[0].value, arguments[0].type)}.{name}({self._arguments(arguments[1:])})"
-        if step.kind is Kind.STATIC:
+        if step.kind is StepKind.STATIC:
             owner = step.owner.removeprefix("torch.") if step.owner.startswith("torch.nn") else step.owner
             is_property = re.match("get_[A-Z]", name) or (
                 name.startswith("get_") and step.owner.endswith("constraints")
@@ -179,7 +179,7 @@ class _Printer:
         for field, values in definition.fields.items():
             types = {self._type(value) for value in values}
             common = self._type_name(_WITH_FORWARD) if values[0].is_module else "Tensor"
-            is_set = any(step.kind is Kind.FIELD and step.name == field for step in definition.body)
+            is_set = any(step.kind is StepKind.FIELD and step.name == field for step in definition.body)
             lines.append(f"public {types.pop() if len(types) == 1 else common} {field}{'' if is_set else ' = null!'};")
         head = f"public {_NAME}({parameters}) : base(nameof({_NAME}))"
         lines += [*[""] * bool(lines), *([head, "{", *indented(body), "}"] if body else [f"{head} {{ }}"])]

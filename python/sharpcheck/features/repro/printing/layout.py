@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from sharpcheck.features.repro.script import KEYWORDS, Kind, Script, Step, Variable, leaves_of
+from sharpcheck.features.repro.script import KEYWORDS, Script, Step, StepKind, Variable, leaves_of
 
 _WIDEST_EXPRESSION = 76
 _LONGEST_ROUND = 2000
@@ -15,7 +15,7 @@ _BUILT_IN = {"print", "list", "len", "float", "int", "range", "next", "iter", "a
 _RESERVED = {"torch", "nn", "F", "self", "closure", "state", "_", "i", *_BUILT_IN, *KEYWORDS}
 
 
-class Layout:
+class ScriptLayout:
     def __init__(self, script: Script) -> None:
         self.inlined: dict[Variable, Step] = {}
         self.names: dict[Variable, str] = {}
@@ -41,11 +41,11 @@ class Layout:
         """A result that the user did not name goes into the one step that uses it, unless an effect lies between."""
         uses = Counter(operand for step in steps for operand in step.operands)
         uses.update(each for each in (*kept, *_captured(steps)) if each is not None for _ in range(2))
-        field_values = {step.arguments[0].value for step in steps if step.kind is Kind.FIELD}
+        field_values = {step.arguments[0].value for step in steps if step.kind is StepKind.FIELD}
         self._read_again(steps)
         waiting: dict[Variable, Step] = {}
         for step in steps:
-            width = len(step.owner if step.kind in (Kind.STATIC, Kind.NEW) else "")
+            width = len(step.owner if step.kind in (StepKind.STATIC, StepKind.NEW) else "")
             width += 3 if step.name.startswith("op_") else len(step.name)
             width += sum(
                 len(each.name) * each.optional + 4 * len(list(leaves_of(each.value))) for each in step.arguments
@@ -59,7 +59,7 @@ class Layout:
                 if _may_inline(source, step) and (source.only_reads or self._widths[operand] <= room):
                     self.inlined[operand] = source
                     width += self._widths[operand]
-            if step.has_effect and step.kind is not Kind.FIELD:
+            if step.has_effect and step.kind is not StepKind.FIELD:
                 waiting.clear()
             elif len(step.results) == 1 and uses[result := step.results[0]] == 1:
                 self._widths[result] = width
@@ -106,7 +106,7 @@ def _keeps_parameters(step: Step) -> bool:
 
 
 def _may_inline(source: Step, user: Step) -> bool:
-    if source.only_reads or user.kind is Kind.FIELD:
+    if source.only_reads or user.kind is StepKind.FIELD:
         return True
     # What is printed, or changed in place, is easier to follow by a name.
     is_changed = user.has_effect and user.name.endswith("_") and user.operands[0] in source.results

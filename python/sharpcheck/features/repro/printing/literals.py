@@ -6,7 +6,7 @@ import re
 import struct
 from typing import Any
 
-from sharpcheck.features.repro.script import Array, Choice, Device, File, Table, Value
+from sharpcheck.features.repro.script import Array, Choice, Device, File, LookupTable, Value
 
 _KEYWORDS = {
     "Boolean": "bool",
@@ -80,7 +80,7 @@ def literal(value: Value, kind: str) -> str:
             return {"cpu": "torch.CPU", "cuda": "torch.CUDA"}.get(value.name, f'torch.device("{value.name}")')
         case File():
             return f'"{value.stem}.dat"'
-        case Table():
+        case LookupTable():
             return f"epoch => {_looked_up(value)}"
     assert isinstance(value, Array), value
     rank = 0
@@ -132,7 +132,7 @@ def _as_single(value: float) -> float | None:
         return None
 
 
-def _looked_up(table: Table) -> str:
+def _looked_up(table: LookupTable) -> str:
     results = [literal(each, "Double") for each in table.results.values()]
     if len(set(results)) <= 1:
         return results[0] if results else "1.0"

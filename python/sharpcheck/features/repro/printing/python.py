@@ -7,10 +7,10 @@ from sharpcheck.features.repro.errors import ReproductionError
 from sharpcheck.features.repro.printing.layout import (
     Block,
     Classes,
-    Layout,
     Line,
     Loop,
     Node,
+    ScriptLayout,
     indented,
     outline,
     python_name,
@@ -20,10 +20,10 @@ from sharpcheck.features.repro.script import (
     Closure,
     Definition,
     File,
+    LookupTable,
     Phrase,
     Script,
     Step,
-    Table,
     Value,
     Variable,
 )
@@ -49,7 +49,7 @@ def program(script: Script, remark: str) -> str:
 
 class _Printer:
     def __init__(self, script: Script) -> None:
-        self._layout = Layout(script)
+        self._layout = ScriptLayout(script)
         self._this: Variable | None = None
         self.classes = Classes()
 
@@ -99,7 +99,7 @@ class _Printer:
                 return python_name(self._layout.names[value])
             case File():
                 return repr(f"{value.stem}.pt")
-            case Table():
+            case LookupTable():
                 return f"(lambda epoch: {_looked_up(value)})"
             case dict():
                 return "{" + ", ".join(f"{key!r}: {self._value(item)}" for key, item in value.items()) + "}"
@@ -129,7 +129,7 @@ def _tidied(statement: str) -> str:
         raise ReproductionError(f"one of its calls cannot be written in Python: {statement}") from None
 
 
-def _looked_up(table: Table) -> str:
+def _looked_up(table: LookupTable) -> str:
     results = list(table.results.values())
     if len(set(results)) <= 1:
         return repr(results[0] if results else 1.0)

@@ -15,10 +15,10 @@ from sharpcheck.features.repro.script import (
     Array,
     Choice,
     Device,
-    Kind,
     Phrase,
     Place,
     Step,
+    StepKind,
     TensorFacts,
     Value,
     Variable,
@@ -172,7 +172,7 @@ class Bindings:
         csharp, python = (
             Phrase(text, (optimizer,)) for text in (f"«0».ParamGroups.{chosen}", f"«0».param_groups[{index}]")
         )
-        self.steps.append(Step(Kind.PHRASE, "", "get_group", results=(result,), csharp=csharp, python=python))
+        self.steps.append(Step(StepKind.PHRASE, "", "get_group", results=(result,), csharp=csharp, python=python))
         return result
 
     def _part(self, owner: Variable, kind: str, name: str, is_property: bool, facts: TensorFacts | None) -> Variable:
@@ -199,7 +199,7 @@ class Bindings:
 
     def _read(self, owner: Variable, name: str, arguments: list[Argument], result: Variable, python: str) -> Variable:
         phrase, place = Phrase(python, (owner,)), (*self.place[:3], f"{name} {python}")
-        self.steps.append(Step(Kind.METHOD, "", name, owner, tuple(arguments), (result,), place, python=phrase))
+        self.steps.append(Step(StepKind.METHOD, "", name, owner, tuple(arguments), (result,), place, python=phrase))
         return result
 
     def _made_up(self, view: events.TensorView) -> Variable:
@@ -223,7 +223,7 @@ class Bindings:
             first, whole = whole, Variable(whole.type, hint="parameters")
             python, place = Phrase("[*«0», *«1»]", (first, part)), (*self.place[:3], f"Concat {index}")
             arguments = (Argument("second", "", part),)
-            self.steps.append(Step(Kind.METHOD, "", "Concat", first, arguments, (whole,), place, python=python))
+            self.steps.append(Step(StepKind.METHOD, "", "Concat", first, arguments, (whole,), place, python=python))
         return whole
 
     def _reach(self, key: Hashable) -> Variable:

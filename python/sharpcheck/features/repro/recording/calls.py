@@ -9,10 +9,10 @@ from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, key_of, variable_for
 from sharpcheck.features.repro.recording.python_calls import Made
-from sharpcheck.features.repro.script import Argument, File, Kind, Step, Value, Variable
+from sharpcheck.features.repro.script import Argument, File, Step, StepKind, Value, Variable
 from sharpcheck.model import events
 
-_KINDS = {"static": Kind.STATIC, "new": Kind.NEW, "virtual": Kind.METHOD, "direct": Kind.METHOD}
+_KINDS = {"static": StepKind.STATIC, "new": StepKind.NEW, "virtual": StepKind.METHOD, "direct": StepKind.METHOD}
 _EFFECTS = (Effect.MOVE, Effect.ZERO_GRAD, Effect.BACKWARD, Effect.STEP, Effect.SCHEDULE, Effect.SEED)
 _CHECKPOINTS = ("Stream", "BinaryWriter", "BinaryReader", "String")
 _HINTS = {"torch.optim": "optimizer", "torch.optim.lr_scheduler": "scheduler", "torch.distributions": "distribution"}
@@ -37,7 +37,7 @@ class OpenCall:
     """The input of the next of them."""
     entered: events.Enter | None = None
     callbacks: int = 0
-    parted_early: bool = False
+    differed_early: bool = False
 
     @property
     def effect(self) -> Effect:
@@ -154,7 +154,7 @@ def _continues_chain(step: Step, bindings: Bindings) -> bool:
         and last.results == step.operands[:1]
         and last.results[0].name is None
         and last.place[:2] == step.place[:2]
-        and last.kind in (Kind.STATIC, Kind.METHOD, Kind.NEW)
+        and last.kind in (StepKind.STATIC, StepKind.METHOD, StepKind.NEW)
         and not last.name.startswith("get_")
         and not last.has_effect
     )

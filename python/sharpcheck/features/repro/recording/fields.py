@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 
 from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, key_of
-from sharpcheck.features.repro.script import KEYWORDS, Argument, Kind, Step, Variable
+from sharpcheck.features.repro.script import KEYWORDS, Argument, Step, StepKind, Variable
 from sharpcheck.model import events
 
 
@@ -24,7 +24,7 @@ class OwnModules:
         """Its base constructor has run."""
         variable = Variable(view.type, hint="model", is_module=True)
         self._bindings.steps.append(
-            Step(Kind.OBJECT, view.type, ".ctor", results=(variable,), place=self._bindings.place)
+            Step(StepKind.OBJECT, view.type, ".ctor", results=(variable,), place=self._bindings.place)
         )
         self._bindings.bind(view, variable)
         self._fields[view.id] = {}
@@ -56,7 +56,7 @@ class OwnModules:
             value = bindings.value(part)
             bindings.steps.append(
                 Step(
-                    Kind.FIELD,
+                    StepKind.FIELD,
                     view.type,
                     plain,
                     bindings.value(view),

@@ -8,11 +8,11 @@ from sharpcheck.engine.mapping.modules import move_target
 from sharpcheck.engine.twins import options, spelling
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.features.repro.recording.bindings import Unwritable, attribute
-from sharpcheck.features.repro.recording.speech import Speech
+from sharpcheck.features.repro.recording.expressions import PythonExpressionWriter
 from sharpcheck.features.repro.script import BINARY_OPERATORS, UNARY_OPERATORS, File, Step
 from sharpcheck.model.events import Numbers
 
-type Idiom = Callable[[Invocation, Speech, Step], str]
+type Idiom = Callable[[Invocation, PythonExpressionWriter, Step], str]
 
 _FAMILIES = (
     (torch.Tensor, "Tensor"),
@@ -45,7 +45,7 @@ def _idiom(owners: str, names: str) -> Callable[[Idiom], Idiom]:
 def _form(owners: str, names: str, text: str) -> None:
     """In the text, {self} is the receiver, {all} the arguments, {0} the first of them, and {name} the member."""
 
-    def idiom(call: Invocation, say: Speech, step: Step) -> str:
+    def idiom(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
         values = [say(argument.value) for argument in call.given if argument.is_given]
         return text.format(*values, self=say(call.receiver), all=", ".join(values), name=call.site.name)
 
@@ -77,13 +77,13 @@ _form("Modules.DataLoader", "collate", "next(iter({self}))")
 
 @_idiom("TensorExtensionMethods", "ToSingle ToDouble ToInt32 ToInt64 ToBoolean")
 @_idiom("torch.Tensor", "op_Explicit")
-def _number(call: Invocation, say: Speech, step: Step) -> str:
+def _number(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     kind = {"Single": "float", "Double": "float", "Boolean": "bool"}.get(call.site.returns, "int")
     return f"{kind}({say(call.given[0].value)})"
 
 
 @_idiom("Tensor", "get_TensorItems set_TensorItems index")
-def _indexing(call: Invocation, say: Speech, step: Step) -> str:
+def _indexing(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     def index(each: object) -> str:
         if not isinstance(each, slice):
             return say(each)
@@ -99,7 +99,7 @@ def _indexing(call: Invocation, say: Speech, step: Step) -> str:
 @_idiom("torch", "tensor as_tensor from_array")
 @_idiom("TensorExtensionMethods", "ToTensor")
 @_idiom("torch.Tensor", "op_Implicit")
-def _from_data(call: Invocation, say: Speech, step: Step) -> str:
+def _from_data(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     data, *rest = (argument for argument in call.given if argument.is_given)
     named = {each.name: each.value for each in rest if each.name in ("dtype", "device", "requires_grad")}
     if isinstance(data.value, torch.Tensor):
@@ -116,18 +116,18 @@ def _from_data(call: Invocation, say: Speech, step: Step) -> str:
 
 
 @_idiom("Tensor", "backward")
-def _backward(call: Invocation, say: Speech, step: Step) -> str:
+def _backward(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     named = {argument.name: argument.value for argument in call.given if argument.is_given}
     return f"{say(call.receiver)}.backward({say.listed(named.pop('grad_tensors', ()), named)})"
 
 
 @_idiom("torch.Generator", ".ctor")
-def _generator(call: Invocation, say: Speech, step: Step) -> str:
+def _generator(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     return f"torch.Generator({say(call['device']) if 'device' in call else ''}).manual_seed({call['seed']})"
 
 
 @_idiom("Module", "call forward")
-def _forward(call: Invocation, say: Speech, step: Step) -> str:
+def _forward(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     values = [argument.value for argument in call.given if argument.written]
     named = {}
     if isinstance(call.receiver, torch.nn.MultiheadAttention):
@@ -136,7 +136,7 @@ def _forward(call: Invocation, say: Speech, step: Step) -> str:
 
 
 @_idiom("ModuleExtensionMethods", "*")
-def _move(call: Invocation, say: Speech, step: Step) -> str:
+def _move(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     module, name = say(call["module"]), call.site.name
     if name in ("cpu", "half", "float", "double", "bfloat16"):
         return f"{module}.{name}()"
@@ -145,7 +145,7 @@ def _move(call: Invocation, say: Speech, step: Step) -> str:
 
 @_idiom("torch.nn", "Sequential")
 @_idiom("Modules.Sequential", ".ctor")
-def _sequential(call: Invocation, say: Speech, step: Step) -> str:
+def _sequential(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     parts = call.given[0].value if call.given else []
     if parts and isinstance(parts[0], tuple):
         return f"nn.Sequential(OrderedDict({say(parts)}))"
@@ -153,48 +153,48 @@ def _sequential(call: Invocation, say: Speech, step: Step) -> str:
 
 
 @_idiom("Modules.Sequential", "append")
-def _append(call: Invocation, say: Speech, step: Step) -> str:
+def _append(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     return f"{say(call.receiver)}.{'add_module' if 'name' in call else 'append'}({say.listed(call.values)})"
 
 
 @_idiom("list", "append Add")
-def _lengthen(call: Invocation, say: Speech, step: Step) -> str:
+def _lengthen(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     """C#'s `append` takes any number."""
     items = call.values[0] if isinstance(call.values[0], list) else call.values
     return f"{say(call.receiver)}.{f'append({say(items[0])})' if len(items) == 1 else f'extend({say(items)})'}"
 
 
 @_idiom("torch.nn", "ModuleDict ParameterDict")
-def _dictionary(call: Invocation, say: Speech, step: Step) -> str:
+def _dictionary(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     return f"nn.{call.site.name}({say(dict(call.values[0]) if call.values else {})})"
 
 
 @_idiom("dict", "Add")
-def _add(call: Invocation, say: Speech, step: Step) -> str:
+def _add(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     key, item = call.values if len(call.values) == 2 else call.values[0]
     return f"{say(call.receiver)}[{say(key)}] = {say(item)}"
 
 
 @_idiom("Module", "get_buffer get_parameter")
-def _part(call: Invocation, say: Speech, step: Step) -> str:
+def _part(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     return attribute(call.site.name, call.values[0]).replace("«0»", say(call.receiver))
 
 
 @_idiom("Module", "register_buffer register_parameter register_module add_module")
-def _register(call: Invocation, say: Speech, step: Step) -> str:
+def _register(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     name, part, *rest = call.given
     named = {each.name: each.value for each in rest if each.is_given}
     return f"{say(call.receiver)}.{call.site.name}({say.listed([name.value, part.value], named)})"
 
 
 @_idiom("Module", "state_dict")
-def _state_dict(call: Invocation, say: Speech, step: Step) -> str:
+def _state_dict(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     prefix = next((each.value for each in call.given if each.name == "prefix"), None)
     return f"{say(call.receiver)}.state_dict({f'prefix={say(prefix + ".")}' if prefix else ''})"
 
 
 @_idiom("Module Optimizer", "load load_state_dict")
-def _load(call: Invocation, say: Speech, step: Step) -> str:
+def _load(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     given = {argument.name: argument.value for argument in call.given[1:] if argument.is_given}
     if given.pop("skip", None):
         raise Unwritable("PyTorch cannot skip entries as it loads")
@@ -204,18 +204,18 @@ def _load(call: Invocation, say: Speech, step: Step) -> str:
 
 
 @_idiom("Module Optimizer", "save save_state_dict")
-def _save(call: Invocation, say: Speech, step: Step) -> str:
+def _save(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     return f"torch.save({say(call.receiver)}.state_dict(), {say.hole(step.arguments[0].value)})"
 
 
 @_idiom("Optimizer", "to")
-def _move_state(call: Invocation, say: Speech, step: Step) -> str:
+def _move_state(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     moved = f"{{name: value.to({say(call['device'])}) for name, value in state.items() if name != 'step'}}"
     return f"for state in {say(call.receiver)}.state.values(): state.update({moved})"
 
 
 @_idiom("Modules.*.ParamGroup", ".ctor")
-def _group(call: Invocation, say: Speech, step: Step) -> str:
+def _group(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     if "options" in call:
         raise Unwritable("the fields of its Options object are not recorded")
     given = {argument.name: argument.value for argument in call.arguments if argument.is_given}
@@ -223,20 +223,20 @@ def _group(call: Invocation, say: Speech, step: Step) -> str:
 
 
 @_idiom("group Optimizer", " ".join(f"get_{name} set_{name}" for name in ("LearningRate", "Momentum", "Betas")))
-def _option(call: Invocation, say: Speech, step: Step) -> str:
+def _option(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     verb, _, name = call.site.name.partition("_")
     group = say(call.receiver) + ("" if isinstance(call.receiver, dict) else ".param_groups[0]")
     return f"{group}[{options.key_of(name)!a}]" + (f" = {say(call.values[0])}" if verb == "set" else "")
 
 
 @_idiom("torch.utils.data", "TensorDataset")
-def _dataset(call: Invocation, say: Speech, step: Step) -> str:
+def _dataset(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     return f"torch.utils.data.TensorDataset({say.listed(call['tensors'])})"
 
 
 @_idiom("torch.utils.data", "DataLoader")
 @_idiom("Modules.DataLoader Modules.IterableDataLoader", ".ctor")
-def _loader(call: Invocation, say: Speech, step: Step) -> str:
+def _loader(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     if "device" in call:
         raise Unwritable("PyTorch's DataLoader takes no device")
     named = {"batch_size": call["batchSize"]} | {name: call[name] for name in ("shuffle", "drop_last") if name in call}

@@ -15,7 +15,7 @@ from sharpcheck.features.repro.recording import readings
 from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable
 from sharpcheck.features.repro.recording.calls import OpenCall
 from sharpcheck.features.repro.recording.readings import Reading
-from sharpcheck.features.repro.script import Closure, Kind, Phrase, Script, Step, Variable
+from sharpcheck.features.repro.script import Closure, Phrase, Script, Step, StepKind, Variable
 from sharpcheck.features.repro.sightings import Probe
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
@@ -24,7 +24,7 @@ _MOST_PROBES = 3
 
 
 @dataclass
-class Scene:
+class ProbeWriter:
     """The program, just after the call that has given a finding."""
 
     script: Script
@@ -44,7 +44,7 @@ class Scene:
             with suppress(Unwritable):
                 reading = scene._reading(draft)
                 # It was found at a callback, and from there on the twin went by TorchSharp's values.
-                if self.call.parted_early:
+                if self.call.differed_early:
                     reading = replace(reading, expected=None)
                 found.append(
                     Probe((*scene.script, *added, reading.step()), reading.label, reading.expected, reading.rounding)
@@ -175,7 +175,7 @@ class Scene:
             arguments=tuple(replace(each, value=counted(each.value)) for each in last.arguments),
             python=replace(last.python, values=tuple(map(counted, last.python.values))),
         )
-        start = Step(Kind.PHRASE, "", "", results=(counter,), csharp=Phrase("0"), python=Phrase("0"))
+        start = Step(StepKind.PHRASE, "", "", results=(counter,), csharp=Phrase("0"), python=Phrase("0"))
         self.script = (*self.script[:-1], start, last)
         return Reading("calls of the closure", "«0»", "«0»", (counter,))
 
@@ -217,7 +217,7 @@ class Scene:
         before = (replace(step, is_pinned=step.owner == "torch.optim") for step in self.script[:at])
         self.script = (
             *before,
-            Step(Kind.PHRASE, "", "", results=(held,), csharp=csharp, python=python),
+            Step(StepKind.PHRASE, "", "", results=(held,), csharp=csharp, python=python),
             self.script[at],
         )
         same = (f"ReferenceEquals(«1», {first[0]})", f"«1» is {first[1]}")

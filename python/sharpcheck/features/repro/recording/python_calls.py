@@ -15,7 +15,7 @@ from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.features.repro.recording import idioms
 from sharpcheck.features.repro.recording.bindings import Unwritable
-from sharpcheck.features.repro.recording.speech import Speech
+from sharpcheck.features.repro.recording.expressions import PythonExpressionWriter
 from sharpcheck.features.repro.script import Phrase, Step
 
 type Made = tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]
@@ -24,7 +24,7 @@ _TORCH = str(Path(torch.__file__).parent)
 _MAPPING = str(Path(mapping.__file__).parent)
 
 
-class Eavesdropper(TorchFunctionMode):
+class TorchCallListener(TorchFunctionMode):
     """Hears the calls that a row of the mapping makes by itself, and not through `Invocation.call`."""
 
     def __init__(self) -> None:
@@ -41,7 +41,7 @@ class Eavesdropper(TorchFunctionMode):
 
 def python_of(step: Step, call: Invocation, heard: list[Made]) -> Phrase:
     """Raises Unwritable."""
-    say = Speech(step.owner)
+    say = PythonExpressionWriter(step.owner)
     say.learn(call.receiver, step.receiver)
     written = {argument.name: argument.value for argument in step.arguments}
     for argument in call.given:
@@ -65,7 +65,7 @@ def python_of(step: Step, call: Invocation, heard: list[Made]) -> Phrase:
     return say.phrase(_attribute(call, say))
 
 
-def _attribute(call: Invocation, say: Speech) -> str:
+def _attribute(call: Invocation, say: PythonExpressionWriter) -> str:
     try:
         name = attribute_name(call.site, type(call.receiver))
     except Unmapped:

@@ -9,7 +9,7 @@ import torch
 from sharpcheck.engine import numerics
 from sharpcheck.engine.checks.comparison import Draft, Topic
 from sharpcheck.features.repro.recording.bindings import Unwritable
-from sharpcheck.features.repro.script import Argument, Device, Kind, Phrase, Step, Variable
+from sharpcheck.features.repro.script import Argument, Device, Phrase, Step, StepKind, Variable
 from sharpcheck.model import events
 
 _MOST_PRINTED = 8
@@ -42,7 +42,7 @@ class Reading:
             shown = f"[{{{self.csharp}}}]" if self.csharp.startswith("string.Join") else f"{{{self.csharp}}}"
             csharp, python = f'Console.WriteLine($"{label}: {shown}")', f"print({self.label + ':'!a}, {self.python})"
         phrases = {"csharp": Phrase(csharp, self.values), "python": Phrase(python, self.values)}
-        return Step(Kind.PHRASE, "", "print", has_effect=True, csharp=phrases["csharp"], python=phrases["python"])
+        return Step(StepKind.PHRASE, "", "print", has_effect=True, csharp=phrases["csharp"], python=phrases["python"])
 
 
 NO_EXCEPTION = Reading("no exception")
@@ -142,7 +142,7 @@ def seeded_twice(device: torch.device) -> Iterator[Step]:
     for name in ("first", "second"):
         seed = (Argument("seed", "Int64", 0),)
         yield Step(
-            Kind.STATIC, "torch", "manual_seed", None, seed, has_effect=True, python=Phrase("torch.manual_seed(0)")
+            StepKind.STATIC, "torch", "manual_seed", None, seed, has_effect=True, python=Phrase("torch.manual_seed(0)")
         )
         python = Phrase(f"torch.rand(3, device='{device}')")
-        yield Step(Kind.STATIC, "torch", "rand", None, (size, where), (Variable("Tensor", name),), python=python)
+        yield Step(StepKind.STATIC, "torch", "rand", None, (size, where), (Variable("Tensor", name),), python=python)

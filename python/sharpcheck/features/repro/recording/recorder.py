@@ -15,7 +15,7 @@ from sharpcheck.features.repro.recording import calls, probes
 from sharpcheck.features.repro.recording.bindings import LONGEST_ARRAY, Bindings, Unwritable, facts_of, variable_for
 from sharpcheck.features.repro.recording.calls import OpenCall
 from sharpcheck.features.repro.recording.fields import OwnModules
-from sharpcheck.features.repro.recording.python_calls import Eavesdropper, Made, python_of, unpacking_of
+from sharpcheck.features.repro.recording.python_calls import Made, TorchCallListener, python_of, unpacking_of
 from sharpcheck.features.repro.recording.symptoms import sighting_of
 from sharpcheck.features.repro.script import (
     DISPOSE_SCOPE,
@@ -23,10 +23,10 @@ from sharpcheck.features.repro.script import (
     NO_GRAD,
     Closure,
     File,
-    Kind,
+    LookupTable,
     Phrase,
     Step,
-    Table,
+    StepKind,
     Value,
     Variable,
 )
@@ -39,7 +39,7 @@ _OWN_BASES = ("Module", "Loss", "WeightedLoss", "ParameterLessModule")
 _CLOSURE_TO_COME = "a closure"
 
 
-class Recorder(Observer):
+class ScriptRecorder(Observer):
     def __init__(self, path: Path, names: SourceNames, is_last: bool) -> None:
         """The last recording, of the shrunk program, also has each step's Python, and each finding's probes."""
         self._path, self._names, self._is_last = path, names, is_last
@@ -47,13 +47,13 @@ class Recorder(Observer):
         self._script = self._bindings.steps
         self._own = OwnModules(self._bindings)
         self._open: dict[int, OpenCall] = {}
-        self._tables: dict[str | None, Table] = {}
+        self._tables: dict[str | None, LookupTable] = {}
         self._saves: list[tuple[int, int, Step]] = []
         self._optimizer_steps: dict[int, object] = {}
         self._seen: set[object] = set()
         self._news: list[tuple[Sighting, list[Draft]]] = []
         self._waiting: dict[int, list[tuple[Sighting, list[Draft]]]] = {}
-        self._eavesdropping = ExitStack()
+        self._listening = ExitStack()
         self._heard: list[Made] = []
 
     def start(self, run_state: RunState) -> None:
@@ -63,10 +63,10 @@ class Recorder(Observer):
     def before(self, event: events.Event) -> None:
         # Some layers take another route while a mode is on.
         if self._is_last and isinstance(event, events.Call) and not meaning_of(event.site).runs_module:
-            self._heard = self._eavesdropping.enter_context(Eavesdropper()).heard
+            self._heard = self._listening.enter_context(TorchCallListener()).heard
 
     def after(self, event: events.Event) -> None:
-        self._eavesdropping.close()
+        self._listening.close()
         heard, self._heard = self._heard, []
         if isinstance(event, events.Call) and event.id in self._run_state.open and len(self._script) < MOST_STEPS:
             self._begin(event).heard = heard
@@ -74,7 +74,7 @@ class Recorder(Observer):
             self._move_to(call)
             self._waiting.setdefault(event.call, []).extend(self._news)
             if isinstance(event, events.Enter):
-                call.parted_early |= bool(self._news)
+                call.differed_early |= bool(self._news)
                 self._enter(call, event)
             elif isinstance(event, events.Exit):
                 self._exit(call, event)
@@ -125,7 +125,7 @@ class Recorder(Observer):
         if call.effect is Effect.STEP:
             return _CLOSURE_TO_COME
         if call.effect is Effect.SCHEDULE:
-            return self._tables.setdefault(callback.key, Table())
+            return self._tables.setdefault(callback.key, LookupTable())
         raise Unwritable("it is given a function of the program's")
 
     def _blocks(self, event: events.Call) -> tuple[str, ...]:
@@ -190,14 +190,14 @@ class Recorder(Observer):
         elif site.kind == "constructed" and result in self._own:
             self._own.end(result)
             self._name_object(result, site)
-            last = self._glance_at(result)
+            last = self._idle_call_on(result)
         elif call.is_unrolled:
             self._own.follow(event.arguments)
             has_layers = not event.error and self._call_layers(call, len(call.layers), result)
             is_blamed = (
                 event.error and not has_layers and call.layers and self._call_layers(call, len(call.layers), None)
             )
-            last = call.outer[-1] if has_layers or is_blamed else self._glance_at(next(iter(event.arguments), None))
+            last = call.outer[-1] if has_layers or is_blamed else self._idle_call_on(next(iter(event.arguments), None))
         elif call.step is not None:
             try:
                 last = self._step_of(call, call.step, event)
@@ -261,12 +261,12 @@ class Recorder(Observer):
         if variable is not None and len(names) == 1:
             variable.name = names[0]
 
-    def _glance_at(self, view: events.Value) -> Step | None:
+    def _idle_call_on(self, view: events.Value) -> Step | None:
         """A call that does nothing, after which the module is compared with its twin."""
         module = self._bindings.variable(view) if isinstance(view, events.ModuleView) else None
         if module is None:
             return None
-        return Step(Kind.METHOD, "", "children", module, python=Phrase("«0».children()", (module,)))
+        return Step(StepKind.METHOD, "", "children", module, python=Phrase("«0».children()", (module,)))
 
     def _report(self, call: OpenCall, last: Step | None, event: events.Return | None) -> None:
         for sighting, drafts in self._waiting.pop(call.event.id, ()):
@@ -283,7 +283,7 @@ class Recorder(Observer):
             if last is not None and event is not None:
                 sighting = replace(sighting, inputs=self._inputs(event))
                 if self._is_last:
-                    scene = probes.Scene(sighting.script, call, event, self._bindings, self._run_state.twins)
+                    scene = probes.ProbeWriter(sighting.script, call, event, self._bindings, self._run_state.twins)
                     sighting = replace(sighting, probes=scene.probes(drafts))
             sightings.append(self._path, sighting)
 

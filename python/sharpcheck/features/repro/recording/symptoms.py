@@ -10,7 +10,7 @@ from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
 
-class Witness(Observer):
+class SightingWriter(Observer):
     """Notes each finding, even one that the report would merge with another."""
 
     def __init__(self, path: Path) -> None:

@@ -12,10 +12,10 @@ from sharpcheck.features.repro.script import (
     Array,
     Closure,
     Device,
-    Kind,
     Place,
     Script,
     Step,
+    StepKind,
     Value,
     Variable,
     all_steps,
@@ -95,7 +95,7 @@ def reductions(script: Script) -> Iterator[Reduction]:
     for place in reversed(places):
         yield Reduction(_without, (frozenset([place]),))
     yield from (Reduction(_once, (place,)) for place in places if effects[place] > 1)
-    yield from (Reduction(_in_place_of_owner, (step.place,)) for step in latest_first if step.kind is Kind.FIELD)
+    yield from (Reduction(_in_place_of_owner, (step.place,)) for step in latest_first if step.kind is StepKind.FIELD)
     for step in latest_first:
         yield from (Reduction(_bypassed, (step.place, at)) for at in range(len(_substitutes(step))))
     sizes = sorted(set(_sizes([*steps, script[-1]])), reverse=True)
@@ -188,7 +188,9 @@ def _summed(script: Script, place: Place) -> list[Step]:
             output = step.results[0]
         elif step.name == "backward" and step.receiver and output:
             loss = replace(step.receiver, name=None)
-            steps.append(Step(Kind.METHOD, "torch.Tensor", "sum", output, results=(loss,), place=(*place[:3], "sum")))
+            steps.append(
+                Step(StepKind.METHOD, "torch.Tensor", "sum", output, results=(loss,), place=(*place[:3], "sum"))
+            )
             step = replace(step, receiver=loss)
         steps.append(step)
     return steps

@@ -21,7 +21,7 @@ _RESETS = {
 
 @dataclass(frozen=True)
 class _Trial:
-    code: csharp.Code
+    code: csharp.CSharpText
     resets: list[str]
 
     @property

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from sharpcheck.features.repro.recording.bindings import Unwritable
-from sharpcheck.features.repro.script import Closure, File, Phrase, Table, Value, Variable
+from sharpcheck.features.repro.script import Closure, File, LookupTable, Phrase, Value, Variable
 
 # Where several have a function, the first is the usual place.
 _NAMESPACES = {
@@ -32,7 +32,7 @@ _NAMESPACES = {
 }
 
 
-class Speech:
+class PythonExpressionWriter:
     def __init__(self, owner: str) -> None:
         """`owner` is the C# class of the call, which tells `torch.conv2d` from `F.conv2d`."""
         self._owner = owner.replace("torch.nn.functional", "F").replace("torch.nn", "nn")
@@ -43,7 +43,7 @@ class Speech:
 
     def learn(self, twin: Any, value: Value) -> None:
         """That this twin is what the script calls `value`."""
-        if isinstance(value, Variable | Closure | Table | File):
+        if isinstance(value, Variable | Closure | LookupTable | File):
             self._known[id(twin)] = value
             if isinstance(twin, list) and isinstance(value, Variable):
                 self._sequences.append((_identities(twin), value))
