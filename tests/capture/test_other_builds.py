@@ -31,7 +31,7 @@ def test_grads_left_on_the_old_gpu_are_found_at_the_move(tmp_path):
     first = report.errors[0]
     assert (report.exit_code, report.versions["torchsharp"]) == (1, "0.101.4")
     assert (first.code, first.line, first.column) == (Code.GRAD_DEVICE, 15, 5)
-    assert first.message == "2 grads stayed on cuda:0 when their parameters moved to cpu"
+    assert first.message == "2 gradients stayed on cuda:0 when their parameters moved to cpu"
     assert [(item.subject, item.torchsharp, item.pytorch) for item in first.items] == [
         ("0.weight.grad", "cuda:0", "cpu"),
         ("0.bias.grad", "cuda:0", "cpu"),
