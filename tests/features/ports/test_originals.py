@@ -5,9 +5,10 @@ from pathlib import Path
 
 import psutil
 import pytest
-from sharpcheck.features.ports.history import History
 
 import sharpcheck
+from sharpcheck.features.ports.in_port.observer import new_history
+from sharpcheck.model.port import StepRecord
 
 MAP = ["centre=mean"]
 
@@ -112,10 +113,10 @@ def test_wrong_options_say_what_to_change(tmp_path, text, options, complaint):
 
 
 def test_a_long_history_keeps_its_ends_and_its_peaks():
-    history = History()
+    history = new_history()
     for step in range(1, 10_001):
-        history.add(step, 9.0 if step == 4321 else 1.0, 1.0, 0.5 if step == 777 else 0.0)
+        history.add(StepRecord(step, 9.0 if step == 4321 else 1.0, 1.0, 0.5 if step == 777 else 0.0))
 
-    steps = [record.step for record in history.records]
+    steps = [record.step for record in history.records()]
     assert len(steps) <= 1002
     assert {1, 777, 4321, 10_000} <= set(steps)

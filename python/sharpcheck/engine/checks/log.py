@@ -148,11 +148,6 @@ class Log:
         self._findings[key] = replace(finding, step=first.step, original=first.original, fault=first.fault)
         self._changed()
 
-    def add(self, finding: Finding) -> None:
-        """A finished finding, about an earlier call."""
-        self._findings[finding.code, (finding.file, finding.line), finding.call, finding.cause_line] = finding
-        self._changed()
-
     def _add(self, place: Place, drafts: list[Draft], cause: Site | None, notes: Sequence[str]) -> None:
         site = place.site
         first = drafts[0]

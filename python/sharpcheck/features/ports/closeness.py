@@ -1,21 +1,20 @@
 """How far two correct programs may be apart after one step from the same weights."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy
 
-from sharpcheck.features.ports.records import Array, Update
+from sharpcheck.engine.numerics import errors_of
+from sharpcheck.features.ports.records import Array, WeightUpdate
 
-_FLOAT32 = float(numpy.finfo(numpy.float32).eps)
+FLOAT32_EPS = float(numpy.finfo(numpy.float32).eps)
 # Shares of a tensor's own largest element, of the largest in any tensor of the step, and of the largest in the run.
 _OF_OWN, _OF_STEP, _OF_RUN = 2e-4, 1e-5, 1e-6
 _COARSE_ULPS = 16
 _WEIGHT_ULPS, _STATE_ULPS = 4, 2
 _TIPPED = 4
 NEAR = 0.05
-"""The share of the largest grad by which a rounding error can change a grad, where it flips a ReLU or a maximum."""
+"""How far a gradient can move, as a share of the largest, where rounding flips a ReLU or a maximum."""
 
 
 def largest(value: Array) -> float:
@@ -23,22 +22,12 @@ def largest(value: Array) -> float:
     return float(sizes.max(initial=0, where=numpy.isfinite(sizes)))
 
 
-def errors_of(one: Array, other: Array) -> Array:
-    """NaN equals NaN, and differs from any number by infinity."""
-    with numpy.errstate(all="ignore"):
-        errors: Array = numpy.abs(numpy.subtract(one, other, dtype=numpy.float64))
-    if numpy.isnan(errors).any():
-        is_same = (one == other) | (numpy.isnan(one) & numpy.isnan(other))
-        errors = numpy.where(is_same, 0, numpy.where(numpy.isnan(errors), numpy.inf, errors))
-    return errors
-
-
 def error_of(one: Array, other: Array) -> float:
     return float(errors_of(one, other).max(initial=0))
 
 
-class Scale:
-    """Sums cancel, so a grad can be pure noise: in one tensor from the start, and in all of them near a minimum."""
+class StepTolerance:
+    """Sums cancel, so a gradient can be pure noise: in one tensor from the start, and in all of them near a minimum."""
 
     def __init__(self) -> None:
         self.step = 0.0
@@ -52,7 +41,7 @@ class Scale:
     def begin_step(self, values: Iterator[Array], rounding: float) -> None:
         self.step = max(map(largest, values), default=0.0)
         self.run = max(self.run, self.step)
-        self._coarse = _COARSE_ULPS * rounding if rounding > _FLOAT32 else 0.0
+        self._coarse = _COARSE_ULPS * rounding if rounding > FLOAT32_EPS else 0.0
 
     def allowed(self, value: Array) -> float:
         return _OF_OWN * largest(value) + (_OF_STEP + self._coarse) * self.step + _OF_RUN * self.run
@@ -67,8 +56,8 @@ class Scale:
 def last_bits(old: Array, new: Array, rounding: float) -> Array:
     """What storing a weight may lose. In half precision the optimizer's state is as coarse, and so is the update."""
     size = numpy.nan_to_num(numpy.maximum(numpy.abs(old), numpy.abs(new)), nan=0, posinf=0)
-    allowed: Array = _WEIGHT_ULPS * max(rounding, _FLOAT32) * size
-    if rounding > _FLOAT32:
+    allowed: Array = _WEIGHT_ULPS * max(rounding, FLOAT32_EPS) * size
+    if rounding > FLOAT32_EPS:
         allowed += _STATE_ULPS * rounding * largest(new - old)
     return allowed
 
@@ -78,15 +67,17 @@ def are_changes_off(changes: list[tuple[Array, Array, Array]], rounding: float) 
 
     In half precision a whole update may be a bit or two. But rounding tips that bit only now and then.
     """
-    if rounding <= _FLOAT32 or not changes:
+    if rounding <= FLOAT32_EPS or not changes:
         return False
     moved = sum(errors_of(old, one).sum() + errors_of(old, other).sum() for old, one, other in changes) / 2
     errors = numpy.sort(numpy.concatenate([errors_of(one, other).reshape(-1) for _, one, other in changes]))
     return bool(errors[:-_TIPPED].sum() > _COARSE_ULPS / 2 * rounding * moved)
 
 
-def grad_for_original(grad: Array, weight: Array, port: Update | None, original: Update | None, own: Array) -> Array:
-    """The port's grad as the original should have it. `own` is the original's, which settles what is meant.
+def grad_for_original(
+    grad: Array, weight: Array, port: WeightUpdate | None, original: WeightUpdate | None, own: Array
+) -> Array:
+    """The port's gradient as the original should have it. `own` is the original's, which settles what is meant.
 
     A loss may hold what the other program's optimizer adds: a penalty for the weight decay, or a factor of SGD's rate.
     """
@@ -101,6 +92,6 @@ def grad_for_original(grad: Array, weight: Array, port: Update | None, original:
     return min(forms, key=lambda form: error_of(form, own)) if len(forms) > 1 else grad
 
 
-def _coupled_decay(update: Update) -> float:
+def _coupled_decay(update: WeightUpdate) -> float:
     is_decoupled = update.optimizer == "AdamW" or update.options.get("decoupled_weight_decay")
     return 0.0 if is_decoupled else float(update.options.get("weight_decay", 0))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,31 +10,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from sharpcheck.features.ports import request
+from sharpcheck.features.ports.result import WAITING, PortResult, PortSetup
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import UsageError
-from sharpcheck.model.findings import Unchecked
-from sharpcheck.model.port import Port
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
 from sharpcheck.runner.feature import RunTask
 from sharpcheck.runner.worker import started
 from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.runner.worker.streams import Destination
 from sharpcheck.runner.worker.task import Task, WorkerContext
-from sharpcheck.system import atomic, processes, scratch, sockets
+from sharpcheck.system import processes, scratch, sockets
 
 if TYPE_CHECKING:
     from sharpcheck.engine.observers.observer import Observer
 
-WAITING = "waiting"
-"""This file exists while the port waits for the original."""
-_OUTCOME, _ERRORS = "outcome", "errors"
+_ERRORS = "errors"
 _DRAWS = "SHARPCHECK_DRAWS"
 """Tells HostDraws.cs where to write."""
-_LAST_WORDS_BYTES, _LAST_WORDS_LINES = 2000, 5
+_TAIL_BYTES, _TAIL_LINES = 2000, 5
 
 
 @dataclass(frozen=True)
-class Original(Task):
+class OriginalTask(Task):
     """The task of the original's worker."""
 
     name: str
@@ -48,35 +44,9 @@ class Original(Task):
         return self.name
 
     def execute(self, exchange: Exchange) -> NoReturn:
-        from sharpcheck.features.ports.original import run
+        from sharpcheck.features.ports.in_original.running import run
 
-        run(self)
-
-
-@dataclass(frozen=True)
-class Setting:
-    """What the port's worker is told."""
-
-    folder: Path
-    program: str
-    original: str
-    keep_values: bool
-
-
-@dataclass
-class Outcome:
-    """What the comparison has come to, beside its findings."""
-
-    port: Port
-    obstacle: Unchecked | None = None
-    """Why the two could not be compared to the end."""
-    failure: Problem | None = None
-    """What ended the original, if it did not end well."""
-    is_refused: bool = False
-    has_vanished: bool = False
-
-    def save(self, folder: Path) -> None:
-        atomic.write(folder / _OUTCOME, pickle.dumps(self))
+        run(self.name, self.path, self.scratch, self.options)
 
 
 def run_against(job: Task, run: RunTask) -> ProgramReport:
@@ -84,7 +54,7 @@ def run_against(job: Task, run: RunTask) -> ProgramReport:
     name = os.fspath(job.options.against)
     # The folder is closed to other users, so its pickles and its socket are our own.
     with scratch.folder() as folder, (folder / _ERRORS).open("wb") as errors:
-        original = Original(
+        original = OriginalTask(
             name,
             Path(name).absolute(),
             folder,
@@ -98,41 +68,39 @@ def run_against(job: Task, run: RunTask) -> ProgramReport:
         with listener, started.start(original, streams) as beside:
             # Only the original holds it now, so the port cannot wait for one that has died.
             listener.close()
-            setting = Setting(folder, job.program, name, job.options.keep_values)
+            setup = PortSetup(folder, job.program, name)
             job = replace(job, environment=job.environment | {_DRAWS: str(folder)})
-            report = run(job.observed_by(partial(_observer, setting)))
+            report = run(job.observed_by(partial(_observer, setup)))
             # Only a worker that is known to have started is waited for, when it is stopped.
             while beside.worker.pid is None and beside.worker.exit_code is None:
                 beside.worker.listen()
-        outcome = Outcome(Port(name))
-        with suppress(FileNotFoundError):
-            outcome = pickle.loads((folder / _OUTCOME).read_bytes())
-        if outcome.has_vanished:
+        result = PortResult.load(folder, name)
+        if result.has_died:
             ending = processes.describe_exit(beside.worker.exit_code or 0)
-            outcome.failure = Problem(f"the original ended abruptly, with {ending}.", file=name)
-        if outcome.failure is not None and outcome.failure.line is None and not outcome.is_refused:
-            outcome.failure = replace(outcome.failure, notes=_last_words(folder / _ERRORS))
+            result.failure = Problem(f"the original ended abruptly, with {ending}.", file=name)
+        if result.failure is not None and result.failure.line is None and not result.is_refused:
+            result.failure = replace(result.failure, notes=_last_lines(folder / _ERRORS))
         if (folder / WAITING).exists() and report.problems:
-            notes = (f"It was waiting for {name} to end its step {outcome.port.steps + 1}.",)
+            notes = (f"It was waiting for {name} to end its step {result.port.steps + 1}.",)
             report = verdict.with_problems(report, report.verdict, [replace(report.problems[0], notes=notes)])
-    return _with_sources(_merged(report, outcome), name)
+    return _with_sources(_merged(report, result), name)
 
 
-def _observer(setting: Setting, _: WorkerContext) -> Observer:
-    from sharpcheck.features.ports.observer import PortObserver
+def _observer(setup: PortSetup, _: WorkerContext) -> Observer:
+    from sharpcheck.features.ports.in_port.observer import PortObserver
 
-    return PortObserver(setting)
+    return PortObserver(setup)
 
 
-def _merged(report: ProgramReport, outcome: Outcome) -> ProgramReport:
+def _merged(report: ProgramReport, result: PortResult) -> ProgramReport:
     if report.verdict in (Verdict.REFUSED, Verdict.BROKEN):
         return report
-    report = replace(report, port=outcome.port)
-    if outcome.obstacle is not None:
-        report = replace(report, unchecked=(outcome.obstacle, *report.unchecked))
-    if outcome.failure is not None:
-        problems = [*report.problems, outcome.failure]
-        if outcome.is_refused:
+    report = replace(report, port=result.port)
+    if result.obstacle is not None:
+        report = replace(report, unchecked=(result.obstacle, *report.unchecked))
+    if result.failure is not None:
+        problems = [*report.problems, result.failure]
+        if result.is_refused:
             return verdict.with_problems(report, Verdict.REFUSED, problems)
         return verdict.cut_short(report, problems)
     return report if report.problems else verdict.concluded(replace(report, message=None), oracle=True)
@@ -148,7 +116,7 @@ def _with_sources(report: ProgramReport, name: str) -> ProgramReport:
     return replace(report, original_sources=sources)
 
 
-def _last_words(path: Path) -> tuple[str, ...]:
+def _last_lines(path: Path) -> tuple[str, ...]:
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _LAST_WORDS_BYTES))
-        return tuple(file.read().decode(errors="replace").splitlines()[-_LAST_WORDS_LINES:])
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        return tuple(file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:])

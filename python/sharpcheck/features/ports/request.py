@@ -10,7 +10,7 @@ from sharpcheck.model.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Renaming:
+class MapEntry:
     """Paths of modules or parameters. Several on one side are the parts of what the other side has fused."""
 
     text: str
@@ -19,7 +19,7 @@ class Renaming:
 
 
 def check(against: str | os.PathLike[str] | None, entries: Sequence[str], ranks: int | None) -> None:
-    renamings(entries)
+    map_entries(entries)
     if against is None:
         if entries:
             raise UsageError("--map pairs a port's names with those of its original. Name that file with --against.")
@@ -43,14 +43,14 @@ def read_original(path: Path) -> str:
     return source
 
 
-def renamings(entries: Sequence[str]) -> list[Renaming]:
+def map_entries(entries: Sequence[str]) -> list[MapEntry]:
     if isinstance(entries, str) or not all(isinstance(entry, str) for entry in entries):
         raise UsageError(f"map must be a list of strings such as 'head=fc', not {entries!r}")
-    return [_renaming(text.strip()) for entry in entries for text in entry.split(",")]
+    return [_map_entry(text.strip()) for entry in entries for text in entry.split(",")]
 
 
-def _renaming(text: str) -> Renaming:
+def _map_entry(text: str) -> MapEntry:
     sides = [tuple(name.strip() for name in side.split("+")) for side in text.split("=")]
     if len(sides) != 2 or not all(sides[0] + sides[1]) or min(map(len, sides)) > 1:
         raise UsageError(f"--map takes PORT=ORIGINAL, such as head=fc or qkv=query+key+value, not {text!r}.")
-    return Renaming(text, *sides)
+    return MapEntry(text, *sides)

@@ -1,0 +1,1 @@
+"""Compares one recorded step of each program, and finds the first call where they differ."""

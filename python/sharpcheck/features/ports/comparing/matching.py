@@ -1,0 +1,72 @@
+"""Finds a value of one program among all the values of the other, whatever call made it and whatever its shape."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy
+
+from sharpcheck.features.ports.records import Array, Node
+
+# One program masks with -inf and the other with -1e9. Neither says anything about the size of the other elements.
+_HUGE = 1e8
+_FREQUENCIES = (0.0, 0.7, 2.3, 5.1)
+_TRIED = 3
+
+
+def distance(one: Array | None, other: Array | None) -> float:
+    """The largest difference between elements in the same order, as a share of the largest element."""
+    if one is None or other is None or one.size != other.size:
+        return math.inf
+    return _distance(_flat(one), _flat(other))
+
+
+class ValueIndex:
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self._by_size: dict[int, list[Node]] = defaultdict(list)
+        for node in nodes:
+            if node.value is not None:
+                self._by_size[node.value.size].append(node)
+        self._summaries: dict[tuple[int, bool], Array] = {}
+        self._found: dict[tuple[Node, bool], tuple[float, Node | None]] = {}
+
+    def nearest(self, node: Node, *, in_any_order: bool = False) -> tuple[float, Node | None]:
+        if (node, in_any_order) not in self._found:
+            self._found[node, in_any_order] = self._search(node.value, in_any_order)
+        return self._found[node, in_any_order]
+
+    def _search(self, value: Array | None, in_any_order: bool) -> tuple[float, Node | None]:
+        if value is None or not (nodes := self._by_size.get(value.size)):
+            return math.inf, None
+        key = (value.size, in_any_order)
+        if key not in self._summaries:
+            self._summaries[key] = numpy.stack([_summary(_flat(each.value, in_any_order)) for each in nodes])
+        flat = _flat(value, in_any_order)
+        gaps = numpy.abs(self._summaries[key] - _summary(flat)).sum(axis=1)
+        tried = [nodes[at] for at in numpy.argsort(gaps, kind="stable")[:_TRIED]]
+        return min(((_distance(flat, _flat(each.value, in_any_order)), each) for each in tried), key=lambda it: it[0])
+
+
+def _flat(value: Array | None, is_sorted: bool = False) -> Array:
+    assert value is not None
+    flat = value.reshape(-1).astype(numpy.float64)
+    if value.dtype.kind == "f":
+        flat[~(numpy.abs(flat) < _HUGE)] = 0
+    return numpy.sort(flat) if is_sorted else flat
+
+
+def _distance(one: Array, other: Array) -> float:
+    error = float(numpy.abs(one - other).max(initial=0))
+    return error and error / float(max(numpy.abs(one).max(), numpy.abs(other).max()))
+
+
+def _summary(flat: Array) -> Array:
+    summary: Array = (_waves(flat.size) * flat).sum(axis=1)
+    return summary
+
+
+@lru_cache(maxsize=16)
+def _waves(size: int) -> Array:
+    waves: Array = numpy.cos(numpy.outer(_FREQUENCIES, numpy.arange(size))).astype(numpy.float32)
+    return waves

@@ -1,0 +1,307 @@
+"""The original's recorder. It gives the original the port's weights, draws and batches as it comes to them."""
+
+import os
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+import numpy
+import torch
+from torch import nn
+
+from sharpcheck.features.ports import closeness
+from sharpcheck.features.ports.in_original.user_code import UserCode
+from sharpcheck.features.ports.messages import NODES, DifferentStart, OrderWanted, StepReply, StepRequest
+from sharpcheck.features.ports.randomness import host_generators, torch_draws
+from sharpcheck.features.ports.randomness.host_draws import DrawRequest, HostDrawSupply
+from sharpcheck.features.ports.recording import draws
+from sharpcheck.features.ports.recording.calls import TorchCall
+from sharpcheck.features.ports.recording.recorder import CallRecorder
+from sharpcheck.features.ports.recording.tape import array_of, has_values, overwrite
+from sharpcheck.features.ports.records import (
+    Array,
+    Link,
+    Location,
+    Node,
+    NodeKind,
+    RecordedStep,
+    StartValue,
+    TorchDraw,
+    Values,
+    Weight,
+)
+from sharpcheck.features.ports.request import MapEntry
+from sharpcheck.features.ports.weights.pairing import Pairing
+from sharpcheck.features.ports.weights.starts import StartComparer
+from sharpcheck.model.report import Problem
+
+
+class OriginalRecorder(CallRecorder):
+    def __init__(self, connection: Connection, map_entries: Sequence[MapEntry], user_code: UserCode) -> None:
+        super().__init__()
+        self.lock = threading.RLock()
+        self._connection, self._user_code = connection, user_code
+        self._pairing = Pairing(map_entries)
+        self._supply = torch_draws.TorchDrawSupply()
+        self.host_supply = HostDrawSupply(self._supply, self._ask_order)
+        self._starts = StartComparer()
+        self._port_starts: dict[int, StartValue] = {}
+        self._grad_scale = closeness.StepTolerance()
+        self._port_weights: dict[int, Weight] = {}
+        self._stock: object = None
+        self._handed: Values = {}
+        self._reply = StepReply()
+        self._has_ended = False
+        self._failure: Problem | None = None
+        self._request = self._await_request([])
+
+    @property
+    def _port(self) -> RecordedStep:
+        return self._request.step
+
+    def locate(self) -> tuple[Location | None, nn.Module | None]:
+        return self._user_code.locate()
+
+    def fail(self, error: Exception) -> NoReturn:
+        with suppress(OSError):
+            self._connection.send(StepReply(fault="".join(traceback.format_exception(error))))
+        os._exit(0)
+
+    def end(self, failure: Problem | None) -> NoReturn:
+        with self.lock, self.guarded():
+            if not self._in_step:
+                self.close_step()
+            self._has_ended, self._failure = True, failure
+            self.finish()
+        os._exit(0)
+
+    def record(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = super().record(function, args, kwargs)
+        if not self.steps and (function is torch.Tensor.requires_grad_ or kwargs.get("requires_grad")):
+            with self.guarded():
+                self._give_back_draws(result)
+        return result
+
+    def add_parameter(self, tensor: torch.Tensor, place: Location | None) -> None:
+        if has_values(tensor):
+            self.inventory.add(tensor, place)
+            self._give_back_draws(tensor)
+
+    def _give_back_draws(self, tensor: torch.Tensor) -> None:
+        if (
+            (lineage := self.lineages.of(tensor))
+            and len(lineage.draws) == 1
+            and lineage.draws[0].size == tensor.numel()
+        ):
+            self._supply.give_back(lineage.draws)
+
+    def start_weight(self, weight: Weight, tensor: torch.Tensor) -> None:
+        if self._request.follow and (link := self._link_of(weight.key)):
+            self._start(link)
+
+    def drew(self, call: TorchCall, result: Any, draw: TorchDraw) -> Any:
+        source = draw.source = self._supply.take(draw, self._follows_a_log)
+        self.keep_draw(draw)
+        if source is None:
+            return result if draws.is_mask(draw) else self._draw_from_host(call, result, draw)
+        if (source.state, source.device[:3]) == (draw.state, draw.device[:3]):
+            return result
+        self._reply.redrawn = self._reply.redrawn or (source.place, draw.place)
+        return draws.rerun(call, result, source)
+
+    def _follows_a_log(self) -> bool:
+        """Whether there has been a pass, and no backward can come of it. Else a draw may be early for the next step."""
+        origins = self.tape.origins.items()
+        made = (each for each, it in origins if it.tape == self.tape.number and it.kind is NodeKind.ACTIVATION)
+        return bool(self.step.uses) and not self.step.backwards and not any(each.requires_grad for each in made)
+
+    def _ask_order(self, size: int) -> list[int]:
+        self._send(OrderWanted(size))
+        order: list[int] = self._receive()
+        return order
+
+    def _draw_from_host(self, call: TorchCall, result: Any, draw: TorchDraw) -> Any:
+        request = DrawRequest(draw.place, draw.place, draw.in_training)
+        if (values := host_generators.for_torch(self.host_supply, request, call, draw)) is not None:
+            overwrite(result, values.reshape(result.shape))
+        return result
+
+    def batch(self, own: list[int], size: int, order: list[int], is_first: bool) -> list[int]:
+        """The rows for a shuffling loader's next batch. `order` is what is left of the port's for this epoch."""
+        self.close_step()
+        batches, place = self._port.batches, self.locate()[0]
+        if found := next((each for each in batches if len(each[0]) == len(own) and max(each[0]) < size), None):
+            batches.remove(found)
+            if found[0] != own:
+                self._reply.redrawn = self._reply.redrawn or (found[1], place)
+            return found[0]
+        if is_first and (draw := self._supply.take_sized("randperm", size, in_training=True)):
+            order += draw.order or []
+            self._reply.redrawn = self._reply.redrawn or (draw.place, place)
+        elif is_first:
+            drawn = self.host_supply.order(DrawRequest(place, place, self.is_training(), True), numpy.arange(size))
+            order += [] if drawn is None else drawn.tolist()
+        if len(order) < len(own):
+            self._reply.shuffles_alone = "original"
+            return own
+        rows, order[:] = order[: len(own)], order[len(own) :]
+        return rows
+
+    def grads_made(self) -> None:
+        # An update that is written by hand reads the gradients before it can be told from other code.
+        def wanted(link: Link, grad: Array, own: Array) -> Array | None:
+            return grad if closeness.error_of(grad, own) <= self._grad_scale.allowed(grad) else None
+
+        if not self.inventory.optimizers:
+            self._take_grads(self._port.raw_grads, self.step.raw_grads, list(self.step.raw_grads), wanted)
+
+    def grads_noted(self, keys: Sequence[int]) -> None:
+        """Adam turns mere noise into a whole step, so the updates are compared from the same gradients."""
+
+        def wanted(link: Link, grad: Array, own: Array) -> Array | None:
+            if (weight := link.of_port(self._port.before)) is not None:
+                updates = self._port.updates.get(link.port[0]), self.step.updates.get(link.original[0])
+                grad = closeness.grad_for_original(grad, weight, *updates, own)
+            return grad if self._grad_scale.is_near(grad, own) else None
+
+        self._take_grads(self._port.grads, self.step.grads, keys, wanted)
+
+    def weights_noted(self) -> None:
+        if not self._request.follow:
+            return
+        for weight, _ in self.inventory.live():
+            link = None if weight.first_op or weight.key in self._handed else self._link_of(weight.key, is_used=False)
+            if link is not None:
+                self.step.before |= self._start(link)
+        self._take_weights(self._port.before, list(self.step.before))
+
+    def weights_stepped(self, keys: Sequence[int]) -> None:
+        self._take_weights(self._port.after, keys)
+
+    def deliver(self, step: RecordedStep) -> None:
+        reply, pairing = self._reply, self._pairing
+        reply.step = replace(step, nodes=[], draws=[])
+        if not self._request.follow:
+            reply.step = replace(reply.step, before={}, after={}, raw_grads={})
+        self._update_pairing()
+        if pairing.has_changed:
+            reply.links, pairing.has_changed = list(dict.fromkeys(pairing.links.values())), False
+        reply.map_error, reply.uncertain = pairing.map_error, self.host_supply.uncertain
+        reply.uncertain = reply.uncertain or torch_draws.misplaced(step.draws)
+        reply.uncertain_start = reply.uncertain or self.host_supply.uncertain_start
+        reply.shared_draw = torch_draws.used_twice(step.draws)
+        reply.redrawn_on_host = self.host_supply.handed
+        reply.shuffles_alone = "port" if self._port.batches else reply.shuffles_alone
+        reply.has_ended, reply.failure = self._has_ended, self._failure
+        # Only the fact is kept of weights whose initialisation is over.
+        weights = self.inventory.weights
+        self._handed = {
+            key: _GONE if weights[key].is_fed else each for key, each in self._handed.items() if key in weights
+        }
+        self._reply = StepReply()
+        self._send(reply)
+        self._request = self._await_request(step.nodes)
+
+    def _send(self, message: object) -> None:
+        try:
+            self._connection.send(message)
+        except OSError:
+            os._exit(0)
+
+    def _receive(self) -> Any:
+        """The port hangs up when it has no more need of the original."""
+        try:
+            return self._connection.recv()
+        except (EOFError, OSError):
+            os._exit(0)
+
+    def _await_request(self, nodes: list[Node]) -> StepRequest:
+        while (message := self._receive()) == NODES:
+            self._send(nodes)
+        request: StepRequest = message
+        of_weights = {draw.state for each in request.step.starts.values() for draw in each.draws}
+        self._supply.refill(request.step.draws, of_weights)
+        self.host_supply.refill(request.step)
+        self._port_starts |= request.step.starts
+        self._grad_scale.begin_step(iter(request.step.grads.values()), request.step.rounding)
+        if request.step.weights is not None:
+            self._port_weights, self._stock = request.step.weights, None
+            self._port_starts = {key: each for key, each in self._port_starts.items() if key in self._port_weights}
+        return request
+
+    def _update_pairing(self) -> None:
+        weights = self.inventory.weights
+        if (stock := (len(weights), next(reversed(weights), 0), self.inventory.surveys)) != self._stock:
+            self._stock = stock
+            self._pairing.update_weights(self._port_weights, weights)
+
+    def _link_of(self, key: int, *, is_used: bool = True) -> Link | None:
+        self._update_pairing()
+        return self._pairing.pair(key, is_used=is_used)
+
+    def _start(self, link: Link) -> Values:
+        """Give these weights what is random in the port's starting values. Returns the values that they then have."""
+        weights = {key: self.inventory.weights[key] for key in link.original}
+        tensors = {key: each for key in link.original if (each := self.inventory.tensor(key)) is not None}
+        port = {key: start for key in link.port if (start := self._start_in_port(key))}
+        if len(port) < len(link.port) or len(tensors) < len(weights) or any(each.is_fed for each in weights.values()):
+            return {}
+        is_handed = link.original[0] in self._handed
+        if is_handed and all(numpy.array_equal(array_of(each), self._handed[key]) for key, each in tensors.items()):
+            return {}
+        own = {key: (each, self.lineage_of(each)) for key, each in tensors.items()}
+        rounding = max(each.rounding for each in (*weights.values(), self._port_weights[link.port[0]]))
+        gap, mine, value = self._starts.compare(link, port, own, rounding, self.host_supply.left_over)
+        self._reply.starts.pop(link, None)
+        if gap is not None:
+            theirs = link.of_port({key: each.value for key, each in port.items()})
+            assert theirs is not None
+            self._reply.starts[link] = DifferentStart(link, gap, theirs, mine, is_handed)
+        values = self._for_original(link, value)
+        for key, tensor in tensors.items():
+            overwrite(tensor, values[key])
+            self.lineages.forget(tensor)
+            self._handed[key] = array_of(tensor)
+        return values
+
+    def _start_in_port(self, key: int) -> StartValue | None:
+        """The port may have used the weight in an earlier step, and changed it since."""
+        start, now = self._port_starts.get(key), self._port.before.get(key)
+        if key in self._port.starts or now is None or (start is not None and numpy.array_equal(start.value, now)):
+            return start
+        return StartValue(now, numpy.ones(now.shape, bool), now.reshape(-1)[:0])
+
+    def _for_original(self, link: Link, value: Array | None) -> Values:
+        if value is None:
+            return {}
+        return link.for_original(value, [self.inventory.weights[key].shape for key in link.original])
+
+    def _links_to_follow(self, keys: Sequence[int]) -> list[Link]:
+        links = self._pairing.links if self._request.follow else {}
+        return list(dict.fromkeys(links[key] for key in keys if key in links))
+
+    def _take_weights(self, values: Values, keys: Sequence[int]) -> None:
+        for link in self._links_to_follow(keys):
+            for key, value in self._for_original(link, link.of_port(values)).items():
+                if (tensor := self.inventory.tensor(key)) is not None:
+                    overwrite(tensor, value)
+
+    def _take_grads(
+        self, port: Values, own: Values, keys: Sequence[int], wanted: Callable[[Link, Array, Array], Array | None]
+    ) -> None:
+        for link in self._links_to_follow(keys):
+            grad = link.of_port(port)
+            mine = None if grad is None else link.of_original(own, grad.shape)
+            if grad is None or mine is None or numpy.array_equal(grad, mine):
+                continue
+            for key, value in self._for_original(link, wanted(link, grad, mine)).items():
+                tensor = self.inventory.tensor(key)
+                if tensor is not None and tensor.grad is not None and tensor.grad.layout is torch.strided:
+                    overwrite(tensor.grad, value)
+
+
+_GONE: Array = numpy.empty(0)

@@ -1,0 +1,1 @@
+"""In the port's worker: records its twins, sends each step to the original, and reports what differs."""

@@ -1,0 +1,1 @@
+"""Gives the original the port's random numbers, whichever generator each program draws from."""
