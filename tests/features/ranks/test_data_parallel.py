@@ -83,7 +83,10 @@ def test_correct_training_agrees(compare, ranks, changes):
 MISTAKES = {
     "set_ on one parameter": (
         {"step": "optimizer.step(); using (no_grad()) { var p = net.parameters().Last(); p.set_(p * 0.9); }"},
-        (STEP_LINE, "set_() drops the hook that averages the grad of 3.bias, so ranks 0 and 1 get different grads"),
+        (
+            STEP_LINE,
+            "set_() drops the hook that averages the gradient of 3.bias, so ranks 0 and 1 get different gradients",
+        ),
     ),
     "a rank skips a step": (
         {"step": "if (rank != 1) optimizer.step();"},
@@ -115,17 +118,17 @@ MISTAKES = {
     ),
     "the model moves after wrapping": (
         {"setup": "net.to(CPU); net.to(gpu);", "model": "Linear(3, 1)"},
-        (SETUP_LINE, "to() drops the hook that averages the grad of weight"),
+        (SETUP_LINE, "to() drops the hook that averages the gradient of weight"),
     ),
     "an unused parameter": (
         BRANCHES | {"options": "", "backward": "model.call(x).Item1.sum().backward();"},
-        (BACKWARD_LINE, "gets no grad, so the averaging never ends"),
+        (BACKWARD_LINE, "gets no gradient, so the averaging never ends"),
     ),
 }
 
 
 @pytest.mark.parametrize(("changes", "expected"), MISTAKES.values(), ids=MISTAKES)
-def test_what_parts_the_ranks_is_one_finding_at_its_line(compare, changes, expected):
+def test_what_makes_the_ranks_differ_is_one_finding_at_its_line(compare, changes, expected):
     report = compare(program(**changes), ranks=2)
 
     assert [(each.code, each.line, each.ranks) for each in report.errors] == [(Code.RANKS_PART, expected[0], (0, 1))], (

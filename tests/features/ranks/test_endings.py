@@ -40,7 +40,7 @@ CASES = {
         "",
         "model.call(x.cuda()).sum().backward();",
         [((0,), 6)],
-        "on rank 0, it waits in DataParallel's averaging of grads",
+        "on rank 0, it waits in DataParallel's averaging of gradients",
     ),
 }
 

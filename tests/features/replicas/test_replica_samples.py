@@ -13,7 +13,12 @@ from support.paths import ROOT
 SAMPLES = {
     "replica-init": (Code.REPLICAS_START_UNEQUAL, "Build().to(gpu)", "Linear(6, 5)", "0.weight on cuda:1, cuda:2"),
     "replica-aliasing": (Code.REPLICAS_SHARE, "model.to(gpu)", None, "0.weight on cuda:2"),
-    "rnn-stale-weights": (Code.FOREIGN_WEIGHTS, "flatWeights[0]", "replica.flatWeights =", "inputWeight gets no grad"),
+    "rnn-stale-weights": (
+        Code.FOREIGN_WEIGHTS,
+        "flatWeights[0]",
+        "replica.flatWeights =",
+        "inputWeight gets no gradient",
+    ),
     "sharded-embedding": (Code.SHARD_UPDATE, "ForEach(shardOptimizers", "[shard], Rate", "8 times as far"),
 }
 

@@ -1,4 +1,4 @@
-"""Follows which modules there are, and which device each of their tensors, grads and optimizer states is on."""
+"""Follows which modules there are, and which device each of their tensors, gradients and optimizer states is on."""
 
 from collections.abc import Callable, Iterable
 
@@ -13,7 +13,7 @@ from sharpcheck.model.history import GRAD, ITSELF, ListedTensor, Module, Row, Te
 MOST_MODULES = MOST_SLOTS = 10_000
 
 
-class Inventory:
+class DeviceInventory:
     """What it sees gathers in `new_modules` and `changes`, until the caller takes them."""
 
     def __init__(self, twins: Twins, device_of: Callable[[events.TensorView], torch.device]) -> None:

@@ -7,18 +7,18 @@ import pickle
 from contextlib import suppress
 from pathlib import Path
 
-from sharpcheck.features.history.ledger import Entry, Ledger
+from sharpcheck.features.history.ledger import Ledger, LedgerEntry
 from sharpcheck.model.history import History
 
 _MOST_ENTRY_BYTES = 1 << 20
 
 
-class Journal:
+class LedgerFile:
     def __init__(self, path: Path) -> None:
         self._path, self._ledger = path, Ledger()
         self._start_anew()
 
-    def write(self, entry: Entry) -> None:
+    def write(self, entry: LedgerEntry) -> None:
         self._ledger.take(entry)
         self._written += self._file.write(pickle.dumps(entry))
         self._file.flush()

@@ -25,21 +25,21 @@ class Placed(NamedTuple):
     differs: bool = False
 
 
-class Loss(NamedTuple):
+class LossPoint(NamedTuple):
     call: SourceCall
     point: Point
 
 
-class Error(NamedTuple):
+class ErrorPoint(NamedTuple):
     measure: Measure
     point: Point
 
 
-class Remark(NamedTuple):
+class Omission(NamedTuple):
     text: str
 
 
-type Entry = Structure | Placed | Loss | Error | FindingMark | Remark
+type LedgerEntry = Structure | Placed | LossPoint | ErrorPoint | FindingMark | Omission
 
 
 class Ledger:
@@ -51,22 +51,22 @@ class Ledger:
         self._errors: dict[Measure, _PerStep] = {}
         self._remarks: dict[str, None] = {}
 
-    def take(self, entry: Entry) -> None:
+    def take(self, entry: LedgerEntry) -> None:
         match entry:
             case Structure():
                 self._modules |= entry.modules
             case Placed():
                 self._timeline.add(*entry)
-            case Loss() if entry.call in self._losses or len(self._losses) < _MOST_LOSSES:
+            case LossPoint() if entry.call in self._losses or len(self._losses) < _MOST_LOSSES:
                 (self._losses.get(entry.call) or self._losses.setdefault(entry.call, _PerStep(add))).add(entry.point)
-            case Loss():
-                self.take(Remark(f"Losses are plotted for the first {_MOST_LOSSES} places that call backward()."))
-            case Error():
+            case LossPoint():
+                self.take(Omission(f"Losses are plotted for the first {_MOST_LOSSES} places that call backward()."))
+            case ErrorPoint():
                 known = self._errors.get(entry.measure) or self._errors.setdefault(entry.measure, _PerStep(max))
                 known.add(entry.point)
             case FindingMark():
                 self._marks.append(entry)
-            case Remark():
+            case Omission():
                 self._remarks[entry.text] = None
 
     def closed(self) -> History:

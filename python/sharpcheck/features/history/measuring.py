@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterable, Iterator
 
+import numpy
 import torch
 
-from sharpcheck.engine.checks import values
+from sharpcheck.engine.numerics import as_array, errors_of
 from sharpcheck.engine.twins import kernels
 from sharpcheck.model import events
 
 type Pair = tuple[events.TensorView | None, torch.Tensor | None]
-"""A side that is None counts as zeros, as a missing grad does."""
+"""A side that is None counts as zeros, as a missing gradient does."""
 
 
 def relative_error(pairs: Iterable[Pair]) -> float | None:
@@ -22,7 +23,7 @@ def relative_error(pairs: Iterable[Pair]) -> float | None:
     if difference in (0, math.inf):
         return difference
     sides = (side for pair in comparable for side in _sides(*pair))
-    return difference / (max(float(_wide(side).abs().nan_to_num(0, 0, 0).max()) for side in sides) or difference)
+    return difference / (max(map(_largest, sides)) or difference)
 
 
 def pairs_in(csharp: events.Value, pytorch: object) -> Iterator[Pair]:
@@ -35,7 +36,7 @@ def pairs_in(csharp: events.Value, pytorch: object) -> Iterator[Pair]:
 
 def number_in(tensor: torch.Tensor | None) -> float | None:
     is_number = tensor is not None and tensor.is_floating_point() and _has_values(tensor) and tensor.numel() == 1
-    return float(_wide(tensor)) if tensor is not None and is_number else None
+    return float(as_array(tensor).item()) if tensor is not None and is_number else None
 
 
 def _is_comparable(view: events.TensorView | None, twin: torch.Tensor | None) -> bool:
@@ -53,19 +54,13 @@ def _has_values(tensor: torch.Tensor) -> bool:
 
 def _difference(view: events.TensorView | None, twin: torch.Tensor | None) -> float:
     if view is None or twin is None:
-        return values.largest(_sides(view, twin)[0])
+        return _largest(_sides(view, twin)[0])
     if kernels.current.agrees(view.id, view.data, view.requires_grad, twin):
         return 0.0
-    one, other = _wide(view.data), _wide(twin)
-    same = (one == other) | (one.isnan() & other.isnan())
-    return float((one - other).abs().nan_to_num(math.inf, math.inf).masked_fill(same, 0).max())
+    return float(errors_of(as_array(view.data), as_array(twin)).max())
 
 
-def _wide(tensor: torch.Tensor) -> torch.Tensor:
-    """Close floats differ by an exact float, so float32 is wide enough for itself."""
-    tensor = tensor.detach()
-    tensor = tensor.rename(None) if tensor.has_names() else tensor
-    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense().cpu()
-    if tensor.is_complex():
-        return tensor.to(torch.complex128)
-    return tensor if tensor.dtype is torch.float32 else tensor.double()
+def _largest(tensor: torch.Tensor) -> float:
+    """The largest finite magnitude, of any dtype."""
+    sizes = numpy.abs(as_array(tensor))
+    return float(sizes.max(initial=0, where=numpy.isfinite(sizes)))

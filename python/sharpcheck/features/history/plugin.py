@@ -24,12 +24,12 @@ class KeepHistory(Feature):
             return run(task)
         ranks = range(task.options.ranks) if task.options.ranks else [None]
         with scratch.folder() as folder:
-            report = run(task.observed_by(partial(_historian, folder, task.options.ranks is not None)))
+            report = run(task.observed_by(partial(_recorder, folder, task.options.ranks is not None)))
             kept = (replace(history, rank=rank) for rank in ranks for history in journal.read(folder / str(rank)))
             return replace(report, histories=tuple(kept))
 
 
-def _historian(folder: Path, is_rank: bool, _: WorkerContext) -> "Observer":
-    from sharpcheck.features.history.recording import Historian
+def _recorder(folder: Path, is_rank: bool, _: WorkerContext) -> "Observer":
+    from sharpcheck.features.history.recording import HistoryRecorder
 
-    return Historian(folder / str(os.environ["RANK"] if is_rank else None))
+    return HistoryRecorder(folder / str(os.environ["RANK"] if is_rank else None))

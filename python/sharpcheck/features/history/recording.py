@@ -11,10 +11,10 @@ from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.placement.relocation import Relocation
-from sharpcheck.features.history.inventory import MOST_MODULES, Inventory
-from sharpcheck.features.history.journal import Journal
-from sharpcheck.features.history.ledger import Placed, Remark, Structure
-from sharpcheck.features.history.progress import Progress
+from sharpcheck.features.history.curves import TrainingCurves
+from sharpcheck.features.history.inventory import MOST_MODULES, DeviceInventory
+from sharpcheck.features.history.journal import LedgerFile
+from sharpcheck.features.history.ledger import Omission, Placed, Structure
 from sharpcheck.model import events
 from sharpcheck.model.findings import Severity
 from sharpcheck.model.history import FindingMark, SourceCall
@@ -23,16 +23,16 @@ _TOO_MANY = f"Only the first {MOST_MODULES:,} modules, and as many tensors, were
 
 
 @dataclass(slots=True)
-class _Open:
+class _RunningCall:
     site: events.Site
     module: events.ModuleView | int | None
     """The innermost one that is running."""
 
 
-class Historian(Observer):
+class HistoryRecorder(Observer):
     def __init__(self, path: Path) -> None:
-        self._journal = Journal(path)
-        self._open: dict[int, _Open] = {}
+        self._journal = LedgerFile(path)
+        self._open: dict[int, _RunningCall] = {}
         self._found: list[tuple[events.Site, list[Draft]]] = []
         self._marked: set[tuple[str, str, int]] = set()
         self._has_said_full = self._has_stopped = False
@@ -40,10 +40,10 @@ class Historian(Observer):
     def start(self, run_state: RunState) -> None:
         self._run_state, twin_globals = run_state, run_state.twin_globals
         # A replay on other devices still shows those of the run.
-        self._inventory = Inventory(
+        self._inventory = DeviceInventory(
             run_state.twins, twin_globals.home_of if isinstance(twin_globals, Relocation) else _device_of
         )
-        self._progress = Progress(run_state, self._journal.write)
+        self._curves = TrainingCurves(run_state, self._journal.write)
         run_state.log.watchers.append(lambda site, drafts, _: self._found.append((site, drafts)))
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
@@ -73,12 +73,12 @@ class Historian(Observer):
             site = self._run_state.last_site
             with suppress(OSError):
                 self._journal.write(
-                    Remark(f"This history ends early{f', at line {site.line}' if site else ''}: {error!r}")
+                    Omission(f"This history ends early{f', at line {site.line}' if site else ''}: {error!r}")
                 )
 
     def _measure(self, event: events.Event) -> None:
         if isinstance(event, events.Return | events.Enter) and (check := self._run_state.open.get(event.call)):
-            self._progress.measure(check, event)
+            self._curves.measure(check, event)
 
     def _follow(self, event: events.Event) -> None:
         current = None
@@ -91,9 +91,9 @@ class Historian(Observer):
                 self._look_at(current.site, event)
             case events.Freed():
                 self._inventory.forget(event)
-                self._progress.forget(event)
+                self._curves.forget(event)
         differs = any(each.code.severity is Severity.ERROR for _, drafts in self._found for each in drafts)
-        self._progress.confirm(differs)
+        self._curves.confirm(differs)
         is_new = self._mark(current)
         if current is not None:
             threw = isinstance(event, events.Return) and event.error is not None
@@ -101,14 +101,14 @@ class Historian(Observer):
             if isinstance(event, events.Enter) and self._inventory.has_module(event.receiver):
                 current.module = event.receiver
 
-    def _begin(self, event: events.Call) -> _Open:
+    def _begin(self, event: events.Call) -> _RunningCall:
         site, first = event.site, event.arguments[0] if event.arguments else None
         outer = None if event.parent is None else self._open.get(event.parent)
-        current = self._open[event.id] = _Open(site, outer.module if outer else None)
+        current = self._open[event.id] = _RunningCall(site, outer.module if outer else None)
         if isinstance(first, events.ModuleView) and site.has_receiver:
             current.module = first
         if meaning_of(site).is_backward:
-            self._progress.note_loss(_call_at(site), first)
+            self._curves.note_loss(_call_at(site), first)
         return current
 
     def _look_at(self, site: events.Site, event: events.Return) -> None:
@@ -126,7 +126,7 @@ class Historian(Observer):
                 inventory.see_tensor(view, _is_update(site, view) and view is event.arguments[0])
         inventory.see_leaves(event.leaves)
 
-    def _mark(self, current: _Open | None) -> bool:
+    def _mark(self, current: _RunningCall | None) -> bool:
         """Notes what the event's findings are about. Returns whether any is new."""
         inventory, known = self._inventory, len(self._marked)
         for site, drafts in self._found:
@@ -152,7 +152,7 @@ class Historian(Observer):
             inventory.changes = {}
         if inventory.is_full and not self._has_said_full:
             self._has_said_full = True
-            write(Remark(_TOO_MANY))
+            write(Omission(_TOO_MANY))
 
 
 def _is_update(site: events.Site, view: events.TensorView) -> bool:

@@ -12,7 +12,7 @@ type Changes = dict[Row, str | None]
 
 
 @dataclass
-class _Open:
+class _PendingMoment:
     """A moment that further calls of its step may join."""
 
     first: SourceCall
@@ -32,7 +32,7 @@ class Timeline:
         self._now = bytearray()
         self._strays: set[int] = set()
         self._notable: list[Moment] = []
-        self._open: list[_Open] = []
+        self._open: list[_PendingMoment] = []
         self._step: int | None = None
 
     def add(self, call: SourceCall, step: int | None, changes: Changes, threw: bool, differs: bool) -> None:
@@ -43,7 +43,7 @@ class Timeline:
         slots = {row.slot for row in changes}
         moment = None if threw or differs else self._to_join(call, slots, only_adds)
         if moment is None:
-            self._open.append(moment := _Open(call, only_adds, threw, differs))
+            self._open.append(moment := _PendingMoment(call, only_adds, threw, differs))
         moment.calls.add(call)
         moment.slots |= slots
         moment.changes |= changes
@@ -63,7 +63,7 @@ class Timeline:
             self._keep(moment, is_notable=has_new_strays or each.threw or each.differs)
         self._open.clear()
 
-    def _to_join(self, call: SourceCall, slots: set[TensorSlot], only_adds: bool) -> _Open | None:
+    def _to_join(self, call: SourceCall, slots: set[TensorSlot], only_adds: bool) -> _PendingMoment | None:
         """The layers of a model that is being made share a moment, as do the passes of a loop over replicas or parts.
 
         What happens to each tensor stays in order.

@@ -1,22 +1,23 @@
-"""Checks that the ranks train as one model: each gets the mean of all their grads, and their weights stay equal."""
+"""Checks that the ranks train as one model: each gets the mean of all their gradients, and their weights stay equal."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from sharpcheck.engine.checks import tensors
+from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.registry import overwrite, set_grad
-from sharpcheck.features.ranks import collectives, partings
+from sharpcheck.features.ranks import collectives, differences
 from sharpcheck.features.ranks.group import Group
-from sharpcheck.features.ranks.service import Service
+from sharpcheck.features.ranks.service import DistributedService
 from sharpcheck.features.ranks.twin_sync import news_in
-from sharpcheck.features.ranks.watched import Watched, arithmetic_of, digest, told
+from sharpcheck.features.ranks.watched import WatchedParameter, arithmetic_of, digest, pack_site
 from sharpcheck.model import events
 
 type Notes = list[list[dict[str, Any]]]
@@ -27,9 +28,9 @@ type Notes = list[list[dict[str, Any]]]
 class _Model:
     id: int
     site: events.Site
-    parameters: list[Watched]
+    parameters: list[WatchedParameter]
     will_average: bool = False
-    has_parted: bool = False
+    has_diverged: bool = False
     last_backward: events.Site | None = None
     last_step: int | None = None
     local_backward: events.Site | None = None
@@ -38,7 +39,7 @@ class _Model:
 
 
 class Agreement(Observer):
-    def __init__(self, group: Group, service: Service) -> None:
+    def __init__(self, group: Group, service: DistributedService) -> None:
         self._group, self._service = group, service
         self._models: dict[int, _Model] = {}
         self._calls: dict[int, events.Site] = {}
@@ -52,7 +53,7 @@ class Agreement(Observer):
             self._calls[event.id] = event.site
             if meaning_of(event.site).is_backward and self._models:
                 known = self._run_state.twins.tensors
-                roots = [each for each in events.views_in(event.arguments[:1]) if isinstance(each, events.TensorView)]
+                roots = events.tensor_views_in(event.arguments[:1])
                 self._reached[event.id] = graph.upstream_of(known[each.id] for each in roots if each.id in known)
         elif isinstance(event, events.Return) and (reached := self._reached.pop(event.call, None)) is not None:
             for model in self._models.values():
@@ -75,8 +76,8 @@ class Agreement(Observer):
     def finish(self, ending: events.Ending) -> None:
         if ending.exception is not None or ending.exit_code:
             return
-        models = {str(key): each for key, each in self._models.items() if not each.has_parted}
-        everyone = self._group.part({key: _weights_of(model) for key, model in models.items()})
+        models = {str(key): each for key, each in self._models.items() if not each.has_diverged}
+        everyone = self._group.leave({key: _weights_of(model) for key, model in models.items()})
         for key, model in models.items():
             if everyone is not None and all(key in each for each in everyone):
                 self._check_end(model, _by_parameter([each[key] for each in everyone]))
@@ -85,8 +86,8 @@ class Agreement(Observer):
 
     def _check_end(self, model: _Model, notes: Notes) -> None:
         """After training, one rank may well load or convert its model alone. So only updates count here."""
-        updates = [{each["writes"][0][1] if each["writes"] else None for each in said} for said in notes]
-        if model.local_backward and all(each["has_stepped_alone"] for said in notes for each in said):
+        updates = [{each["writes"][0][1] if each["writes"] else None for each in by_rank} for by_rank in notes]
+        if model.local_backward and all(each["has_stepped_alone"] for by_rank in notes for each in by_rank):
             noticed = model.local_backward
         elif model.last_backward and any(len(digests) > 1 for digests in updates):
             noticed = model.last_backward
@@ -97,7 +98,7 @@ class Agreement(Observer):
 
     def _are_alike(self, model: _Model, notes: Notes) -> bool:
         """Only tensors of one shape and dtype can be gathered."""
-        if is_unlike := any(_differ(said, "form") for said in notes):
+        if is_unlike := any(_differ(by_rank, "form") for by_rank in notes):
             self._give_up(model, "the ranks' parameters have come to differ in shape or dtype, and were not compared")
         return not is_unlike
 
@@ -105,10 +106,10 @@ class Agreement(Observer):
         self._run_state.log.list_unchecked(model.site, reason, essential=True)
 
     def _watch(self, site: events.Site, identity: int, named: dict[str, events.TensorView]) -> None:
-        watched: dict[int, Watched] = {}
+        watched: dict[int, WatchedParameter] = {}
         for index, (name, view) in enumerate(named.items()):
             if view.id not in watched:
-                watched[view.id] = Watched(name, self._run_state.twins.tensor(view), index)
+                watched[view.id] = WatchedParameter(name, self._run_state.twins.tensor(view), index)
         self._models[identity] = _Model(identity, site, list(watched.values()))
 
     def _note_writes(self, site: events.Site) -> None:
@@ -125,15 +126,15 @@ class Agreement(Observer):
                     and each.unhooked_at is None
                     and (each.is_replaced() or (is_written and not wrapper.is_hooked(each.index)))
                 ):
-                    each.unhooked_at = told(site)
+                    each.unhooked_at = pack_site(site)
 
     def _after_backward(self, model: _Model, event: events.Return, reached: graph.TaintedLeaves) -> None:
-        """Both sides have made the call. The twins' grads are still this rank's own."""
+        """Both sides have made the call. The twins' gradients are still this rank's own."""
         site = self._calls[event.call]
         model.will_average = False
         if event.error is not None:
             self._run_state.open[event.call].abandon(
-                "it threw while DistributedDataParallel was averaging its grads", unless_raised=True
+                "it threw while DistributedDataParallel was averaging its gradients", unless_raised=True
             )
             return
         known = self._run_state.twins.tensors
@@ -159,44 +160,45 @@ class Agreement(Observer):
             each.writes.clear()
 
     def _check_weights(self, model: _Model, notes: Notes, noticed: events.Site) -> None:
-        unequal = [
-            (at, each)
+        size = self._group.size
+        found = {
+            at: difference
             for at, each in enumerate(model.parameters)
-            if _differ(notes[at], "weight") and not model.has_parted
-        ]
-        gaps = (
-            partings.parting_in(at, each.name, each.twin, self._group.size, _may_round(notes[at]))
-            for at, each in unequal
-        )
-        if found := [each for each in gaps if each is not None]:
-            writes = [each["writes"] for each in notes[found[0].index]]
-            self._report(model, found, partings.for_weights(found, writes, noticed), model.last_step)
+            if _differ(notes[at], "weight") and not model.has_diverged
+            if (difference := differences.difference_in(each.name, each.twin, size, _may_round(notes[at])))
+        }
+        if found:
+            writes = [each["writes"] for each in notes[min(found)]]
+            self._report(model, differences.for_weights(list(found.values()), writes, noticed, model.last_step))
 
     def _check_grads(self, model: _Model, notes: Notes, grads: list[torch.Tensor | None], site: events.Site) -> None:
-        """Where the ranks agree, the twin gets the mean of the twins' grads, and the call's own check compares that."""
+        """Where the ranks agree, each twin gets the mean of the twins' gradients, for the call's own check."""
         found = []
-        for at, (each, said, grad) in enumerate(zip(model.parameters, notes, grads, strict=True)):
-            twin, parting = each.twin, None
-            if _differ(said, "grad"):
+        for each, by_rank, grad in zip(model.parameters, notes, grads, strict=True):
+            twin, difference = each.twin, None
+            if _differ(by_rank, "grad"):
                 dense = torch.zeros_like(twin) if grad is None else grad.to(twin.device, twin.dtype)
-                parting = partings.parting_in(at, f"{each.name}.grad", dense, self._group.size, _may_round(said))
-            if parting is not None:
-                found.append(parting)
+                difference = differences.difference_in(
+                    f"{each.name}.grad", dense, self._group.size, _may_round(by_rank)
+                )
+            if difference is not None:
+                found.append(difference)
                 _give_grad(twin, grad)
-            elif any(rank["has_grad"] for rank in said):
+            elif any(rank["has_grad"] for rank in by_rank):
                 mean = torch.zeros_like(twin) if twin.grad is None else twin.grad.detach().clone()
                 collectives.all_reduce(mean, "Average")
                 _give_grad(twin, mean)
-        if found and not model.has_parted:
-            named = [(each.name, rank) for each, said in zip(model.parameters, notes, strict=True) for rank in said]
+        if found and not model.has_diverged:
+            named = [
+                (each.name, rank) for each, by_rank in zip(model.parameters, notes, strict=True) for rank in by_rank
+            ]
             unhooked = next(((name, rank["unhooked"]) for name, rank in named if rank["unhooked"]), None)
             idle = next((name for name, rank in named if rank["is_idle"]), None)
-            self._report(model, found, partings.for_grads(found, unhooked, idle, site), None)
+            self._report(model, differences.for_grads(found, unhooked, idle, site))
 
-    def _report(self, model: _Model, found: list[partings.Parting], blame: partings.Blame, step: int | None) -> None:
-        model.has_parted = True
-        first = replace(found[0].draft, at=blame.site, message=blame.message, notes=blame.notes, step=step)
-        self._run_state.log.report([first, *(each.draft for each in found[1:])])
+    def _report(self, model: _Model, drafts: list[Draft]) -> None:
+        model.has_diverged = True
+        self._run_state.log.report(drafts)
 
 
 def _weights_of(model: _Model) -> list[dict[str, Any]]:
@@ -213,17 +215,17 @@ def _weights_of(model: _Model) -> list[dict[str, Any]]:
 
 
 def _by_parameter(by_rank: list[list[dict[str, Any]]]) -> Notes:
-    return [list(said) for said in zip(*by_rank, strict=True)]
+    return [list(by_rank) for by_rank in zip(*by_rank, strict=True)]
 
 
-def _differ(said: list[dict[str, Any]], key: str) -> bool:
-    return len({rank[key] for rank in said}) > 1
+def _differ(by_rank: list[dict[str, Any]], key: str) -> bool:
+    return len({rank[key] for rank in by_rank}) > 1
 
 
-def _may_round(said: list[dict[str, Any]]) -> bool:
+def _may_round(by_rank: list[dict[str, Any]]) -> bool:
     """Only unlike machines round differently, and that is no excuse where the ranks have made other calls."""
-    calls = {tuple(tuple(site[:2]) for site, _ in rank["writes"]) for rank in said}
-    return _differ(said, "arithmetic") and len(calls) == 1
+    calls = {tuple(tuple(site[:2]) for site, _ in rank["writes"]) for rank in by_rank}
+    return _differ(by_rank, "arithmetic") and len(calls) == 1
 
 
 def _give_grad(twin: torch.Tensor, grad: torch.Tensor | None) -> None:

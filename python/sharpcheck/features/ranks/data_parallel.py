@@ -42,11 +42,11 @@ class DataParallel:
         self._channel.purpose = "DataParallel's broadcast before forward"
         with nullcontext() if sync else self._wrapper.no_sync():
             outputs: list[torch.Tensor] = self._wrapper(run)
-        self._channel.purpose = "DataParallel's averaging of grads"
+        self._channel.purpose = "DataParallel's averaging of gradients"
         return outputs
 
     def is_hooked(self, index: int) -> bool:
-        """Whether the grad of this parameter still goes through the node that averages it."""
+        """Whether the gradient of this parameter still goes through the node that averages it."""
         parameter = self._shell.tensors[index]
         return not parameter.requires_grad or _accumulator(parameter) is self._hooked[index]
 

@@ -1,4 +1,4 @@
-"""The ranks of a job, as one of them sees them. Before each collective they tell one another which they are in.
+"""The ranks of a job, as one of them sees them. Before each collective they exchange which one they are in.
 
 So one that some rank will never call gives a message with lines, where torch.distributed would hang or mix up data.
 """
@@ -16,7 +16,7 @@ import torch
 from torch import distributed
 from torch._C._distributed_c10d import FileStore, PrefixStore, Store, TCPStore
 
-from sharpcheck.features.ranks.membership import LOST_CONTACT, Member
+from sharpcheck.features.ranks.membership import LOST_CONTACT, Membership
 from sharpcheck.model.report import Problem
 from sharpcheck.system import network, processes
 
@@ -29,17 +29,17 @@ type Position = tuple[str, int, int]
 
 
 @dataclass(frozen=True)
-class Worker:
+class WorkerHooks:
     """What the group needs from the process that it is in."""
 
     position: Callable[[], Position]
     waiting: Callable[[str, Position], None]
-    """Is told what the rank waits in, and then an empty text."""
+    """Is called with what the rank waits in, and then an empty text."""
     fail: Callable[[Sequence[Problem]], NoReturn]
 
 
 class Group:
-    def __init__(self, member: Member, worker: Worker, *, on_real_gpus: bool) -> None:
+    def __init__(self, member: Membership, worker: WorkerHooks, *, on_real_gpus: bool) -> None:
         self.rank, self.size, self._worker = member.rank, member.world_size, worker
         self._turn = threading.RLock()
         store: Store
@@ -75,7 +75,7 @@ class Group:
                     raise
                 self._worker.fail([_lost(purpose, position, error)])
 
-    def part(self, note: Any) -> list[Any] | None:
+    def leave(self, note: Any) -> list[Any] | None:
         """This rank has ended. Gives each rank's note if all the others end too."""
         with self._turn, suppress(RuntimeError):
             self._worker.waiting(_ENDED, self._worker.position())
@@ -87,11 +87,11 @@ class Group:
     def _gather(self, value: Any) -> list[Any]:
         text = json.dumps(value).encode()
         framed = len(text).to_bytes(8, "little") + text
-        heard = self._gather_bytes(framed, _USUAL_BYTES)
-        lengths = [8 + int.from_bytes(each[:8], "little") for each in heard]
+        received = self._gather_bytes(framed, _USUAL_BYTES)
+        lengths = [8 + int.from_bytes(each[:8], "little") for each in received]
         if max(lengths) > _USUAL_BYTES:
-            heard = self._gather_bytes(framed, max(lengths))
-        return [json.loads(each[8:length]) for each, length in zip(heard, lengths, strict=True)]
+            received = self._gather_bytes(framed, max(lengths))
+        return [json.loads(each[8:length]) for each, length in zip(received, lengths, strict=True)]
 
     def _gather_bytes(self, data: bytes, size: int) -> list[bytes]:
         buffers = [bytearray(size) for _ in range(self.size)]

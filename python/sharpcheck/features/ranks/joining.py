@@ -5,15 +5,15 @@ import torch
 from sharpcheck.capture.bridge.runtime import started
 from sharpcheck.engine.observers.observer import Observer
 from sharpcheck.features.ranks.agreement import Agreement
-from sharpcheck.features.ranks.group import Group, Worker
-from sharpcheck.features.ranks.membership import Member
-from sharpcheck.features.ranks.service import Service
+from sharpcheck.features.ranks.group import Group, WorkerHooks
+from sharpcheck.features.ranks.membership import Membership
+from sharpcheck.features.ranks.service import DistributedService
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options
 from sharpcheck.runner.worker.task import WorkerContext
 
 
-def join(member: Member, options: Options, context: WorkerContext) -> Observer:
+def join(member: Membership, options: Options, context: WorkerContext) -> Observer:
     """Waits for the other ranks. The observer must be told of the program's end, with an oracle or without."""
     on_real_gpus = options.devices == "real" and torch.cuda.is_available()
     if on_real_gpus:
@@ -26,8 +26,8 @@ def join(member: Member, options: Options, context: WorkerContext) -> Observer:
     torch.set_num_threads(max(1, torch.get_num_threads() // member.local_size))
     runtime = started()
     group = Group(
-        member, Worker(runtime.position, context.exchange.write_waiting, context.abort), on_real_gpus=on_real_gpus
+        member, WorkerHooks(runtime.position, context.exchange.write_waiting, context.abort), on_real_gpus=on_real_gpus
     )
-    service = Service(group)
+    service = DistributedService(group)
     runtime.join(member.rank, member.local_rank, member.world_size, service.serve)
     return Agreement(group, service)

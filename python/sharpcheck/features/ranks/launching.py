@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sharpcheck.features.ranks.membership import Member
+from sharpcheck.features.ranks.membership import Membership
 from sharpcheck.model.options import Options
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.runner.worker import started
@@ -26,12 +26,12 @@ _GRACE_SECONDS = 2.0
 def run_locally(job: Task, output: Destination) -> list[ProgramReport]:
     count = job.options.ranks or 1
     with scratch.folder() as folder:
-        members = [Member(rank, rank, count, count, str(folder / "meeting")) for rank in range(count)]
+        members = [Membership(rank, rank, count, count, str(folder / "meeting")) for rank in range(count)]
         return run_members(job, members, output, lambda: False)
 
 
 def run_members(
-    job: Task, members: Sequence[Member], output: Destination, has_failed_elsewhere: Callable[[], bool]
+    job: Task, members: Sequence[Membership], output: Destination, has_failed_elsewhere: Callable[[], bool]
 ) -> list[ProgramReport]:
     with ExitStack() as stack:
         workers = [stack.enter_context(started.start(_for(member, job), output)) for member in members]
@@ -46,13 +46,13 @@ def run_members(
         return started.reports_of(workers, is_hopeless)
 
 
-def _for(member: Member, job: Task) -> Task:
+def _for(member: Membership, job: Task) -> Task:
     names = {"RANK": member.rank, "LOCAL_RANK": member.local_rank, "WORLD_SIZE": member.world_size}
     job = replace(job, environment=job.environment | {key: str(each) for key, each in names.items()})
     return job.observed_by(partial(_join, member, job.options), first=True)
 
 
-def _join(member: Member, options: Options, context: WorkerContext) -> "Observer":
+def _join(member: Membership, options: Options, context: WorkerContext) -> "Observer":
     from sharpcheck.features.ranks.joining import join
 
     return join(member, options, context)

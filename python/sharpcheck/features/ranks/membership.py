@@ -7,7 +7,7 @@ LOST_CONTACT = "it lost contact with the other ranks"
 
 
 @dataclass(frozen=True)
-class Member:
+class Membership:
     rank: int
     local_rank: int
     world_size: int

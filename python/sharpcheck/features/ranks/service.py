@@ -19,7 +19,7 @@ class _ForwardThrewError(Exception):
     """C# has kept the exception, and will throw it again."""
 
 
-class Service:
+class DistributedService:
     def __init__(self, group: Group) -> None:
         self._group = group
         self._native = load_tensor_views()

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from sharpcheck.features.ranks import launching
-from sharpcheck.features.ranks.membership import Member
+from sharpcheck.features.ranks.membership import Membership
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.report.formats import json_form
@@ -39,7 +39,9 @@ def run(job: Task, output: Destination) -> list[ProgramReport]:
     store, size, rank = _store(), _number("WORLD_SIZE"), _number("RANK")
     name = f"{_prefix()}/{next(_runs)}"
     address = (os.environ["MASTER_ADDR"], _number("MASTER_PORT"))
-    member = Member(rank, _number("LOCAL_RANK", rank), size, _number("LOCAL_WORLD_SIZE", 1), f"{name}/group", address)
+    member = Membership(
+        rank, _number("LOCAL_RANK", rank), size, _number("LOCAL_WORLD_SIZE", 1), f"{name}/group", address
+    )
     [own] = launching.run_members(job, [member], output, lambda: store.check([f"{name}/failed"]))
     if own.problems:
         store.set(f"{name}/failed", "")

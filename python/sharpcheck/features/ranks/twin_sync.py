@@ -28,9 +28,8 @@ class DistributedTwinSync(Observer):
         if news_in(event) == "Wrapped":
             self._twins.objects[event.arguments[0].id] = ProgramModule()
         elif news_in(event) == "Received":
-            for view in events.views_in(event.arguments):
-                if isinstance(view, events.TensorView):
-                    self._take(view, event.site)
+            for view in events.tensor_views_in(event.arguments):
+                self._take(view, event.site)
 
     def _take(self, view: events.TensorView, site: events.Site) -> None:
         twin = self._twins.tensors.get(view.id)

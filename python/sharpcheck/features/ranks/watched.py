@@ -10,7 +10,7 @@ from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model import events
 from sharpcheck.system import devices
 
-type Told = list[Any]
+type PackedSite = list[Any]
 """A site, as it is sent to the other ranks."""
 
 # Enough to find the one at fault, in a program that goes on changing weights and never runs another backward.
@@ -18,14 +18,14 @@ _MOST_WRITES = 16
 
 
 @dataclass(eq=False)
-class Watched:
+class WatchedParameter:
     name: str
     twin: torch.Tensor
     """It has the C# tensor's values after every call."""
     index: int
-    writes: list[tuple[Told, int]] = field(default_factory=list)
+    writes: list[tuple[PackedSite, int]] = field(default_factory=list)
     """Each call that changed it, with the digest that it left."""
-    unhooked_at: Told | None = None
+    unhooked_at: PackedSite | None = None
 
     def __post_init__(self) -> None:
         self._version = self.twin._version
@@ -42,7 +42,7 @@ class Watched:
 
     def note_write(self, site: events.Site) -> None:
         if len(self.writes) < _MOST_WRITES:
-            self.writes.append((told(site), digest(self.twin)))
+            self.writes.append((pack_site(site), digest(self.twin)))
 
 
 def digest(tensor: torch.Tensor) -> int:
@@ -57,10 +57,10 @@ def arithmetic_of(tensor: torch.Tensor) -> str:
     return f"{tensor.device.type} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
 
 
-def told(site: events.Site) -> Told:
+def pack_site(site: events.Site) -> PackedSite:
     return [site.line, site.column, site.type, site.name, site.kind, site.receiver_type, site.file]
 
 
-def site_from(fields: Told) -> events.Site:
+def unpack_site(fields: PackedSite) -> events.Site:
     line, column, owner, name, kind, receiver_type, file = fields
     return events.Site(line, column, owner, name, kind, (), "", [], False, receiver_type, file)

@@ -10,46 +10,46 @@ from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.losses import LossGraph
-from sharpcheck.features.replicas.members import Held
-from sharpcheck.features.replicas.operations import Operation, argument, tensors_in
+from sharpcheck.features.replicas.members import MemberParameter
+from sharpcheck.features.replicas.operations import Operation, argument
 from sharpcheck.model import events
 
 
 @dataclass(frozen=True)
-class Added:
+class AddedGrad:
     """What it gave one parameter."""
 
     grad: torch.Tensor
     view: events.TensorView
-    held: torch.Tensor | None
-    """What the grad had before, or None for zeros."""
+    earlier: torch.Tensor | None
+    """What the gradient had before, or None for zeros."""
 
 
-class Backward:
+class BackwardPass:
     """Make it before either side has run."""
 
-    def __init__(self, call: events.Call, twins: Twins, watched: list[Held]) -> None:
+    def __init__(self, call: events.Call, twins: Twins, watched: list[MemberParameter]) -> None:
         self.site = call.site
-        self.roots = tensors_in(call.arguments[0])
+        self.roots = events.tensor_views_in(call.arguments[0])
         roots = [twins.tensors[each.id] for each in self.roots if each.id in twins.tensors]
         self._upstream = graph.upstream_of(roots)
         self._upstream.unknown |= len(roots) < len(self.roots)
         self.graph = LossGraph(roots)
         self._accumulates = meaning_of(call.site).is_backward
         self._before = {
-            each.weight: held
+            each.weight: grad
             for each in watched
-            if each.twin in self._upstream and (held := grad_held(each)) is not None
+            if each.twin in self._upstream and (grad := nonzero_grad(each)) is not None
         }
         self.rates: list[Callable[[], list[float]]] = []
-        """Each tells the latest learning rates of some replicas that it has reached."""
+        """Each gives the latest learning rates of some replicas that it has reached."""
         self._grads: dict[int, events.TensorView | None] = {}
 
     def finish(self, operation: Operation) -> None:
         if self._accumulates:
             self._grads = {each.id: each.grad for each in operation.leaves}
             return
-        inputs = tensors_in(argument(self.site, operation.arguments, "inputs"))
+        inputs = events.tensor_views_in(argument(self.site, operation.arguments, "inputs"))
         results = operation.result.items if isinstance(operation.result, events.Listing) else operation.result
         self._grads = {
             each.id: grad
@@ -57,22 +57,22 @@ class Backward:
             if isinstance(grad, events.TensorView) and not grad.requires_grad
         }
 
-    def added_to(self, held: Held) -> Added | None:
-        view = self._grads.get(held.weight.id)
-        if view is None or held.twin not in self._upstream:
+    def added_to(self, local: MemberParameter) -> AddedGrad | None:
+        view = self._grads.get(local.weight.id)
+        if view is None or local.twin not in self._upstream:
             return None
-        before, after = self._before.get(held.weight) if self._accumulates else None, closeness.kept(view.data)
+        before, after = self._before.get(local.weight) if self._accumulates else None, closeness.cpu_copy(view.data)
         grad = after if before is None else after - before
         # Where the twin's graph is broken, only a change shows what the backward has reached.
-        return Added(grad, view, before) if id(held.twin) in self._upstream.leaves or grad.any() else None
+        return AddedGrad(grad, view, before) if id(local.twin) in self._upstream.leaves or grad.any() else None
 
 
-def has_grad(held: Held) -> bool:
+def has_grad(local: MemberParameter) -> bool:
     """Other than None or zeros."""
-    grad = held.twin.grad if held.twin.is_leaf else None
+    grad = local.twin.grad if local.twin.is_leaf else None
     return grad is not None and not grad.is_meta and bool(grad.to_dense().any())
 
 
-def grad_held(held: Held) -> torch.Tensor | None:
-    grad = held.twin.grad if has_grad(held) else None
-    return None if grad is None else closeness.kept(grad)
+def nonzero_grad(local: MemberParameter) -> torch.Tensor | None:
+    grad = local.twin.grad if has_grad(local) else None
+    return None if grad is None else closeness.cpu_copy(grad)

@@ -1,10 +1,12 @@
-"""Whether two ways of combining the same grads agree, given that they add in different orders."""
+"""Whether two ways of combining the same gradients agree, given that they add in different orders."""
 
 import math
 from collections.abc import Sequence
 
+import numpy
 import torch
 
+from sharpcheck.engine import numerics
 from sharpcheck.engine.checks import values
 
 # A share is often a C# float, whatever the tensors are.
@@ -14,7 +16,7 @@ _NUMBER_ROUNDING = 1e-4
 _WEIGHT_ULPS = 4
 
 
-def kept(tensor: torch.Tensor) -> torch.Tensor:
+def cpu_copy(tensor: torch.Tensor) -> torch.Tensor:
     """A copy to compute with: dense, real, on the CPU, and of at least single precision."""
     tensor = tensor.detach().rename(None) if tensor.has_names() else tensor.detach()
     tensor = tensor if tensor.layout is torch.strided else tensor.to_dense()
@@ -25,14 +27,22 @@ def kept(tensor: torch.Tensor) -> torch.Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
+def errors_of(one: numerics.Array, other: numerics.Array) -> numerics.Array:
+    """Values that are not finite count as equal: infinities add up to NaN in one order and not in another."""
+    errors = numerics.errors_of(one, other)
+    is_finite = errors.max(initial=0) < math.inf
+    return errors if is_finite else numpy.where(numpy.isfinite(one) | numpy.isfinite(other), errors, 0)
+
+
 def within(actual: torch.Tensor, expected: torch.Tensor, allowed: float | torch.Tensor) -> bool:
-    """Where either is not finite, the other must not be: infinities add up to NaN in one order and not in another."""
     if actual.numel() != expected.numel():
         return False
     actual = actual.reshape(expected.shape)
-    error = (actual - expected).abs()
-    fine = error <= allowed + torch.finfo(torch.float32).tiny
-    return bool(fine.all() or (fine | ~(actual.isfinite() | expected.isfinite())).all())
+    if torch.equal(actual, expected):
+        return True
+    errors = errors_of(numerics.as_array(actual), numerics.as_array(expected))
+    limit = numerics.as_array(allowed) if isinstance(allowed, torch.Tensor) else allowed
+    return bool((errors <= limit + torch.finfo(torch.float32).tiny).all())
 
 
 def weight_rounding(weight: torch.Tensor, dtype: torch.dtype) -> float:
@@ -54,10 +64,10 @@ def stored_as(weights: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 def factor_range(actual: torch.Tensor, base: torch.Tensor, allowed: torch.Tensor) -> tuple[float, float] | None:
     """The least and the greatest number that `base` can be multiplied by to give `actual`, if there is any."""
     actual, base, allowed = (each.flatten().double() for each in (actual, base, allowed))
-    tells = base != 0
-    if not tells.any() or not within(actual[~tells], base[~tells], allowed[~tells]):
+    is_nonzero = base != 0
+    if not is_nonzero.any() or not within(actual[~is_nonzero], base[~is_nonzero], allowed[~is_nonzero]):
         return None
-    middle, spread = actual[tells] / base[tells], allowed[tells] / base[tells].abs()
+    middle, spread = actual[is_nonzero] / base[is_nonzero], allowed[is_nonzero] / base[is_nonzero].abs()
     least, most = float((middle - spread).max()), float((middle + spread).min())
     return (least, most) if least <= most else None
 

@@ -1,4 +1,4 @@
-"""What each device's backward passes have added to one grad since the last update, and the one-device grad."""
+"""What each device's backward passes have added to one gradient since the last update, and the one-device gradient."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -8,30 +8,30 @@ import torch
 from sharpcheck.engine import reference
 from sharpcheck.engine.checks import values
 from sharpcheck.features.replicas import closeness, shares
-from sharpcheck.features.replicas.losses import Loss
+from sharpcheck.features.replicas.losses import LossScale
 
 
 @dataclass(frozen=True)
-class Sum:
+class GradSum:
     grad: torch.Tensor
-    loss: Loss
+    loss: LossScale
 
-    def plus(self, later: "Sum") -> "Sum":
-        return Sum(self.grad + later.grad, self.loss + later.loss)
+    def plus(self, later: "GradSum") -> "GradSum":
+        return GradSum(self.grad + later.grad, self.loss + later.loss)
 
 
 @dataclass
-class _Part:
-    total: Sum
-    since_cleared: Sum
-    """A program may throw grads away, as after a warm-up or the other half of a GAN's step."""
+class _DeviceGrads:
+    total: GradSum
+    since_cleared: GradSum
+    """A program may throw gradients away, as after a warm-up or the other half of a GAN's step."""
     left_over: torch.Tensor | None
     adjusted: torch.Tensor | None = None
 
 
 @dataclass(frozen=True)
-class Right:
-    """One reading of the one-device grad."""
+class ExpectedGrad:
+    """The gradient that one device would get, under one interpretation of the losses."""
 
     grad: torch.Tensor
     shares: shares.Shares
@@ -44,9 +44,9 @@ class Contributions[K: Hashable]:
         self._devices, self._summed = devices, summed
         self.rounding = max(values.rounding_of(dtype), closeness.LEAST_ROUNDING)
         self.fit_rounding = max(2 * self.rounding, 16 * closeness.LEAST_ROUNDING)
-        """For telling whether a tensor is a multiple of some grad."""
-        self._parts: dict[K, _Part] = {}
-        self._right: list[Right] | None = None
+        """For deciding whether a tensor is a multiple of some gradient."""
+        self._parts: dict[K, _DeviceGrads] = {}
+        self._expected: list[ExpectedGrad] | None = None
         self.revision = 0
 
     def __contains__(self, key: K) -> bool:
@@ -60,40 +60,40 @@ class Contributions[K: Hashable]:
 
     @property
     def is_zero(self) -> bool:
-        return not any(each.grad.any() for each in self.right)
+        return not any(each.grad.any() for each in self.expected)
 
     def grad_of(self, key: K) -> torch.Tensor:
         return self._parts[key].since_cleared.grad
 
-    def add(self, key: K, added: Sum, held: torch.Tensor | None, was_cleared: bool) -> None:
-        """`held` is what the grad had before, or None for zeros."""
+    def add(self, key: K, added: GradSum, earlier: torch.Tensor | None, was_cleared: bool) -> None:
+        """`earlier` is what the gradient had before, or None for zeros."""
         part = self._parts.get(key)
         if part is None:
-            self._parts[key] = _Part(added, added, held)
+            self._parts[key] = _DeviceGrads(added, added, earlier)
         else:
             part.total = part.total.plus(added)
             part.since_cleared = added if was_cleared else part.since_cleared.plus(added)
             part.adjusted = None
-        self._right = None
+        self._expected = None
         self.revision += 1
 
     def adjust(self, key: K, grad: torch.Tensor) -> None:
         """The device has added weight decay or applied a mask, which may as well come before the reduction as after."""
-        self._parts[key].adjusted, self._right = grad, None
+        self._parts[key].adjusted, self._expected = grad, None
 
     @property
-    def right(self) -> list[Right]:
-        if self._right is None:
-            self._right = [
+    def expected(self) -> list[ExpectedGrad]:
+        if self._expected is None:
+            self._expected = [
                 self._reduced([each.grad for each in sums], own)
                 for sums in self._readings()
-                for own in shares.right_shares(tuple(each.loss for each in sums), self._devices, self._summed)
+                for own in shares.expected_shares(tuple(each.loss for each in sums), self._devices, self._summed)
             ]
-        return self._right
+        return self._expected
 
     def is_right(self, grad: torch.Tensor, rounding: float = 0.0, times: float = 1.0) -> bool:
         rounding = max(rounding, self.rounding)
-        if any(closeness.within(grad, each.grad * times, rounding * each.size * times) for each in self.right):
+        if any(closeness.within(grad, each.grad * times, rounding * each.size * times) for each in self.expected):
             return True
         losses = tuple(each.since_cleared.loss for each in self._parts.values())
         if self._summed or times != 1 or losses[0].per_element is None:
@@ -102,27 +102,29 @@ class Contributions[K: Hashable]:
         share = closeness.factor_between(grad, total.grad, rounding)
         return share is not None and shares.is_mean_of_some(losses, share)
 
-    def mixed(self, own: list[float]) -> Right:
+    def mixed(self, own: list[float]) -> ExpectedGrad:
         return self._reduced([self.grad_of(key) for key in self], tuple(own))
 
     def never_cleared(self) -> list[K]:
         return [key for key, part in self._parts.items() if part.left_over is not None]
 
-    def _readings(self) -> Iterator[list[Sum]]:
+    def _readings(self) -> Iterator[list[GradSum]]:
         parts = list(self._parts.values())
         yield [each.since_cleared for each in parts]
         if any(each.total.loss.passes != each.since_cleared.loss.passes for each in parts):
             yield [each.total for each in parts]
-        adjusted = [Sum(each.adjusted, each.since_cleared.loss) for each in parts if each.adjusted is not None]
+        adjusted = [GradSum(each.adjusted, each.since_cleared.loss) for each in parts if each.adjusted is not None]
         if len(adjusted) == len(parts):
             yield adjusted
-        # If every device has kept the last step's grad, then so would one.
+        # If every device has kept the last step's gradient, then so would one.
         kept = [each.left_over for each in parts if each.left_over is not None]
         if len(kept) == len(parts) and all(torch.equal(each, kept[0]) for each in kept):
-            yield [Sum(each.total.grad + kept[0], each.total.loss) for each in parts]
+            yield [GradSum(each.total.grad + kept[0], each.total.loss) for each in parts]
 
     @staticmethod
-    def _reduced(grads: list[torch.Tensor], own: shares.Shares) -> Right:
+    def _reduced(grads: list[torch.Tensor], own: shares.Shares) -> ExpectedGrad:
         grad = reference.reduce_grads(grads, own)
         assert grad is not None
-        return Right(grad, own, sum(share * values.largest(each) for share, each in zip(own, grads, strict=True)))
+        return ExpectedGrad(
+            grad, own, sum(share * values.largest(each) for share, each in zip(own, grads, strict=True))
+        )

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from sharpcheck.features.replicas.members import Member
+from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.operations import Operation, parameters_in
-from sharpcheck.features.replicas.weights import Weight, Weights
+from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
 from sharpcheck.model import events
 
 
 @dataclass(frozen=True)
-class Copy:
+class WeightCopy:
     """How a tensor that is made of weights alone came by one of them."""
 
-    weight: Weight
+    weight: TrackedWeight
     is_attached: bool
-    """Grads get from the tensor to the weight."""
+    """Gradients get from the tensor to the weight."""
     version: int | None = None
     """The weight's, when it was copied. None while they share memory."""
     made_at: events.Site | None = None
@@ -31,34 +31,34 @@ class Copy:
 
 
 @dataclass(frozen=True)
-class Use:
+class WeightUse:
     """A weight meets data."""
 
     site: events.Site
-    copy: Copy
+    copy: WeightCopy
     was_stale: bool
     was_cached: bool
     """The copy is older than the latest update or declaration."""
     device: torch.device
-    inside: Member | None
+    inside: DeclaredMember | None
     """The replica whose forward was running, where that was seen."""
 
 
-type _Copies = dict[tuple[Weight, bool], Copy]
+type _Copies = dict[tuple[TrackedWeight, bool], WeightCopy]
 
 
 class Copies:
-    def __init__(self, weights: Weights, owner: Callable[[Weight], Member | None]) -> None:
+    def __init__(self, weights: WeightTracker, owner: Callable[[TrackedWeight], DeclaredMember | None]) -> None:
         self._weights, self._owner = weights, owner
         self._copies: dict[int, _Copies] = {}
-        self._uses: dict[int, frozenset[Use]] = {}
+        self._uses: dict[int, frozenset[WeightUse]] = {}
         self.epoch = 0
         """It goes up at each declaration and each update."""
 
     def knows(self, view: events.TensorView) -> bool:
         return view.id in self._copies
 
-    def uses_in(self, views: list[events.TensorView]) -> frozenset[Use]:
+    def uses_in(self, views: list[events.TensorView]) -> frozenset[WeightUse]:
         found = [self._uses[each.id] for each in views if each.id in self._uses]
         return found[0] if len(found) == 1 else frozenset().union(*found)
 
@@ -67,7 +67,7 @@ class Copies:
             self._copies.pop(tensor, None)
             self._uses.pop(tensor, None)
 
-    def follow(self, operation: Operation, inside: Member | None, is_declared: bool) -> None:
+    def follow(self, operation: Operation, inside: DeclaredMember | None, is_declared: bool) -> None:
         """Copies are followed from the start, since a cache is usually made before the declaration."""
         if operation.module is not None and not operation.runs_module:
             return
@@ -84,7 +84,7 @@ class Copies:
                 # A penalty on the weights is no cache of them.
                 if view.data.dim():
                     self._copies[view.id] = self._copied(copies, view, operation.site)
-            elif is_declared and operation.modes.grad and operation.name != "detach":
+            elif is_declared and operation.modes.grad and not operation.dataflow.detaches:
                 self._note_uses(view, sources, copies, operation, inside)
 
     def _copies_in(self, view: events.TensorView) -> _Copies:
@@ -93,8 +93,8 @@ class Copies:
             return self._copies.get(view.id, {})
         if weight.id != view.id:
             # A move has put another tensor in its place.
-            return {(weight, False): Copy(weight, False, version=-1, epoch=-1)}
-        return {(weight, True): Copy(weight, True)}
+            return {(weight, False): WeightCopy(weight, False, version=-1, epoch=-1)}
+        return {(weight, True): WeightCopy(weight, True)}
 
     def _copied(self, sources: list[_Copies], view: events.TensorView, site: events.Site) -> _Copies:
         made: _Copies = {}
@@ -102,7 +102,9 @@ class Copies:
             weight, is_attached = copy.weight, copy.is_attached and view.requires_grad and not view.is_leaf
             version = weight.version if copy.version is None and view.storage != weight.storage else copy.version
             epoch = self.epoch if copy.epoch is None else copy.epoch
-            made.setdefault((weight, is_attached), Copy(weight, is_attached, version, copy.made_at or site, epoch))
+            made.setdefault(
+                (weight, is_attached), WeightCopy(weight, is_attached, version, copy.made_at or site, epoch)
+            )
         return made
 
     def _note_uses(
@@ -111,7 +113,7 @@ class Copies:
         sources: list[events.TensorView],
         copies: list[_Copies],
         operation: Operation,
-        inside: Member | None,
+        inside: DeclaredMember | None,
     ) -> None:
         used = [each for source in copies for each in source.values()]
         if operation.module is not None and not operation.module.own:
@@ -124,7 +126,7 @@ class Copies:
             if not (is_own and copy.is_attached and not copy.is_stale):
                 was_cached = copy.epoch not in (None, self.epoch)
                 timeless = replace(copy, version=None, epoch=None)
-                uses |= {Use(operation.site, timeless, copy.is_stale, was_cached, device, inside)}
+                uses |= {WeightUse(operation.site, timeless, copy.is_stale, was_cached, device, inside)}
         if uses:
             self._uses[view.id] = uses
         else:

@@ -4,15 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 from sharpcheck.engine.checks.log import Log
-from sharpcheck.features.replicas import faults, placement
-from sharpcheck.features.replicas.backward import Backward
-from sharpcheck.features.replicas.faults import Fault
+from sharpcheck.features.replicas import drafts, placement
+from sharpcheck.features.replicas.backward import BackwardPass
+from sharpcheck.features.replicas.drafts import DeviceDraft
 from sharpcheck.features.replicas.flows import Flow
-from sharpcheck.features.replicas.members import Held, Member
+from sharpcheck.features.replicas.members import DeclaredMember, MemberParameter
 from sharpcheck.features.replicas.operations import Operation, Write
-from sharpcheck.features.replicas.steps import Stepped
+from sharpcheck.features.replicas.steps import SteppedParameter
 from sharpcheck.features.replicas.updates import Judgement
-from sharpcheck.features.replicas.weights import Weight
+from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -22,39 +22,39 @@ class Declaration(ABC):
 
     noun: str
 
-    def __init__(self, site: events.Site, members: list[Member], summed: bool, log: Log) -> None:
+    def __init__(self, site: events.Site, members: list[DeclaredMember], summed: bool, log: Log) -> None:
         self.site, self.members, self.summed, self._log = site, members, summed, log
         self.is_active = True
         self.step = 1
-        self._placements: dict[Member, list[int]] = {}
+        self._placements: dict[DeclaredMember, list[int]] = {}
         self._is_crowded = False
         self._too_small: events.Site | None = None
         self._has_measured = False
         self._report(placement.shared(members, self.noun, by_storage=False))
 
     @property
-    def held(self) -> list[Held]:
+    def parameters(self) -> list[MemberParameter]:
         return [each for member in self.members for each in member.parameters.values()]
 
     @abstractmethod
-    def before_backward(self, backward: Backward) -> None: ...
+    def before_backward(self, backward: BackwardPass) -> None: ...
 
     @abstractmethod
-    def after_backward(self, backward: Backward) -> None: ...
+    def after_backward(self, backward: BackwardPass) -> None: ...
 
     @abstractmethod
-    def after_step(self, stepped: Stepped) -> None: ...
+    def after_step(self, stepped: SteppedParameter) -> None: ...
 
     @abstractmethod
-    def after_write(self, operation: Operation, write: Write, weight: Weight, flow: Flow) -> None:
-        """The program has written to some parameter. `flow` has the grads that went into it."""
+    def after_write(self, operation: Operation, write: Write, weight: TrackedWeight, flow: Flow) -> None:
+        """The program has written to some parameter. `flow` has the gradients that went into it."""
 
     @abstractmethod
     def finish(self, is_complete: bool) -> None:
         """An incomplete run may have ended in the middle of a step."""
 
-    def _check_placement(self, ready: Iterable[Member]) -> None:
-        """A member is held to it from when it first computes, since it may be moved only just before."""
+    def _check_placement(self, ready: Iterable[DeclaredMember]) -> None:
+        """A member is checked from when it first computes, since it may be moved only just before."""
         placements = {member: [each.weight.storage for each in member.parameters.values()] for member in ready}
         if all(self._placements.get(member) == own for member, own in placements.items()):
             return
@@ -64,18 +64,18 @@ class Declaration(ABC):
         if self.is_active and not self._is_crowded:
             self._report(placement.crowded(placed, self.noun))
 
-    def _report(self, found: Iterable[Fault]) -> None:
+    def _report(self, found: Iterable[DeviceDraft]) -> None:
         found = list(found)
         if not found or not self.is_active:
             return
-        faults.report(self._log, found)
+        drafts.report(self._log, found)
         if found[0].code is Code.REPLICA_DEVICE:
             self._is_crowded = True
         else:
             self.give_up(f"these {self.noun}s are not checked after their first error")
 
-    def _note_doubts(self, judgement: Judgement) -> None:
-        for site, reason in judgement.doubts[:1] if self.is_active else ():
+    def _note_unchecked(self, judgement: Judgement) -> None:
+        for site, reason in judgement.unchecked[:1] if self.is_active else ():
             self._log.list_unchecked(site, reason, essential=True)
         self._too_small = self._too_small or judgement.too_small
         self._has_measured |= judgement.has_measured

@@ -1,7 +1,7 @@
 """Reads from the twin's graph how each device's loss was reduced and scaled.
 
-Summing grads is right if each loss was first divided by the number of devices, and wrong if it was not. The grads
-alone cannot tell which.
+Summing gradients is right if each loss was first divided by the number of devices, and wrong if it was not. The
+gradients alone cannot tell which.
 """
 
 from __future__ import annotations
@@ -24,12 +24,12 @@ _DEEPEST_STACK = 4
 
 
 @dataclass(frozen=True)
-class Loss:
-    """What one device has put into its grads, over one or more backward passes."""
+class LossScale:
+    """What one device has put into its gradients, over one or more backward passes."""
 
     passes: int = 1
     weights: tuple[float, ...] = ()
-    """How many mean losses that comes to, by each way of telling the loss itself from a factor on it."""
+    """How many mean losses that comes to, by each way of separating the loss itself from a factor on it."""
     sizes: tuple[float, ...] = ()
     """The size of its batch, by each way of measuring one."""
     means: float = 0.0
@@ -41,7 +41,7 @@ class Loss:
     is_joint: bool = False
     """One backward served several devices."""
 
-    def __add__(self, later: Loss) -> Loss:
+    def __add__(self, later: LossScale) -> LossScale:
         def added(one: tuple[float, ...], other: tuple[float, ...]) -> tuple[float, ...]:
             return tuple(map(sum, zip(one, other, strict=False)))
 
@@ -83,8 +83,8 @@ class LossGraph:
 
     def losses[K: Hashable](
         self, owner: Callable[[Node], K | None], input_shapes: Mapping[K, tuple[int, ...]]
-    ) -> dict[K, Loss]:
-        """`owner` tells the device at which a path from the loss ends."""
+    ) -> dict[K, LossScale]:
+        """`owner` gives the device at which a path from the loss ends."""
         terms = [term for term in self._terms if self._factors.get(term.node)]
         owners = {term.node: set(_owners_below(term.node, owner)) for term in terms}
         everyone = set().union(*owners.values())
@@ -95,7 +95,7 @@ class LossGraph:
             found[key] = replace(loss, is_shared=len(owners[main.node]) > 1, is_joint=len(everyone) > 1)
         return found
 
-    def _loss(self, terms: list[_Term], input_shape: tuple[int, ...]) -> tuple[Loss, _Term]:
+    def _loss(self, terms: list[_Term], input_shape: tuple[int, ...]) -> tuple[LossScale, _Term]:
         main = max(terms, key=lambda term: (not term.is_sum, self._factors[term.node] * term.count**term.is_sum))
         factor = self._factors[main.node]
         sizes = (main.count, main.rows, *input_shape[:2])
@@ -105,9 +105,9 @@ class LossGraph:
         outer = [each for each in dict.fromkeys(above) if each and not (about(each, factor) or about(each, 1))]
         if main.is_sum:
             weights = (*(factor * size for size in sizes), *outer)
-            return Loss(1, weights, (1 / factor, *sizes), per_element=factor), main
+            return LossScale(1, weights, (1 / factor, *sizes), per_element=factor), main
         means = sum(self._factors[term.node] for term in terms if not term.is_sum)
-        return Loss(1, (factor, *outer), sizes, means), main
+        return LossScale(1, (factor, *outer), sizes, means), main
 
     def _visit(self, pending: list[Node]) -> None:
         node = pending[-1]

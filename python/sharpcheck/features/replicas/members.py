@@ -6,14 +6,14 @@ import torch
 
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins
-from sharpcheck.features.replicas.operations import modules_in, parameters_in
-from sharpcheck.features.replicas.weights import Weight, Weights
+from sharpcheck.features.replicas.operations import parameters_in
+from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
 from sharpcheck.model import events
 
 
 @dataclass(frozen=True)
-class Held:
-    weight: Weight
+class MemberParameter:
+    weight: TrackedWeight
     twins: Twins
     last_twin: torch.Tensor
     """The last step is judged when the program may have let go of everything."""
@@ -27,19 +27,19 @@ class Held:
         return notes_of(self.twin).placed_at or self.weight.written_at
 
 
-class Member:
+class DeclaredMember:
     def __init__(
         self,
         index: int,
         view: events.ModuleView | events.TensorView,
         site: events.Site,
-        weights: Weights,
+        weights: WeightTracker,
         twins: Twins,
     ) -> None:
         self.index = index
         self.identity = (type(view), view.id)
         self._weights, self._twins = weights, twins
-        self.parameters: dict[str, Held] = {}
+        self.parameters: dict[str, MemberParameter] = {}
         self.buffers: dict[str, torch.Tensor] = {}
         self.prefixes: dict[int, str] = {}
         """The path of each module in its tree, by id."""
@@ -47,7 +47,7 @@ class Member:
         self._input_depth: int | None = None
         self.has_run = False
         if isinstance(view, events.TensorView):
-            self.parameters[""] = self._hold(view, site)
+            self.parameters[""] = self._track(view, site)
         else:
             self.refresh(view, site)
 
@@ -61,12 +61,12 @@ class Member:
     def refresh(self, view: events.ModuleView, site: events.Site) -> None:
         """After a call that may have moved or replaced the parts of a module in its tree."""
         prefix = self.prefixes.get(view.id, "")
-        for path, module in modules_in(view, prefix):
+        for path, module in events.modules_in(view, prefix=prefix):
             self.prefixes.setdefault(module.id, path)
             for name, buffer in module.buffers.items():
                 if isinstance(buffer, events.TensorView) and buffer.id in self._twins.tensors:
                     self.buffers[path + name] = self._twins.tensors[buffer.id]
-        self.parameters.update({name: self._hold(each, site) for name, each in parameters_in(view, prefix)})
+        self.parameters.update({name: self._track(each, site) for name, each in parameters_in(view, prefix)})
 
     def note_input(self, module: events.ModuleView, shape: torch.Size) -> None:
         """The outermost module that is seen to run says most about the batch."""
@@ -74,6 +74,6 @@ class Member:
         if self._input_depth is None or depth <= self._input_depth:
             self.input_shape, self._input_depth = tuple(shape), depth
 
-    def _hold(self, view: events.TensorView, site: events.Site) -> Held:
+    def _track(self, view: events.TensorView, site: events.Site) -> MemberParameter:
         twin = self._twins.tensor(view)
-        return Held(self._weights.register(view, site), self._twins, twin)
+        return MemberParameter(self._weights.register(view, site), self._twins, twin)

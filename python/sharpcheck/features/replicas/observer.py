@@ -9,17 +9,17 @@ from torch import distributed
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.features.ranks.twin_sync import news_in
-from sharpcheck.features.replicas.backward import Backward
+from sharpcheck.features.replicas.backward import BackwardPass
 from sharpcheck.features.replicas.copies import Copies
 from sharpcheck.features.replicas.declaration import Declaration
 from sharpcheck.features.replicas.flows import Flows
-from sharpcheck.features.replicas.members import Member
-from sharpcheck.features.replicas.operations import Operation, Write, argument, tensors_in
+from sharpcheck.features.replicas.members import DeclaredMember
+from sharpcheck.features.replicas.operations import Operation, Write, argument
 from sharpcheck.features.replicas.replica_set import ReplicaSet
 from sharpcheck.features.replicas.shard_set import ShardSet
-from sharpcheck.features.replicas.steps import Step
+from sharpcheck.features.replicas.steps import OptimizerStep
 from sharpcheck.features.replicas.undeclared import UnlikeGrads
-from sharpcheck.features.replicas.weights import Weight, Weights
+from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
 from sharpcheck.model import events
 
 _EXPECT = "SharpCheck.Expect"
@@ -27,21 +27,22 @@ _EXPECT = "SharpCheck.Expect"
 
 class MultiDevice(Observer):
     def start(self, run_state: RunState) -> None:
+        self._run_state = run_state
         self._log, self._twins, self._twin_globals = run_state.log, run_state.twins, run_state.twin_globals
-        self._weights = Weights(self._twins, self._twin_globals)
+        self._weights = WeightTracker(self._twins, self._twin_globals)
         self._flows = Flows(self._twins)
-        self._owners: dict[Weight, Member] = {}
-        self._members: dict[int, Member] = {}
+        self._owners: dict[TrackedWeight, DeclaredMember] = {}
+        self._members: dict[int, DeclaredMember] = {}
         """By the id of any module in their trees."""
         self._copies = Copies(self._weights, self._owners.get)
         self._unlike = UnlikeGrads(self._log, self._weights, self._owners.__contains__)
         self._declarations: list[Declaration] = []
-        self._calls: dict[int, tuple[events.Call, Member | None]] = {}
-        """The open calls, each with the replica whose forward it is part of."""
-        self._begun: dict[int, Backward | Step] = {}
+        self._inside: dict[int | None, DeclaredMember | None] = {}
+        """For each open call, the replica whose forward it is part of."""
+        self._begun: dict[int, BackwardPass | OptimizerStep] = {}
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
-        """Before a declaration, only calls on weights, their copies and their grads matter."""
+        """Before a declaration, only calls on weights, their copies and their gradients matter."""
         if self._declarations and self._active():
             return False
         for view in tensors:
@@ -55,7 +56,7 @@ class MultiDevice(Observer):
         if event.site.type == _EXPECT:
             self._declare(event)
             return
-        self._calls[event.id] = event, self._running(event)
+        self._inside[event.id] = self._running(event)
         if not self._active():
             return
         if _comes_from_other_ranks(event):
@@ -66,13 +67,13 @@ class MultiDevice(Observer):
         for shards in self._active_of(ShardSet):
             shards.before_call(event)
         first = event.arguments[0] if event.arguments else None
-        if meaning_of(event.site).runs_autograd and tensors_in(first):
-            watched = [held for each in self._active() for held in each.held]
-            backward = self._begun[event.id] = Backward(event, self._twins, watched)
+        if meaning_of(event.site).runs_autograd and events.tensor_views_in(first):
+            watched = [local for each in self._active() for local in each.parameters]
+            backward = self._begun[event.id] = BackwardPass(event, self._twins, watched)
             for each in self._active():
                 each.before_backward(backward)
         elif meaning_of(event.site).is_step and isinstance(first, events.OptimizerView):
-            self._begun[event.id] = Step(event, self._weights, self._flows)
+            self._begun[event.id] = OptimizerStep(event, self._weights, self._flows)
 
     def after(self, event: events.Event) -> None:
         if isinstance(event, events.Freed):
@@ -82,12 +83,11 @@ class MultiDevice(Observer):
                 shards.forget(event)
             for identity in event.objects:
                 self._members.pop(identity, None)
-        elif isinstance(event, events.Return) and event.call in self._calls:
-            call, inside = self._calls.pop(event.call)
-            begun = self._begun.pop(event.call, None)
-            if isinstance(begun, Backward):
+        elif isinstance(event, events.Return):
+            inside, begun = self._inside.pop(event.call, None), self._begun.pop(event.call, None)
+            if isinstance(begun, BackwardPass):
                 begun.graph.close()
-            if event.error is None:
+            if (call := self._run_state.ended) is not None and event.error is None:
                 self._follow(call, Operation(call, event), inside, begun)
 
     def finish(self, ending: events.Ending) -> None:
@@ -101,17 +101,16 @@ class MultiDevice(Observer):
     def _active_of[D: Declaration](self, kind: type[D]) -> Iterator[D]:
         return (each for each in self._declarations if each.is_active and isinstance(each, kind))
 
-    def _running(self, call: events.Call) -> Member | None:
-        outer = self._calls[call.parent][1] if call.parent in self._calls else None
+    def _running(self, call: events.Call) -> DeclaredMember | None:
         module = call.arguments[0] if meaning_of(call.site).runs_module and call.arguments else None
         member = self._members.get(module.id) if isinstance(module, events.ModuleView) else None
         if member is not None and isinstance(module, events.ModuleView):
             member.has_run = True
-            if call.modes.grad and (given := tensors_in(call.arguments)):
+            if call.modes.grad and (given := events.tensor_views_in(call.arguments)):
                 member.note_input(module, given[0].data.shape)
-        return outer or member
+        return self._inside.get(call.parent) or member
 
-    def _follow(self, call: events.Call, operation: Operation, inside: Member | None, begun: object) -> None:
+    def _follow(self, call: events.Call, operation: Operation, inside: DeclaredMember | None, begun: object) -> None:
         self._weights.follow(operation)
         replaced = self._refresh(operation)
         is_declared = bool(self._active())
@@ -124,17 +123,17 @@ class MultiDevice(Observer):
             self._flows.recognise(operation, [one for each in self._active_of(ReplicaSet) for one in each.open_rounds])
         for shards in self._active_of(ShardSet):
             shards.after_call(call, operation)
-        if isinstance(begun, Backward):
+        if isinstance(begun, BackwardPass):
             begun.finish(operation)
             for each in self._active():
                 each.after_backward(begun)
-        elif isinstance(begun, Step):
+        elif isinstance(begun, OptimizerStep):
             for stepped in begun.finish(operation.arguments[0], self._twins):
                 for each in self._active():
                     each.after_step(stepped)
         for write in (*operation.writes, *replaced):
             weights = self._weights.under(write.target)
-            # Grads end in a weight. They must not be followed on, into the next forward.
+            # Gradients end in a weight. They must not be followed on, into the next forward.
             flow = self._flows.take(write.target) if weights else {}
             for weight in weights:
                 for each in self._active():
@@ -151,10 +150,14 @@ class MultiDevice(Observer):
         self._adopt(member)
         new = {each.weight for each in member.parameters.values()} - before
         for each in self._active_of(ReplicaSet) if new else ():
-            each.index_cells()
-        return [Write(view, [], True) for view in tensors_in(operation.arguments) if self._weights.of(view) in new]
+            each.index_weights()
+        return [
+            Write(view, [], True)
+            for view in events.tensor_views_in(operation.arguments)
+            if self._weights.of(view) in new
+        ]
 
-    def _adopt(self, member: Member) -> None:
+    def _adopt(self, member: DeclaredMember) -> None:
         self._members.update(dict.fromkeys(member.prefixes, member))
         self._owners.update({each.weight: member for each in member.parameters.values()})
 
@@ -169,7 +172,7 @@ class MultiDevice(Observer):
         if not all(isinstance(each, events.ModuleView | events.TensorView) for each in items):
             self._log.list_unchecked(site, "some of what it is given is null or has been disposed", True)
             return
-        members = [Member(index, view, site, self._weights, self._twins) for index, view in enumerate(items)]
+        members = [DeclaredMember(index, view, site, self._weights, self._twins) for index, view in enumerate(items)]
         identities = [each.identity for each in members]
         if any([member.identity for member in each.members] == identities for each in self._declarations):
             return
@@ -188,10 +191,10 @@ class MultiDevice(Observer):
             if is_gone or any(each.identity in identities for each in old.members):
                 old.finish(is_complete=True)
                 self._declarations.remove(old)
-                for held in old.held:
-                    self._owners.pop(held.weight, None)
+                for local in old.parameters:
+                    self._owners.pop(local.weight, None)
 
-    def _declaration(self, call: events.Call, members: list[Member]) -> Declaration:
+    def _declaration(self, call: events.Call, members: list[DeclaredMember]) -> Declaration:
         site, log, twins = call.site, self._log, self._twins
         summed, dim, rate = (argument(site, call.arguments, name) for name in ("summed", "dim", "rate"))
         if site.name == "Replicas":
@@ -201,5 +204,7 @@ class MultiDevice(Observer):
 
 def _comes_from_other_ranks(call: events.Call) -> bool:
     """A single number is a loss or a count, for a log."""
-    is_received = news_in(call) == "Received" and any(each.data.numel() > 1 for each in tensors_in(call.arguments))
+    is_received = news_in(call) == "Received" and any(
+        each.data.numel() > 1 for each in events.tensor_views_in(call.arguments)
+    )
     return is_received and distributed.is_initialized() and distributed.get_world_size() > 1

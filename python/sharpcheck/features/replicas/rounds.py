@@ -13,32 +13,32 @@ import torch
 
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.contributions import Contributions
-from sharpcheck.features.replicas.members import Held, Member
-from sharpcheck.features.replicas.weights import Weight
+from sharpcheck.features.replicas.members import DeclaredMember, MemberParameter
+from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
 
 
 @dataclass(frozen=True)
-class Trace:
-    """What a tensor owes to the grads of one round."""
+class GradLineage:
+    """Which gradients of one round a tensor was computed from, and how."""
 
     round: Round
-    members: frozenset[Member]
+    members: frozenset[DeclaredMember]
     site: events.Site
     """The last call that computed with them."""
     reduced_at: int | None = None
-    """The round's revision at which the tensor, or all that it came from, held the one-device grad."""
+    """The round's revision at which the tensor, or all that it came from, held the one-device gradient."""
     processed: bool = False
     """It has been computed with since then, as in clipping."""
     divided: bool = False
     """It has been divided by the number of devices."""
     rounding: float = 0.0
     mixed_at: events.Site | None = None
-    """The last call that added the grads of several replicas."""
+    """The last call that added the gradients of several replicas."""
     clipped_at: events.Site | None = None
-    """A call that clipped one replica's grad on its own."""
+    """A call that clipped one replica's gradient on its own."""
     is_only_rescaled: bool = False
-    """All that was done to the one-device grad was to clip it, or to scale it by other than the number of devices."""
+    """The one-device gradient was only clipped, or scaled by something other than the number of devices."""
 
     @property
     def is_reduced(self) -> bool:
@@ -46,13 +46,13 @@ class Trace:
 
 
 @dataclass
-class Update:
+class ReplicaUpdate:
     site: events.Site
-    member: Member | None
+    member: DeclaredMember | None
     """None for a master copy."""
-    weight: Weight
+    weight: TrackedWeight
     device: torch.device
-    trace: Trace | None
+    lineage: GradLineage | None
     after: torch.Tensor
     grad: torch.Tensor | None = None
     """What an optimizer of TorchSharp's was given. None for an update by hand."""
@@ -64,36 +64,49 @@ class Update:
 
 @dataclass(eq=False)
 class Round:
-    slot: Slot
+    parameter: ReplicatedParameter
     step: int
-    grads: Contributions[Member]
+    grads: Contributions[DeclaredMember]
     start: torch.Tensor | None = None
     """The weights that its first replica computed with."""
-    first: Member | None = None
-    own_starts: dict[Member, torch.Tensor] = field(default_factory=dict)
+    first: DeclaredMember | None = None
+    own_starts: dict[DeclaredMember, torch.Tensor] = field(default_factory=dict)
     """Those of each replica that rounding has taken away from `start`."""
     drift: float = 0.0
     """How far rounding has taken the replicas apart."""
     drift_limit: float = 0.0
     """How far the rounding of all earlier updates could have."""
     reduced: torch.Tensor | None = None
-    """The first tensor that was found to hold the one-device grad."""
+    """The first tensor that was found to hold the one-device gradient."""
     reductions_differ: bool = False
     was_read: bool = False
     is_judged: bool = False
-    updates: dict[Member | None, Update] = field(default_factory=dict)
-    handed_to: set[Member] = field(default_factory=set)
+    updates: dict[DeclaredMember | None, ReplicaUpdate] = field(default_factory=dict)
+    handed_to: set[DeclaredMember] = field(default_factory=set)
     """The replicas that have been given a copy of the updated weights."""
 
     @property
-    def leading(self) -> Update:
+    def leading(self) -> ReplicaUpdate:
         return next(iter(self.updates.values()))
 
-    def is_unchanged(self, member: Member, weights: torch.Tensor) -> bool:
+    def is_unchanged(self, member: DeclaredMember, weights: torch.Tensor) -> bool:
         if self.start is None:
             return True
         unknown = 0.0 if member in self.grads else self.drift
         return closeness.within(weights, self.own_starts.get(member, self.start), unknown)
+
+    def is_over(self, member: DeclaredMember, weights: torch.Tensor) -> bool:
+        is_same = self.is_unchanged(member, weights)
+        if member in self.grads:
+            return bool(self.updates) or not is_same
+        if not self.updates:
+            return False
+        # A replica that comes to the old weights only after another has stepped still belongs to that step.
+        has_changed = self.start is not None and not torch.equal(self.leading.after, self.start)
+        return not (is_same and has_changed)
+
+    def other_updates(self, weight: TrackedWeight) -> list[ReplicaUpdate]:
+        return [each for each in self.updates.values() if each.weight is not weight]
 
     def note_reduced(self, grad: torch.Tensor) -> None:
         if self.reduced is None:
@@ -102,8 +115,8 @@ class Round:
 
 
 @dataclass(eq=False)
-class Slot:
-    names: dict[Member, str]
+class ReplicatedParameter:
+    names: dict[DeclaredMember, str]
     round: Round | None = None
     previous: Round | None = None
     may_drift: bool = False
@@ -116,5 +129,5 @@ class Slot:
     def dtype(self) -> torch.dtype:
         return self.of(next(iter(self.names))).twin.dtype
 
-    def of(self, member: Member) -> Held:
+    def of(self, member: DeclaredMember) -> MemberParameter:
         return member.parameters[self.names[member]]

@@ -1,7 +1,7 @@
-"""Finds the one-device grad of a sharded table, however the program has written its backward.
+"""Finds the one-device gradient of a sharded table, however the program has written its backward.
 
 The calls that lead from the shards to the gathered rows are repeated on shadow tensors, in a graph that no `detach`,
-`no_grad` or custom function cuts. The grad that arrives at the gathered rows is then sent down that graph.
+`no_grad` or custom function cuts. The gradient that arrives at the gathered rows is then sent down that graph.
 """
 
 from dataclasses import dataclass, field
@@ -10,22 +10,17 @@ from typing import Any
 import torch
 
 from sharpcheck.engine.mapping import TABLE
+from sharpcheck.engine.mapping.dataflow import dataflow_of
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
-from sharpcheck.features.replicas import closeness, operations
-from sharpcheck.features.replicas.members import Held
-from sharpcheck.features.replicas.operations import MOVES, Operation, names
+from sharpcheck.features.replicas import closeness
+from sharpcheck.features.replicas.members import MemberParameter
+from sharpcheck.features.replicas.operations import Operation
 from sharpcheck.model import events
 
-_CARRY = MOVES | {"embedding", "embedding_bag", "gather", "index_put_", "index_copy_"}
-# Before the rows are gathered, they may be pooled, masked and added up.
-_LINEAR = names(
-    "add add_ op_Addition mul mul_ op_Multiply div div_ op_Division sum mean where masked_fill masked_fill_ zero_ "
-    "index_add_ matmul mm"
-)
-_IGNORED = names("backward grad apply get_grad set_grad requires_grad_ with_requires_grad")
 _LOOKUPS = (torch.nn.Embedding, torch.nn.EmbeddingBag, torch.nn.Sequential, torch.nn.Flatten)
 
 
@@ -51,7 +46,7 @@ class Gathered:
     handle: Any = None
     grads: list[torch.Tensor] = field(default_factory=list)
     is_relay: bool = False
-    """It only passes on a grad that has been counted further down."""
+    """It only passes on a gradient that has been counted further down."""
 
 
 class _Substitutes(Twins):
@@ -61,7 +56,9 @@ class _Substitutes(Twins):
 
 
 class Shadows:
-    def __init__(self, shards: list[Held], width: int | None, twins: Twins, twin_globals: TwinGlobals) -> None:
+    def __init__(
+        self, shards: list[MemberParameter], width: int | None, twins: Twins, twin_globals: TwinGlobals
+    ) -> None:
         """`width` is that of a whole row, for a table that is split by column."""
         self._shards, self._width, self._twins, self._twin_globals = shards, width, twins, twin_globals
         self._leaves: dict[int, torch.Tensor] = {}
@@ -90,22 +87,25 @@ class Shadows:
             )
         grads = dict(zip(self._leaves, found, strict=True))
         return [
-            closeness.kept(_like(each.twin, grads[at])) if at in grads else torch.zeros_like(closeness.kept(each.twin))
+            closeness.cpu_copy(_like(each.twin, grads[at]))
+            if at in grads
+            else torch.zeros_like(closeness.cpu_copy(each.twin))
             for at, each in enumerate(self._shards)
         ]
 
     def before(self, call: events.Call) -> None:
         """Before the twin's call, which may change its arguments."""
-        name, views = call.site.name, operations.tensors_in(call.arguments)
-        if call.modes.inference or name in _IGNORED:
+        dataflow, views = dataflow_of(call.site), events.tensor_views_in(call.arguments)
+        if call.modes.inference or dataflow.is_autograd:
             return
         module = call.arguments[0] if call.arguments and isinstance(call.arguments[0], events.ModuleView) else None
         with torch.enable_grad():
             known = {view.id: shadow for view in views if (shadow := self._of(view)) is not None}
             if module is not None:
-                if name in ("call", "forward") and not module.own and not self._look_up(call, module):
+                if meaning_of(call.site).runs_module and not module.own and not self._look_up(call, module):
                     self._watch(call, views, known)
-            elif known and (name in _CARRY or (not self._watch(call, views, known) and name in _LINEAR)):
+            elif known and (dataflow.moves_or_looks_up or (not self._watch(call, views, known) and dataflow.is_linear)):
+                # Before the rows are gathered, they may be pooled, masked and added up.
                 self._repeat(call, views, known)
 
     def after(self, call: events.Call, operation: Operation) -> None:
@@ -119,9 +119,9 @@ class Shadows:
         )
         given = {each.storage for each in operation.inputs}
         site = operation.site
-        if len(sources) == 1 and operation.name in MOVES:
+        if len(sources) == 1 and operation.dataflow.only_moves:
             site = self._shadows[sources[0].storage].site
-        for view, result in zip(operations.tensors_in(operation.result), results, strict=False):
+        for view, result in zip(events.tensor_views_in(operation.result), results, strict=False):
             twin = self._twins.tensors.get(view.id)
             self._made_from[view.id] = made_from - {view.id}
             if view.storage not in given and twin is not None and result.requires_grad and twin.shape == result.shape:
@@ -161,8 +161,8 @@ class Shadows:
 
     def _watch(self, call: events.Call, views: list[events.TensorView], known: dict[int, _Shadow]) -> bool:
         """Rows count as gathered when they are whole, and something is computed from them."""
-        name = call.site.name
-        if not call.modes.grad or not ("Tensor" in call.site.returns or name in ("call", "forward")):
+        meaning, is_linear = meaning_of(call.site), dataflow_of(call.site).is_linear
+        if not call.modes.grad or not ("Tensor" in call.site.returns or meaning.runs_module):
             return False
         is_watching = False
         for view in views:
@@ -170,7 +170,7 @@ class Shadows:
             if shadow is None or twin is None or not twin.requires_grad:
                 continue
             # Rows of the full width that lack a shard were gathered wrongly, which is found once they are watched.
-            if len(shadow.shards) == len(self._shards) or (twin.shape[-1:] == (self._width,) and name not in _LINEAR):
+            if len(shadow.shards) == len(self._shards) or (twin.shape[-1:] == (self._width,) and not is_linear):
                 if view.id in self.gathered:
                     self.gathered[view.id].handle.remove()
                 made_from = self._made_from.get(view.id, frozenset())
@@ -182,13 +182,13 @@ class Shadows:
         return is_watching
 
     def _repeat(self, call: events.Call, views: list[events.TensorView], known: dict[int, _Shadow]) -> None:
-        name, shards = call.site.name, frozenset[int]().union(*(each.shards for each in known.values()))
+        meaning, shards = meaning_of(call.site), frozenset[int]().union(*(each.shards for each in known.values()))
         twins = {view.id: self._twins.tensor(view) for view in views}
         tensors = {
             key: _like(twin, known[key].memory) if key in known else twin.detach() for key, twin in twins.items()
         }
         written = {}
-        if name.endswith("_") or name == "set_TensorItems":
+        if meaning.is_in_place or meaning.sets_elements:
             target, twin = views[0], twins[views[0].id]
             if not twin.is_floating_point() or any(each.weight.storage == target.storage for each in self._shards):
                 return

@@ -7,24 +7,23 @@ import torch
 
 from sharpcheck.engine.checks import values
 from sharpcheck.engine.checks.log import Log
+from sharpcheck.engine.mapping.dataflow import dataflow_of
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.features.replicas import closeness
-from sharpcheck.features.replicas.backward import Backward, grad_held, has_grad
-from sharpcheck.features.replicas.contributions import Contributions, Sum
+from sharpcheck.features.replicas.backward import BackwardPass, has_grad, nonzero_grad
+from sharpcheck.features.replicas.contributions import Contributions, GradSum
 from sharpcheck.features.replicas.declaration import Declaration
 from sharpcheck.features.replicas.flows import Flow
-from sharpcheck.features.replicas.losses import Loss
-from sharpcheck.features.replicas.members import Member
-from sharpcheck.features.replicas.operations import Operation, Write, tensors_in
+from sharpcheck.features.replicas.losses import LossScale
+from sharpcheck.features.replicas.members import DeclaredMember
+from sharpcheck.features.replicas.operations import Operation, Write
 from sharpcheck.features.replicas.shadows import Gathered, Shadows
 from sharpcheck.features.replicas.shard_updates import Shard, ShardUpdate, TableStep
-from sharpcheck.features.replicas.steps import Stepped
-from sharpcheck.features.replicas.weights import Weight
+from sharpcheck.features.replicas.steps import SteppedParameter
+from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
-
-_CLAMPS = ("clamp_", "clip_")
 
 
 class ShardSet(Declaration):
@@ -33,7 +32,7 @@ class ShardSet(Declaration):
     def __init__(
         self,
         site: events.Site,
-        members: list[Member],
+        members: list[DeclaredMember],
         summed: bool,
         log: Log,
         twins: Twins,
@@ -51,33 +50,35 @@ class ShardSet(Declaration):
         self._has_trained = self._has_judged = False
         self._backwards = 0
         self._width: int | None = None
-        if flaw := _flaw(members, dim, rate):
-            self.give_up(flaw)
+        if reason := _why_invalid(members, dim, rate):
+            self.give_up(reason)
         else:
             named = [next(iter(member.parameters.items())) for member in members]
-            self._shards = [Shard(name or "the table", held, self._no_grads(held.twin)) for name, held in named]
-            self._width = sum(held.twin.size(1) for _, held in named) if dim % 2 else None
-        self.shadows = Shadows([each.held for each in self._shards], self._width, twins, twin_globals)
+            self._shards = [
+                Shard(name or "the table", parameter, self._no_grads(parameter.twin)) for name, parameter in named
+            ]
+            self._width = sum(parameter.twin.size(1) for _, parameter in named) if dim % 2 else None
+        self.shadows = Shadows([each.parameter for each in self._shards], self._width, twins, twin_globals)
 
     def before_call(self, call: events.Call) -> None:
         self.shadows.before(call)
-        if meaning_of(call.site).clips_grads or call.site.name in _CLAMPS:
-            for view in tensors_in(call.arguments):
+        if meaning_of(call.site).clips_grads or dataflow_of(call.site).clamps:
+            for view in events.tensor_views_in(call.arguments):
                 grad = view.grad if meaning_of(call.site).clips_grads else view
                 shard = self._grad_storages.get(grad.storage) if grad else None
                 if grad is not None and shard is not None and shard.unclipped is None:
-                    shard.unclipped = closeness.kept(grad.data)
+                    shard.unclipped = closeness.cpu_copy(grad.data)
 
     def after_call(self, call: events.Call, operation: Operation) -> None:
         self.shadows.after(call, operation)
-        for view in tensors_in(operation.arguments[:1]):
-            shard = next((each for each in self._shards if each.held.weight.id == view.id), None)
+        for view in events.tensor_views_in(operation.arguments[:1]):
+            shard = next((each for each in self._shards if each.parameter.weight.id == view.id), None)
             if view.grad is not None and shard is not None:
                 self._grad_storages[view.grad.storage] = shard
-                if operation.name == "set_grad":
+                if operation.meaning.sets_grad:
                     shard.grad_site, shard.unclipped = operation.site, None
         for write in operation.writes:
-            if (shard := self._grad_storages.get(write.target.storage)) and operation.name not in _CLAMPS:
+            if (shard := self._grad_storages.get(write.target.storage)) and not operation.dataflow.clamps:
                 shard.grad_site, shard.unclipped = operation.site, None
 
     def forget(self, freed: events.Freed) -> None:
@@ -85,17 +86,17 @@ class ShardSet(Declaration):
         for storage in freed.storages:
             self._grad_storages.pop(storage, None)
 
-    def before_backward(self, backward: Backward) -> None:
-        self._were_cleared = not any(has_grad(each.held) for each in self._shards)
+    def before_backward(self, backward: BackwardPass) -> None:
+        self._were_cleared = not any(has_grad(each.parameter) for each in self._shards)
 
-    def after_backward(self, backward: Backward) -> None:
+    def after_backward(self, backward: BackwardPass) -> None:
         self._backwards += 1
         arrived = self._arrived()
         if arrived:
             self._check_placement(self.members)
             self._conclude(is_complete=True)
         for shard in self._shards:
-            if (added := backward.added_to(shard.held)) is not None:
+            if (added := backward.added_to(shard.parameter)) is not None:
                 self._has_trained = True
                 shard.grad_site, shard.unclipped = backward.site, None
                 self._grad_storages[added.view.storage] = shard
@@ -104,7 +105,7 @@ class ShardSet(Declaration):
             self._replicas_rates = backward.rates
             self._contribute(arrived, backward)
 
-    def after_step(self, stepped: Stepped) -> None:
+    def after_step(self, stepped: SteppedParameter) -> None:
         if shard := self._shard_of(stepped.weight):
             grad = stepped.grad if shard.unclipped is None else shard.unclipped
             rate = stepped.options.get("lr")
@@ -112,7 +113,7 @@ class ShardSet(Declaration):
                 shard, ShardUpdate(stepped.site, stepped.after - stepped.before, grad, stepped.optimizer, rate)
             )
 
-    def after_write(self, operation: Operation, write: Write, weight: Weight, flow: Flow) -> None:
+    def after_write(self, operation: Operation, write: Write, weight: TrackedWeight, flow: Flow) -> None:
         shard = self._shard_of(weight)
         if shard is None:
             return
@@ -120,12 +121,12 @@ class ShardSet(Declaration):
         if shard.start is None or operation.module is not None or (shard.update and shard.update.optimizer):
             self.shadows.reset()
             return
-        twin = shard.held.twin
-        grad = grad_held(shard.held) if shard.unclipped is None else shard.unclipped
+        twin = shard.parameter.twin
+        grad = nonzero_grad(shard.parameter) if shard.unclipped is None else shard.unclipped
         if shard.update is not None and shard.update.grad is not None:
             grad = shard.update.grad
         writes = 1 + (shard.update.writes if shard.update else 0)
-        self._record(shard, ShardUpdate(operation.site, closeness.kept(twin) - shard.start, grad, writes=writes))
+        self._record(shard, ShardUpdate(operation.site, closeness.cpu_copy(twin) - shard.start, grad, writes=writes))
 
     def finish(self, is_complete: bool) -> None:
         if not self.is_active:
@@ -137,14 +138,14 @@ class ShardSet(Declaration):
             self.give_up("no update of these shards was seen to follow from a backward")
         self._note_small_updates()
 
-    def _shard_of(self, weight: Weight) -> Shard | None:
-        return next((each for each in self._shards if each.held.weight is weight), None)
+    def _shard_of(self, weight: TrackedWeight) -> Shard | None:
+        return next((each for each in self._shards if each.parameter.weight is weight), None)
 
     def _no_grads(self, twin: torch.Tensor) -> Contributions[torch.device]:
         return Contributions(len(self.members), self.summed, twin.dtype)
 
     def _arrived(self) -> dict[Gathered, torch.Tensor]:
-        """The grads that this backward has brought to gathered rows, each counted once."""
+        """The gradients that this backward has brought to gathered rows, each counted once."""
         gathered = self.shadows.gathered
         fired = {key: rows for key, rows in gathered.items() if rows.grads and not rows.is_relay}
         for key, rows in list(fired.items()):
@@ -159,7 +160,7 @@ class ShardSet(Declaration):
             rows.grads.clear()
         return arrived
 
-    def _contribute(self, arrived: dict[Gathered, torch.Tensor], backward: Backward) -> None:
+    def _contribute(self, arrived: dict[Gathered, torch.Tensor], backward: BackwardPass) -> None:
         by_device: dict[torch.device, list[torch.Tensor]] = {}
         for rows, grad in arrived.items():
             self._check_columns(rows)
@@ -174,8 +175,8 @@ class ShardSet(Declaration):
         )
         for device, grads in by_device.items():
             for shard, grad in zip(self._shards, grads, strict=True):
-                shard.start = closeness.kept(shard.held.twin)
-                shard.grads.add(device, Sum(grad, losses.get(device, Loss())), None, self._were_cleared)
+                shard.start = closeness.cpu_copy(shard.parameter.twin)
+                shard.grads.add(device, GradSum(grad, losses.get(device, LossScale())), None, self._were_cleared)
 
     def _check_columns(self, rows: Gathered) -> None:
         """Two probes show which of the table's columns each of the rows' columns was taken from."""
@@ -186,23 +187,23 @@ class ShardSet(Declaration):
         ones = torch.ones_like(rows.shadow, requires_grad=False)
         numbers = torch.arange(1, width + 1, dtype=ones.dtype, device=ones.device)
         counts = torch.cat(self.shadows.table_grads(rows, ones), dim=1)
-        right = counts * closeness.kept(numbers)
-        allowed = self._shards[0].grads.rounding * values.largest(right)
+        expected = counts * closeness.cpu_copy(numbers)
+        allowed = self._shards[0].grads.rounding * values.largest(expected)
         found = []
         for dim in (each for each in range(-1, -len(shape) - 1, -1) if shape[each] == width):
             probe = ones * numbers.view(-1, *[1] * (-dim - 1))
             found.append(torch.cat(self.shadows.table_grads(rows, probe), dim=1))
-            if closeness.within(found[-1], right, allowed):
+            if closeness.within(found[-1], expected, allowed):
                 return
-        column = int((found[0] - right).abs().amax(0).argmax())
+        column = int((found[0] - expected).abs().amax(0).argmax())
         place = round(float(found[0][:, column].sum() / counts[:, column].sum())) - 1
-        widths = torch.tensor([each.held.twin.size(1) for each in self._shards], device="cpu")
+        widths = torch.tensor([each.parameter.twin.size(1) for each in self._shards], device="cpu")
         shard = self._shards[int((widths.cumsum(0) <= column).sum())]
         message = (
             f"{rows.site.title} does not gather the rows of {{parameter}} in the declared order: "
             f"column {column}, from the shard on {{devices}}, is misplaced on {rows.device}"
         )
-        self._report([replace(shard.fault(rows.site, message, f"column {place}", f"column {column}"), step=self.step)])
+        self._report([replace(shard.draft(rows.site, message, f"column {place}", f"column {column}"), step=self.step)])
 
     def _record(self, shard: Shard, update: ShardUpdate) -> None:
         self.shadows.reset()
@@ -221,22 +222,27 @@ class ShardSet(Declaration):
         judgement = TableStep(
             self._shards, [each for rates in self._replicas_rates for each in rates()], self._rate
         ).judge()
-        self._report(replace(each, step=self.step) for each in judgement.faults)
-        self._note_doubts(judgement)
+        self._report(replace(each, step=self.step) for each in judgement.drafts)
+        self._note_unchecked(judgement)
         for shard in self._shards:
-            shard.grads, shard.start, shard.update, shard.unclipped = self._no_grads(shard.held.twin), None, None, None
+            shard.grads, shard.start, shard.update, shard.unclipped = (
+                self._no_grads(shard.parameter.twin),
+                None,
+                None,
+                None,
+            )
         self._has_judged = True
         self.step += 1
 
 
-def _flaw(members: list[Member], dim: int, rate: float | None) -> str | None:
+def _why_invalid(members: list[DeclaredMember], dim: int, rate: float | None) -> str | None:
     if dim not in (0, 1, -1, -2):
         return f"a table has no dimension {dim}; give 1 for columns or 0 for rows"
     if rate is not None and not 0 < rate < float("inf"):
         return f"the rate must be a positive number, and is {rate}"
     if any(len(each.parameters) != 1 for each in members):
         return "each shard must be a module with one parameter; declare the parameters themselves instead"
-    shapes = [held.twin.shape for each in members for held in each.parameters.values()]
+    shapes = [parameter.twin.shape for each in members for parameter in each.parameters.values()]
     if any(len(each) != 2 for each in shapes) or len({each[1 - dim % 2] for each in shapes}) > 1:
         return f"shards of shapes {[list(each) for each in shapes]} do not make one table along dimension {dim}"
     return None

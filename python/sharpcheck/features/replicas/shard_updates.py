@@ -8,13 +8,13 @@ import torch
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.closeness import about
 from sharpcheck.features.replicas.contributions import Contributions
-from sharpcheck.features.replicas.faults import Fault
-from sharpcheck.features.replicas.members import Held
+from sharpcheck.features.replicas.drafts import DeviceDraft, Shown, draft_of
+from sharpcheck.features.replicas.members import MemberParameter
 from sharpcheck.features.replicas.updates import UPDATE_ROUNDING, Judgement, rate_of
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
-# The others divide by the grad's own size, so a factor on the grad does not reach the update.
+# The others divide by the gradient's own size, so a factor on the gradient does not reach the update.
 _LINEAR_OPTIMIZERS = ("SGD", "ASGD")
 _RATE_ROUNDING = 5e-3
 # A rate that is known no better than this could be taken for half or twice itself.
@@ -37,18 +37,18 @@ class ShardUpdate:
 @dataclass(eq=False)
 class Shard:
     name: str
-    held: Held
+    parameter: MemberParameter
     grads: Contributions[torch.device]
     start: torch.Tensor | None = None
     unclipped: torch.Tensor | None = None
     grad_site: events.Site | None = None
-    """The last call that wrote its grad."""
+    """The last call that wrote its gradient."""
     update: ShardUpdate | None = None
     first_rate: float | None = None
 
-    def fault(self, site: events.Site, message: str, has: torch.Tensor | str, should: torch.Tensor | str) -> Fault:
-        device, of_grad = str(self.held.weight.device), not isinstance(has, str)
-        return Fault(Code.SHARD_UPDATE, site, message, self.name, device, has, should, of_grad=of_grad)
+    def draft(self, site: events.Site, message: str, has: Shown, should: Shown) -> DeviceDraft:
+        device, is_grad = self.parameter.weight.device, not isinstance(has, str)
+        return draft_of(Code.SHARD_UPDATE, self.name, device, has, should, is_grad, at=site, message=message)
 
 
 @dataclass
@@ -68,8 +68,8 @@ class TableStep:
             if shard.update is None:
                 assert updated[0].update is not None
                 site = updated[0].update.site
-                message = f"{site.title} updates other shards of {{parameter}}, but not that on {{devices}}"
-                self.judgement.faults.append(shard.fault(site, message, "no update", "an update"))
+                message = f"{site.title} updates other shards of {{parameter}}, but not the one on {{devices}}"
+                self.judgement.drafts.append(shard.draft(site, message, "no update", "an update"))
             elif shard.update.rate is None:
                 self._by_hand(shard, shard.update)
             else:
@@ -90,10 +90,12 @@ class TableStep:
             self._judge_rate(shard, update, [each * rate for each in factors], factors, declared)
 
     def _by_hand(self, shard: Shard, update: ShardUpdate) -> None:
-        allowed = len(shard.grads) * closeness.weight_rounding(closeness.kept(shard.held.twin), shard.held.twin.dtype)
-        now, grads = closeness.kept(shard.held.twin), shard.grads
-        written = closeness.write_rounding(now - update.change, now, shard.held.twin.dtype, update.writes)
-        rates = [rate for each in grads.right if (rate := rate_of(update.change, each, grads.rounding, written))]
+        allowed = len(shard.grads) * closeness.weight_rounding(
+            closeness.cpu_copy(shard.parameter.twin), shard.parameter.twin.dtype
+        )
+        now, grads = closeness.cpu_copy(shard.parameter.twin), shard.grads
+        written = closeness.write_rounding(now - update.change, now, shard.parameter.twin.dtype, update.writes)
+        rates = [rate for each in grads.expected if (rate := rate_of(update.change, each, grads.rounding, written))]
         factors = [] if update.grad is None else _factors(shard, update.grad)
         if rates and rates[0].spread < _WIDEST_SPREAD * abs(rates[0].value):
             self.judgement.has_measured = True
@@ -112,7 +114,9 @@ class TableStep:
         elif not rates and self._source(shard, update.change, allowed):
             self._wrong_grad(shard, update, update.change, allowed)
         else:
-            self._doubt(update, "the shard's update is not plain SGD, and its grad is not the one-device grad")
+            self._leave_unchecked(
+                update, "the shard's update is not plain SGD, and its gradient is not the one-device gradient"
+            )
 
     def _judge_rate(
         self,
@@ -123,69 +127,77 @@ class TableStep:
         declared: float | None,
         spread: float = 0.0,
     ) -> None:
-        """`rates` are those at which one device would make this update, and `factors` relate the grads likewise."""
-        right = [declared] if declared else [each for each in self.rates if each]
+        """`rates` are those at which one device would make this update, and `factors` relate the gradients likewise."""
+        expected = [declared] if declared else [each for each in self.rates if each]
         count = max(len(shard.grads), len(self.shards))
         rounding = max(_RATE_ROUNDING, shard.grads.rounding, 1.5 * spread)
-        if any(about(each, other, rounding) for each in rates for other in right):
+        if any(about(each, other, rounding) for each in rates for other in expected):
             return
         has_right_grad = any(_is_one(shard, each) for each in factors)
-        # With the right grad, a table may have a rate of its own, though hardly the replicas' divided by their number.
+        # With the right gradient, a table may have a rate of its own, but not the replicas' divided by their number.
         wrong = [1 / count] if has_right_grad else [count, 1 / count, len(shard.grads)]
-        off = [other for other in right if any(about(rates[0] / other, each, rounding) for each in wrong)]
+        off = [other for other in expected if any(about(rates[0] / other, each, rounding) for each in wrong)]
         is_clipped = bool(factors) and not any(_is_one(shard, factors[0] / each) for each in (1, *wrong))
         if off or (declared and not is_clipped):
-            self._wrong_rate(shard, update, rates[0], (off or right)[0], factors)
+            self._wrong_rate(shard, update, rates[0], (off or expected)[0], factors)
         elif is_clipped:
-            self._doubt(update, f"the shard's grad is {factors[0]:.4g} times the one-device grad, for no known reason")
+            self._leave_unchecked(
+                update, f"the shard's gradient is {factors[0]:.4g} times the one-device gradient, for no known reason"
+            )
         elif not has_right_grad:
-            self._doubt(update, f"it is not known if the shard's rate makes up for the number of devices; {_GIVE_RATE}")
+            self._leave_unchecked(
+                update, f"it is not known if the shard's rate makes up for the number of devices; {_GIVE_RATE}"
+            )
 
-    def _wrong_rate(self, shard: Shard, update: ShardUpdate, rate: float, right: float, factors: list[float]) -> None:
+    def _wrong_rate(
+        self, shard: Shard, update: ShardUpdate, rate: float, expected: float, factors: list[float]
+    ) -> None:
         message = (
-            f"{update.site.title} moves {{parameter}} {rate / right:.3g} times as far as one device would, "
+            f"{update.site.title} moves {{parameter}} {rate / expected:.3g} times as far as one device would, "
             "in its shards on {devices}"
         )
         notes = (
             [] if self.declared else [f"The one-device rate is taken from the replicas. If it is not, {_GIVE_RATE}."]
         )
         if factors and not _is_one(shard, factors[0]):
-            notes.insert(0, f"Its grad is {factors[0]:.3g} times the one-device grad. Divide it, or the rate, by that.")
-        fault = shard.fault(update.site, message, f"in effect a rate of {rate:.3g}", f"{right:.3g}")
-        self._add(fault, shard.held.weight.optimizer_at, tuple(notes))
+            notes.insert(
+                0, f"Its gradient is {factors[0]:.3g} times the one-device gradient. Divide it, or the rate, by that."
+            )
+        draft = shard.draft(update.site, message, f"in effect a rate of {rate:.3g}", f"{expected:.3g}")
+        self._add(draft, shard.parameter.weight.optimizer_at, tuple(notes))
 
     def _wrong_grad(self, shard: Shard, update: ShardUpdate, grad: torch.Tensor, allowed: float = 0.0) -> None:
-        source = self._source(shard, grad, allowed) or "a grad that is not its slice of the one-device grad"
+        source = self._source(shard, grad, allowed) or "a gradient that is not its slice of the one-device gradient"
         message = f"{update.site.title} updates the shard of {{parameter}} on {{devices}} from {source}"
-        right = shard.grads.right[0].grad
-        shown = (grad, right) if grad is update.grad else (source, "its own slice")
-        self._add(shard.fault(update.site, message, *shown), shard.grad_site, ())
+        expected = shard.grads.expected[0].grad
+        shown = (grad, expected) if grad is update.grad else (source, "its own slice")
+        self._add(shard.draft(update.site, message, *shown), shard.grad_site, ())
 
     def _source(self, shard: Shard, grad: torch.Tensor, allowed: float) -> str | None:
         rounding = max(UPDATE_ROUNDING, shard.grads.rounding)
         if not grad.any():
-            return "no grad"
-        slices = [each for each in self.shards if each.held.twin.shape == shard.held.twin.shape]
+            return "no gradient"
+        slices = [each for each in self.shards if each.parameter.twin.shape == shard.parameter.twin.shape]
         if any(_factors(each, grad, allowed) for each in slices):
-            return "the slice of the grad that belongs to another shard"
-        total = torch.stack([each.grads.right[0].grad for each in slices]).sum(0)
+            return "the slice of the gradient that belongs to another shard"
+        total = torch.stack([each.grads.expected[0].grad for each in slices]).sum(0)
         if closeness.factor_between(grad, total, rounding, allowed):
             return "an average over the shards, though each holds another part of the table"
         if any(closeness.factor_between(grad, shard.grads.grad_of(each), rounding, allowed) for each in shard.grads):
             return "the samples of one device alone"
         return None
 
-    def _add(self, fault: Fault, cause: events.Site | None, notes: tuple[str, ...]) -> None:
-        self.judgement.faults.append(replace(fault, cause=cause, notes=notes))
+    def _add(self, draft: DeviceDraft, cause: events.Site | None, notes: tuple[str, ...]) -> None:
+        self.judgement.drafts.append(replace(draft, cause=cause, notes=notes))
 
-    def _doubt(self, update: ShardUpdate, reason: str) -> None:
-        self.judgement.doubts.append((update.site, reason))
+    def _leave_unchecked(self, update: ShardUpdate, reason: str) -> None:
+        self.judgement.unchecked.append((update.site, reason))
 
 
 def _factors(shard: Shard, grad: torch.Tensor, allowed: float = 0.0) -> list[float]:
-    """How many times the one-device grad it is, by each reading that fits."""
+    """How many times the one-device gradient it is, by each reading that fits."""
     rounding = UPDATE_ROUNDING if allowed else shard.grads.fit_rounding
-    found = (closeness.factor_between(grad, each.grad, rounding, allowed) for each in shard.grads.right)
+    found = (closeness.factor_between(grad, each.grad, rounding, allowed) for each in shard.grads.expected)
     return sorted((each for each in found if each), key=lambda each: not _is_one(shard, each))
 
 

@@ -1,17 +1,17 @@
-"""The factors on the devices' grads that give a one-device grad, given what each device's loss was."""
+"""The factors on the devices' gradients that give a one-device gradient, given what each device's loss was."""
 
 from collections.abc import Iterator
 from functools import lru_cache
 
 from sharpcheck.engine import reference
 from sharpcheck.features.replicas.closeness import about
-from sharpcheck.features.replicas.losses import Loss
+from sharpcheck.features.replicas.losses import LossScale
 
 type Shares = tuple[float, ...]
 
 
 @lru_cache(maxsize=256)
-def right_shares(losses: tuple[Loss, ...], devices: int, summed: bool) -> list[Shares]:
+def expected_shares(losses: tuple[LossScale, ...], devices: int, summed: bool) -> list[Shares]:
     """One loss for each device that took part, of the `devices` that ever have. The plainest reading comes first."""
     found: list[Shares] = []
     for shares in _readings(losses, devices, summed):
@@ -20,7 +20,7 @@ def right_shares(losses: tuple[Loss, ...], devices: int, summed: bool) -> list[S
     return found
 
 
-def is_mean_of_some(losses: tuple[Loss, ...], share: float) -> bool:
+def is_mean_of_some(losses: tuple[LossScale, ...], share: float) -> bool:
     """Whether summed losses, with this share each, make a mean over some of their elements, as under a mask."""
     factor = losses[0].per_element
     if not factor or share <= 0 or not all(about(each.per_element or 0, factor) for each in losses):
@@ -31,7 +31,7 @@ def is_mean_of_some(losses: tuple[Loss, ...], share: float) -> bool:
     return about(count, round(count), 1e-5) and max(rows) < round(count) <= sum(elements) and not is_one_devices
 
 
-def _readings(losses: tuple[Loss, ...], devices: int, summed: bool) -> Iterator[Shares]:
+def _readings(losses: tuple[LossScale, ...], devices: int, summed: bool) -> Iterator[Shares]:
     count = len(losses)
     if summed:
         yield tuple(reference.grad_shares([1] * count, "sum"))
@@ -53,8 +53,8 @@ def _readings(losses: tuple[Loss, ...], devices: int, summed: bool) -> Iterator[
                 yield tuple(share / weight for share, weight in zip(target, weights, strict=True))
 
 
-def _weights(losses: tuple[Loss, ...]) -> Iterator[tuple[float, ...]]:
-    """How many of the one-device loss each device's grads may stand for."""
+def _weights(losses: tuple[LossScale, ...]) -> Iterator[tuple[float, ...]]:
+    """How many of the one-device loss each device's gradients may stand for."""
     measured = [each for each in zip(*(loss.weights for loss in losses), strict=False) if all(each)]
     passes = tuple(float(each.passes) for each in losses)
     if not _are_shares_already(losses):
@@ -67,8 +67,8 @@ def _weights(losses: tuple[Loss, ...]) -> Iterator[tuple[float, ...]]:
             yield tuple(weight / count for weight, count in zip(weights, passes, strict=True))
 
 
-def _are_shares_already(losses: tuple[Loss, ...]) -> bool:
-    """Then to average the grads as well would divide twice. But half a squared error is a loss in its own right."""
+def _are_shares_already(losses: tuple[LossScale, ...]) -> bool:
+    """Then to average the gradients as well would divide twice. But half a squared error is a loss in its own right."""
     are_halves = len(losses) == 2 and about(losses[0].means, losses[1].means)
     is_plain_half = are_halves and not losses[0].is_joint and about(losses[0].means, 0.5) and losses[0].passes == 1
     return len(losses) > 1 and about(sum(each.means for each in losses), 1) and not is_plain_half

@@ -8,17 +8,17 @@ import torch
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.flows import Flow, Flows
-from sharpcheck.features.replicas.weights import Weight, Weights, held_by
+from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker, parameters_of
 from sharpcheck.model import events
 
 
 @dataclass
-class Stepped:
+class SteppedParameter:
     """What it did with one parameter."""
 
     site: events.Site
     optimizer: str
-    weight: Weight
+    weight: TrackedWeight
     device: torch.device
     grad: torch.Tensor
     flow: Flow
@@ -27,15 +27,15 @@ class Stepped:
     options: dict[str, Any] = field(default_factory=dict)
 
 
-class Step:
-    """Make it before either side has run, since a step may change the grads."""
+class OptimizerStep:
+    """Make it before either side has run, since a step may change the gradients."""
 
-    def __init__(self, call: events.Call, weights: Weights, flows: Flows) -> None:
+    def __init__(self, call: events.Call, weights: WeightTracker, flows: Flows) -> None:
         self._site, self._weights, self._flows = call.site, weights, flows
         self._has_closure = any(isinstance(each, events.Callback) for each in call.arguments)
         self._stepped = self._read(call.arguments[0])
 
-    def finish(self, optimizer: events.OptimizerView, twins: Twins) -> list[Stepped]:
+    def finish(self, optimizer: events.OptimizerView, twins: Twins) -> list[SteppedParameter]:
         latest = self._read(optimizer) if self._has_closure else {}
         groups = getattr(twins.objects.get(optimizer.id), "param_groups", [])
         options = {
@@ -43,21 +43,26 @@ class Step:
             for group in groups
             for parameter in group["params"]
         }
-        for view in held_by(optimizer):
+        for view in parameters_of(optimizer):
             if (stepped := self._stepped.get(view.id)) is not None:
-                stepped.after, stepped.options = closeness.kept(view.data), options.get(id(stepped.weight.twin()), {})
+                stepped.after, stepped.options = (
+                    closeness.cpu_copy(view.data),
+                    options.get(id(stepped.weight.twin()), {}),
+                )
                 if view.id in latest:
                     stepped.grad, stepped.flow = latest[view.id].grad, latest[view.id].flow
         return list(self._stepped.values())
 
-    def _read(self, optimizer: events.OptimizerView) -> dict[int, Stepped]:
+    def _read(self, optimizer: events.OptimizerView) -> dict[int, SteppedParameter]:
         found = {}
-        for view in held_by(optimizer):
+        for view in parameters_of(optimizer):
             weight = self._weights.of(view)
             if weight is not None and weight.id == view.id:
                 self._flows.inspect_grad(view)
-                before = closeness.kept(view.data)
-                grad = torch.zeros_like(before) if view.grad is None else closeness.kept(view.grad.data)
+                before = closeness.cpu_copy(view.data)
+                grad = torch.zeros_like(before) if view.grad is None else closeness.cpu_copy(view.grad.data)
                 flow = {} if view.grad is None else self._flows.of(view.grad)
-                found[view.id] = Stepped(self._site, optimizer.type, weight, weight.device, grad, flow, before, before)
+                found[view.id] = SteppedParameter(
+                    self._site, optimizer.type, weight, weight.device, grad, flow, before, before
+                )
         return found

@@ -1,50 +1,48 @@
-"""With no declaration: warns when the grads of like parameters with different weights are added or averaged."""
+"""With no declaration: warns when the gradients of like parameters with different weights are added or averaged."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from sharpcheck.engine.checks import values
 from sharpcheck.engine.checks.log import Log
-from sharpcheck.features.replicas import closeness, faults
-from sharpcheck.features.replicas.faults import Fault
-from sharpcheck.features.replicas.operations import MOVES, Operation
-from sharpcheck.features.replicas.weights import Weight, Weights
+from sharpcheck.features.replicas import closeness, drafts
+from sharpcheck.features.replicas.drafts import DeviceDraft, draft_of
+from sharpcheck.features.replicas.operations import Operation
+from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
-_ADDS = ("add", "add_", "op_Addition", "lerp", "lerp_")
-_JOINS = ("cat", "concat", "concatenate", "hstack")
 # Replicas that are kept equal may still drift apart by rounding.
 _DRIFT = 1e-3
 _NOTES = (
-    "A mean of grads is one model's grad only if all were taken at the same weights.",
+    "A mean of gradients is one model's gradient only if all were taken at the same weights.",
     "If these are replicas, declare them with Expect.Replicas, and every step is checked.",
 )
 
 
 @dataclass(frozen=True, eq=False)
 class _Origin:
-    weight: Weight
+    weight: TrackedWeight
     device: torch.device
     values: torch.Tensor
     made_at: events.Site
 
 
 @dataclass(frozen=True)
-class _Mark:
+class _GradMark:
     origins: tuple[_Origin, ...]
-    """Whose grads a tensor holds: one parameter's, or those of a flat bucket in order."""
+    """Whose gradients a tensor holds: one parameter's, or those of a flat bucket in order."""
     stacked: tuple[tuple[_Origin, _Origin], ...] = ()
     """Unlike pairs that lie side by side in it, and have not been combined yet."""
 
 
 class UnlikeGrads:
-    def __init__(self, log: Log, weights: Weights, is_declared: Callable[[Weight], bool]) -> None:
+    def __init__(self, log: Log, weights: WeightTracker, is_declared: Callable[[TrackedWeight], bool]) -> None:
         self._log, self._weights, self._is_declared = log, weights, is_declared
-        self._marks: dict[int, _Mark] = {}
-        self._origins: dict[Weight, _Origin] = {}
+        self._marks: dict[int, _GradMark] = {}
+        self._origins: dict[TrackedWeight, _Origin] = {}
         self._writes = 0
 
     def knows(self, view: events.TensorView) -> bool:
@@ -55,10 +53,10 @@ class UnlikeGrads:
             self._marks.pop(storage, None)
 
     def follow(self, operation: Operation) -> None:
-        if operation.name == "backward":
+        if operation.meaning.is_backward:
             if self._writes != self._weights.writes:
                 self._marks, self._origins, self._writes = {}, {}, self._weights.writes
-        elif operation.name == "get_grad":
+        elif operation.meaning.reads_grad:
             self._mark_grad(operation.arguments[0])
         elif self._marks:
             self._pass_on(operation)
@@ -70,12 +68,12 @@ class UnlikeGrads:
         if weight is None or self._is_declared(weight):
             return
         if weight not in self._origins:
-            kept = closeness.kept(parameter.data)
+            kept = closeness.cpu_copy(parameter.data)
             self._origins[weight] = _Origin(weight, weight.device, kept, weight.written_at)
-        self._marks.setdefault(parameter.grad.storage, _Mark((self._origins[weight],)))
+        self._marks.setdefault(parameter.grad.storage, _GradMark((self._origins[weight],)))
 
     def _pass_on(self, operation: Operation) -> None:
-        name, given = operation.name, {each.storage for each in operation.inputs}
+        dataflow, given = operation.dataflow, {each.storage for each in operation.inputs}
         changed = [(each, operation.inputs) for each in operation.outputs if each.storage not in given]
         changed += [(each.target, each.sources if each.overwrites else operation.inputs) for each in operation.writes]
         for view, sources in changed:
@@ -84,41 +82,37 @@ class UnlikeGrads:
             if not marks or not view.data.dim() or self._weights.under(view):
                 continue
             mark = marks[0]
-            is_stacking = name.endswith("stack") or (name in _JOINS and view.data.dim() > 1)
-            if name in _ADDS:
+            is_stacking = dataflow.stacks or (dataflow.concatenates and view.data.dim() > 1)
+            if dataflow.adds:
                 self._warn(operation.site, _unlike(marks))
-            elif name in ("mean", "sum"):
+            elif dataflow.reduces:
                 self._warn(operation.site, mark.stacked)
-                mark = _Mark(mark.origins)
-            elif name in _JOINS and not is_stacking:
-                mark = _Mark(tuple(origin for each in marks for origin in each.origins))
-            elif is_stacking and name in MOVES:
-                mark = _Mark(mark.origins, _unlike(marks))
-            elif len(marks) > 1 or name in ("pow", "square", "abs", "norm"):
-                # Products and norms of grads are statistics, and not grads.
+                mark = _GradMark(mark.origins)
+            elif dataflow.concatenates and not is_stacking:
+                mark = _GradMark(tuple(origin for each in marks for origin in each.origins))
+            elif is_stacking and dataflow.only_moves:
+                mark = _GradMark(mark.origins, _unlike(marks))
+            elif len(marks) > 1 or dataflow.measures_size:
+                # Products and norms of gradients are statistics, and not gradients.
                 continue
             self._marks[view.storage] = mark
 
     def _warn(self, site: events.Site, pairs: tuple[tuple[_Origin, _Origin], ...]) -> None:
-        found = [
-            Fault(
-                Code.UNLIKE_GRADS_COMBINED,
-                site,
-                f"{site.title} combines the grads of {{parameter}} on {one.device} and {{devices}}, "
-                "whose weights differ",
-                other.weight.name or "a parameter",
-                str(other.device),
-                other.values,
-                one.values,
-                notes=(f"Those on {other.device} come from {other.made_at.title} at {other.made_at.line_from(site)}.",),
-            )
-            for one, other in pairs
-        ]
-        if found:
-            faults.report(self._log, found, _NOTES)
+        if pairs:
+            drafts.report(self._log, [_draft(site, *pair) for pair in pairs])
 
 
-def _unlike(marks: list[_Mark]) -> tuple[tuple[_Origin, _Origin], ...]:
+def _draft(site: events.Site, one: _Origin, other: _Origin) -> DeviceDraft:
+    name = other.weight.name or "a parameter"
+    message = (
+        f"{site.title} combines the gradients of {{parameter}} on {one.device} and {{devices}}, whose weights differ"
+    )
+    note = f"The weights on {other.device} come from {other.made_at.title} at {other.made_at.line_from(site)}."
+    draft = draft_of(Code.UNLIKE_GRADS_COMBINED, name, other.device, other.values, one.values)
+    return replace(draft, at=site, message=message, notes=(note, *_NOTES))
+
+
+def _unlike(marks: list[_GradMark]) -> tuple[tuple[_Origin, _Origin], ...]:
     first = marks[0].origins
     return tuple(
         (one, other)

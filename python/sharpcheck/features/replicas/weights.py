@@ -9,12 +9,12 @@ from torch.utils.weak import WeakIdKeyDictionary
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
-from sharpcheck.features.replicas.operations import Operation, parameters_in, tensors_in
+from sharpcheck.features.replicas.operations import Operation, parameters_in
 from sharpcheck.model import events
 
 
 @dataclass(eq=False)
-class Weight:
+class TrackedWeight:
     """It stays the same through a move, in which TorchSharp replaces the tensor."""
 
     id: int
@@ -34,28 +34,28 @@ class Weight:
         self.version += 1
 
 
-class Weights:
+class WeightTracker:
     def __init__(self, twins: Twins, twin_globals: TwinGlobals) -> None:
         self._twins, self.home_of = twins, twin_globals.home_of
         self._by_twin = WeakIdKeyDictionary()
-        self._by_id: dict[int, Weight] = {}
-        self._by_storage: dict[int, list[Weight]] = {}
+        self._by_id: dict[int, TrackedWeight] = {}
+        self._by_storage: dict[int, list[TrackedWeight]] = {}
         self.writes = 0
 
-    def of(self, view: events.TensorView) -> Weight | None:
+    def of(self, view: events.TensorView) -> TrackedWeight | None:
         return self._by_id.get(view.id)
 
-    def under(self, view: events.TensorView) -> list[Weight]:
+    def under(self, view: events.TensorView) -> list[TrackedWeight]:
         """The parameters that a write to this tensor can change."""
         if (weight := self.of(view)) is not None:
             return [weight]
         return [each for each in self._by_storage.get(view.storage, ()) if each.storage == view.storage]
 
-    def register(self, view: events.TensorView, site: events.Site) -> Weight:
+    def register(self, view: events.TensorView, site: events.Site) -> TrackedWeight:
         twin = self._twins.tensors[view.id]
-        weight: Weight | None = self._by_id.get(view.id) or self._by_twin.get(twin)
+        weight: TrackedWeight | None = self._by_id.get(view.id) or self._by_twin.get(twin)
         if weight is None:
-            weight = Weight(view.id, view.storage, view.data.shape, self.home_of(view), weakref.ref(twin), site)
+            weight = TrackedWeight(view.id, view.storage, view.data.shape, self.home_of(view), weakref.ref(twin), site)
         self._by_id[view.id] = self._by_twin[twin] = weight
         if notes_of(twin).current_id in (None, view.id):
             if weight.storage != view.storage or weight.device != self.home_of(view):
@@ -78,11 +78,11 @@ class Weights:
         written = [weight for write in operation.writes for weight in self.under(write.target)]
         first = operation.arguments[0] if operation.arguments else None
         if isinstance(result, events.OptimizerView):
-            for weight in self._held(result, site):
+            for weight in self._weights_of(result, site):
                 weight.optimizer_at = site
-        elif operation.name == "step" and isinstance(first, events.OptimizerView):
-            written += self._held(first, site)
-        elif operation.name == "set_" and written:
+        elif operation.meaning.is_step and isinstance(first, events.OptimizerView):
+            written += self._weights_of(first, site)
+        elif operation.dataflow.swaps_storage and written:
             self._meet(operation.inputs[0], site)
         for weight in written:
             weight.note_write(site)
@@ -94,13 +94,13 @@ class Weights:
         for storage in freed.storages:
             self._by_storage.pop(storage, None)
 
-    def _meet(self, view: events.TensorView, site: events.Site) -> Weight | None:
+    def _meet(self, view: events.TensorView, site: events.Site) -> TrackedWeight | None:
         """To give a tensor a twin here would hide that no replayed call has made it."""
         return self.register(view, site) if view.id in self._twins.tensors else None
 
-    def _held(self, optimizer: events.OptimizerView, site: events.Site) -> list[Weight]:
-        return [weight for view in held_by(optimizer) if (weight := self.of(view) or self._meet(view, site))]
+    def _weights_of(self, optimizer: events.OptimizerView, site: events.Site) -> list[TrackedWeight]:
+        return [weight for view in parameters_of(optimizer) if (weight := self.of(view) or self._meet(view, site))]
 
 
-def held_by(optimizer: events.OptimizerView) -> list[events.TensorView]:
-    return tensors_in([view for view, _ in optimizer.held])
+def parameters_of(optimizer: events.OptimizerView) -> list[events.TensorView]:
+    return events.tensor_views_in([view for view, _ in optimizer.held])

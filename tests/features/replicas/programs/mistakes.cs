@@ -3,14 +3,14 @@ manual_seed(0);
 
 {
     var replicas = Replicate(3, Mlp);
-    Quietly(() => replicas[0].parameters().Last().normal_()); // SC1020 "2.bias on cuda:0 is not what it is on cuda:1"
+    Quietly(() => replicas[0].parameters().Last().normal_()); // SC1020 "2.bias on cuda:0 differs from the one on cuda:1"
     Expect.Replicas(replicas);
     Backward(replicas);
 }
 {
     var gru = GRU(2, 2);
     Expect.Replicas([GRU(2, 2).to(Gpu(0)), gru.to(Gpu(1))]); // SC1020 ^1 "weight_ih_l0 on cuda:1"
-    Expect.Replicas([new Recurrent().to(Gpu(0)), Small().to(Gpu(1))]); // SC1020 "the replica on cuda:1 is not built like that on cuda:0"
+    Expect.Replicas([new Recurrent().to(Gpu(0)), Small().to(Gpu(1))]); // SC1020 "the replica on cuda:1 is not built like the one on cuda:0"
 }
 {
     var replicas = Replicate(2, () => Linear(4, 3));
@@ -46,14 +46,14 @@ manual_seed(0);
 {
     var replicas = Replicate(2, () => new Cached());
     Expect.Replicas(replicas);
-    replicas[1].Apply = x => x.matmul(replicas[0].Weight.to(x.device)); // SC1023 "on cuda:1 computes from the weights of the replica on cuda:0, so the replica's Weight gets no grad"
+    replicas[1].Apply = x => x.matmul(replicas[0].Weight.to(x.device)); // SC1023 "on cuda:1 computes from the weights of the replica on cuda:0, so the replica's Weight gets no gradient"
     Backward(replicas);
 }
 {
     var replicas = Replicate(2, () => new Cached());
     var copy = replicas[1].Weight.clone();
     Expect.Replicas(replicas);
-    replicas[1].Apply = x => x.matmul(copy); // SC1023 ^2 "an earlier copy of its weights, so the replica's Weight gets a grad that is not its own"
+    replicas[1].Apply = x => x.matmul(copy); // SC1023 ^2 "an earlier copy of its weights, so the replica's Weight gets a gradient that is not its own"
     var optimizers = Sgd(replicas);
     Train(2, () => { Backward(replicas); Average(replicas); optimizers.ForEach(each => each.step()); });
 }
@@ -75,20 +75,20 @@ manual_seed(0);
     var replicas = Replicate(8, Small);
     Expect.Replicas(replicas);
     Array.ForEach(replicas, each => Loss(each).backward());
-    Adam(replicas).ForEach(each => each.step()); // SC1025 ^1 "weight on cuda:0, cuda:1, cuda:2, cuda:3, cuda:4, cuda:5, cuda:6 and cuda:7 from its own grad alone"
+    Adam(replicas).ForEach(each => each.step()); // SC1025 ^1 "weight on cuda:0, cuda:1, cuda:2, cuda:3, cuda:4, cuda:5, cuda:6 and cuda:7 from its own gradient alone"
 }
 {
     var replicas = Replicate(2, () => new Recurrent());
     Expect.Replicas(replicas);
     var optimizers = Sgd(replicas);
-    Train(2, () => replicas.Zip(optimizers).ToList().ForEach(pair => { Loss(pair.First).backward(); pair.Second.step(); })); // SC1025 "gru.weight_ih_l0 on cuda:0 and cuda:1 from its own grad alone"
+    Train(2, () => replicas.Zip(optimizers).ToList().ForEach(pair => { Loss(pair.First).backward(); pair.Second.step(); })); // SC1025 "gru.weight_ih_l0 on cuda:0 and cuda:1 from its own gradient alone"
 }
 {
     var replicas = Replicate(2, Mlp);
     Expect.Replicas(replicas);
     Backward(replicas);
     Reduce(replicas, grads => grads.sum([0L]));
-    Adam(replicas).ForEach(each => each.step()); // SC1025 ^1 "0.weight on cuda:0 and cuda:1 from the sum of the 2 replicas' grads"
+    Adam(replicas).ForEach(each => each.step()); // SC1025 ^1 "0.weight on cuda:0 and cuda:1 from the sum of the 2 replicas' gradients"
 }
 {
     var replicas = Replicate(2, Small);
@@ -96,7 +96,7 @@ manual_seed(0);
     Backward(replicas, 0.5);
     Array.ForEach(replicas, each => (Loss(each) / 2).backward());
     Reduce(replicas, grads => grads.sum([0L]));
-    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "from the sum of the 2 replicas' grads"
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "from the sum of the 2 replicas' gradients"
 }
 {
     var replicas = Replicate(3, Small);
@@ -104,28 +104,28 @@ manual_seed(0);
     Array.ForEach(replicas, each => (Loss(each, 3, Reduction.Sum) / 3).backward());
     Reduce(replicas, grads => grads.sum([0L]));
     Array.ForEach(replicas, each => nn.utils.clip_grad_norm_(each.parameters(), 100));
-    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^2 "from the sum of the 3 replicas' grads"
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^2 "from the sum of the 3 replicas' gradients"
 }
 {
     var replicas = Replicate(3, Small);
     Expect.Replicas(replicas, summed: true);
     Backward(replicas);
     Reduce(replicas, grads => grads.sum([0L]) / 3);
-    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "0.3333 times the one-device grad"
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "0.3333 times the one-device gradient"
 }
 {
     var replicas = Replicate(3, Small);
     Expect.Replicas(replicas);
     Backward(replicas, 1.0 / 3);
     Reduce(replicas, grads => grads.mean([0]));
-    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "0.3333 times the one-device grad"
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "0.3333 times the one-device gradient"
 }
 {
     var replicas = Replicate(3, Small);
     Expect.Replicas(replicas);
     Backward(replicas);
     Reduce(replicas, grads => (grads[0] + grads[1]) / 2);
-    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "a grad that leaves out cuda:2"
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "a gradient that leaves out cuda:2"
 }
 {
     var replicas = Replicate(3, Small);
@@ -147,7 +147,7 @@ manual_seed(0);
     Expect.Replicas(replicas);
     Array.ForEach(replicas, each => Loss(each).backward());
     Average(replicas.Select(each => each.children().First()));
-    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^2 "2.weight on cuda:0 and cuda:1 from its own grad alone"
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^2 "2.weight on cuda:0 and cuda:1 from its own gradient alone"
 }
 {
     var replicas = Replicate(2, Small);
@@ -165,14 +165,14 @@ manual_seed(0);
     var replicas = Replicate(2, Small);
     Expect.Replicas(replicas);
     Backward(replicas);
-    Quietly(() => replicas.SelectMany(each => each.parameters()).ToList().ForEach(p => p.sub_(p.grad! * 0.1))); // SC1025 "sub_() updates weight on cuda:0 and cuda:1 from its own grad alone"
+    Quietly(() => replicas.SelectMany(each => each.parameters()).ToList().ForEach(p => p.sub_(p.grad! * 0.1))); // SC1025 "sub_() updates weight on cuda:0 and cuda:1 from its own gradient alone"
 }
 {
     var replicas = Replicate(3, Small);
     Expect.Replicas(replicas);
     Backward(replicas);
     Reduce(replicas, grads => grads.sum([0L]));
-    Quietly(() => replicas.SelectMany(each => each.parameters()).ToList().ForEach(p => p.sub_(p.grad! * 0.1))); // SC1025 ^1 "from the sum of the replicas' grads"
+    Quietly(() => replicas.SelectMany(each => each.parameters()).ToList().ForEach(p => p.sub_(p.grad! * 0.1))); // SC1025 ^1 "from the sum of the replicas' gradients"
 }
 {
     var replicas = Replicate(3, Small);
@@ -211,7 +211,7 @@ manual_seed(0);
     Backward(replicas);
     Average(replicas);
     nn.utils.clip_grad_norm_(replicas[0].parameters(), 0.01);
-    Sgd(replicas).ForEach(each => each.step()); // SC1024 ^1 "weight on cuda:1 is not what it is on cuda:0"
+    Sgd(replicas).ForEach(each => each.step()); // SC1024 ^1 "weight on cuda:1 differs from the one on cuda:0"
 }
 {
     var replicas = Replicate(2, Small);
@@ -230,7 +230,7 @@ manual_seed(0);
     Expect.Replicas(replicas);
     Backward(replicas[1..]);
     Reduce(replicas, grads => grads.mean([0]));
-    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "0.6667 times the one-device grad"
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "0.6667 times the one-device gradient"
 }
 {
     var replicas = Replicate(2, Small);
@@ -242,7 +242,7 @@ manual_seed(0);
 {
     var replicas = new[] { Small().to(Gpu(0)), Small().to(Gpu(1)) };
     Backward(replicas);
-    Reduce(replicas, grads => grads.mean([0])); // SC2020 "combines the grads of weight on cuda:0 and cuda:1"
+    Reduce(replicas, grads => grads.mean([0])); // SC2020 "combines the gradients of weight on cuda:0 and cuda:1"
     Backward(replicas);
     var flat = replicas.Select(each => cat(each.parameters().Select(p => p.grad!.flatten()).ToList()).cpu()).ToList();
     flat[0].add_(flat[1]); // SC2020 "add_() combines"

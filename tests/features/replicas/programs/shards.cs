@@ -69,7 +69,7 @@ foreach (var count in new[] { 2, 3 })
     var table = new Table(3);
     table.ByHand((grads, d) => grads.narrow(-1, 0, 2), (columns, grad) => columns.backward([grad]));
     table.Step([]);
-    table.Sgd(0.1 / 3).ForEach(each => each.step()); // SC1026 ^2 "weight on cuda:1 and cuda:2 from the slice of the grad that belongs to another shard"
+    table.Sgd(0.1 / 3).ForEach(each => each.step()); // SC1026 ^2 "weight on cuda:1 and cuda:2 from the slice of the gradient that belongs to another shard"
 }
 {
     var table = new Table(2);
@@ -102,7 +102,7 @@ foreach (var count in new[] { 2, 3 })
     var table = new Table(2);
     table.Backward(table.Gather);
     table.Step([]);
-    table.Sgd(0.05)[0].step(); // SC1026 "but not that on cuda:1"
+    table.Sgd(0.05)[0].step(); // SC1026 "but not the one on cuda:1"
 }
 {
     var table = new Table(2);

@@ -92,7 +92,7 @@ void MasterGrads(Module master, Module[] replicas) =>
 {
     var replicas = Declared();
     var optimizers = Slow(replicas);
-    Train(2, () => { Grads(replicas); optimizers.ForEach(each => each.step()); HandOut(replicas[0], replicas[1..]); }); // SC1025 "its own grad alone"
+    Train(2, () => { Grads(replicas); optimizers.ForEach(each => each.step()); HandOut(replicas[0], replicas[1..]); }); // SC1025 "its own gradient alone"
 }
 {
     var replicas = Declared();

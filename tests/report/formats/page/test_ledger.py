@@ -8,7 +8,7 @@ import pytest
 
 from sharpcheck import ProgramReport, Verdict, render_html
 from sharpcheck.features.history import journal
-from sharpcheck.features.history.ledger import Error, Ledger, Loss, Placed, Structure
+from sharpcheck.features.history.ledger import ErrorPoint, Ledger, LossPoint, Placed, Structure
 from sharpcheck.model.history import (
     GRAD,
     ITSELF,
@@ -91,8 +91,8 @@ def test_ten_thousand_steps_of_a_large_model_make_a_small_page(show):
     for step in range(1, 10_001):
         ledger.take(put(CLEAR, step, layers[:2], GRAD, None))
         ledger.take(put(BACKWARD, step, layers if step == 1 else layers[:2], GRAD, "cuda:0"))
-        ledger.take(Loss(BACKWARD, Point(step, loss := draw.random() + 100 / step, loss)))
-        ledger.take(Error(Measure.WEIGHTS, Point(step, 0.25 if step == 7777 else draw.random() * 1e-7)))
+        ledger.take(LossPoint(BACKWARD, Point(step, loss := draw.random() + 100 / step, loss)))
+        ledger.take(ErrorPoint(Measure.WEIGHTS, Point(step, 0.25 if step == 7777 else draw.random() * 1e-7)))
         if step in (1000, 10_000):
             sizes[step] = len(pickle.dumps(ledger))
     report = ProgramReport("a.cs", Verdict.AGREES, histories=(ledger.closed(),))
@@ -108,11 +108,11 @@ def test_ten_thousand_steps_of_a_large_model_make_a_small_page(show):
 def test_a_journal_that_is_cut_anywhere_gives_all_before_the_cut(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "_MOST_ENTRY_BYTES", 2000)
     path = tmp_path / "history"
-    writer = journal.Journal(path)
+    writer = journal.LedgerFile(path)
     for step in range(1, 100):
-        writer.write(Loss(BACKWARD, Point(step, 1.0, 1.0)))
+        writer.write(LossPoint(BACKWARD, Point(step, 1.0, 1.0)))
     before = path.stat().st_size
-    writer.write(Loss(BACKWARD, Point(100, 1.0, 1.0)))
+    writer.write(LossPoint(BACKWARD, Point(100, 1.0, 1.0)))
     whole = path.read_bytes()
 
     assert before < len(whole) < 8000

@@ -1,0 +1,94 @@
+"""Finds how the ranks' tensors differ, and words the finding. Every rank comes to the same one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from sharpcheck.engine import numerics
+from sharpcheck.engine.checks import values
+from sharpcheck.engine.checks.comparison import Draft, snapshot
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.features.ranks import collectives
+from sharpcheck.features.ranks.watched import PackedSite, unpack_site
+from sharpcheck.model import events
+from sharpcheck.model.findings import Code
+
+type Writes = Sequence[Sequence[tuple[PackedSite, int]]]
+"""For each rank, those of one parameter."""
+type Difference = tuple[int, Draft]
+"""The first rank whose tensor is not that of rank 0, and how they differ."""
+
+
+def difference_in(subject: str, tensor: torch.Tensor, size: int, may_round: bool) -> Difference | None:
+    """A collective."""
+    gathered = [torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device) for _ in range(size)]
+    collectives.all_gather(gathered, tensor.detach())
+    first = gathered[0]
+    for rank, theirs in enumerate(gathered):
+        gap = values.gap(theirs, first, values.Tolerance()) or (None if may_round else _any_gap(theirs, first))
+        if gap is not None:
+            sides = (f"{gap.torchsharp} on rank {rank}", f"{gap.pytorch}, as on rank 0")
+            both = (snapshot(theirs), snapshot(first))
+            return rank, Draft(Code.RANKS_PART, subject, *sides, rule=gap.rule, values=both)
+    return None
+
+
+def _any_gap(theirs: torch.Tensor, first: torch.Tensor) -> values.Gap | None:
+    one, other = numerics.as_array(theirs), numerics.as_array(first)
+    if (worst := numerics.worst_of(one, other, numerics.errors_of(one, other))) is None:
+        return None
+    rule = f"the largest difference is at {worst.index}: ranks must be equal bit for bit"
+    return values.Gap(repr(worst.one), repr(worst.other), rule)
+
+
+def for_weights(found: Sequence[Difference], writes: Writes, noticed: events.Site, step: int | None) -> list[Draft]:
+    """`writes` are those of the first parameter that differs. The first that the two ranks did not share is wrong."""
+    rank, what = found[0][0], _subjects(found)
+    ours, theirs = writes[0], writes[rank]
+    shared = next((at for at, pair in enumerate(zip(ours, theirs, strict=False)) if pair[0][1] != pair[1][1]), None)
+    shared = min(len(ours), len(theirs)) if shared is None else shared
+    site, message = noticed, f"at {noticed.title}, ranks 0 and {rank} differ in {what}"
+    if not shared == len(ours) == len(theirs):
+        writer, other = (rank, 0) if shared < len(theirs) else (0, rank)
+        site = unpack_site(writes[writer][shared][0])
+        if any(tuple(each[:2]) == (site.line, site.column) for each, _ in writes[other][shared:]):
+            message = f"after {site.title}, ranks 0 and {rank} differ in {what}"
+        else:
+            message = f"{site.title} changes {what} on rank {writer}, and not on rank {other}"
+    advice = "Every rank must change its weights in the same way, from the averaged gradients alone."
+    return _worded(found, site, message, advice, step=step)
+
+
+def for_grads(
+    found: Sequence[Difference], unhooked: tuple[str, PackedSite] | None, idle: str | None, backward: events.Site
+) -> list[Draft]:
+    """`unhooked` is a parameter that has lost its hook, with the call that did it. `idle` got no gradient."""
+    outcome = f"ranks 0 and {found[0][0]} get different gradients"
+    if unhooked is not None:
+        name, site = unhooked[0], unpack_site(unhooked[1])
+        advice = (
+            "Write to a parameter with copy_(), which keeps its hook."
+            if meaning_of(site).is_in_place
+            else "Move and load the model before it is wrapped."
+        )
+        message = f"{site.title} drops the hook that averages the gradient of {name}, so {outcome}"
+        return _worded(
+            found, site, message, f"They first differ in {backward.title} at {backward.line_from(site)}.", advice
+        )
+    if idle is not None:
+        advice = "If a step may leave some parameters out, wrap the model with findUnusedParameters: true."
+        return _worded(found, backward, f"{idle} gets no gradient, so the averaging never ends, and {outcome}", advice)
+    return _worded(found, backward, f"after {backward.title}, {outcome} in {_subjects(found)}")
+
+
+def _worded(
+    found: Sequence[Difference], site: events.Site, message: str, *notes: str, step: int | None = None
+) -> list[Draft]:
+    first, *others = (draft for _, draft in found)
+    return [replace(first, at=site, message=message, notes=notes, step=step), *others]
+
+
+def _subjects(found: Sequence[Difference]) -> str:
+    more = len(found) - 1
+    return found[0][1].subject + (f" and {more} more" if more else "")
