@@ -68,8 +68,8 @@ def other_weights(
     elif other and own and closeness.within(weights, own.after, 0.0):
         # This replica is as its update left it, so it is the other that was changed afterwards.
         site = parameter.of(other).weight.written_at
-    where = other or "the master copy"
-    message = f"the replicas no longer match: after {site.title}, {{parameter}} on {{devices}} differs from the one on {where}"
+    where = f"the one on {other}" if other else "the master copy"
+    message = f"the replicas no longer match: after {site.title}, {{parameter}} on {{devices}} differs from {where}"
     return _diverged(previous, member, weights, expected, at=site, message=message, cause=cause, notes=notes)
 
 

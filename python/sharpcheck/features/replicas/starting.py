@@ -82,7 +82,7 @@ def unequal_start(parameter: ReplicatedParameter, first: DeclaredMember, start: 
             weight = parameter.of(member).weight
             # Weights are often drawn in a factory, and it is the line that calls it and moves the result that is wrong.
             site = weight.moved_at or weight.written_at
-            draft = start_draft(parameter.name, str(member), str(usual), own, weights[usual], site)
+            draft = start_draft(parameter.name, str(member), f"the one on {usual}", own, weights[usual], site)
             other = parameter.of(usual).weight.written_at
             note = f"The weights on {usual} come from {other.title} at {other.line_from(site)}."
             yield replace(draft, cause=weight.written_at, notes=(note, *draft.notes))
@@ -91,7 +91,7 @@ def unequal_start(parameter: ReplicatedParameter, first: DeclaredMember, start: 
 def start_draft(
     name: str, device: str, other: str, has: torch.Tensor, should: torch.Tensor, site: events.Site
 ) -> DeviceDraft:
-    message = f"the replicas do not start equal: {{parameter}} on {{devices}} differs from the one on {other}"
+    message = f"the replicas do not start equal: {{parameter}} on {{devices}} differs from {other}"
     code = Code.REPLICAS_START_UNEQUAL
     return draft_of(code, name, device, has, should, at=site, message=message, notes=(_COPY_FIRST,), step=1)
 
@@ -111,7 +111,7 @@ def unequal_buffers(members: Sequence[DeclaredMember]) -> BufferPairs:
 def still_unequal(declared: BufferPairs, members: Sequence[DeclaredMember], site: events.Site) -> list[DeviceDraft]:
     """A buffer that has changed since the declaration has been copied, or is the replica's own state."""
     return [
-        start_draft(name, str(member), str(members[0]), *pair, site)
+        start_draft(name, str(member), f"the one on {members[0]}", *pair, site)
         for (member, name), pair in unequal_buffers(members).items()
         if (member, name) in declared and all(map(torch.equal, pair, declared[member, name]))
     ]
