@@ -160,12 +160,11 @@ class Agreement(Observer):
             each.writes.clear()
 
     def _check_weights(self, model: _Model, notes: Notes, noticed: events.Site) -> None:
-        size = self._group.size
         found = {
             at: difference
             for at, each in enumerate(model.parameters)
             if _differ(notes[at], "weight") and not model.has_diverged
-            if (difference := differences.difference_in(each.name, each.twin, size, _may_round(notes[at])))
+            if (difference := differences.difference_in(each.name, each.twin, _may_round(notes[at])))
         }
         if found:
             writes = [each["writes"] for each in notes[min(found)]]
@@ -178,9 +177,7 @@ class Agreement(Observer):
             twin, difference = each.twin, None
             if _differ(by_rank, "grad"):
                 dense = torch.zeros_like(twin) if grad is None else grad.to(twin.device, twin.dtype)
-                difference = differences.difference_in(
-                    f"{each.name}.grad", dense, self._group.size, _may_round(by_rank)
-                )
+                difference = differences.difference_in(f"{each.name}.grad", dense, _may_round(by_rank))
             if difference is not None:
                 found.append(difference)
                 _give_grad(twin, grad)
@@ -189,9 +186,7 @@ class Agreement(Observer):
                 collectives.all_reduce(mean, "Average")
                 _give_grad(twin, mean)
         if found and not model.has_diverged:
-            named = [
-                (each.name, rank) for each, by_rank in zip(model.parameters, notes, strict=True) for rank in by_rank
-            ]
+            named = [(each.name, rank) for each, note in zip(model.parameters, notes, strict=True) for rank in note]
             unhooked = next(((name, rank["unhooked"]) for name, rank in named if rank["unhooked"]), None)
             idle = next((name for name, rank in named if rank["is_idle"]), None)
             self._report(model, differences.for_grads(found, unhooked, idle, site))

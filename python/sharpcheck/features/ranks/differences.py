@@ -20,8 +20,9 @@ type Difference = tuple[int, Draft]
 """The first rank whose tensor is not that of rank 0, and how they differ."""
 
 
-def difference_in(subject: str, tensor: torch.Tensor, size: int, may_round: bool) -> Difference | None:
+def difference_in(subject: str, tensor: torch.Tensor, may_round: bool) -> Difference | None:
     """A collective."""
+    size = torch.distributed.get_world_size()
     gathered = [torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device) for _ in range(size)]
     collectives.all_gather(gathered, tensor.detach())
     first = gathered[0]

@@ -34,7 +34,7 @@ def errors_of(one: numerics.Array, other: numerics.Array) -> numerics.Array:
     return errors if is_finite else numpy.where(numpy.isfinite(one) | numpy.isfinite(other), errors, 0)
 
 
-def within(actual: torch.Tensor, expected: torch.Tensor, allowed: float | torch.Tensor) -> bool:
+def within(actual: torch.Tensor, expected: torch.Tensor, allowed: float | torch.Tensor = 0.0) -> bool:
     if actual.numel() != expected.numel():
         return False
     actual = actual.reshape(expected.shape)

@@ -49,7 +49,7 @@ type _Copies = dict[tuple[TrackedWeight, bool], WeightCopy]
 
 class Copies:
     def __init__(self, weights: WeightTracker, owner: Callable[[TrackedWeight], DeclaredMember | None]) -> None:
-        self._weights, self._owner = weights, owner
+        self._weights, self.owner = weights, owner
         self._copies: dict[int, _Copies] = {}
         self._uses: dict[int, frozenset[WeightUse]] = {}
         self.epoch = 0
@@ -102,9 +102,8 @@ class Copies:
             weight, is_attached = copy.weight, copy.is_attached and view.requires_grad and not view.is_leaf
             version = weight.version if copy.version is None and view.storage != weight.storage else copy.version
             epoch = self.epoch if copy.epoch is None else copy.epoch
-            made.setdefault(
-                (weight, is_attached), WeightCopy(weight, is_attached, version, copy.made_at or site, epoch)
-            )
+            if (weight, is_attached) not in made:
+                made[weight, is_attached] = WeightCopy(weight, is_attached, version, copy.made_at or site, epoch)
         return made
 
     def _note_uses(
@@ -121,7 +120,7 @@ class Copies:
             used += own
         uses = self.uses_in([view, *sources] if operation.runs_module else sources)
         for copy in used:
-            owner, device = self._owner(copy.weight), self._weights.home_of(view)
+            owner, device = self.owner(copy.weight), self._weights.home_of(view)
             is_own = owner is not None and (owner is inside or (inside is None and device in owner.devices))
             if not (is_own and copy.is_attached and not copy.is_stale):
                 was_cached = copy.epoch not in (None, self.epoch)

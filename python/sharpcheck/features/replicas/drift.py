@@ -21,7 +21,7 @@ def may_round_apart(round_: Round, one: ReplicaUpdate, other: ReplicaUpdate) -> 
     if one.grad is None or other.grad is None:
         is_one_formula = one.site is other.site and len(lineages) == 2 and lineages[0].rounding == lineages[1].rounding
         return not is_one_formula or round_.reductions_differ
-    if closeness.within(one.grad, other.grad, 0.0):
+    if closeness.within(one.grad, other.grad):
         # A kernel takes another path for another layout.
         return one.grad.stride() != other.grad.stride()
     if len(lineages) < 2:

@@ -21,7 +21,7 @@ def are_equal(
 ) -> bool:
     """No rounding is allowed where the optimizers had different options."""
     if previous is None:
-        return closeness.within(weights, expected, 0.0)
+        return closeness.within(weights, expected)
     own, theirs = previous.updates.get(member), previous.updates.get(other)
     is_exact = own and theirs and own.optimizer and theirs.optimizer and _unlike_options(previous, member, theirs)
     allowed = 0.0 if is_exact else drift.allowance(previous, expected)
@@ -33,7 +33,7 @@ def is_copy_of(update: ReplicaUpdate, weights: torch.Tensor, dtype: torch.dtype)
     twin = update.weight.twin()
     sources = [update.after, *([] if twin is None else [closeness.cpu_copy(twin)])]
     ways = (dtype, torch.float16, torch.bfloat16)
-    return any(closeness.within(weights, closeness.stored_as(each, way), 0.0) for each in sources for way in ways)
+    return any(closeness.within(weights, closeness.stored_as(each, way)) for each in sources for way in ways)
 
 
 def missed_update(previous: Round, member: DeclaredMember, weights: torch.Tensor) -> DeviceDraft | None:
@@ -46,9 +46,7 @@ def missed_update(previous: Round, member: DeclaredMember, weights: torch.Tensor
         return None
     update = made[0]
     where = listed(each.device if each.member else f"a master copy on {each.device}" for each in made)
-    message = (
-        f"the replicas no longer match: {update.site.title} updates {{parameter}} on {where}, but not on {{devices}}"
-    )
+    message = f"the replicas diverge: {update.site.title} updates {{parameter}} on {where}, but not on {{devices}}"
     return _diverged(previous, member, weights, update.after, at=update.site, message=message)
 
 
@@ -65,11 +63,11 @@ def other_weights(
             cause = parameter.of(member).weight.optimizer_at
         elif own.lineage and theirs.lineage and own.lineage.site is not theirs.lineage.site:
             cause = (own.lineage if own.lineage.processed else theirs.lineage).site
-    elif other and own and closeness.within(weights, own.after, 0.0):
+    elif other and own and closeness.within(weights, own.after):
         # This replica is as its update left it, so it is the other that was changed afterwards.
         site = parameter.of(other).weight.written_at
     where = f"the one on {other}" if other else "the master copy"
-    message = f"the replicas no longer match: after {site.title}, {{parameter}} on {{devices}} differs from {where}"
+    message = f"the replicas diverge: after {site.title}, {{parameter}} on {{devices}} differs from {where}"
     return _diverged(previous, member, weights, expected, at=site, message=message, cause=cause, notes=notes)
 
 
@@ -79,7 +77,7 @@ def unequal_at_end(last: Round, members: Sequence[DeclaredMember], now: torch.Te
     for member in members:
         if member in last.handed_to:
             continue
-        weights = closeness.cpu_copy(last.parameter.of(member).twin)
+        weights = last.parameter.of(member).values()
         own = [weights, *([last.updates[member].after] if member in last.updates else [])]
         if missed := missed_update(last, member, weights):
             yield missed

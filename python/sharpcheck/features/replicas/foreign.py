@@ -9,7 +9,7 @@ from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.copies import WeightUse
 from sharpcheck.features.replicas.drafts import DeviceDraft, draft_of
 from sharpcheck.features.replicas.members import DeclaredMember
-from sharpcheck.features.replicas.rounds import ReplicatedParameter
+from sharpcheck.features.replicas.rounds import ReplicatedParameter, places_of
 from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model.findings import Code
 
@@ -25,19 +25,14 @@ def foreign_weights(
 ) -> Iterator[DeviceDraft]:
     """`uses` went into one backward, which gave gradients to `reached`."""
     members = list(parameters[0].names)
-    places = (
-        {parameter.of(member).weight: (parameter, member) for parameter in parameters for member in members}
-        if uses
-        else {}
-    )
+    places = places_of(parameters) if uses else {}
     for use in sorted(uses, key=lambda each: (each.site.line, each.site.column, str(each.device), each.copy.weight.id)):
         there = [each for each in members if use.device in each.devices]
         member = use.inside if use.inside in members else there[0] if len(there) == 1 else None
         if member is None:
             continue
-        idle = [
-            each for each in parameters if each not in reached.get(member, ()) and each.of(member).twin.requires_grad
-        ]
+        with_grad = reached.get(member, ())
+        idle = [each for each in parameters if each not in with_grad and each.of(member).twin.requires_grad]
         if use.copy.weight in places:
             parameter, holder = places[use.copy.weight]
             source = _from_a_replica(use, parameter, holder, member, parameter in idle)
@@ -46,14 +41,10 @@ def foreign_weights(
         else:
             continue
         if source:
-            outcome = "gets no gradient" if parameter in idle else "gets a gradient that is not its own"
-            message = (
-                f"{use.site.title} on {{devices}} computes from {source}, so the replica's {{parameter}} {outcome}"
-            )
-            draft = draft_of(
-                Code.FOREIGN_WEIGHTS, parameter.name, member, source, "its own", at=use.site, message=message
-            )
-            yield replace(draft, cause=use.copy.made_at, notes=(_ADVICE,), step=step)
+            result = "gets no gradient" if parameter in idle else "gets a gradient that is not its own"
+            message = f"{use.site.title} on {{devices}} computes from {source}, so the replica's {{parameter}} {result}"
+            draft = draft_of(Code.FOREIGN_WEIGHTS, parameter.name, member, source, "its own")
+            yield replace(draft, at=use.site, message=message, cause=use.copy.made_at, notes=(_ADVICE,), step=step)
 
 
 def _from_a_replica(
@@ -77,7 +68,7 @@ def _from_elsewhere(use: WeightUse) -> str:
 def _stands_for(
     use: WeightUse, idle: list[ReplicatedParameter], member: DeclaredMember, took_part: bool
 ) -> ReplicatedParameter | None:
-    """Another model may well run on the same device. It is a fault only in the place of a weight that lies idle."""
+    """Another model may well run on the same device. It is wrong only in the place of a weight that lies idle."""
     weight, twin = use.copy.weight, use.copy.weight.twin()
     alike = [parameter for parameter in idle if parameter.of(member).twin.shape == weight.shape]
     is_involved = took_part or use.inside is member
@@ -85,8 +76,6 @@ def _stands_for(
         values = closeness.cpu_copy(twin)
         is_distinctive = values.numel() > 1 and values.min() != values.max()
         for parameter in alike if is_distinctive else ():
-            if torch.equal(closeness.cpu_copy(parameter.of(member).twin), values):
+            if torch.equal(parameter.of(member).values(), values):
                 return parameter
-    return next(
-        (parameter for parameter in alike if is_involved and weight.name in (parameter.names[member], "")), None
-    )
+    return next((each for each in alike if is_involved and weight.name in (each.names[member], "")), None)

@@ -6,9 +6,10 @@ import torch
 
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.operations import parameters_in
 from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
-from sharpcheck.model import events
+from sharpcheck.model.events import ModuleView, Site, TensorView, modules_in
 
 
 @dataclass(frozen=True)
@@ -23,22 +24,18 @@ class MemberParameter:
         return self.twins.tensors.get(self.weight.id, self.last_twin)
 
     @property
-    def placed_at(self) -> events.Site:
+    def placed_at(self) -> Site:
         return notes_of(self.twin).placed_at or self.weight.written_at
+
+    def values(self) -> torch.Tensor:
+        return closeness.cpu_copy(self.twin)
 
 
 class DeclaredMember:
-    def __init__(
-        self,
-        index: int,
-        view: events.ModuleView | events.TensorView,
-        site: events.Site,
-        weights: WeightTracker,
-        twins: Twins,
-    ) -> None:
+    def __init__(self, index: int, view: ModuleView | TensorView, site: Site, weights: WeightTracker) -> None:
         self.index = index
         self.identity = (type(view), view.id)
-        self._weights, self._twins = weights, twins
+        self._weights, self._twins = weights, weights.twins
         self.parameters: dict[str, MemberParameter] = {}
         self.buffers: dict[str, torch.Tensor] = {}
         self.prefixes: dict[int, str] = {}
@@ -46,7 +43,7 @@ class DeclaredMember:
         self.input_shape: tuple[int, ...] = ()
         self._input_depth: int | None = None
         self.has_run = False
-        if isinstance(view, events.TensorView):
+        if isinstance(view, TensorView):
             self.parameters[""] = self._track(view, site)
         else:
             self.refresh(view, site)
@@ -58,22 +55,22 @@ class DeclaredMember:
     def __str__(self) -> str:
         return "+".join(map(str, self.devices))
 
-    def refresh(self, view: events.ModuleView, site: events.Site) -> None:
+    def refresh(self, view: ModuleView, site: Site) -> None:
         """After a call that may have moved or replaced the parts of a module in its tree."""
         prefix = self.prefixes.get(view.id, "")
-        for path, module in events.modules_in(view, prefix=prefix):
+        for path, module in modules_in(view, prefix=prefix):
             self.prefixes.setdefault(module.id, path)
             for name, buffer in module.buffers.items():
-                if isinstance(buffer, events.TensorView) and buffer.id in self._twins.tensors:
+                if isinstance(buffer, TensorView) and buffer.id in self._twins.tensors:
                     self.buffers[path + name] = self._twins.tensors[buffer.id]
         self.parameters.update({name: self._track(each, site) for name, each in parameters_in(view, prefix)})
 
-    def note_input(self, module: events.ModuleView, shape: torch.Size) -> None:
+    def note_input(self, module: ModuleView, shape: torch.Size) -> None:
         """The outermost module that is seen to run says most about the batch."""
         depth = self.prefixes[module.id].count(".")
         if self._input_depth is None or depth <= self._input_depth:
             self.input_shape, self._input_depth = tuple(shape), depth
 
-    def _track(self, view: events.TensorView, site: events.Site) -> MemberParameter:
+    def _track(self, view: TensorView, site: Site) -> MemberParameter:
         twin = self._twins.tensor(view)
         return MemberParameter(self._weights.register(view, site), self._twins, twin)

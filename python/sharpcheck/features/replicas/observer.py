@@ -21,15 +21,15 @@ from sharpcheck.features.replicas.steps import OptimizerStep
 from sharpcheck.features.replicas.undeclared import UnlikeGrads
 from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
 from sharpcheck.model import events
+from sharpcheck.model.events import tensor_views_in
 
 _EXPECT = "SharpCheck.Expect"
 
 
 class MultiDevice(Observer):
     def start(self, run_state: RunState) -> None:
-        self._run_state = run_state
-        self._log, self._twins, self._twin_globals = run_state.log, run_state.twins, run_state.twin_globals
-        self._weights = WeightTracker(self._twins, self._twin_globals)
+        self._run_state, self._log, self._twins = run_state, run_state.log, run_state.twins
+        self._weights = WeightTracker(self._twins, run_state.twin_globals)
         self._flows = Flows(self._twins)
         self._owners: dict[TrackedWeight, DeclaredMember] = {}
         self._members: dict[int, DeclaredMember] = {}
@@ -67,7 +67,7 @@ class MultiDevice(Observer):
         for shards in self._active_of(ShardSet):
             shards.before_call(event)
         first = event.arguments[0] if event.arguments else None
-        if meaning_of(event.site).runs_autograd and events.tensor_views_in(first):
+        if meaning_of(event.site).runs_autograd and tensor_views_in(first):
             watched = [local for each in self._active() for local in each.parameters]
             backward = self._begun[event.id] = BackwardPass(event, self._twins, watched)
             for each in self._active():
@@ -106,7 +106,7 @@ class MultiDevice(Observer):
         member = self._members.get(module.id) if isinstance(module, events.ModuleView) else None
         if member is not None and isinstance(module, events.ModuleView):
             member.has_run = True
-            if call.modes.grad and (given := events.tensor_views_in(call.arguments)):
+            if call.modes.grad and (given := tensor_views_in(call.arguments)):
                 member.note_input(module, given[0].data.shape)
         return self._inside.get(call.parent) or member
 
@@ -151,11 +151,7 @@ class MultiDevice(Observer):
         new = {each.weight for each in member.parameters.values()} - before
         for each in self._active_of(ReplicaSet) if new else ():
             each.index_weights()
-        return [
-            Write(view, [], True)
-            for view in events.tensor_views_in(operation.arguments)
-            if self._weights.of(view) in new
-        ]
+        return [Write(view, [], True) for view in tensor_views_in(operation.arguments) if self._weights.of(view) in new]
 
     def _adopt(self, member: DeclaredMember) -> None:
         self._members.update(dict.fromkeys(member.prefixes, member))
@@ -172,7 +168,7 @@ class MultiDevice(Observer):
         if not all(isinstance(each, events.ModuleView | events.TensorView) for each in items):
             self._log.list_unchecked(site, "some of what it is given is null or has been disposed", True)
             return
-        members = [DeclaredMember(index, view, site, self._weights, self._twins) for index, view in enumerate(items)]
+        members = [DeclaredMember(index, view, site, self._weights) for index, view in enumerate(items)]
         identities = [each.identity for each in members]
         if any([member.identity for member in each.members] == identities for each in self._declarations):
             return
@@ -195,16 +191,14 @@ class MultiDevice(Observer):
                     self._owners.pop(local.weight, None)
 
     def _declaration(self, call: events.Call, members: list[DeclaredMember]) -> Declaration:
-        site, log, twins = call.site, self._log, self._twins
+        site = call.site
         summed, dim, rate = (argument(site, call.arguments, name) for name in ("summed", "dim", "rate"))
         if site.name == "Replicas":
-            return ReplicaSet(site, members, summed, log, self._flows, self._copies, self._owners.get)
-        return ShardSet(site, members, summed, log, twins, self._twin_globals, dim, rate)
+            return ReplicaSet(site, members, summed, self._log, self._flows, self._copies)
+        return ShardSet(site, members, summed, self._run_state, dim, rate)
 
 
 def _comes_from_other_ranks(call: events.Call) -> bool:
     """A single number is a loss or a count, for a log."""
-    is_received = news_in(call) == "Received" and any(
-        each.data.numel() > 1 for each in events.tensor_views_in(call.arguments)
-    )
+    is_received = news_in(call) == "Received" and any(each.data.numel() > 1 for each in tensor_views_in(call.arguments))
     return is_received and distributed.is_initialized() and distributed.get_world_size() > 1

@@ -23,12 +23,8 @@ def shared(members: Sequence[DeclaredMember], noun: str, by_storage: bool) -> It
         if first.identity == second.identity:
             message = f"{who} are one object, with {{parameter}} on {{devices}}"
             notes = (f"to() moves a module in place and returns it. Build a new one for each {noun}.",)
-        name, device, sides = (
-            name or "the table",
-            local.weight.device,
-            (f"shared by {len(sharing)} {noun}s", "one for each"),
-        )
-        yield draft_of(Code.REPLICAS_SHARE, name, device, *sides, at=site, message=message, notes=notes)
+        name, sides = name or "the table", (f"shared by {len(sharing)} {noun}s", "one for each")
+        yield draft_of(Code.REPLICAS_SHARE, name, local.weight.device, *sides, at=site, message=message, notes=notes)
 
 
 def crowded(members: Sequence[DeclaredMember], noun: str) -> Iterator[DeviceDraft]:
@@ -42,6 +38,5 @@ def crowded(members: Sequence[DeclaredMember], noun: str) -> Iterator[DeviceDraf
         sides = f"beside {len(there) - 1} more", "on its own device"
         for name, local in stray.parameters.items():
             if local.weight.device == device:
-                yield draft_of(
-                    Code.REPLICA_DEVICE, name or "the table", device, *sides, at=local.placed_at, message=message
-                )
+                site = local.placed_at
+                yield draft_of(Code.REPLICA_DEVICE, name or "the table", device, *sides, at=site, message=message)

@@ -1,6 +1,6 @@
 """Takes the replicas of one `Expect.Replicas` through their training, a round of each parameter at a time."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 
@@ -17,7 +17,14 @@ from sharpcheck.features.replicas.losses import LossScale
 from sharpcheck.features.replicas.master_copies import MasterCopies
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.operations import Operation, Write
-from sharpcheck.features.replicas.rounds import GradLineage, ReplicatedParameter, ReplicaUpdate, Round
+from sharpcheck.features.replicas.rounds import (
+    GradLineage,
+    Places,
+    ReplicatedParameter,
+    ReplicaUpdate,
+    Round,
+    places_of,
+)
 from sharpcheck.features.replicas.steps import SteppedParameter
 from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
@@ -27,20 +34,13 @@ class ReplicaSet(Declaration):
     noun = "replica"
 
     def __init__(
-        self,
-        site: events.Site,
-        members: list[DeclaredMember],
-        summed: bool,
-        log: Log,
-        flows: Flows,
-        copies: Copies,
-        owner: Callable[[TrackedWeight], DeclaredMember | None],
+        self, site: events.Site, members: list[DeclaredMember], summed: bool, log: Log, flows: Flows, copies: Copies
     ) -> None:
         super().__init__(site, members, summed, log)
-        self._flows, self._copies, self._owner = flows, copies, owner
+        self._flows, self._copies, self._owner = flows, copies, copies.owner
         self._parameters: list[ReplicatedParameter] = []
-        self._places: dict[TrackedWeight, tuple[ReplicatedParameter, DeclaredMember]] = {}
-        self._masters = MasterCopies(members[0], owner)
+        self._places: Places = {}
+        self._masters = MasterCopies(members[0], copies.owner)
         self._cleared: set[DeclaredMember] = set()
         self._self_updated: set[DeclaredMember] = set()
         self._given_weights: set[DeclaredMember] = set()
@@ -60,11 +60,7 @@ class ReplicaSet(Declaration):
         return [parameter.round for parameter in self._parameters if parameter.round is not None]
 
     def index_weights(self) -> None:
-        self._places = {
-            parameter.of(member).weight: (parameter, member)
-            for parameter in self._parameters
-            for member in self.members
-        }
+        self._places = places_of(self._parameters)
 
     def before_backward(self, backward: BackwardPass) -> None:
         self._cleared = {each for each in self.members if not any(map(has_grad, each.parameters.values()))}
@@ -86,10 +82,7 @@ class ReplicaSet(Declaration):
             parameters = starting.paired(self.members)
         if not (self.is_active and parameters):
             return
-        reached = {
-            member: {parameter for parameter in parameters if parameter.names[member] in added[member]}
-            for member in active
-        }
+        reached = {member: {each for each in parameters if each.names[member] in added[member]} for member in active}
         leaves = {id(local.twin): member for member in active for local in member.parameters.values()}
         shapes = {member: member.input_shape for member in active}
         losses = backward.graph.losses(lambda node: leaves.get(id(getattr(node, "variable", None))), shapes)
@@ -102,7 +95,8 @@ class ReplicaSet(Declaration):
             for parameter in parameters:
                 got = added[member].get(parameter.names[member])
                 unequal += self._enter(parameter, member, got is not None, step)
-                self._contribute(parameter, member, got, losses.get(member, LossScale()), backward.site)
+                assert parameter.round is not None
+                self._contribute(parameter.round, member, got, losses.get(member, LossScale()), backward.site)
         self._conclude(unequal)
         self._report(foreign.foreign_weights(uses, parameters, reached, self._owner, self.step))
 
@@ -114,17 +108,8 @@ class ReplicaSet(Declaration):
             self.give_up("LBFGS changes the weights many times within one step")
             return
         lineage = stepped.flow.get(parameter)
-        update = ReplicaUpdate(
-            stepped.site,
-            member,
-            stepped.weight,
-            stepped.device,
-            lineage,
-            stepped.after,
-            stepped.grad,
-            stepped.optimizer,
-            stepped.options,
-        )
+        update = ReplicaUpdate(stepped.site, member, stepped.weight, stepped.device, lineage, stepped.after)
+        update.grad, update.optimizer, update.options = stepped.grad, stepped.optimizer, stepped.options
         self._record(parameter, update)
 
     def after_write(self, operation: Operation, write: Write, weight: TrackedWeight, flow: Flow) -> None:
@@ -138,12 +123,8 @@ class ReplicaSet(Declaration):
         after = closeness.cpu_copy(twin)
         if parameter in flow:
             is_partial = write.target.data.numel() < twin.numel() or operation.meaning.sets_elements
-            self._record(
-                parameter,
-                ReplicaUpdate(
-                    operation.site, member, weight, weight.device, flow[parameter], after, is_partial=is_partial
-                ),
-            )
+            update = ReplicaUpdate(operation.site, member, weight, weight.device, flow[parameter], after)
+            self._record(parameter, replace(update, is_partial=is_partial))
         elif member is not None:
             for each in filter(None, (parameter.previous, parameter.round)):
                 if any(equality.is_copy_of(update, after, twin.dtype) for update in each.other_updates(weight)):
@@ -164,11 +145,7 @@ class ReplicaSet(Declaration):
         for each in self.open_rounds:
             if each.updates and each.start is not None:
                 leading = each.leading
-                now = (
-                    leading.after
-                    if leading.member is None
-                    else closeness.cpu_copy(each.parameter.of(leading.member).twin)
-                )
+                now = leading.after if leading.member is None else each.parameter.of(leading.member).values()
                 self._judge(each, now)
                 due = [member for member in self.members if not self._fetches(member, each)]
                 unequal += equality.unequal_at_end(each, due, now)
@@ -198,10 +175,9 @@ class ReplicaSet(Declaration):
         self, parameter: ReplicatedParameter, member: DeclaredMember, is_reached: bool, step: int
     ) -> list[DeviceDraft]:
         """A replica has computed from this parameter. That may end one round, and it must fit the next."""
-        local, current = parameter.of(member), parameter.round
-        weights = closeness.cpu_copy(local.twin)
+        current, weights = parameter.round, parameter.of(member).values()
         if current is None or current.is_over(member, weights):
-            self._begin_round(parameter, weights, local.twin.dtype, step)
+            self._begin_round(parameter, weights, parameter.of(member).twin.dtype, step)
         current, previous = parameter.round, parameter.previous
         assert current is not None
         if previous is not None and not is_reached:
@@ -238,19 +214,13 @@ class ReplicaSet(Declaration):
         parameter.round = Round(parameter, max(self.step, last.step + 1), grads, drift=last.drift, drift_limit=limit)
 
     def _contribute(
-        self,
-        parameter: ReplicatedParameter,
-        member: DeclaredMember,
-        got: AddedGrad | None,
-        loss: LossScale,
-        site: events.Site,
+        self, current: Round, member: DeclaredMember, got: AddedGrad | None, loss: LossScale, site: events.Site
     ) -> None:
-        current, local = parameter.round, parameter.of(member)
-        assert current is not None
+        local = current.parameter.of(member)
         before = nonzero_grad(local) if got is None else got.earlier
         had_grad = member in current.grads and bool(current.grads.grad_of(member).any())
         was_cleared = member in self._cleared or (had_grad and before is None)
-        grad = torch.zeros_like(closeness.cpu_copy(local.twin)) if got is None else got.grad
+        grad = torch.zeros_like(local.values()) if got is None else got.grad
         current.grads.add(member, GradSum(grad, loss), before, was_cleared)
         if got is not None:
             self._flows.seed(got.view, GradLineage(current, frozenset([member]), site), is_added=before is not None)
@@ -260,7 +230,7 @@ class ReplicaSet(Declaration):
         if parameter is None or parameter.round is None or parameter.round.start is None:
             return None
         start, before = parameter.round.start, closeness.stored_as(stepped.before, parameter.dtype)
-        if parameter.previous is None and not parameter.round.updates and not closeness.within(before, start, 0.0):
+        if parameter.previous is None and not parameter.round.updates and not closeness.within(before, start):
             master = f"the master copy on {stepped.device}"
             for_whom = str(parameter.round.first)
             self._report([starting.start_draft(parameter.name, for_whom, master, start, stepped.before, self.site)])
@@ -305,13 +275,11 @@ class ReplicaSet(Declaration):
         if round_.updates:
             updates.judge(round_, list(round_.updates.values()), now, self.summed, self._judgement)
         elif round_.was_read and not round_.grads.is_zero:
-            reason = (
-                f"{round_.parameter.name} has changed, and it could not be followed how its gradients went into that"
-            )
+            reason = f"{round_.parameter.name} has changed, and it could not be followed how its gradients were used"
             self._judgement.unchecked.append((self.site, reason))
 
     def _conclude(self, unequal: list[DeviceDraft]) -> None:
-        """A wrong gradient comes first, since it is why the replicas would part."""
+        """A wrong gradient comes first, since it is why the replicas would diverge."""
         judgement = self._judgement
         self.rates = judgement.rates or self.rates
         self._report(judgement.drafts or unequal or self._unequal_start_buffers())

@@ -6,6 +6,7 @@ handed out after a step or just before the next.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -111,7 +112,7 @@ class Round:
     def note_reduced(self, grad: torch.Tensor) -> None:
         if self.reduced is None:
             self.reduced = grad
-        self.reductions_differ |= not closeness.within(grad, self.reduced, 0.0)
+        self.reductions_differ |= not closeness.within(grad, self.reduced)
 
 
 @dataclass(eq=False)
@@ -131,3 +132,10 @@ class ReplicatedParameter:
 
     def of(self, member: DeclaredMember) -> MemberParameter:
         return member.parameters[self.names[member]]
+
+
+type Places = dict[TrackedWeight, tuple[ReplicatedParameter, DeclaredMember]]
+
+
+def places_of(parameters: Iterable[ReplicatedParameter]) -> Places:
+    return {each.of(member).weight: (each, member) for each in parameters for member in each.names}

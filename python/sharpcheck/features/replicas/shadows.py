@@ -12,10 +12,10 @@ import torch
 from sharpcheck.engine.mapping import TABLE
 from sharpcheck.engine.mapping.dataflow import dataflow_of
 from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.observers.observer import RunState
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import Twins, tensors_in
-from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.members import MemberParameter
 from sharpcheck.features.replicas.operations import Operation
@@ -56,11 +56,9 @@ class _Substitutes(Twins):
 
 
 class Shadows:
-    def __init__(
-        self, shards: list[MemberParameter], width: int | None, twins: Twins, twin_globals: TwinGlobals
-    ) -> None:
+    def __init__(self, shards: list[MemberParameter], width: int | None, run: RunState) -> None:
         """`width` is that of a whole row, for a table that is split by column."""
-        self._shards, self._width, self._twins, self._twin_globals = shards, width, twins, twin_globals
+        self._shards, self._width, self._twins, self._twin_globals = shards, width, run.twins, run.twin_globals
         self._leaves: dict[int, torch.Tensor] = {}
         self._shadows: dict[int, _Shadow] = {}
         self._made_from: dict[int, frozenset[int]] = {}
@@ -87,9 +85,7 @@ class Shadows:
             )
         grads = dict(zip(self._leaves, found, strict=True))
         return [
-            closeness.cpu_copy(_like(each.twin, grads[at]))
-            if at in grads
-            else torch.zeros_like(closeness.cpu_copy(each.twin))
+            closeness.cpu_copy(_like(each.twin, grads[at])) if at in grads else torch.zeros_like(each.values())
             for at, each in enumerate(self._shards)
         ]
 

@@ -6,11 +6,9 @@ from dataclasses import replace
 import torch
 
 from sharpcheck.engine.checks import values
-from sharpcheck.engine.checks.log import Log
 from sharpcheck.engine.mapping.dataflow import dataflow_of
 from sharpcheck.engine.mapping.meanings import meaning_of
-from sharpcheck.engine.twins.registry import Twins
-from sharpcheck.engine.twins.twin_globals import TwinGlobals
+from sharpcheck.engine.observers.observer import RunState
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.backward import BackwardPass, has_grad, nonzero_grad
 from sharpcheck.features.replicas.contributions import Contributions, GradSum
@@ -34,13 +32,11 @@ class ShardSet(Declaration):
         site: events.Site,
         members: list[DeclaredMember],
         summed: bool,
-        log: Log,
-        twins: Twins,
-        twin_globals: TwinGlobals,
+        run: RunState,
         dim: int,
         rate: float | None,
     ) -> None:
-        super().__init__(site, members, summed, log)
+        super().__init__(site, members, summed, run.log)
         self._rate = rate
         self._replicas_rates: list[Callable[[], list[float]]] = []
         self._shards: list[Shard] = []
@@ -54,11 +50,9 @@ class ShardSet(Declaration):
             self.give_up(reason)
         else:
             named = [next(iter(member.parameters.items())) for member in members]
-            self._shards = [
-                Shard(name or "the table", parameter, self._no_grads(parameter.twin)) for name, parameter in named
-            ]
+            self._shards = [Shard(name or "the table", each, self._no_grads(each.twin)) for name, each in named]
             self._width = sum(parameter.twin.size(1) for _, parameter in named) if dim % 2 else None
-        self.shadows = Shadows([each.parameter for each in self._shards], self._width, twins, twin_globals)
+        self.shadows = Shadows([each.parameter for each in self._shards], self._width, run)
 
     def before_call(self, call: events.Call) -> None:
         self.shadows.before(call)
@@ -108,10 +102,8 @@ class ShardSet(Declaration):
     def after_step(self, stepped: SteppedParameter) -> None:
         if shard := self._shard_of(stepped.weight):
             grad = stepped.grad if shard.unclipped is None else shard.unclipped
-            rate = stepped.options.get("lr")
-            self._record(
-                shard, ShardUpdate(stepped.site, stepped.after - stepped.before, grad, stepped.optimizer, rate)
-            )
+            change, rate = stepped.after - stepped.before, stepped.options.get("lr")
+            self._record(shard, ShardUpdate(stepped.site, change, grad, stepped.optimizer, rate))
 
     def after_write(self, operation: Operation, write: Write, weight: TrackedWeight, flow: Flow) -> None:
         shard = self._shard_of(weight)
@@ -175,7 +167,7 @@ class ShardSet(Declaration):
         )
         for device, grads in by_device.items():
             for shard, grad in zip(self._shards, grads, strict=True):
-                shard.start = closeness.cpu_copy(shard.parameter.twin)
+                shard.start = shard.parameter.values()
                 shard.grads.add(device, GradSum(grad, losses.get(device, LossScale())), None, self._were_cleared)
 
     def _check_columns(self, rows: Gathered) -> None:
@@ -219,18 +211,13 @@ class ShardSet(Declaration):
         if not is_complete and len(updated) < len(self._shards):
             self._note_unfinished_step()
             return
-        judgement = TableStep(
-            self._shards, [each for rates in self._replicas_rates for each in rates()], self._rate
-        ).judge()
+        rates = [each for latest in self._replicas_rates for each in latest()]
+        judgement = TableStep(self._shards, rates, self._rate).judge()
         self._report(replace(each, step=self.step) for each in judgement.drafts)
         self._note_unchecked(judgement)
         for shard in self._shards:
-            shard.grads, shard.start, shard.update, shard.unclipped = (
-                self._no_grads(shard.parameter.twin),
-                None,
-                None,
-                None,
-            )
+            shard.grads = self._no_grads(shard.parameter.twin)
+            shard.start = shard.update = shard.unclipped = None
         self._has_judged = True
         self.step += 1
 

@@ -90,11 +90,9 @@ class TableStep:
             self._judge_rate(shard, update, [each * rate for each in factors], factors, declared)
 
     def _by_hand(self, shard: Shard, update: ShardUpdate) -> None:
-        allowed = len(shard.grads) * closeness.weight_rounding(
-            closeness.cpu_copy(shard.parameter.twin), shard.parameter.twin.dtype
-        )
-        now, grads = closeness.cpu_copy(shard.parameter.twin), shard.grads
-        written = closeness.write_rounding(now - update.change, now, shard.parameter.twin.dtype, update.writes)
+        now, grads, dtype = shard.parameter.values(), shard.grads, shard.parameter.twin.dtype
+        allowed = len(grads) * closeness.weight_rounding(now, dtype)
+        written = closeness.write_rounding(now - update.change, now, dtype, update.writes)
         rates = [rate for each in grads.expected if (rate := rate_of(update.change, each, grads.rounding, written))]
         factors = [] if update.grad is None else _factors(shard, update.grad)
         if rates and rates[0].spread < _WIDEST_SPREAD * abs(rates[0].value):
@@ -114,9 +112,7 @@ class TableStep:
         elif not rates and self._source(shard, update.change, allowed):
             self._wrong_grad(shard, update, update.change, allowed)
         else:
-            self._leave_unchecked(
-                update, "the shard's update is not plain SGD, and its gradient is not the one-device gradient"
-            )
+            self._skip(update, "the shard's update is not plain SGD, and its gradient is not one device's")
 
     def _judge_rate(
         self,
@@ -141,13 +137,9 @@ class TableStep:
         if off or (declared and not is_clipped):
             self._wrong_rate(shard, update, rates[0], (off or expected)[0], factors)
         elif is_clipped:
-            self._leave_unchecked(
-                update, f"the shard's gradient is {factors[0]:.4g} times the one-device gradient, for no known reason"
-            )
+            self._skip(update, f"the shard's gradient is {factors[0]:.4g} times one device's, for no known reason")
         elif not has_right_grad:
-            self._leave_unchecked(
-                update, f"it is not known if the shard's rate makes up for the number of devices; {_GIVE_RATE}"
-            )
+            self._skip(update, f"it is not known if the shard's rate makes up for the number of devices; {_GIVE_RATE}")
 
     def _wrong_rate(
         self, shard: Shard, update: ShardUpdate, rate: float, expected: float, factors: list[float]
@@ -160,9 +152,7 @@ class TableStep:
             [] if self.declared else [f"The one-device rate is taken from the replicas. If it is not, {_GIVE_RATE}."]
         )
         if factors and not _is_one(shard, factors[0]):
-            notes.insert(
-                0, f"Its gradient is {factors[0]:.3g} times the one-device gradient. Divide it, or the rate, by that."
-            )
+            notes.insert(0, f"Its gradient is {factors[0]:.3g} times one device's. Divide it, or the rate, by that.")
         draft = shard.draft(update.site, message, f"in effect a rate of {rate:.3g}", f"{expected:.3g}")
         self._add(draft, shard.parameter.weight.optimizer_at, tuple(notes))
 
@@ -190,7 +180,7 @@ class TableStep:
     def _add(self, draft: DeviceDraft, cause: events.Site | None, notes: tuple[str, ...]) -> None:
         self.judgement.drafts.append(replace(draft, cause=cause, notes=notes))
 
-    def _leave_unchecked(self, update: ShardUpdate, reason: str) -> None:
+    def _skip(self, update: ShardUpdate, reason: str) -> None:
         self.judgement.unchecked.append((update.site, reason))
 
 

@@ -36,7 +36,7 @@ def unready(members: Sequence[DeclaredMember], site: events.Site) -> Iterator[De
         yield from unlike
         return
     for parameter in paired(members):
-        yield from unequal_start(parameter, members[0], closeness.cpu_copy(parameter.of(members[0]).twin))
+        yield from unequal_start(parameter, members[0], parameter.of(members[0]).values())
     yield from placement.crowded(members, "replica")
 
 
@@ -71,14 +71,14 @@ def _outline(member: DeclaredMember) -> list[tuple[str, str]]:
 
 def unequal_start(parameter: ReplicatedParameter, first: DeclaredMember, start: torch.Tensor) -> Iterator[DeviceDraft]:
     """The replicas outside the majority are reported."""
-    weights = {member: closeness.cpu_copy(parameter.of(member).twin) for member in parameter.names} | {first: start}
+    weights = {member: parameter.of(member).values() for member in parameter.names} | {first: start}
 
     def company(member: DeclaredMember) -> tuple[int, bool]:
-        return sum(closeness.within(each, weights[member], 0.0) for each in weights.values()), member is first
+        return sum(closeness.within(each, weights[member]) for each in weights.values()), member is first
 
     usual = first if company(first)[0] * 2 >= len(weights) else max(weights, key=company)
     for member, own in weights.items():
-        if not closeness.within(own, weights[usual], 0.0):
+        if not closeness.within(own, weights[usual]):
             weight = parameter.of(member).weight
             # Weights are often drawn in a factory, and it is the line that calls it and moves the result that is wrong.
             site = weight.moved_at or weight.written_at
@@ -103,7 +103,7 @@ def unequal_buffers(members: Sequence[DeclaredMember]) -> BufferPairs:
         for (name, own), first in zip(member.buffers.items(), members[0].buffers.values(), strict=False):
             if not name.endswith(_OWN_STATISTICS) and own.shape == first.shape:
                 pair = closeness.cpu_copy(own), closeness.cpu_copy(first)
-                if not closeness.within(*pair, 0.0):
+                if not closeness.within(*pair):
                     found[member, name] = pair
     return found
 

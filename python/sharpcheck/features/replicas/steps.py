@@ -45,10 +45,8 @@ class OptimizerStep:
         }
         for view in parameters_of(optimizer):
             if (stepped := self._stepped.get(view.id)) is not None:
-                stepped.after, stepped.options = (
-                    closeness.cpu_copy(view.data),
-                    options.get(id(stepped.weight.twin()), {}),
-                )
+                stepped.after = closeness.cpu_copy(view.data)
+                stepped.options = options.get(id(stepped.weight.twin()), {})
                 if view.id in latest:
                     stepped.grad, stepped.flow = latest[view.id].grad, latest[view.id].flow
         return list(self._stepped.values())

@@ -104,12 +104,10 @@ class UnlikeGrads:
 
 def _draft(site: events.Site, one: _Origin, other: _Origin) -> DeviceDraft:
     name = other.weight.name or "a parameter"
-    message = (
-        f"{site.title} combines the gradients of {{parameter}} on {one.device} and {{devices}}, whose weights differ"
-    )
+    what = f"the gradients of {{parameter}} on {one.device} and {{devices}}"
     note = f"The weights on {other.device} come from {other.made_at.title} at {other.made_at.line_from(site)}."
     draft = draft_of(Code.UNLIKE_GRADS_COMBINED, name, other.device, other.values, one.values)
-    return replace(draft, at=site, message=message, notes=(note, *_NOTES))
+    return replace(draft, at=site, message=f"{site.title} combines {what}, whose weights differ", notes=(note, *_NOTES))
 
 
 def _unlike(marks: list[_GradMark]) -> tuple[tuple[_Origin, _Origin], ...]:

@@ -16,9 +16,7 @@ from sharpcheck.model.findings import Code
 UPDATE_ROUNDING = 1e-3
 
 _PRECISE = 5e-3
-_IF_SUMMED = (
-    "If the gradients are meant to be summed, as when the rate makes up for it, declare them with `summed: true`."
-)
+_IF_SUMMED = "If the sum is intended, as when the rate makes up for it, declare the replicas with `summed: true`."
 
 
 @dataclass
@@ -124,9 +122,7 @@ def _judge_by_hand(round_: Round, update: ReplicaUpdate, now: torch.Tensor, summ
     if rate is not None and (lineage.divided or summed or len(grads) == 1):
         return
     if rate is not None and _digits(rate) < _digits(rate / len(grads)):
-        reason = (
-            "it applies the sum of the gradients at a rate that seems to include the division by the number of devices"
-        )
+        reason = "it applies the summed gradients at a rate that seems to include the division by the number of devices"
         into.unchecked.append((update.site, f"{reason}; if it does, declare the replicas with `summed: true`"))
     elif rate is None and is_whole and update.is_partial:
         into.unchecked.append((update.site, "it updates part of a replica's parameter from part of the gradients"))
@@ -166,9 +162,7 @@ def _describe(
         if is_sum and not summed:
             return f"the sum of the {len(members)} replicas' gradients, {but}", (_IF_SUMMED,)
         is_scaled = not summed and closeness.about(sum(expected.shares), len(members))
-        notes = (
-            ("The losses already make one mean between them, so their gradients must be summed.",) if is_scaled else ()
-        )
+        notes = ("The losses already add up to one mean, so their gradients must be summed.",) if is_scaled else ()
         return f"{times:.4g} times the one-device gradient", notes
     if _clipped_apart(update):
         return "gradients that were clipped before they were reduced", ()

@@ -36,7 +36,7 @@ class TrackedWeight:
 
 class WeightTracker:
     def __init__(self, twins: Twins, twin_globals: TwinGlobals) -> None:
-        self._twins, self.home_of = twins, twin_globals.home_of
+        self.twins, self.home_of = twins, twin_globals.home_of
         self._by_twin = WeakIdKeyDictionary()
         self._by_id: dict[int, TrackedWeight] = {}
         self._by_storage: dict[int, list[TrackedWeight]] = {}
@@ -52,7 +52,7 @@ class WeightTracker:
         return [each for each in self._by_storage.get(view.storage, ()) if each.storage == view.storage]
 
     def register(self, view: events.TensorView, site: events.Site) -> TrackedWeight:
-        twin = self._twins.tensors[view.id]
+        twin = self.twins.tensors[view.id]
         weight: TrackedWeight | None = self._by_id.get(view.id) or self._by_twin.get(twin)
         if weight is None:
             weight = TrackedWeight(view.id, view.storage, view.data.shape, self.home_of(view), weakref.ref(twin), site)
@@ -96,7 +96,7 @@ class WeightTracker:
 
     def _meet(self, view: events.TensorView, site: events.Site) -> TrackedWeight | None:
         """To give a tensor a twin here would hide that no replayed call has made it."""
-        return self.register(view, site) if view.id in self._twins.tensors else None
+        return self.register(view, site) if view.id in self.twins.tensors else None
 
     def _weights_of(self, optimizer: events.OptimizerView, site: events.Site) -> list[TrackedWeight]:
         return [weight for view in parameters_of(optimizer) if (weight := self.of(view) or self._meet(view, site))]
