@@ -22,8 +22,10 @@ type Shown = torch.Tensor | str
 class DeviceDraft(Draft):
     """Its message has `{parameter}` and `{devices}`, which are filled in once all the devices are known."""
 
-    parameter: str
-    device: str
+    name: str
+    """Of the parameter."""
+    place: str
+    """The device, or the devices of one replica."""
 
 
 def draft_of(
@@ -41,16 +43,16 @@ def draft_of(
             fields |= {"rule": f"the largest difference is at {worst.index}", "values": (actual, expected)}
             actual, expected = values.show_number(worst.one), values.show_number(worst.other)
     subject = f"{parameter}{'.grad' if is_grad else ''} on {device}"
-    return DeviceDraft(code, subject, str(actual), str(expected), parameter=parameter, device=str(device), **fields)
+    return DeviceDraft(code, subject, str(actual), str(expected), name=parameter, place=str(device), **fields)
 
 
 def report(log: Log, drafts: Sequence[DeviceDraft]) -> None:
     """One finding, in the words of the first draft, with all that have its code as items."""
     first, site, cause = drafts[0], drafts[0].at, drafts[0].cause
-    alike = sorted((each for each in drafts if each.code is first.code), key=lambda d: d.parameter != first.parameter)
-    same = (each for each in alike if (each.parameter, each.message) == (first.parameter, first.message))
-    devices = listed(dict.fromkeys(each.device for each in same))
-    message = first.message.replace("{devices}", devices).replace("{parameter}", first.parameter)
+    alike = sorted((each for each in drafts if each.code is first.code), key=lambda each: each.name != first.name)
+    same = (each for each in alike if (each.name, each.message) == (first.name, first.message))
+    devices = listed(dict.fromkeys(each.place for each in same))
+    message = first.message.replace("{devices}", devices).replace("{parameter}", first.name)
     if site and cause and (cause.file, cause.line) == (site.file, site.line):
         cause = None
     lead, *others = {each.subject: replace(each, notes=()) for each in alike}.values()
