@@ -63,6 +63,10 @@ class StateDictEntries(Observer):
 
     def _begin(self, call: events.Call) -> None:
         meaning = meaning_of(call.site)
+        # A stored trace that names the uses of an entry leaves no doubt about the parameter's other uses.
+        for view in events.tensor_views_in([call.arguments[at] for at in call.site.saved]):
+            self._strike_off({view.id})
+            self._possible.pop(view.id, None)
         used = Counter(each.id for each in events.tensor_views_in(call.arguments))
         suits_entry = meaning.clones or (meaning.writes_values and call.site.has_receiver and call.modes.grad)
         unexplained = (used - self._just_given).keys() & self._possible.keys()
