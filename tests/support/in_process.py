@@ -24,7 +24,7 @@ class _Left(BaseException):
 
 
 class _StayingJudge(RunChecker):
-    def _leave(self, report):
+    def _exit_with(self, report):
         raise _Left(report)
 
 
