@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sharpcheck.capture.bridge.decoding import load_tensor_views
-from sharpcheck.engine.checks.values import Tolerance, gap, index_at, is_close, same_bits
+from sharpcheck.engine.checks.values import Tolerance, gap, is_close, same_bits
 from sharpcheck.engine.twins import kernels
 from sharpcheck.engine.twins.registry import overwrite
 
@@ -32,13 +32,6 @@ def test_one_element_off_by_a_thousandth_is_found_at_any_scale(scale, index):
     wrong = values.clone()
     wrong[index] *= 1.001
     assert gap(wrong, values, Tolerance()).rule.startswith(f"1 of 50 elements, the worst at [{index}]")
-
-
-@quick
-@given(st.lists(st.integers(1, 4), max_size=4), st.data())
-def test_the_index_of_an_element_is_pytorchs(shape, data):
-    place = data.draw(st.integers(0, math.prod(shape) - 1))
-    assert torch.arange(math.prod(shape)).reshape(shape)[tuple(index_at(place, shape))].tolist() == place
 
 
 def test_a_huge_mask_does_not_hide_its_neighbours():

@@ -1,7 +1,7 @@
 """Whether two tensors of one structure hold the same values: bit for bit, or else within rounding."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy
@@ -128,11 +128,6 @@ def show_number(number: complex) -> str:
 
 def _median(size: torch.Tensor) -> float:
     return float(size[size > 0].median()) if size.any() else 0.0
-
-
-def index_at(place: int, shape: Sequence[int]) -> list[int]:
-    """Of an element of the flattened tensor. torch.unravel_index would import sympy, which takes half a second."""
-    return [int(each) for each in numpy.unravel_index(place, shape)]
 
 
 def _describe(worst: numerics.Worst | None, rule: str) -> Gap | None:
