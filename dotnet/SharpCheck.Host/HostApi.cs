@@ -6,7 +6,7 @@ using SharpCheck.Host.Weaving;
 
 namespace SharpCheck.Host;
 
-/// <summary>All that a worker calls. Strings go in and JSON comes out, so no .NET object outlives a call.</summary>
+/// <summary>All that a worker of the shared capture calls. Strings go in and JSON comes out, so no .NET object outlives a call.</summary>
 public static class HostApi
 {
     private const BindingFlags Hidden = BindingFlags.NonPublic | BindingFlags.Static;
@@ -14,9 +14,6 @@ public static class HostApi
     /// <summary>pythonnet would load every public type of each new assembly, in case Python imports it.</summary>
     static HostApi() =>
         AppDomain.CurrentDomain.AssemblyLoad -= PythonnetType("AssemblyManager").GetField("lhandler", Hidden)?.GetValue(null) as AssemblyLoadEventHandler;
-
-    /// <summary>It is loaded from a stream, and so does not know its own place.</summary>
-    internal static string TorchSharpPath { get; private set; } = "";
 
     public static string RuntimeVersion() => RuntimeInformation.FrameworkDescription;
 
@@ -30,11 +27,7 @@ public static class HostApi
 
     public static string InspectTorchSharp(string path) => Json.Write(TorchSharpInspector.Serve(path));
 
-    public static void LoadTorchSharp(string assemblyPath, string nativePath, string[] references)
-    {
-        TorchSharpLoader.Load(assemblyPath, nativePath, references);
-        TorchSharpPath = assemblyPath;
-    }
+    public static void LoadTorchSharp(string assemblyPath, string nativePath, string[] references) => TorchSharpLoader.Load(assemblyPath, nativePath, references);
 
     /// <summary>How many GPUs TorchSharp sees. It is also the first call through its native library.</summary>
     public static int DeviceCount() => TorchSharp.torch.cuda.device_count();
@@ -67,7 +60,7 @@ public static class HostApi
     public static void Run(string folder, string[] arguments, string? entry, string? request, long listener, Action<string> ended)
     {
         var program = WovenProgram.Load(folder);
-        Tap.Start(program.Sites, (nint)listener);
+        Tap.Start(program.Sites, listener == 0 ? null : new SharedListener((nint)listener));
         KeepPythonAtExit();
         DistributedJob.Tracer = new DistributedTracer();
         ProgramRunner.Run(program, arguments, entry is null ? null : new(entry, request!), ending => ended(ending.ToJson()));

@@ -6,7 +6,7 @@ import sys
 TRAINING = """
 import sys
 from sharpcheck.runner.worker import child
-assert child.preload(2, []) is None
+assert child.preload(child.Server(2)) is None
 
 import torch
 from sharpcheck.engine.checks.values import Tolerance, gap

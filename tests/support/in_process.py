@@ -42,7 +42,7 @@ def replay(path, relocation=None):
         judge = _StayingJudge(heading, Options(), exchange, observers, None, relocation or GuardedGlobals())
         try:
             with pytest.raises(_Left) as left:
-                playing.feed(archive, judge, relocation)
+                playing.play_all(archive, judge, relocation)
         finally:
             torch.set_num_threads(threads)
     return left.value.args[0]

@@ -4,15 +4,19 @@ using System.Runtime.Loader;
 
 namespace SharpCheck.Host.Running;
 
-/// <summary>Loads one build of TorchSharp, bound to the libtorch that Python has already loaded.</summary>
+/// <summary>Loads one build of TorchSharp, bound to the libtorch that is already loaded.</summary>
 internal static class TorchSharpLoader
 {
     public const string NativeName = "LibTorchSharp";
 
     public static IntPtr Native { get; private set; }
 
+    /// <summary>It is loaded from a stream, and so does not know its own place.</summary>
+    public static string AssemblyPath { get; private set; } = "";
+
     public static void Load(string assemblyPath, string nativePath, string[] references)
     {
+        AssemblyPath = assemblyPath;
         Native = NativeLibrary.Load(nativePath);
         var context = AssemblyLoadContext.Default;
         // From a stream it has no folder, so .NET cannot find a second libtorch beside it.

@@ -13,7 +13,7 @@ internal static class CompilerProcess
     // Roslyn recurses over the syntax.
     private const int StackBytes = 256 << 20;
 
-    public static void Main()
+    public static void Run()
     {
         using var input = new StreamReader(Console.OpenStandardInput(), Encoding.UTF8);
         using var output = new StreamWriter(Console.OpenStandardOutput()) { AutoFlush = true };

@@ -7,25 +7,12 @@ namespace SharpCheck.Host.Tapping;
 /// <summary>
 /// Writes each event as one list, whose fields <c>bridge/decoding.py</c> takes by position. Its callers hold the turn.
 /// </summary>
-/// <param name="listener">A C function that is given the words, and answers whether it wants the call stack.</param>
-internal sealed unsafe class EventSender(nint listener)
+internal sealed class EventSender(IListener listener)
 {
     private readonly ValueWriter values = new();
     private int lateSitesSent;
 
-    private enum Kind
-    {
-        Call,
-        Return,
-        Enter,
-        Exit,
-        Stack,
-        Plumbing,
-        Site,
-        Fault,
-    }
-
-    public void Call(CallFrame call, CallFrame? parent) => Send(Kind.Call, call, parent, static (values, call, parent) =>
+    public void Call(CallFrame call, CallFrame? parent) => Send(EventKind.Call, call, parent, static (values, call, parent) =>
     {
         call.Contents = Contents.Before(call.Site, call.Arguments);
         values.Words.Integer(call.SiteId);
@@ -35,7 +22,7 @@ internal sealed unsafe class EventSender(nint listener)
         values.Write(ObjectIds.TakeFreed());
     });
 
-    public void Return(CallFrame call, object? result, Exception? error) => Send(Kind.Return, call, (result, error), static (values, call, outcome) =>
+    public void Return(CallFrame call, object? result, Exception? error) => Send(EventKind.Return, call, (result, error), static (values, call, outcome) =>
     {
         var (result, error) = outcome;
         if (result is torch.optim.Optimizer made and not TorchSharp.Modules.OptimizerHelper)
@@ -63,9 +50,7 @@ internal sealed unsafe class EventSender(nint listener)
         values.Write(result);
         WriteError(values, error);
         values.Words.Flag(Array.Exists(call.Arguments, static each => each is IPrefetched { Changed: true }));
-        // Nothing tells which parameters the program's own optimizer holds, and its base class can change their grads.
-        var isOwnOptimizer = call.Receiver is torch.optim.Optimizer optimizer && !OptimizerWriter.IsKnown(optimizer);
-        values.Words.Flag(call.RunsAutograd || isOwnOptimizer);
+        values.Words.Flag(call.ReachesAllLeaves);
         if (error is null)
         {
             HiddenState.Write(values, call, result);
@@ -76,7 +61,7 @@ internal sealed unsafe class EventSender(nint listener)
         }
     });
 
-    public void Plumbing(CallFrame call, object? result, Exception? error) => Send(Kind.Plumbing, call, (result, error), static (values, call, outcome) =>
+    public void Plumbing(CallFrame call, object? result, Exception? error) => Send(EventKind.Plumbing, call, (result, error), static (values, call, outcome) =>
     {
         values.Words.Integer(call.SiteId);
         values.Write(call.Site.Line == 0 ? (call.Place!.File, call.Place.Line, call.Place.Column) : null);
@@ -85,7 +70,7 @@ internal sealed unsafe class EventSender(nint listener)
         WriteError(values, outcome.error);
     });
 
-    public void Enter(CallFrame call, string key, object? receiver, object?[] arguments) => Send(Kind.Enter, call, (key, receiver, arguments), static (values, call, entry) =>
+    public void Enter(CallFrame call, string key, object? receiver, object?[] arguments) => Send(EventKind.Enter, call, (key, receiver, arguments), static (values, call, entry) =>
     {
         values.Words.Text(entry.key);
         values.Write(entry.receiver is null ? null : ObjectIds.Of(entry.receiver));
@@ -94,7 +79,7 @@ internal sealed unsafe class EventSender(nint listener)
         values.Write(call.Receiver is torch.optim.Optimizer optimizer && OptimizerWriter.IsKnown(optimizer) ? optimizer : null);
     });
 
-    public void Exit(CallFrame call, object? result, Exception? error) => Send(Kind.Exit, call, (result, error), static (values, _, outcome) =>
+    public void Exit(CallFrame call, object? result, Exception? error) => Send(EventKind.Exit, call, (result, error), static (values, _, outcome) =>
     {
         values.Write(outcome.result);
         WriteError(values, outcome.error);
@@ -114,11 +99,11 @@ internal sealed unsafe class EventSender(nint listener)
     private static void WriteError(ValueWriter values, Exception? error) =>
         values.Write(error is null ? null : (ObjectIds.Of(error), error.GetType().Name, error.Message));
 
-    private void Send<TDetails>(Kind kind, CallFrame call, TDetails details, Action<ValueWriter, CallFrame, TDetails> writeFields)
+    private void Send<TDetails>(EventKind kind, CallFrame call, TDetails details, Action<ValueWriter, CallFrame, TDetails> writeFields)
     {
-        while (kind is Kind.Call or Kind.Plumbing && lateSitesSent <= ~call.SiteId)
+        while (kind is EventKind.Call or EventKind.Plumbing && lateSitesSent <= ~call.SiteId)
         {
-            Send(Kind.Site, call, LateSites.JsonOf(lateSitesSent++), static (values, _, site) => values.Words.Text(site));
+            Send(EventKind.Site, call, LateSites.JsonOf(lateSitesSent++), static (values, _, site) => values.Words.Text(site));
         }
         try
         {
@@ -131,23 +116,19 @@ internal sealed unsafe class EventSender(nint listener)
         {
             // The program must never see a fault of ours.
             values.Release();
-            Begin(Kind.Fault, call);
+            Begin(kind = EventKind.Fault, call);
             values.Words.Text($"could not read the state of {call.Site.Name} at line {call.Site.Line}: {error}");
         }
         values.Words.End();
-        bool wantsStack;
-        fixed (long* words = values.Words.Written)
-        {
-            wantsStack = ((delegate* unmanaged<long*, int>)listener)(words) != 0;
-        }
+        var wantsStack = listener.Hear(kind, call, values.Words.Written);
         values.Release();
         if (wantsStack)
         {
-            Send(Kind.Stack, call, Stacks.Capture(), static (values, _, frames) => values.Write(frames));
+            Send(EventKind.Stack, call, Stacks.Capture(), static (values, _, frames) => values.Write(frames));
         }
     }
 
-    private void Begin(Kind kind, CallFrame call)
+    private void Begin(EventKind kind, CallFrame call)
     {
         values.Words.Put(Word.List);
         values.Words.Integer((long)kind);

@@ -40,6 +40,9 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
 
     public bool RunsAutograd => site.Name is "backward" or "grad";
 
+    /// <summary>Nothing tells which parameters the program's own optimizer holds, and its base class can change their grads.</summary>
+    public bool ReachesAllLeaves => RunsAutograd || (Receiver is TorchSharp.torch.optim.Optimizer optimizer && !OptimizerWriter.IsKnown(optimizer));
+
     /// <summary>Autograd can call back on one thread for each device, and the twin takes one callback at a time.</summary>
     public SemaphoreSlim CallbackTurn => LazyInitializer.EnsureInitialized(ref callbackTurn, () => new SemaphoreSlim(1));
 }

@@ -139,8 +139,8 @@ public static class Tap
     internal static bool IsIdleSince(long callsMade) => isHeard && CallsMade == callsMade && Turn.CurrentCount > 0;
 
     /// <summary>Without a listener, woven code only keeps track of where it is.</summary>
-    internal static void Start(IReadOnlyList<CallSite> wovenSites, nint listener) =>
-        (sites, events, isHeard) = (wovenSites, new EventSender(listener), listener != 0);
+    internal static void Start(IReadOnlyList<CallSite> wovenSites, IListener? listener) =>
+        (sites, events, isHeard) = (wovenSites, new EventSender(listener!), listener is not null);
 
     internal static CallSite SiteAt(int siteId) => siteId < 0 ? LateSites.At(siteId) : sites[siteId];
 

@@ -14,6 +14,7 @@ MOST_RANKS = 64
 
 type StrPath = str | os.PathLike[str]
 type DeviceChoice = int | Literal["real"]
+type Capture = Literal["shared", "separate"]
 type Output = Literal["capture", "stdout", "stderr"]
 
 
@@ -40,6 +41,12 @@ class Options:
     devices: DeviceChoice = field(
         default=DEFAULT_DEVICES,
         metadata=_flag(f"N virtual GPUs ({DEFAULT_DEVICES} by default), or the machine's real ones", "N|real"),
+    )
+    capture: Capture | None = field(
+        default=None,
+        metadata=_flag(
+            "run the program in the checker's process, or in its own (by default, whichever works)", "shared|separate"
+        ),
     )
     ranks: int | None = field(default=None, metadata=_flag("run in N processes, on torch.distributed", "N"))
     torchsharp: StrPath | None = field(
@@ -82,6 +89,10 @@ class Options:
             raise UsageError(f"arguments must be a list of strings, not {self.arguments!r}")
         if self.output not in ("capture", "stdout", "stderr"):
             raise UsageError(f"output must be 'capture', 'stdout' or 'stderr', not {self.output!r}")
+        if self.capture not in (None, "shared", "separate"):
+            raise UsageError(f"capture must be 'shared' or 'separate', not {self.capture!r}")
+        if self.capture == "separate" and self.ranks is not None:
+            raise UsageError("the ranks train through Python's own libtorch, so --ranks needs --capture shared.")
         if self.update_baseline and self.baseline is None:
             raise UsageError("there is no baseline to update. Name its file with --baseline.")
         if self.trace is not None and self.ranks is not None:
@@ -90,7 +101,7 @@ class Options:
             raise UsageError("a trace does not hold the Python original, so --trace cannot be used with --against.")
 
 
-_PROGRAM = ("arguments", "devices", "torchsharp", "references", "timeout")
+_PROGRAM = ("arguments", "devices", "capture", "torchsharp", "references", "timeout")
 _REVIEW = ("strict", "baseline", "update_baseline", "keep_values", "history")
 _RUN = (*_PROGRAM, "ranks", "filter", "max_memory", "output")
 

@@ -12,7 +12,7 @@ from sharpcheck.capture.program import building, toolchain
 from sharpcheck.capture.program.built import Built, RefusedError
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import InstallationError, UsageError
-from sharpcheck.model.options import Options, StrPath
+from sharpcheck.model.options import DEFAULT_DEVICES, Options, StrPath
 from sharpcheck.model.report import Notice, NoticeKind, Problem, ProgramReport, Verdict
 from sharpcheck.runner import outputs
 from sharpcheck.runner.feature import Feature, RunTask
@@ -20,7 +20,7 @@ from sharpcheck.runner.review import Review
 from sharpcheck.runner.traces.saving import run_recorded
 from sharpcheck.runner.worker import standard_input, started
 from sharpcheck.runner.worker.job import Job
-from sharpcheck.runner.worker.task import Task
+from sharpcheck.runner.worker.task import Server, Task
 from sharpcheck.system import scratch
 
 
@@ -55,7 +55,7 @@ class Runner:
 
     def warm_up(self, options: Options) -> None:
         """Lets torch and .NET load while a program is being built."""
-        started.warm_up(options.devices, self._preloaded)
+        started.warm_up(self._server(options, options.capture == "separate"))
 
     @contextmanager
     def built(self, path: StrPath, options: Options, *, allow_suite: bool = False) -> Iterator[Built | ProgramReport]:
@@ -80,7 +80,13 @@ class Runner:
         run: RunTask = started.run_alone
         for feature in reversed(self.features):
             run = partial(feature.run, run=run)
-        return run(replace(task, preloaded=self._preloaded))
+        is_separate = isinstance(task, Job) and task.built.capture == "separate"
+        return run(replace(task, server=self._server(task.options, is_separate)))
+
+    def _server(self, options: Options, is_separate: bool) -> Server:
+        # The program's real GPUs are not the checker's, whose torch may have none.
+        devices = DEFAULT_DEVICES if is_separate and options.devices == "real" else options.devices
+        return Server(devices, is_separate, self._preloaded)
 
     def _with_sources(self, job: Job) -> ProgramReport:
         built, report = job.built, self.run_task(job)

@@ -103,10 +103,10 @@ _lock = threading.RLock()
 _servers: dict[object, _Server] = {}
 
 
-def warm_up(command: Command) -> None:
-    """Start the server, and a spare worker with .NET."""
+def warm_up(command: Command, *, with_dotnet: bool) -> None:
+    """Start the server, and perhaps a spare worker with .NET."""
     with _lock, suppress(ConnectionError):
-        _server_for(command).requests.send(WITH_DOTNET)
+        _server_for(command).requests.send(WITH_DOTNET if with_dotnet else WITHOUT_DOTNET)
 
 
 def fork(command: Command, folder: Path, streams: Sequence[int], *, with_dotnet: bool) -> WorkerProcess:

@@ -49,6 +49,14 @@ def load_torchsharp(path: Path) -> Path:
     return path
 
 
+def loadable_torchsharp(path: Path, folder: Path) -> Path:
+    """The same for another process, whose libstdc++ is not known. The copy goes in the folder."""
+    if (image := _without_iostream_mark(path.read_bytes())) is None:
+        return path
+    (folder / path.name).write_bytes(image)
+    return folder / path.name
+
+
 def _without_iostream_mark(original: bytes) -> bytearray | None:
     """None if the library needs more from that version than the mark."""
     (table,), (count,) = struct.unpack_from("<Q", original, 0x28), struct.unpack_from("<H", original, 0x3C)

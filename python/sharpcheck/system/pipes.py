@@ -1,4 +1,4 @@
-"""What can be learnt of a pipe without taking anything from it."""
+"""What the standard library cannot do with a pipe."""
 
 import ctypes
 import fcntl
@@ -13,6 +13,12 @@ from pathlib import Path
 def copy_without_taking(source: int, target: int, most: int) -> int:
     """The number of bytes. It is 0 if none are waiting, or if `source` is a socket."""
     return max(0, int(ctypes.CDLL(None).tee(source, target, ctypes.c_size_t(most), os.SPLICE_F_NONBLOCK)))
+
+
+def widen(pipe: int) -> None:
+    """So that large writes need few turns."""
+    with suppress(OSError):
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 def unread_bytes(descriptor: int) -> int:

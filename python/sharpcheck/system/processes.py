@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 from sharpcheck.system.installation import PACKAGE
 
@@ -21,6 +21,10 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 DOTNET_SETTINGS = {"DOTNET_EnableDiagnostics": "0"}
 # To map each page of compiled code twice takes a quarter of .NET's start. The code that runs is the user's own.
 QUICK_START = {"DOTNET_EnableWriteXorExecute": "0"}
+# What TorchSharp leaves to finalizers lies between the tensors' blocks, and memory grows until it is collected.
+RUNS_A_PROGRAM = {"DOTNET_GCgen0size": "0x300000", **QUICK_START}
+# Where two processes take turns, threads that spin while they wait would take the cores from the other's.
+TAKES_TURNS = {"OMP_WAIT_POLICY": "PASSIVE"}
 # Roslyn is precompiled. To compile most of it again, as .NET would after 30 calls, takes seconds from the workers.
 _RARELY_RECOMPILE = {"DOTNET_TC_CallCountThreshold": "0x2000"}
 
@@ -56,6 +60,15 @@ def stop(process: subprocess.Popen[bytes]) -> None:
     """End a process, and whatever it has started."""
     kill_group(process.pid)
     process.wait()
+
+
+def end_as(exit_code: int) -> NoReturn:
+    """End this process in the way that another has ended."""
+    if exit_code < 0:
+        # Only the main thread may ask Python for this.
+        ctypes.CDLL(None).signal(-exit_code, None)
+        signal.raise_signal(-exit_code)
+    os._exit(exit_code)
 
 
 def kill_group(leader: int) -> None:

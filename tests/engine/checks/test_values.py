@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sharpcheck.capture.bridge.decoding import load_tensor_views
+from sharpcheck.capture.bridge.tensor_views import load_tensor_views
 from sharpcheck.engine.checks.values import Tolerance, gap, is_close, same_bits
 from sharpcheck.engine.twins import kernels
 from sharpcheck.engine.twins.registry import overwrite

@@ -58,5 +58,5 @@ internal static class Members
     }
 
     private static ModuleDefinition Importer() =>
-        importer ??= ModuleDefinition.CreateModule("Late", new ModuleParameters { AssemblyResolver = new Libraries(HostApi.TorchSharpPath, []) });
+        importer ??= ModuleDefinition.CreateModule("Late", new ModuleParameters { AssemblyResolver = new Libraries(Running.TorchSharpLoader.AssemblyPath, []) });
 }

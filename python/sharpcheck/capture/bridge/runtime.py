@@ -12,17 +12,12 @@ from typing import Any
 import torch
 
 from sharpcheck.capture.bridge import files
+from sharpcheck.capture.decoding import ending_in
 from sharpcheck.model.errors import InstallationError, UsageError
-from sharpcheck.model.events import Ending, Uncaught
+from sharpcheck.model.events import Ending
 from sharpcheck.system import libraries, processes
 from sharpcheck.system.devices import pointers
 from sharpcheck.system.installation import libtorch_mismatch
-
-_READ_AT_START = {
-    # What TorchSharp leaves to finalizers lies between the tensors' blocks, and memory grows until it is collected.
-    "DOTNET_GCgen0size": "0x300000",
-    **processes.QUICK_START,
-}
 
 
 def libtorch_version() -> str:
@@ -46,7 +41,7 @@ class Runtime:
             import pythonnet
         except ImportError as error:
             raise InstallationError("pythonnet is not installed. Run `pip install pythonnet`.") from error
-        ours = {name: value for name, value in _READ_AT_START.items() if name not in os.environ}
+        ours = {name: value for name, value in processes.RUNS_A_PROGRAM.items() if name not in os.environ}
         os.environ.update(ours)
         try:
             pythonnet.load("coreclr", runtime_config=str(host.with_suffix(".runtimeconfig.json")))
@@ -148,11 +143,7 @@ class Runtime:
         """Run a woven program. `ended` must leave the process: unloading .NET can deadlock with the GIL."""
         from System import Action, Int64, String
 
-        def decode_ending(text: str) -> None:
-            fields = json.loads(text)
-            ended(Ending(fields["exit_code"], fields["exception"] and Uncaught(**fields["exception"])))
-
-        callbacks = (Int64(listener), Action[String](decode_ending))
+        callbacks = (Int64(listener), Action[String](lambda text: ended(ending_in(text))))
         self._invoke("Run", str(folder), list(arguments), *(entry or (None, None)), *callbacks)
 
     def _invoke(self, name: str, *arguments: object) -> Any:

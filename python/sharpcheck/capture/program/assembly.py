@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sharpcheck.capture.bridge import files
-from sharpcheck.capture.program import compiler, packages, toolchain
+from sharpcheck.capture.program import captures, compiler, packages, toolchain
 from sharpcheck.capture.program.built import Built
 from sharpcheck.capture.program.dependencies import Dependencies, dependencies_of
 from sharpcheck.model.errors import UsageError
@@ -62,7 +62,8 @@ def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool 
     answer = compiler.ask("Assemblies.AssemblyBuilder", request)
     _link_neighbours(path.parent, folder / "app")
     notices = tuple(_notices(dll, answer["has_symbols"], answer["without_source"])) if options.oracle else ()
-    return Built(os.fspath(dll), folder, torchsharp, version, (), answer["sources"], repairs, notices, assembly=path)
+    built = Built(os.fspath(dll), folder, torchsharp, version, (), answer["sources"], repairs, notices, assembly=path)
+    return captures.chosen_for(built, options)
 
 
 def fingerprint(dll: StrPath) -> tuple[object, ...]:

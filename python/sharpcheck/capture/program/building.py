@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from sharpcheck.capture.program import assembly, project, single_file, suite_filters
+from sharpcheck.capture.program import assembly, captures, project, single_file, suite_filters
 from sharpcheck.capture.program.built import Built
 from sharpcheck.capture.program.suite_kinds import xunit_version
 from sharpcheck.model.errors import UsageError
@@ -24,7 +24,7 @@ def build(program: str, options: Options, folder: Path, *, allow_suite: bool = F
         dll = path
     else:
         _refuse_filter(options)
-        return single_file.build(program, options, folder)
+        return captures.chosen_for(single_file.build(program, options, folder), options)
 
     info = assembly.info_of(dll)
     xunit = xunit_version(dll, info)

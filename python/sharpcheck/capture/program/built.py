@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sharpcheck.capture.bridge.files import TorchSharpBuild, TorchSharpFiles
 from sharpcheck.model.errors import SharpcheckError
+from sharpcheck.model.options import Capture
 from sharpcheck.model.report import Notice, Problem, Repair
 
 
@@ -36,6 +37,9 @@ class Built:
     """The .dll that it was woven from, if it came as one or as a project."""
     xunit: int | None = None
     """The major version of xunit, if it is a test suite."""
+    capture: Capture = "shared"
+    libtorch: tuple[Path, ...] = ()
+    """Under the separate capture, the libraries that its process loads first, in this order."""
 
 
 class RefusedError(SharpcheckError):

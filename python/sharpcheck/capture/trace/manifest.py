@@ -23,6 +23,7 @@ def describe(report: ProgramReport, files: Collection[str], shortener: Shortener
         "program": shortener.within(report.program),
         "test": report.test,
         "devices": {"kind": report.devices.kind, "count": report.devices.count},
+        "capture": report.capture,
         "versions": report.versions,
         "repairs": shortener.within(repairs),
         "without_source": shortener.within([{"file": each.file, "message": each.message} for each in without_source]),
@@ -45,6 +46,7 @@ def heading(manifest: Fields, absolute: dict[str, str] | None = None) -> Program
         program,
         Verdict.FAILED,
         devices=Devices(devices.one_of("kind", ("virtual", "real")), devices.natural("count", MOST_DEVICES)),
+        capture=manifest.one_of("capture", ("shared", "separate"), "shared"),
         versions=manifest.map_of("versions", str),
         repairs=tuple(Repair(each.get("message", str), *position(each)) for each in manifest.parts("repairs")),
         notices=tuple(

@@ -4,6 +4,7 @@ from sharpcheck.engine.checks.log import Log
 from sharpcheck.model import events
 
 _REASONS = {
+    "Unfollowed.Tensor": "it has a tensor whose identity or values could not be read from the program's libtorch",
     "Unfollowed.Reflection": "it is reached through reflection, in a way that cannot be followed",
     "Unfollowed.Assembly": "it is in an assembly that the program loads itself, whose calls cannot be followed",
 }

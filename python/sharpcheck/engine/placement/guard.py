@@ -17,8 +17,11 @@ MEMBERS = Path(__file__).with_name("members.toml")
 
 
 class GuardedGlobals(TwinGlobals):
+    is_trusted = False
+    """The events come live from the user's own program, which could do all this by itself."""
+
     def run(self, rule: Rule, call: Invocation) -> Any:
-        if rule.is_open and not is_listed(call.site):
+        if rule.is_open and not self.is_trusted and not is_listed(call.site):
             if meaning_of(call.site).maps_file:
                 # The other calls that save or load are given their bytes by the trace.
                 raise Unmapped("it reads a file, which a replay never does")

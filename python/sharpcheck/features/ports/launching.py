@@ -59,7 +59,7 @@ def run_against(job: Task, run: RunTask) -> ProgramReport:
             Path(name).absolute(),
             folder,
             options=job.options,
-            preloaded=job.preloaded,
+            server=job.server,
             directory=job.directory,
             environment=job.environment,
         )

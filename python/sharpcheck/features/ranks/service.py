@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from sharpcheck.capture.bridge.decoding import load_tensor_views
+from sharpcheck.capture.bridge.tensor_views import load_tensor_views
 from sharpcheck.features.ranks import collectives
 from sharpcheck.features.ranks.data_parallel import DataParallel
 from sharpcheck.features.ranks.group import Group

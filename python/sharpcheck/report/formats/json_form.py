@@ -36,6 +36,7 @@ def to_json(report: ProgramReport) -> Json:
         "notices": [asdict(notice) | {"kind": notice.kind.value} for notice in report.notices],
         "problems": [asdict(problem) for problem in report.problems],
         "devices": report.devices and asdict(report.devices),
+        "capture": report.capture,
         "versions": report.versions,
         "repairs": [asdict(repair) for repair in report.repairs],
         "ranks": report.ranks,

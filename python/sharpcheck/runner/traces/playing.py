@@ -6,20 +6,20 @@ from typing import NoReturn
 
 import torch
 
-from sharpcheck.capture.trace import shared_state
 from sharpcheck.capture.trace.archive import Archive
 from sharpcheck.capture.trace.decoding import read_records
 from sharpcheck.capture.trace.format import Malformed, damaged
 from sharpcheck.engine.placement import xla
 from sharpcheck.engine.placement.guard import GuardedGlobals
 from sharpcheck.engine.placement.on_cpu import OnCpu
-from sharpcheck.engine.placement.relocation import Recorded, Relocation
+from sharpcheck.engine.placement.relocation import Relocation
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.model import events
 from sharpcheck.model.errors import UsageError
-from sharpcheck.model.report import Devices, Problem, ProgramReport
+from sharpcheck.model.report import Devices, ProgramReport
 from sharpcheck.runner.worker.checker import RunChecker
 from sharpcheck.runner.worker.exchange import Exchange
+from sharpcheck.runner.worker.feeding import feed
 from sharpcheck.runner.worker.task import Task, WorkerContext
 
 
@@ -32,34 +32,26 @@ def play(task: Task, path: str, recorded: ProgramReport, on: str, exchange: Exch
     checker = RunChecker(heading, task.options, exchange, observers, Twins(), relocation or GuardedGlobals())
     try:
         with Archive(Path(path)) as archive:
-            feed(archive, checker, relocation)
+            play_all(archive, checker, relocation)
     except Malformed as error:
         raise damaged(path, error) from None
 
 
-def feed(archive: Archive, checker: RunChecker, relocation: Relocation | None) -> NoReturn:
-    """With no relocation, the devices are like the run's."""
+def play_all(archive: Archive, checker: RunChecker, relocation: Relocation | None) -> NoReturn:
     wants_stack = False
     for record in read_records(archive, relocation.place) if relocation else read_records(archive):
-        event = record.event
-        if wants_stack and not isinstance(event, events.Freed | events.Stack):
+        if wants_stack and not isinstance(record.event, events.Freed | events.Stack):
             # The live run had no finding there, so it saved no stack. A later one must not be taken for it.
             checker.handle([events.Stack([])])
-        if relocation:
-            relocation.expect(Recorded(event, record.homes, record.state.generators))
-        with shared_state.restored(record.state, with_gpus=relocation is None):
-            if isinstance(event, events.Ending):
-                checker.end(event)
-            if isinstance(event, Problem):
-                checker.abort(event)
-            wants_stack = checker.handle([event])
+        wants_stack = feed(checker, record, relocation)
+        checker.note_place()
     raise AssertionError("the program's end was not reported")
 
 
 def _prepare(heading: ProgramReport, on: str, is_real: bool) -> tuple[ProgramReport, Relocation | None]:
     recorded = heading.devices
     assert recorded is not None
-    versions = heading.versions | {"pytorch": str(torch.__version__)}
+    versions = heading.versions | dict.fromkeys(("torch", "pytorch"), str(torch.__version__))
     relocation: Relocation | None
     if on == "cpu":
         relocation, devices = OnCpu(recorded.count), Devices("cpu", 0)

@@ -46,15 +46,21 @@ class RunChecker:
 
     def handle(self, happened: Iterable[events.Event]) -> bool:
         """Returns whether it wants the call stack of these events."""
-        wants_stack = self._handle_events(lambda *_: happened, 0, 0)
+        return self._handle_events(lambda *_: happened, 0, 0)
+
+    def note_place(self) -> None:
+        """In a replay, where no host does so."""
         if site := self._lockstep.state.last_site:
             self._exchange.write_place(site.file, site.line, site.column)
-        return wants_stack
+
+    def give_up(self, reason: str) -> None:
+        """For a run none of whose calls can be followed."""
+        self._log.list_unchecked(events.Site(1, 1, "", "Main", "static", (), ""), reason)
 
     def listen(self, native: Any, decode: Callable[[int, int], tuple[events.Event, ...]]) -> int:
         """The address of a C function that takes live events. The host itself notes the program's place."""
         Repeats(native, decode, self._lockstep, self._busy)
-        return int(native.listen_with(partial(self._handle_events, decode), self._report_own_fault))
+        return int(native.listen_with(partial(self._handle_events, decode), self.report_own_fault))
 
     def _handle_events(self, decode: Callable[[int, int], Iterable[events.Event]], address: int, modes: int) -> bool:
         lockstep, log = self._lockstep, self._log
@@ -65,7 +71,7 @@ class RunChecker:
                         self.end(events.Ending(0, None, stopped_after=lockstep.steps.done))
                     lockstep.handle(event)
             except Exception as error:
-                self._report_own_fault(error)
+                self.report_own_fault(error)
             return bool(log.without_stack)
 
     def end(self, ending: events.Ending) -> NoReturn:
@@ -73,7 +79,7 @@ class RunChecker:
             try:
                 self._exit_with(self._concluded(ending))
             except Exception as error:
-                self._report_own_fault(error)
+                self.report_own_fault(error)
 
     def abort(self, *problems: Problem) -> NoReturn:
         """For a run that cannot go on, and for a saved one that crashed or was stopped."""
@@ -100,7 +106,7 @@ class RunChecker:
         report = replace(self._report_so_far(), stopped_after=ending.stopped_after)
         return verdict.concluded(report, oracle=self._options.oracle, problem=problem)
 
-    def _report_own_fault(self, error: Exception) -> NoReturn:
+    def report_own_fault(self, error: Exception) -> NoReturn:
         """A fault of ours must reach neither the program nor the findings."""
         trace = "".join(traceback.format_exception(error)).rstrip()
         message = f"{OWN_FAULT}\n{trace}"

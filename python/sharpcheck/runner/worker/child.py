@@ -15,24 +15,26 @@ from typing import NoReturn
 
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import OWN_FAULT, InstallationError, UsageError
-from sharpcheck.model.options import DeviceChoice
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
 from sharpcheck.runner.worker.exchange import Exchange
-from sharpcheck.runner.worker.task import Task
+from sharpcheck.runner.worker.task import Server, Task
 from sharpcheck.system import devices, fork_server, processes
 
 
-def preload(device_choice: DeviceChoice, modules: list[str]) -> Exception | None:
+def preload(server: Server) -> Exception | None:
     """All that can be done before a fork. It must start no thread. Each worker reports the failure, if there is one."""
     # PyTorch's advice about the twin's calls is of no use to the user.
     warnings.simplefilter("ignore")
     # Imports leave little garbage, and would set off hundreds of collections.
     gc.disable()
     try:
-        if device_choice != "real":
-            devices.install(device_choice)
-        importlib.import_module("sharpcheck.runner.worker.execution").preload()
-        for module in modules:
+        if server.takes_turns:
+            os.environ.update(processes.TAKES_TURNS | dict(os.environ))
+        if server.devices != "real":
+            devices.install(server.devices)
+        importlib.import_module("sharpcheck.runner.worker.live").preload()
+        capture = "separate" if server.takes_turns else "shared"
+        for module in (f"sharpcheck.runner.worker.{capture}", *server.preloaded):
             importlib.import_module(module)
         importlib.import_module("sharpcheck.runner.worker.lazy_dynamo").install()
     except Exception as error:
@@ -56,7 +58,7 @@ def start_dotnet() -> None:
     """While a worker waits for its job. What goes wrong now will go wrong again then, and be reported."""
     with suppress(Exception):
         importlib.import_module("sharpcheck.capture.bridge.runtime").started().warm_up()
-        importlib.import_module("sharpcheck.capture.bridge.decoding").load_tensor_views()
+        importlib.import_module("sharpcheck.capture.bridge.tensor_views").load_tensor_views()
 
 
 def work(failure: Exception | None, folder: Path) -> NoReturn:
@@ -83,8 +85,8 @@ def work(failure: Exception | None, folder: Path) -> NoReturn:
 
 
 def main() -> NoReturn:
-    descriptor, owner, scratch, device_choice, *modules = sys.argv[1:]
-    failure = preload(json.loads(device_choice), modules)
+    descriptor, owner, scratch, server = sys.argv[1:]
+    failure = preload(Server(**json.loads(server)))
     fork_server.serve(int(descriptor), int(owner), scratch, partial(prepare_dotnet, failure), partial(work, failure))
 
 

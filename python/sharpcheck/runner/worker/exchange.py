@@ -35,16 +35,16 @@ class WorkerProgress:
 
 class Exchange:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._progress: mmap.mmap | None = None
 
     def write_task(self, task: object) -> None:
         # Only this process writes the file, in a folder that is closed to other users.
-        (self._folder / "task").write_bytes(pickle.dumps(task))
-        (self._folder / "progress").write_bytes(bytes(_SIZE))
+        (self.folder / "task").write_bytes(pickle.dumps(task))
+        (self.folder / "progress").write_bytes(bytes(_SIZE))
 
     def read_task(self) -> Any:
-        return pickle.loads((self._folder / "task").read_bytes())
+        return pickle.loads((self.folder / "task").read_bytes())
 
     def counts(self) -> memoryview:
         """The calls seen and the calls compared, to be written in place."""
@@ -63,8 +63,12 @@ class Exchange:
         start = ctypes.addressof(ctypes.c_char.from_buffer(self._mapped()))
         return start, start + _FILE_AT, _TEXT.size
 
+    def place_layout(self) -> dict[str, object]:
+        """The same, for a host in another process."""
+        return {"path": str(self.folder / "progress"), "file_at": _FILE_AT, "file_bytes": _TEXT.size}
+
     def read_progress(self) -> WorkerProgress:
-        saved = (self._folder / "progress").read_bytes()
+        saved = (self.folder / "progress").read_bytes()
         line, column, seen, compared = _PROGRESS.unpack_from(saved)
         file, waiting = (
             saved[at : at + _TEXT.size].rstrip(b"\0").decode(errors="replace") for at in (_FILE_AT, _WAITING_AT)
@@ -73,20 +77,20 @@ class Exchange:
 
     def _mapped(self) -> mmap.mmap:
         if self._progress is None:
-            with (self._folder / "progress").open("r+b") as file:
+            with (self.folder / "progress").open("r+b") as file:
                 self._progress = mmap.mmap(file.fileno(), 0)
         return self._progress
 
     def write_report(self, report: ProgramReport, *, final: bool) -> None:
         for finding in report.findings:
             self._write_arrays(finding)
-        draft = self._folder / "report.part"
+        draft = self.folder / "report.part"
         draft.write_text(json.dumps({"final": final, "report": json_form.to_json(report)}))
-        draft.replace(self._folder / "report.json")
+        draft.replace(self.folder / "report.json")
 
     def read_report(self) -> tuple[ProgramReport, bool] | None:
         """The last report that was written, and whether the worker meant it as its last."""
-        path = self._folder / "report.json"
+        path = self.folder / "report.json"
         if not path.exists():
             return None
         saved = json.loads(path.read_text())
@@ -98,7 +102,7 @@ class Exchange:
         """Not by its place in the list, which changes from one report to the next."""
         subjects = [item.subject for item in finding.items]
         key = [finding.code, finding.file, finding.line, finding.column, finding.call, finding.cause_line, subjects]
-        return self._folder / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.npz"
+        return self.folder / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.npz"
 
     def _write_arrays(self, finding: Finding) -> None:
         path = self._arrays_of(finding)

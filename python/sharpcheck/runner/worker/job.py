@@ -22,7 +22,10 @@ class Job(Task):
         return self.built.program
 
     def execute(self, exchange: Exchange) -> NoReturn:
-        from sharpcheck.runner.worker.execution import execute
+        if self.built.capture == "separate":
+            from sharpcheck.runner.worker.separate import execute
+        else:
+            from sharpcheck.runner.worker.shared import execute
 
         os.environ.update(processes.DOTNET_SETTINGS)
         execute(self, self.built, self.entry, exchange)

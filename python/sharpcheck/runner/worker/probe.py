@@ -54,8 +54,8 @@ def probe(device_choice: str, torchsharp: Path | None) -> None:
 def _probe_dotnet(torchsharp: Path | None) -> None:
     import torch
 
-    from sharpcheck.capture.bridge.decoding import load_tensor_views
     from sharpcheck.capture.bridge.runtime import Runtime, libtorch_version
+    from sharpcheck.capture.bridge.tensor_views import load_tensor_views
 
     with _checking("Bridge"):
         try:

@@ -3,18 +3,17 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import timedelta
 
 from sharpcheck.model import verdict
-from sharpcheck.model.options import DeviceChoice
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
 from sharpcheck.runner.worker import standard_input, terminal
 from sharpcheck.runner.worker.exchange import Exchange, WorkerProgress
 from sharpcheck.runner.worker.job import Job
 from sharpcheck.runner.worker.limits import Limits
 from sharpcheck.runner.worker.streams import Destination, destination
-from sharpcheck.runner.worker.task import Task
+from sharpcheck.runner.worker.task import Server, Task
 from sharpcheck.system import forks, interruption, processes, scratch
 
 _GLANCE_SECONDS = 0.05
@@ -60,12 +59,12 @@ def run_alone(task: Task) -> ProgramReport:
     return replace(report, output=output.captured)
 
 
-def warm_up(devices: DeviceChoice, preloaded: Sequence[str]) -> None:
-    forks.warm_up(_server(devices, preloaded))
+def warm_up(server: Server) -> None:
+    forks.warm_up(_command_of(server), with_dotnet=not server.takes_turns)
 
 
-def _server(devices: DeviceChoice, preloaded: Sequence[str]) -> forks.Command:
-    return "sharpcheck.runner.worker.child", json.dumps(devices), *preloaded
+def _command_of(server: Server) -> forks.Command:
+    return "sharpcheck.runner.worker.child", json.dumps(asdict(server))
 
 
 @contextmanager
@@ -74,9 +73,8 @@ def start(task: Task, output: Destination) -> Iterator[RunningTask]:
         exchange = Exchange(folder)
         exchange.write_task(task)
         streams = [given if each is None else each for each in output.streams]
-        worker = forks.fork(
-            _server(task.options.devices, task.preloaded), folder, streams, with_dotnet=isinstance(task, Job)
-        )
+        with_dotnet = isinstance(task, Job) and not task.server.takes_turns
+        worker = forks.fork(_command_of(task.server), folder, streams, with_dotnet=with_dotnet)
         try:
             yield RunningTask(task, exchange, worker, output)
         finally:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
 
-from sharpcheck.model.options import Options
+from sharpcheck.model.options import DeviceChoice, Options
 from sharpcheck.model.report import Problem
 from sharpcheck.runner.worker.exchange import Exchange
 
@@ -30,12 +30,22 @@ type MakeObserver = Callable[[WorkerContext], Observer]
 """A function of a module, or a partial of one. It imports the observer, and with that torch, only when it is called."""
 
 
+@dataclass(frozen=True)
+class Server:
+    """What a worker must have from before its fork. There is one fork server for each."""
+
+    devices: DeviceChoice = "real"
+    takes_turns: bool = False
+    """The program runs in a process of its own, so the worker needs no .NET."""
+    preloaded: tuple[str, ...] = ()
+    """The features' modules."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC):
     options: Options
     observers: Sequence[MakeObserver] = ()
-    preloaded: tuple[str, ...] = ()
-    """The modules that the fork server has imported for the features."""
+    server: Server = Server()
     directory: Path = field(default_factory=Path.cwd)
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
 

@@ -7,11 +7,12 @@ import sys
 
 from sharpcheck.model.errors import InstallationError, UsageError
 from sharpcheck.model.options import MOST_DEVICES
-from sharpcheck.system.devices._library import Library
+from sharpcheck.system.devices._library import Library, library_for
 
-__all__ = ["are_available", "install", "installed_count", "is_unsupported"]
+__all__ = ["are_available", "install", "installed_count", "is_unsupported", "library_for", "seed_generators"]
 
 _installed_count: int | None = None
+_installed: Library | None = None
 
 
 def install(count: int) -> None:
@@ -19,7 +20,7 @@ def install(count: int) -> None:
 
     Call it before anything else imports torch. A second call with the same count does nothing.
     """
-    global _installed_count
+    global _installed_count, _installed
     if isinstance(count, bool) or not isinstance(count, int) or not 0 <= count <= MOST_DEVICES:
         raise UsageError(f"The number of virtual GPUs must be a whole number from 0 to {MOST_DEVICES}, not {count!r}.")
     if _installed_count == count:
@@ -41,7 +42,13 @@ def install(count: int) -> None:
 
     library.take_over()
     _torch_cuda.patch(count, library)
-    _installed_count = count
+    _installed_count, _installed = count, library
+
+
+def seed_generators() -> None:
+    """Give each virtual GPU's default generator the fixed seed that a C# program starts from."""
+    if _installed is not None:
+        _installed.seed_generators()
 
 
 def are_available() -> bool:

@@ -22,6 +22,13 @@ def built_library(name: str) -> Path:
     return path
 
 
+def library_for(libtorch: str) -> Path | None:
+    """The virtual GPUs for a libtorch such as "2.1.0", or None if they are not built for it."""
+    name = file_name("sharpcheck_devices")
+    builds = [*BUILT.glob(name), *BUILT.glob(f"libtorch-*/{name}")]
+    return next((path for path in builds if _series(_built_for(path)) == _series(libtorch)), None)
+
+
 class Library:
     """The entry points of native/exports.cpp."""
 
@@ -55,6 +62,9 @@ class Library:
     def set_default_generator(self, address: int) -> None:
         self._call("set_default_generator", ctypes.c_void_p(address))
 
+    def seed_generators(self) -> None:
+        self._call("seed_generators")
+
     def resize_storage(self, address: int, size: int) -> None:
         self._call("resize_storage", ctypes.c_void_p(address), ctypes.c_size_t(size), failure=RuntimeError)
 
@@ -76,16 +86,24 @@ class _BeforeTorchExtension(MetaPathFinder):
             self._action()
 
 
+def _built_for(library: Path) -> str:
+    mark = re.search(rb"built for libtorch ([0-9.]+)", library.read_bytes())
+    return mark[1].decode() if mark else LIBTORCH
+
+
+def _series(version: str) -> list[str]:
+    return re.findall(r"\d+", version)[:2]
+
+
 def _find_torch(library: Path) -> Path:
     """The folder of the torch package, if it is the version that the library was built for."""
-    mark = re.search(rb"built for libtorch ([0-9.]+)", library.read_bytes())
-    wanted = mark[1].decode() if mark else LIBTORCH
+    wanted = _built_for(library)
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         raise InstallationError(f"PyTorch is not installed. Run {torch_command(wanted)}.")
     folder = Path(spec.origin).parent
     found = runpy.run_path(str(folder / "version.py"))["__version__"]
-    if re.findall(r"\d+", found)[:2] != wanted.split(".")[:2]:
+    if _series(found) != _series(wanted):
         raise InstallationError(
             f"sharpcheck's virtual GPUs and its TorchSharp are built for libtorch {wanted}, and Python has {found}. "
             f"Run {torch_command(wanted)}."

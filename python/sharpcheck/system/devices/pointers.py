@@ -8,7 +8,15 @@ from pathlib import Path
 from sharpcheck.system.devices import installed_count
 from sharpcheck.system.devices._library import built_library
 
+TOUCHED_EXIT_CODE = 86
+"""How a program in a process of its own ends when it uses a GPU's memory."""
+
 _guard: ctypes.CDLL | None = None
+
+
+def library() -> Path:
+    """It serves every TorchSharp and every libtorch."""
+    return built_library("sharpcheck_pointers")
 
 
 def guarded(torchsharp: Path) -> Path:
@@ -16,7 +24,7 @@ def guarded(torchsharp: Path) -> Path:
     global _guard
     if not installed_count():
         return torchsharp
-    path = built_library("sharpcheck_pointers")
+    path = library()
     _guard = ctypes.CDLL(str(path))
     return path
 

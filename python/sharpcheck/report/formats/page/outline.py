@@ -11,7 +11,7 @@ from sharpcheck.report.formats.text import port_lines
 
 _OPEN_ENTRIES = 8
 _LONGEST_ENTRY = 240
-_NAMES = {"torchsharp": "TorchSharp", "pytorch": "PyTorch", "dotnet": ""}
+_NAMES = {"torchsharp": "TorchSharp", "libtorch": "libtorch", "torch": "PyTorch", "dotnet": ""}
 _SIGNS = {Verdict.AGREES: "\N{CHECK MARK}", Verdict.DIFFERS: "\N{MULTIPLICATION X}"}
 
 
@@ -60,7 +60,9 @@ def _facts(report: ProgramReport) -> Iterator[str]:
         yield count(report.ranks, "rank")
     if report.stopped_after:
         yield f"stopped after {count(report.stopped_after, 'step')}"
-    yield from (f"{_NAMES.get(name, name)} {version}".strip() for name, version in report.versions.items())
+    yield from (
+        f"{_NAMES.get(name, name)} {version}".strip() for name, version in report.versions.items() if name != "pytorch"
+    )
 
 
 def _entries(links: Links) -> Iterator[Html]:

@@ -27,5 +27,5 @@ set_target_properties(LibTorchSharp PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_
 
 add_library(sharpcheck_pointers SHARED device_pointers.cpp)
 target_link_libraries(sharpcheck_pointers PRIVATE
-  -Wl,--push-state,--no-as-needed LibTorchSharp -Wl,--pop-state libtorch ${CMAKE_DL_LIBS} pthread)
+  -Wl,--push-state,--no-as-needed LibTorchSharp -Wl,--pop-state ${CMAKE_DL_LIBS} pthread)
 make_portable(sharpcheck_pointers)

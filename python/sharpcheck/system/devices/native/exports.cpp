@@ -1,4 +1,4 @@
-// The entry points that Python calls through ctypes. Each returns null, or the message of what went wrong.
+// The entry points for Python and .NET. Those that can fail return null, or the message of what went wrong.
 #include <ATen/Context.h>
 #include <torch/headeronly/version.h>
 
@@ -27,24 +27,47 @@ const char* error_of(Action action) {
   return message.c_str();
 }
 
+void take_over() {
+  devices::register_device_guard();
+  c10::SetAllocator(c10::kCUDA, devices::gpu_allocator(-1), std::numeric_limits<uint8_t>::max());
+  devices::register_kernels();
+  at::globalContext().lazyInitDevice(c10::kCUDA);
+}
+
 }  // namespace
 
 // Python reads this from the file, since loading it with another libtorch may crash.
 SHARPCHECK_EXPORT const char sharpcheck_devices_built_for[] = "built for libtorch " TORCH_VERSION;
 
-// Before `import torch`, which asks libtorch about CUDA.
+// The whole installation, for a process without Python. After libtorch is loaded, and before anything uses it.
+SHARPCHECK_EXPORT const char* sharpcheck_devices_install(int count) {
+  return error_of([&] {
+    devices::register_hooks(count);
+    take_over();
+    for (c10::DeviceIndex index = 0; index < count; ++index) {
+      devices::set_default_generator(devices::new_generator({c10::kCUDA, index}));
+    }
+    devices::seed_default_generators();
+  });
+}
+
+// `states` has room for two words for each GPU.
+SHARPCHECK_EXPORT void sharpcheck_devices_generators(uint64_t* states) {
+  devices::read_default_generators(states);
+}
+
+// Python installs in steps. This one comes before `import torch`, which asks libtorch about CUDA.
 SHARPCHECK_EXPORT const char* sharpcheck_devices_announce(int count) {
-  return error_of([&] { devices::register_hooks(static_cast<c10::DeviceIndex>(count)); });
+  return error_of([&] { devices::register_hooks(count); });
 }
 
 // After `import torch`, which in a CUDA build registers the real guard, allocator and kernels.
 SHARPCHECK_EXPORT const char* sharpcheck_devices_take_over() {
-  return error_of([] {
-    devices::register_device_guard();
-    c10::SetAllocator(c10::kCUDA, devices::gpu_allocator(-1), std::numeric_limits<uint8_t>::max());
-    devices::register_kernels();
-    at::globalContext().lazyInitDevice(c10::kCUDA);
-  });
+  return error_of(take_over);
+}
+
+SHARPCHECK_EXPORT const char* sharpcheck_devices_seed_generators() {
+  return error_of(devices::seed_default_generators);
 }
 
 // Python makes the default generators, because only libtorch_python could wrap ones that were made here.

@@ -11,6 +11,7 @@ namespace {
 
 // CUDA's offsets are multiples of 4.
 constexpr uint64_t kOffsetStep = 4;
+constexpr uint64_t kSeedOfFirstGpu = 0x5EED'0000;
 
 class GpuGenerator final : public c10::GeneratorImpl {
  public:
@@ -105,6 +106,21 @@ void set_default_generator(at::Generator generator) {
   const auto index = static_cast<size_t>(generator.device().index());
   if (default_generators().size() <= index) default_generators().resize(index + 1);
   default_generators()[index] = std::move(generator);
+}
+
+void seed_default_generators() {
+  for (at::Generator& generator : default_generators()) {
+    const std::lock_guard lock(generator.mutex());
+    generator.set_current_seed(kSeedOfFirstGpu + generator.device().index());
+  }
+}
+
+void read_default_generators(uint64_t* states) {
+  for (at::Generator& generator : default_generators()) {
+    const std::lock_guard lock(generator.mutex());
+    *states++ = generator.current_seed();
+    *states++ = generator.get_offset();
+  }
 }
 
 Draw::Draw(const std::optional<at::Generator>& given, c10::Device device)

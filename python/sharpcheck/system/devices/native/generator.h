@@ -14,6 +14,12 @@ const at::Generator& default_generator(c10::Device device);
 // Makes this the default generator of its device. Only for use during installation.
 void set_default_generator(at::Generator generator);
 
+// TorchSharp's manual_seed leaves the GPUs unseeded. From fixed seeds, a program runs the same every time.
+void seed_default_generators();
+
+// Two words for each GPU: the seed and the offset of its default generator.
+void read_default_generators(uint64_t* states);
+
 // One op's use of a GPU generator. The op draws from a CPU generator that the seed and the offset determine.
 class Draw {
  public:

@@ -16,9 +16,11 @@
 namespace sharpcheck::devices {
 namespace {
 
+constexpr int kMostGpus = std::numeric_limits<c10::DeviceIndex>::max();
+
 c10::DeviceIndex gpu_count = 0;
 thread_local c10::DeviceIndex current_index = 0;
-thread_local std::array<c10::StreamId, std::numeric_limits<c10::DeviceIndex>::max()> current_streams{};
+thread_local std::array<c10::StreamId, kMostGpus> current_streams{};
 
 // Every op has finished when it returns. So a stream is only a name, and an event is only a time.
 class DeviceGuard final : public c10::impl::DeviceGuardImplInterface {
@@ -119,8 +121,12 @@ c10::Device gpu(c10::DeviceIndex index) {
   return {c10::kCUDA, index < 0 ? current_index : index};
 }
 
-void register_hooks(c10::DeviceIndex count) {
-  gpu_count = count;
+void register_hooks(int count) {
+  static bool is_registered = false;
+  TORCH_CHECK(count >= 0 && count <= kMostGpus, "The number of virtual GPUs must be from 0 to ", kMostGpus, ", not ",
+              count, ".");
+  TORCH_CHECK(!std::exchange(is_registered, true), "This process already has virtual GPUs.");
+  gpu_count = static_cast<c10::DeviceIndex>(count);
   // libtorch keeps the first hooks that it makes, just below. So a CUDA build that comes later may take the entry over,
   // where it would complain on standard error if ours outranked it.
   auto* registry = at::CUDAHooksRegistry();

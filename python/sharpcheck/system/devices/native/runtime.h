@@ -9,7 +9,7 @@ namespace sharpcheck::devices {
 c10::Device gpu(c10::DeviceIndex index);
 
 // libtorch looks its hooks up once, so this has to come before anything asks it about CUDA.
-void register_hooks(c10::DeviceIndex count);
+void register_hooks(int count);
 
 void register_device_guard();
 

@@ -1,6 +1,5 @@
-"""Makes events of what EventSender.cs writes, while the handles in it are still valid."""
+"""Makes events of the fields that EventSender.cs writes, under either capture."""
 
-import importlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,53 +7,39 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
-from sharpcheck.capture.bridge import files
 from sharpcheck.model import events
 from sharpcheck.model.errors import SharpcheckError
-from sharpcheck.system.installation import BUILT
 
 _CALL, _RETURN, _ENTER, _EXIT, _STACK, _PLUMBING, _SITE = range(7)
-_MODES = [events.Modes(grad, inference) for inference in (False, True) for grad in (False, True)]
+MODES = [events.Modes(grad, inference) for inference in (False, True) for grad in (False, True)]
 
 
 class HostFault(SharpcheckError):
     """The host could not describe an event."""
 
 
-@cache
-def load_tensor_views() -> Any:
-    files.built_file(BUILT / "tensor_views.so")
-    native = importlib.import_module("sharpcheck._built.tensor_views")
-    native.describe_with(events.TensorView, _aligned_view)
-    # In the order of the host's Record.
-    native.read_with(
-        (
-            lambda: events.Disposed.TENSOR,
-            complex,
-            lru_cache(maxsize=1024)(events.Choice),
-            _device,
-            events.Callback,
-            events.Listing,
-            lambda keys, values: dict(zip(map(_key, keys), values, strict=True)),
-            events.ObjectView,
-            events.ModuleView,
-            events.OptimizerView,
-            events.GroupView,
-            _index,
-            events.Numbers,
-        )
-    )
-    return native
+class TensorSource(Protocol):
+    """What a capture knows of the tensors that an event does not show."""
+
+    def take_freed(self) -> tuple[list[int], list[int]] | None:
+        """The tensors and the storages that have gone since it was last asked."""
+
+    def leaves(self) -> list[events.TensorView]: ...
 
 
 def read_sites(folder: Path) -> Callable[[int], events.Site]:
     """Of the woven program in this folder, by number. A suite has thousands, of which one test reaches few."""
     lines = (folder / "sites.json").read_bytes().split(b"\n")[1:]
     return cache(lambda number: _site(lines[number].rstrip(b",")))
+
+
+def ending_in(text: str) -> events.Ending:
+    fields = json.loads(text)
+    return events.Ending(fields["exit_code"], fields["exception"] and events.Uncaught(**fields["exception"]))
 
 
 def _site(text: bytes | str) -> events.Site:
@@ -68,26 +53,26 @@ class EventDecoder:
         self._late_sites: list[events.Site] = []
         """Of the calls that are bound at run time. Their numbers count down from -1."""
         self._variants: dict[tuple[int, str, tuple[str, int, int] | None], events.Site] = {}
-        self._native = load_tensor_views()
+        self.last_site: events.Site | None = None
 
-    def decode(self, address: int, modes: int) -> tuple[events.Event, ...]:
-        fields = self._native.read_event(address)
+    def decode(self, fields: list[Any], modes: int, source: TensorSource) -> tuple[events.Event, ...]:
         kind = fields[0]
         if kind == _CALL:
             _, call, thread, number, anchor, parent, arguments, objects = fields
             first = getattr(arguments[0], "type", "") if arguments else ""
             site = self._variants.get((number, first, anchor)) or self._variant(number, first, anchor)
-            event = events.Call(call, thread, parent, site, arguments, _MODES[modes])
+            self.last_site = site
+            event = events.Call(call, thread, parent, site, arguments, MODES[modes])
             # Before the call, so that its twin can use the memory.
-            if (freed := self._native.take_freed()) is None and objects is None:
+            if (freed := source.take_freed()) is None and objects is None:
                 return (event,)
             tensors, storages = freed or ([], [])
             return events.Freed(tensors, storages, objects or []), event
         if kind == _RETURN:
             _, call, thread, place, arguments, result, error, reread, has_leaves, settings = fields
-            leaves = sorted(self._native.leaves(), key=attrgetter("id")) if has_leaves else []
+            leaves = sorted(source.leaves(), key=attrgetter("id")) if has_leaves else []
             thrown, content = error and events.Thrown(*error), place and _content(*place)
-            now = _MODES[modes]
+            now = MODES[modes]
             return (events.Return(call, thread, result, thrown, arguments, content, reread, leaves, now, settings),)
         if kind == _ENTER:
             return (events.Enter(*fields[1:]),)
@@ -117,11 +102,6 @@ class EventDecoder:
         return variant
 
 
-def _aligned_view(identity: int, storage: int, data: torch.Tensor, *rest: Any) -> events.TensorView:
-    plain = data.rename(None)
-    return events.TensorView(identity, storage, torch.complex(plain.real, plain.imag).refine_names(*data.names), *rest)
-
-
 def _content(source: str | events.Numbers, start: int, end: int | None) -> bytes | None:
     if isinstance(source, events.Numbers):
         return source.data[start:end].numpy().tobytes()
@@ -149,3 +129,21 @@ def _index(kind: str, start: int | None, stop: int | None, step: int | None, ten
         return slice(start, stop, step)
     known = {"None": None, "Null": None, "Ellipsis": Ellipsis, "Single": start, "Bool": bool(start), "Tensor": tensor}
     return known[kind] if kind in known else events.Choice("TensorIndex", kind)
+
+
+MAKERS: tuple[Callable[..., events.Value], ...] = (
+    lambda: events.Disposed.TENSOR,
+    complex,
+    lru_cache(maxsize=1024)(events.Choice),
+    _device,
+    events.Callback,
+    events.Listing,
+    lambda keys, values: dict(zip(map(_key, keys), values, strict=True)),
+    events.ObjectView,
+    events.ModuleView,
+    events.OptimizerView,
+    events.GroupView,
+    _index,
+    events.Numbers,
+)
+"""For each of the host's `Record`, in its order."""

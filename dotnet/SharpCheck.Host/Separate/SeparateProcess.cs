@@ -1,0 +1,85 @@
+using System.IO.MemoryMappedFiles;
+using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+using System.Text.Json;
+using SharpCheck.Host.Running;
+using SharpCheck.Host.Tapping;
+using SharpCheck.Host.Weaving;
+
+namespace SharpCheck.Host.Separate;
+
+/// <summary>
+/// Runs a program in this process, on its own TorchSharp and libtorch, for a checker in another. It is started with
+/// Separate.deps.json, so that .NET does not bind to the TorchSharp that lies beside the host.
+/// </summary>
+internal static class SeparateProcess
+{
+    private static MemoryMappedViewAccessor? progress;
+
+    /// <param name="requestFile">What <c>capture/separate/process.py</c> has written.</param>
+    public static void Run(string requestFile)
+    {
+        var request = JsonDocument.Parse(File.ReadAllBytes(requestFile)).RootElement;
+        Connection connection = new(request.Number("messages"), request.Number("answers"), request.Number("lifeline"));
+        // They were for the runtime, and the program is not to see them.
+        Array.ForEach(request.Texts("hidden_variables"), name => Environment.SetEnvironmentVariable(name, null));
+        VirtualGpus? gpus;
+        nint native;
+        try
+        {
+            Array.ForEach(request.Texts("libtorch"), path => NativeLibrary.Load(path));
+            gpus = request.Text("virtual_gpus") is { } library ? new(library, (int)request.Number("gpu_count")) : null;
+            native = NativeLibrary.Load(request.Text("native")!);
+            var guard = request.Text("pointer_guard");
+            TorchSharpLoader.Load(request.Text("torchsharp")!, guard ?? request.Text("native")!, request.Texts("references"));
+            if (guard is not null)
+            {
+                VirtualGpus.ExitAtTouch(TorchSharpLoader.Native, (int)request.Number("pointer_exit_code"));
+            }
+        }
+        catch (Exception error) when (error is DllNotFoundException or BadImageFormatException or EntryPointNotFoundException)
+        {
+            connection.Tell("not loaded", error.Message);
+            return;
+        }
+        RunLoaded(request, connection, new(native), gpus);
+    }
+
+    /// <summary>To compile this loads TorchSharp.</summary>
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    private static void RunLoaded(JsonElement request, Connection connection, Libtorch libtorch, VirtualGpus? gpus)
+    {
+        IListener? recorder = null;
+        if (request.GetProperty("oracle").GetBoolean() && TensorLayout.Find(libtorch) is { } layout)
+        {
+            Blobs blobs = new();
+            TensorReader reader = new(libtorch, blobs, areGpusVirtual: gpus is not null);
+            recorder = new Recorder(connection, new(libtorch, layout, reader, blobs), reader, blobs, new(libtorch, gpus));
+            Elements.Locator = reader.Locator;
+        }
+        var gpuCount = libtorch.Setting("THSTorchCuda_device_count")?.Invoke() ?? 0;
+        connection.Tell("started", RuntimeInformation.FrameworkDescription, $"{gpuCount}", $"{recorder is not null}");
+
+        LeaveBreadcrumbs(request.GetProperty("progress"));
+        var program = WovenProgram.Load(request.Text("folder")!);
+        Tap.Start(program.Sites, recorder);
+        DistributedJob.Tracer = new DistributedTracer();
+        Entry? entry = request.Text("runner") is { } runner ? new(runner, request.Text("request")!) : null;
+        ProgramRunner.Run(program, request.Texts("arguments"), entry, ending =>
+            connection.Tell("ended", ending.ToJson(), $"{ProgramThreads.HasGivenUp}"));
+    }
+
+    private static void LeaveBreadcrumbs(JsonElement layout)
+    {
+        var file = new FileStream(layout.Text("path")!, FileMode.Open, FileAccess.ReadWrite, FileShare.ReadWrite | FileShare.Delete);
+        progress = MemoryMappedFile.CreateFromFile(file, null, 0, MemoryMappedFileAccess.ReadWrite, HandleInheritability.None, leaveOpen: false).CreateViewAccessor();
+        var start = progress.SafeMemoryMappedViewHandle.DangerousGetHandle();
+        Stacks.Breadcrumb = new(start, start + (int)layout.Number("file_at"), (int)layout.Number("file_bytes"));
+    }
+
+    private static string? Text(this JsonElement owner, string name) => owner.GetProperty(name).GetString();
+
+    private static long Number(this JsonElement owner, string name) => owner.GetProperty(name).GetInt64();
+
+    private static string[] Texts(this JsonElement owner, string name) => [.. owner.GetProperty(name).EnumerateArray().Select(each => each.GetString()!)];
+}

@@ -1,0 +1,68 @@
+"""Starts the process in which the program runs. SeparateProcess.cs is its other side."""
+
+import json
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from sharpcheck.capture.bridge import files
+from sharpcheck.capture.program.built import Built, EntryPoint
+from sharpcheck.model.options import Options
+from sharpcheck.system import devices, libraries, pipes, processes
+from sharpcheck.system.devices import pointers
+
+_FOR_THE_RUNTIME = processes.RUNS_A_PROGRAM | processes.TAKES_TURNS
+
+
+class ProgramProcess:
+    def __init__(
+        self, built: Built, entry: EntryPoint | None, options: Options, folder: Path, progress: dict[str, object]
+    ) -> None:
+        """`folder` takes its files. `progress` says where it is to keep its place in the source."""
+        gpus = None if options.devices == "real" else devices.library_for(built.version.libtorch)
+        self.has_virtual_gpus = gpus is not None
+        (messages, their_messages), (their_answers, self._answers), (lifeline, self._lifeline) = (
+            os.pipe() for _ in range(3)
+        )
+        pipes.widen(messages)
+        self.messages = open(messages, "rb")  # noqa: PTH123, SIM115
+        theirs = {"messages": their_messages, "answers": their_answers, "lifeline": lifeline}
+        settings = {name: value for name, value in _FOR_THE_RUNTIME.items() if name not in os.environ}
+        request = {
+            **theirs,
+            "hidden_variables": [name for name in settings if name.startswith("DOTNET_")],
+            "libtorch": list(map(str, built.libtorch)),
+            "virtual_gpus": gpus and str(gpus),
+            "gpu_count": options.devices,
+            "pointer_guard": str(pointers.library()) if gpus and options.devices else None,
+            "pointer_exit_code": pointers.TOUCHED_EXIT_CODE,
+            "torchsharp": str(built.torchsharp.assembly),
+            "native": str(libraries.loadable_torchsharp(built.torchsharp.native, folder)),
+            "references": built.references,
+            "oracle": options.oracle,
+            "progress": progress,
+            "folder": str(built.folder),
+            "arguments": list(options.arguments),
+            "runner": entry and entry.runner,
+            "request": entry and entry.request,
+        }
+        (path := folder / "request.json").write_text(json.dumps(request))
+        self._process = subprocess.Popen(_command(path), pass_fds=list(theirs.values()), env=os.environ | settings)
+        for descriptor in theirs.values():
+            os.close(descriptor)
+
+    def answer(self, wants_stack: bool = False) -> None:
+        """Lets it go on. If it has died, the next read says so."""
+        try:
+            os.write(self._answers, b"\1" if wants_stack else b"\0")
+        except BrokenPipeError:
+            return
+
+    def wait(self) -> int:
+        return self._process.wait()
+
+
+def _command(request: Path) -> Sequence[Path | str]:
+    host = files.built_file(files.HOST / "SharpCheck.Host.dll")
+    return files.find_dotnet(), "exec", "--depsfile", host.with_name("Separate.deps.json"), host, request

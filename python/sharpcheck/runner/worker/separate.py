@@ -1,0 +1,86 @@
+"""The separate capture: starts the program in a process of its own, and checks its events as they come."""
+
+import threading
+from typing import NoReturn
+
+import torch
+
+from sharpcheck.capture.decoding import ending_in, read_sites
+from sharpcheck.capture.program.built import Built, EntryPoint
+from sharpcheck.capture.separate.process import ProgramProcess
+from sharpcheck.capture.separate.shortcuts import Shortcuts
+from sharpcheck.capture.separate.stream import Ended, NotLoaded, Stream
+from sharpcheck.engine.placement.relocation import Relocation
+from sharpcheck.engine.twins import kernels
+from sharpcheck.engine.twins.twin_globals import TwinGlobals
+from sharpcheck.model.errors import InstallationError
+from sharpcheck.model.report import Devices
+from sharpcheck.runner.worker import device_pointers, live
+from sharpcheck.runner.worker.checker import RunChecker
+from sharpcheck.runner.worker.exchange import Exchange
+from sharpcheck.runner.worker.feeding import feed
+from sharpcheck.runner.worker.task import Task, WorkerContext
+from sharpcheck.system import processes
+from sharpcheck.system.devices import pointers
+
+
+def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchange) -> NoReturn:
+    program = ProgramProcess(built, entry, task.options, exchange.folder, exchange.place_layout())
+    stream = Stream(program.messages, read_sites(built.folder))
+    try:
+        opening = stream.opening()
+    except EOFError:
+        processes.end_as(program.wait())
+    if isinstance(opening, NotLoaded):
+        version = built.version
+        raise InstallationError(
+            f"TorchSharp {version.version} could not be loaded on libtorch {version.libtorch}.\n{opening.reason}"
+        )
+
+    gpus = Devices("virtual" if program.has_virtual_gpus else "real", opening.gpu_count)
+    relocation = None if program.has_virtual_gpus else _stand_ins(gpus.count)
+    twin_globals = relocation or TwinGlobals()
+    twin_globals.watch_all()
+    kernels.use(Shortcuts())
+    live.skip_profiling()
+    context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
+    observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers)]
+    heading = live.heading_of(built, gpus, opening.dotnet)
+    checker = RunChecker(heading, task.options, exchange, observers, twin_globals=twin_globals)
+    if task.options.oracle and not opening.is_heard:
+        checker.give_up(
+            f"the tensors of libtorch {built.version.libtorch} cannot be told apart, so no call was followed"
+        )
+
+    # What the program has started may keep the pipe open after its death.
+    watcher = threading.Thread(target=_follow_in_death, args=(program, checker, exchange), daemon=True)
+    watcher.start()
+    program.answer()
+    try:
+        for message in stream.messages(relocation.place if relocation else lambda device: device):
+            if isinstance(message, Ended):
+                live.end(checker, exchange, ending_in(message.ending), message.has_left_threads)
+            wants_stack = False
+            for record in message:
+                wants_stack = feed(checker, record, relocation)
+            program.answer(wants_stack)
+    except EOFError:
+        watcher.join()
+    except Exception as error:
+        checker.report_own_fault(error)
+    raise AssertionError("the program's end was not reported")
+
+
+def _stand_ins(count: int) -> Relocation:
+    """For real GPUs, whose draws the twins cannot repeat, and for none at all."""
+    relocation = Relocation([torch.device("cuda", index) for index in range(min(count, torch.cuda.device_count()))])
+    relocation.is_trusted = True
+    return relocation
+
+
+def _follow_in_death(program: ProgramProcess, checker: RunChecker, exchange: Exchange) -> NoReturn:
+    """A program that ends well says so, and waits. So it has crashed, and the parent learns how from this process's end."""
+    exit_code = program.wait()
+    if exit_code == pointers.TOUCHED_EXIT_CODE and program.has_virtual_gpus:
+        checker.abort(device_pointers.problem_at(exchange.read_progress()))
+    processes.end_as(exit_code)
