@@ -76,7 +76,7 @@ def replay_trace(
     """Check again, with no .NET, a run that `compare(trace=...)` has saved.
 
     Args:
-        on: Where its GPU tensors go. By default "cuda", or "cpu" where there are no virtual GPUs.
+        on: Where its GPU tensors go. By default "cuda", or "labels" where there are no virtual GPUs.
         devices: "real" for the machine's own GPUs, in place of virtual ones.
     """
     return replaying.report_of(RUNNER.run_task, path, options_for("replay", options, keep_values=True), on, devices)

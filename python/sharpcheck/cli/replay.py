@@ -13,7 +13,9 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
     command = commands.add_parser("replay", help="check a saved trace again, without .NET", allow_abbrev=False)
     command.add_argument("traces", nargs="+", metavar="FILE", help="a trace that `compare --trace` has saved")
     command.add_argument(
-        "--on", choices=TARGETS, help="the devices to use for the run's GPUs (by default, virtual GPUs)"
+        "--on",
+        choices=TARGETS,
+        help="what stands for the run's GPUs (by default virtual GPUs, or else labels)",
     )
     command.add_argument("--devices", choices=("real",), help="use the machine's real GPUs")
     add_report_options(command)

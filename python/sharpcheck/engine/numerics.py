@@ -8,6 +8,8 @@ import numpy
 import torch
 from numpy.typing import NDArray
 
+from sharpcheck.engine.dimension_names import unnamed
+
 type Array = NDArray[Any]
 
 _SAMPLE = 50_000
@@ -16,8 +18,7 @@ _NOT_IN_NUMPY = {torch.bfloat16: torch.float32, torch.complex32: torch.complex64
 
 def as_array(tensor: torch.Tensor) -> Array:
     """Its values, whatever its device and layout. It may share the tensor's memory."""
-    tensor = tensor.detach()
-    tensor = tensor.rename(None) if tensor.has_names() else tensor
+    tensor = unnamed(tensor.detach())
     tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
     return tensor.to("cpu", _NOT_IN_NUMPY.get(tensor.dtype, tensor.dtype)).numpy(force=True)
 

@@ -39,8 +39,12 @@ class Calls:
 @dataclass(frozen=True)
 class Devices:
     kind: str
-    """`virtual` or `real`. In a replay, also `cpu` or `xla`."""
+    """`virtual`, `labels` or `real`. In a replay, also `cpu` or `xla`."""
     count: int
+
+    @property
+    def noun(self) -> str:
+        return {"xla": "XLA device", "labels": "labelled GPU"}.get(self.kind, f"{self.kind} GPU")
 
 
 @dataclass(frozen=True)

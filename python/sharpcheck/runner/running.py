@@ -81,7 +81,7 @@ class Runner:
         for feature in reversed(self.features):
             run = partial(feature.run, run=run)
         is_separate = isinstance(task, Job) and task.built.capture == "separate"
-        return run(replace(task, server=self._server(task.options, is_separate)))
+        return run(replace(task, server=replace(self._server(task.options, is_separate), labels=task.server.labels)))
 
     def _server(self, options: Options, is_separate: bool) -> Server:
         # The program's real GPUs are not the checker's, whose torch may have none.

@@ -120,6 +120,7 @@ def test_the_wheel_is_complete_and_its_extra_can_be_met(wheel):
     sources = [path for path in (ROOT / "python/sharpcheck").rglob("*") if not {"_built", "native"} & set(path.parts)]
     needed = {str(path.relative_to(ROOT / "python")) for path in sources if path.is_file() and path.suffix != ".pyc"}
     assert "sharpcheck/py.typed" in needed and needed <= names
+    assert "sharpcheck/system/devices/native/dtype_table.inc" in names
     assert not [name for name in names if "libtorch" in name]
 
     def admits(torch, extra):
@@ -127,7 +128,7 @@ def test_the_wheel_is_complete_and_its_extra_can_be_met(wheel):
         wanted = [each for each in requirements if not each.marker or each.marker.evaluate({"extra": extra})]
         return all(torch in each.specifier for each in wanted if each.name == "torch")
 
-    assert admits("2.10.0+cpu", "") and not admits("2.11.0", "")
+    assert admits("2.10.0+cpu", "") and admits("2.14.1", "") and not admits("2.8.0", "")
     assert admits("2.9.0", "xla") and not admits("2.10.0", "xla")
 
 

@@ -13,6 +13,7 @@ import torch
 
 from sharpcheck.capture.trace.fields import Fields, Json, without_defaults
 from sharpcheck.capture.trace.format import MAX_DIMENSIONS, MAX_EVENT_TENSOR_BYTES, Malformed, TraceError
+from sharpcheck.engine.dimension_names import HAS_NAMED_TENSORS, has_names, unnamed
 
 type Store = Callable[[Buffer], int]
 type Place = Callable[[torch.device], torch.device]
@@ -53,12 +54,12 @@ def encode(tensor: torch.Tensor, store: Store) -> Json:
     dtype = str(tensor.dtype).removeprefix("torch.")
     if dtype not in _DTYPES or not _DEVICE.fullmatch(device := str(tensor.device)):
         raise Malformed(f"the format has no tensors of {dtype} on {tensor.device}")
-    names = list(tensor.names) if tensor.has_names() else None
+    names = list(tensor.names) if has_names(tensor) else None
     return {"dtype": dtype, "device": device, "shape": tensor.shape, "strides": tensor.stride()} | without_defaults(
         offset=tensor.storage_offset() or None,
         names=names,
         inference=tensor.is_inference(),
-        data=None if tensor.is_meta or not tensor.numel() else _store(tensor.rename(None) if names else tensor, store),
+        data=None if tensor.is_meta or not tensor.numel() else _store(unnamed(tensor), store),
     )
 
 
@@ -124,7 +125,8 @@ class TensorReader:
             else:
                 self._spend(shape, dtype)
                 tensor = _unpack(self._blob(fields.natural("data")), dtype, shape, strides, device)
-            return tensor.refine_names(*fields.list_of("names", str | None)) if "names" in fields else tensor
+            has_own_names = "names" in fields and HAS_NAMED_TENSORS
+            return tensor.refine_names(*fields.list_of("names", str | None)) if has_own_names else tensor
 
     def _sparse(self, fields: Fields) -> torch.Tensor:
         indices, values = (self._dense(fields.part(name)) for name in ("indices", "values"))

@@ -4,6 +4,7 @@ import torch
 
 from sharpcheck.engine.checks import wording
 from sharpcheck.engine.checks.comparison import Comparison, Draft
+from sharpcheck.engine.dimension_names import unnamed
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import tensors_in
@@ -41,8 +42,7 @@ def _paired(comparison: Comparison, value: events.Value) -> list[tuple[events.Te
 
 def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, source: torch.Tensor) -> None:
     # It answers False for any tensor that has names.
-    unnamed = [each.rename(None) if each.has_names() else each for each in (twin, source)]
-    pytorch = torch._C._is_alias_of(*unnamed)  # type: ignore[attr-defined]
+    pytorch = torch._C._is_alias_of(unnamed(twin), unnamed(source))  # type: ignore[attr-defined]
     if csharp != pytorch:
         texts = ["a view of its input" if shares else "a copy" for shares in (csharp, pytorch)]
         comparison.add(Draft(Code.SHARING, "result", *texts, result_path=(), expected=pytorch))

@@ -13,6 +13,7 @@ import torch
 
 from sharpcheck.engine.checks import saved_entries, values
 from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic, snapshot
+from sharpcheck.engine.dimension_names import has_names, unnamed
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins import graph, kernels
 from sharpcheck.engine.twins.graph import is_leaf
@@ -62,9 +63,9 @@ def difference(
     elif view.requires_grad != twin.requires_grad and not (view.requires_grad and saved_entries.is_tagged(twin)):
         code, csharp, pytorch = Code.AUTOGRAD, *(f"requires_grad={each.requires_grad}" for each in (view, twin))
         topic, expected = Topic.REQUIRES_GRAD, twin.requires_grad
-    elif data.has_names() or twin.has_names():
+    elif has_names(data) or has_names(twin):
         # Few operators take named tensors. Without names they are views of the same memory.
-        return difference(subject, role, replace(view, data=data.rename(None)), twin.rename(None), tolerance)
+        return difference(subject, role, replace(view, data=unnamed(data)), unnamed(twin), tolerance)
     elif values.same_bits(data, twin):
         return None
     elif (gap := values.gap(data, twin, tolerance())) is None:

@@ -76,8 +76,11 @@ def _random(call: Invocation) -> Any:
     return member(call)
 
 
-for _name in ("rename", "rename_", "refine_names", "align_to"):
-    rows.add(_TENSOR, _name, spread(getattr(torch.Tensor, _name)))
+@rows.row(_TENSOR, "rename rename_ refine_names align_to")
+@resolved_by(lambda site, _: lookup(site.name, torch.Tensor))
+def _naming(call: Invocation, method: Any) -> Any:
+    return spread(method)(call)
+
 
 rows.add(_TENSOR, "get_SparseIndices", positional(torch.Tensor._indices))
 rows.add(_TENSOR, "get_SparseValues", positional(torch.Tensor._values))

@@ -3,7 +3,6 @@
 Most draws can simply be taken from a call's result. A mask is not in the result, and the backward needs it.
 """
 
-import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -12,13 +11,9 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.system.labelled_devices.generators import GPU_STATE, OFFSET_STEP, host_state
 
 type Arguments = tuple[Any, ...]
-
-_GPU_STATE = struct.Struct("<QQ")
-_OFFSET_STEP = 4
-_WORDS_START, _WORDS = 24, 624
-_ALL_BITS = (1 << 64) - 1
 
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
 # Each of these makes one draw, if it draws at all.
@@ -40,8 +35,8 @@ class Masks(TorchFunctionMode):
     def follow(self, generators: dict[torch.device, torch.Tensor]) -> None:
         """Go on from where the run's generators were at an event."""
         for device, state in generators.items():
-            if len(state) == _GPU_STATE.size:
-                self._recorded[device] = _GPU_STATE.unpack(bytes(state.tolist()))
+            if len(state) == GPU_STATE.size:
+                self._recorded[device] = GPU_STATE.unpack(bytes(state.tolist()))
         self._positions = dict(self._recorded)
 
     def __torch_function__(self, function: Any, types: Any, arguments: Arguments = (), options: Any = None) -> Any:
@@ -50,7 +45,7 @@ class Masks(TorchFunctionMode):
             device = tensors_in([arguments, options])[0].device
             if (gpu := self._gpu_of(device)) in self._positions:
                 seed, offset = self._positions[gpu]
-                self._positions[gpu] = (seed, offset + _OFFSET_STEP)
+                self._positions[gpu] = (seed, offset + OFFSET_STEP)
                 with torch.random.fork_rng(devices=[]):
                     torch.set_rng_state(host_state(seed, offset))
                     return _on_host(function, arguments, options, device)
@@ -66,21 +61,3 @@ def _on_host(function: Any, arguments: Arguments, options: dict[str, Any], devic
     pure = {name: moved(value, "cpu") for name, value in options.items() if name != "inplace"}
     result = moved(function(*moved(arguments, "cpu"), **pure), device)
     return arguments[0].copy_(result) if options.get("inplace") else result
-
-
-def host_state(seed: int, offset: int) -> torch.Tensor:
-    """The CPU generator's state from which a virtual GPU draws at this position. See devices/native/generator.cpp."""
-    counter = _mixed(_mixed(seed, 1) ^ offset, 1)
-    words = [_mixed(counter, step) for step in range(1, _WORDS // 2 + 1)]
-    state = torch.Generator("cpu").manual_seed(seed).get_state()
-    halves = torch.tensor([half for word in words for half in (word & 0xFFFF_FFFF, word >> 32)], device="cpu")
-    state[_WORDS_START : _WORDS_START + halves.nbytes] = halves.view(torch.uint8)
-    return state
-
-
-def _mixed(counter: int, step: int) -> int:
-    """That output of SplitMix64."""
-    bits = (counter + step * 0x9E3779B97F4A7C15) & _ALL_BITS
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & _ALL_BITS
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & _ALL_BITS
-    return bits ^ bits >> 31

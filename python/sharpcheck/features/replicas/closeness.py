@@ -8,6 +8,7 @@ import torch
 
 from sharpcheck.engine import numerics
 from sharpcheck.engine.checks import values
+from sharpcheck.engine.dimension_names import unnamed
 
 # A share is often a C# float, whatever the tensors are.
 LEAST_ROUNDING = values.rounding_of(torch.float32)
@@ -18,7 +19,7 @@ _WEIGHT_ULPS = 4
 
 def cpu_copy(tensor: torch.Tensor) -> torch.Tensor:
     """A copy to compute with: dense, real, on the CPU, and of at least single precision."""
-    tensor = tensor.detach().rename(None) if tensor.has_names() else tensor.detach()
+    tensor = unnamed(tensor.detach())
     tensor = tensor if tensor.layout is torch.strided else tensor.to_dense()
     if tensor.is_meta:
         return torch.zeros(tensor.shape, device="cpu")

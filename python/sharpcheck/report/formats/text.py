@@ -156,9 +156,8 @@ def _summary(report: ProgramReport) -> str:
     if report.accepted_unchecked:
         parts.append(f"{sum(each.found.count for each in report.accepted_unchecked)} accepted unchecked")
     if report.devices and report.verdict is not Verdict.REFUSED:
-        kind, count = report.devices.kind, report.devices.count
-        noun = "XLA device" if kind == "xla" else f"{kind} GPU"
-        parts.append("on the CPU" if kind == "cpu" else f"on {_count(count, noun)}")
+        devices = report.devices
+        parts.append("on the CPU" if devices.kind == "cpu" else f"on {_count(devices.count, devices.noun)}")
     if report.ranks:
         parts.append(f"in {_count(report.ranks, 'rank')}")
     if report.stopped_after:

@@ -59,9 +59,11 @@ def _prepare(heading: ProgramReport, on: str, is_real: bool) -> tuple[ProgramRep
         relocation, versions["torch_xla"] = xla.relocation(recorded.count)
         devices = Devices("xla", len(relocation.gpus))
     else:
-        devices = Devices("real" if is_real else "virtual", torch.cuda.device_count())
+        devices = Devices("real" if is_real else "labels" if on == "labels" else "virtual", torch.cuda.device_count())
         if devices.kind == "real" and not devices.count:
             raise UsageError("PyTorch finds no GPU on this machine. Leave out --devices real, to use virtual ones.")
         gpus = [torch.device("cuda", index) for index in range(min(devices.count, recorded.count))]
-        relocation = None if devices == recorded else Relocation(gpus)
+        # Labelled GPUs draw what virtual ones do.
+        are_alike = (devices.kind == "real") == (recorded.kind == "real") and devices.count == recorded.count
+        relocation = None if are_alike else Relocation(gpus)
     return replace(heading, devices=devices, versions=versions), relocation

@@ -15,11 +15,11 @@ from sharpcheck.model.report import Problem, ProgramReport, Verdict
 from sharpcheck.runner.feature import RunTask
 from sharpcheck.runner.review import Review
 from sharpcheck.runner.worker.exchange import Exchange
-from sharpcheck.runner.worker.task import Task
+from sharpcheck.runner.worker.task import Server, Task
 from sharpcheck.system.devices import are_available
 
-type Target = Literal["cpu", "cuda", "xla"]
-TARGETS = ("cpu", "cuda", "xla")
+type Target = Literal["cpu", "cuda", "labels", "xla"]
+TARGETS = ("cpu", "cuda", "labels", "xla")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Replay(Task):
 
 def report_of(run: RunTask, path: StrPath, options: Options, on: Target | None, devices: str | None) -> ProgramReport:
     if on not in (None, *TARGETS):
-        raise UsageError(f"on must be 'cpu', 'cuda' or 'xla', not {on!r}")
+        raise UsageError(f"on must be 'cpu', 'cuda', 'labels' or 'xla', not {on!r}")
     if devices not in (None, "real"):
         raise UsageError(f"a trace says how many virtual GPUs it needs, so devices can only be 'real', not {devices!r}")
     if devices and on not in (None, "cuda"):
@@ -51,11 +51,11 @@ def report_of(run: RunTask, path: StrPath, options: Options, on: Target | None, 
     except TraceError as error:
         return verdict.with_problems(ProgramReport(name, Verdict.REFUSED), Verdict.REFUSED, [Problem(str(error))])
     assert heading.devices is not None
-    on = on or ("cuda" if devices or are_available() else "cpu")
+    on = on or ("cuda" if devices or are_available() else "labels")
     # "real" leaves torch as it is, which is also what the CPU and XLA need.
-    is_virtual = on == "cuda" and not devices
+    is_virtual = on in ("cuda", "labels") and not devices
     options = replace(options, devices=heading.devices.count if is_virtual else "real", output="stderr")
-    report = run(Replay(name, heading, on, options=options))
+    report = run(Replay(name, heading, on, options=options, server=Server(labels=on == "labels")))
     if report.devices is None:
         # The trace or the installation is at fault, and not the program.
         return verdict.with_problems(replace(report, program=name), report.verdict, list(report.problems))

@@ -18,7 +18,7 @@ from sharpcheck.model.errors import OWN_FAULT, InstallationError, UsageError
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
 from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.runner.worker.task import Server, Task
-from sharpcheck.system import devices, fork_server, processes
+from sharpcheck.system import devices, fork_server, labelled_devices, processes
 
 
 def preload(server: Server) -> Exception | None:
@@ -31,7 +31,8 @@ def preload(server: Server) -> Exception | None:
         if server.takes_turns:
             os.environ.update(processes.TAKES_TURNS | dict(os.environ))
         if server.devices != "real":
-            devices.install(server.devices)
+            has_labels = server.labels or (server.takes_turns and not devices.are_available())
+            (labelled_devices if has_labels else devices).install(server.devices)
         importlib.import_module("sharpcheck.runner.worker.live").preload()
         capture = "separate" if server.takes_turns else "shared"
         for module in (f"sharpcheck.runner.worker.{capture}", *server.preloaded):

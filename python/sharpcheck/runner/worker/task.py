@@ -39,6 +39,8 @@ class Server:
     """The program runs in a process of its own, so the worker needs no .NET."""
     preloaded: tuple[str, ...] = ()
     """The features' modules."""
+    labels: bool = False
+    """Its GPUs are labelled ones. One that takes turns also has those if the virtual GPUs' library does not fit."""
 
 
 @dataclass(frozen=True, kw_only=True)

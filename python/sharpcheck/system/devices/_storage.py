@@ -13,11 +13,11 @@ from sharpcheck.system.devices._library import Library
 
 def patch(library: Library) -> None:
     storage_class: Any = torch.UntypedStorage
-    storage_class.__new__ = staticmethod(_new)
+    storage_class.__new__ = staticmethod(new)
     storage_class.resize_ = partialmethod(_resize, library=library)
 
 
-def _new(cls: type[torch.UntypedStorage], *arguments: Any, **options: Any) -> Any:
+def new(cls: type[torch.UntypedStorage], *arguments: Any, **options: Any) -> Any:
     base: Any = torch._C.StorageBase
     device = options.get("device")
     if device is None or torch.device(device).type != "cuda":

@@ -4,11 +4,11 @@ Where it can, this replaces the private primitives under torch's Python code, so
 real GPU, and names that were imported from it earlier work too.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+import psutil
 import torch
 
 from sharpcheck.system.devices import _storage, _streams, _transfers
@@ -29,11 +29,24 @@ class DeviceProperties:
 
 def patch(count: int, library: Library) -> None:
     """Make `torch.cuda` see `count` virtual GPUs."""
-    properties = DeviceProperties(total_memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    patch_queries(count)
+    vars(torch._C).update(
+        _cuda_getDevice=torch._C._accelerator_getDeviceIndex, _cuda_setDevice=torch._C._accelerator_setDeviceIndex
+    )
+    vars(torch.cuda).update(
+        _exchange_device=_exchange_device,
+        _maybe_exchange_device=_exchange_device,
+        default_generators=tuple(_default_generator(index, library) for index in range(count)),
+    )
+    _storage.patch(library)
+    _streams.patch()
+
+
+def patch_queries(count: int) -> None:
+    """The part that needs no native library, which labelled GPUs share."""
+    properties = DeviceProperties(total_memory=psutil.virtual_memory().total)
     vars(torch._C).update(
         _cuda_getDeviceCount=lambda: count,
-        _cuda_getDevice=torch._C._accelerator_getDeviceIndex,
-        _cuda_setDevice=torch._C._accelerator_setDeviceIndex,
         _cuda_getArchFlags=lambda: None,
         _cuda_canDeviceAccessPeer=lambda device, peer: device != peer,
         _cuda_memoryStats=lambda device: {},
@@ -48,11 +61,8 @@ def patch(count: int, library: Library) -> None:
         _initialized=count > 0,
         _cached_device_count=count,
         _is_in_bad_fork=lambda: False,
-        _exchange_device=_exchange_device,
-        _maybe_exchange_device=_exchange_device,
         _get_device_properties=lambda device: properties,
         cudart=_refusal("The CUDA runtime API"),
-        default_generators=tuple(_default_generator(index, library) for index in range(count)),
     )
     if count == 0:
         vars(torch._C).update(_cuda_init=_report_no_gpus)
@@ -63,8 +73,6 @@ def patch(count: int, library: Library) -> None:
     # The original warns of a missing cuDNN each time that an RNN moves to a GPU.
     vars(torch.backends.cudnn).update(is_acceptable=lambda tensor: False)
     _transfers.patch()
-    _storage.patch(library)
-    _streams.patch()
 
 
 def _default_generator(index: int, library: Library) -> torch.Generator:

@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 
+from sharpcheck.engine.dimension_names import has_names
 from sharpcheck.engine.twins import spelling
 from sharpcheck.features.repro import stand_ins
 from sharpcheck.features.repro.script import (
@@ -60,7 +61,7 @@ def key_of(view: View) -> Hashable:
 
 def facts_of(view: events.TensorView) -> TensorFacts | None:
     data = view.data
-    if data.dtype not in _SCALAR_TYPES or data.layout is not torch.strided or data.is_meta or data.has_names():
+    if data.dtype not in _SCALAR_TYPES or data.layout is not torch.strided or data.is_meta or has_names(data):
         return None
     least, most = map(float, data.aminmax()) if data.numel() and not data.is_complex() else (-1.0, 1.0)
     most = most if math.isfinite(most) else 1.0

@@ -50,12 +50,7 @@ def render(links: Links) -> Iterator[Content]:
 def _facts(report: ProgramReport) -> Iterator[str]:
     yield from _figures(report)
     if report.devices and report.verdict is not Verdict.REFUSED:
-        kind = report.devices.kind
-        yield (
-            "on the CPU"
-            if kind == "cpu"
-            else count(report.devices.count, "XLA device" if kind == "xla" else f"{kind} GPU")
-        )
+        yield "on the CPU" if report.devices.kind == "cpu" else count(report.devices.count, report.devices.noun)
     if report.ranks:
         yield count(report.ranks, "rank")
     if report.stopped_after:
