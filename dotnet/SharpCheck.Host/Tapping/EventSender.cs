@@ -33,6 +33,10 @@ internal sealed class EventSender(IListener listener)
         {
             Loaders.WatchIfLoader(result);
         }
+        else if (call.Site.Name == "state_dict" && result is Dictionary<string, torch.Tensor> state)
+        {
+            StateDicts.Remember(state);
+        }
         values.Write(call.Contents?.After());
         values.WriteList(call.Arguments);
         // TorchSharp's own iterators over a module or a scheduler are safe to read. Others may run the program's code.

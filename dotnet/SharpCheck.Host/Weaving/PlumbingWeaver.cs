@@ -24,6 +24,10 @@ internal sealed class PlumbingWeaver(TapEmitter emitter, List<CallSite> sites)
         {
             Edits.InsertBefore(method, call, TapEmitter.CallWithPlace(emitter.Method(typeof(Sequences), nameof(Sequences.WatchUntyped)), origin));
         }
+        else if (target is { Name: "get_Item" or "TryGetValue" or "get_Value" or "Deconstruct", DeclaringType: GenericInstanceType { GenericArguments: [_, { FullName: "TorchSharp.torch/Tensor" }], Namespace: "System.Collections.Generic" } })
+        {
+            WeaveEntryRead(method, call, origin);
+        }
         else if (MayShowDevice(target))
         {
             Edits.InsertBefore(method, call, [Instruction.Create(OpCodes.Dup), .. TapEmitter.CallWithPlace(emitter.Method(typeof(Plumbing), nameof(Plumbing.Shows)), origin)]);
@@ -71,6 +75,27 @@ internal sealed class PlumbingWeaver(TapEmitter emitter, List<CallSite> sites)
         sites.Add(new(origin.Position.Line, origin.Position.Column, "Assignment", "assign", SiteKind.Static, [part], "Void") { File = origin.File });
         var report = Instruction.Create(OpCodes.Call, emitter.Method(typeof(Assignments), nameof(Assignments.Report)));
         return Edits.InsertBefore(method, store, [Instruction.Create(OpCodes.Dup), Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1), report]);
+    }
+
+    /// <summary>For a call that gives a tensor of a dictionary or of a pair, as its result or in its last argument.</summary>
+    private void WeaveEntryRead(MethodDefinition method, Instruction call, Origin origin)
+    {
+        var target = (MethodReference)call.Operand;
+        SiteParameter[] reported = [new("entry", "Tensor", false, false, null, false), new("is_certain", "Boolean", false, false, null, false)];
+        sites.Add(new(origin.Position.Line, origin.Position.Column, "StateDict", "read", SiteKind.Static, reported, "Void") { File = origin.File });
+        var arguments = target.Parameters.Select(each => new VariableDefinition(Signatures.Close(each.ParameterType, target))).ToList();
+        VariableDefinition dictionary = new(method.Module.TypeSystem.Object);
+        arguments.Append(dictionary).ToList().ForEach(method.Body.Variables.Add);
+        call = Edits.InsertBefore(method, call,
+        [
+            .. Enumerable.Reverse(arguments).Select(each => Instruction.Create(OpCodes.Stloc, each)),
+            Instruction.Create(target.Name is "get_Item" or "TryGetValue" ? OpCodes.Dup : OpCodes.Ldnull),
+            Instruction.Create(OpCodes.Stloc, dictionary),
+            .. arguments.Select(each => Instruction.Create(OpCodes.Ldloc, each)),
+        ]);
+        Instruction[] tensor = arguments.Count == 2 ? [Instruction.Create(OpCodes.Ldloc, arguments[1]), Instruction.Create(OpCodes.Ldind_Ref)] : [Instruction.Create(OpCodes.Dup)];
+        var report = emitter.Method(typeof(StateDicts), nameof(StateDicts.ReportRead));
+        Edits.InsertAfter(method, call, [.. tensor, Instruction.Create(OpCodes.Ldloc, dictionary), Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1), Instruction.Create(OpCodes.Call, report)]);
     }
 
     private static bool MayShowDevice(MethodReference target) => (target.Name, target.Parameters) switch

@@ -1,5 +1,7 @@
 """Input may be taken on trust, and computation may not."""
 
+import pytest
+
 from sharpcheck import Code, Verdict
 
 
@@ -143,8 +145,10 @@ def test_a_state_dicts_entry_that_passes_through_a_helper_does_not_agree(compare
         (model.weight * doubled).sum().backward();
     """)
 
-    assert [(each.code, each.line, each.cause_line) for each in report.errors] == [(Code.GRAD_VALUE, 7, 6)]
-    assert essential(report) == [("backward()", 9)]
+    assert [(each.code, each.line, each.cause_line) for each in report.errors] == [
+        (Code.GRAD_VALUE, 7, 6),
+        (Code.GRAD_VALUE, 9, 8),
+    ]
 
 
 def test_an_entry_is_known_wherever_it_is_kept_if_nothing_else_has_given_the_parameter(compare):
@@ -159,6 +163,30 @@ def test_an_entry_is_known_wherever_it_is_kept_if_nothing_else_has_given_the_par
     assert [(each.code, each.line, each.cause_line) for each in report.errors] == [(Code.GRAD_VALUE, 6, 5)]
 
 
+@pytest.mark.parametrize(
+    "read", ['anchor["scale"]', 'anchor.TryGetValue("scale", out var found) ? found : null', 'Entry(anchor, "scale")']
+)
+def test_an_entry_that_is_read_by_name_is_known_after_its_state_dict_has_been_loaded(compare, read):
+    report = compare(f"""
+        Scaler global = new(), local = new();
+        var optimizer = optim.SGD(global.parameters(), 0.1);
+        var anchor = global.state_dict();
+        local.load_state_dict(anchor);
+        var loss = local.call(ones(3)).sum() + global.call(ones(3)).sum();
+        var pull = ({read}) * 2;
+        (loss + pull.sum()).backward();
+        static Tensor Entry(IDictionary<string, Tensor> from, string name) => from[name];
+        class Scaler : Module<Tensor, Tensor>
+        {{
+            Parameter scale = new(ones(3));
+            public Scaler() : base("scaler") => RegisterComponents();
+            public override Tensor forward(Tensor x) => x * scale;
+        }}
+    """)
+
+    assert [(each.code, each.line, each.cause_line) for each in report.errors] == [(Code.GRAD_VALUE, 8, 7)]
+
+
 def test_a_use_that_may_be_of_an_entry_is_unchecked_until_the_state_dict_is_done_with(compare):
     report = compare("""
         var model = Linear(3, 1);
@@ -168,7 +196,7 @@ def test_a_use_that_may_be_of_an_entry_is_unchecked_until_the_state_dict_is_done
         (model.call(ones(3)) + weight.pow(2).sum()).backward();
         var live = model.state_dict();
         (model.call(ones(3)) + model.weight.pow(2).sum()).backward();
-        (model.call(ones(3)) + (model.weight - live["weight"] / 2).sum()).backward();
+        (model.call(ones(3)) + (model.weight - live.First().Value / 2).sum()).backward();
     """)
 
     assert not report.errors

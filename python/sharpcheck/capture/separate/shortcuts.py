@@ -1,4 +1,4 @@
-"""Quick comparisons for the copies that the separate capture makes. They need no native code, and use it if it is there."""
+"""Quick comparisons for the copies that the separate capture makes. They use native code only if it is there."""
 
 import weakref
 from contextlib import suppress

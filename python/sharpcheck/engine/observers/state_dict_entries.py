@@ -1,6 +1,7 @@
 """Tells from the order of the calls which uses of a parameter mean a state dict's entry. saved_entries.py checks those.
 
 In TorchSharp an entry is the parameter itself, so no value can tell. A use means:
+- the entry, if the program has just read it from a state dict by its name;
 - the parameter, if another call has just given it to the program, or it is a field of the program's own module;
 - the entry, if only `state_dict()` has ever given it, or the first thing done with it after that is a clone or a write;
 - either, in any other case. A gradient that flows through such a use is unchecked.
@@ -28,6 +29,7 @@ class StateDictEntries(Observer):
         self._untouched: set[int] = set()
         """Entries that no call has been given, even to ask for a shape."""
         self._just_given: Counter[int] = Counter()
+        self._just_read: set[int] = set()
         self._suspects: dict[int, tuple[set[int], set[int]]] = {}
         """For each open call, its arguments that may be entries, and those of them that are taken to be."""
 
@@ -37,7 +39,7 @@ class StateDictEntries(Observer):
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
         if not (self._possible or self._certain):
             return True
-        ends_something = (self._fresh or self._just_given) and meaning_of(site).is_training
+        ends_something = (self._fresh or self._just_given or self._just_read) and meaning_of(site).is_training
         return not ends_something and not any(each.id in self._possible or each.id in self._certain for each in tensors)
 
     def before(self, event: events.Event) -> None:
@@ -45,6 +47,8 @@ class StateDictEntries(Observer):
             self._twins.entry_places = event.site.saved
             if self._possible or self._certain:
                 self._begin(event)
+        elif type(event) is events.Plumbing and event.site.type == "StateDict":
+            self._note_read(*event.arguments)
         elif type(event) is events.Freed:
             self._certain.difference_update(event.tensors)
             self._strike_off(set(event.tensors))
@@ -71,6 +75,8 @@ class StateDictEntries(Observer):
         suits_entry = meaning.clones or (meaning.writes_values and call.site.has_receiver and call.modes.grad)
         unexplained = (used - self._just_given).keys() & self._possible.keys()
         entries = self._certain | (self._fresh & unexplained if suits_entry else set())
+        entries |= {each for each in self._just_read & unexplained if used[each] == 1}
+        self._just_read -= unexplained
         suspects = {each for each in unexplained if each in entries or not self._is_own_field(each, call)}
         self._untouched -= used.keys()
         places = [
@@ -83,6 +89,7 @@ class StateDictEntries(Observer):
         self._just_given -= used
         if meaning.is_training:
             self._fresh.clear()
+            self._just_read.clear()
             self._just_given.clear()
 
     def _is_own_field(self, identity: int, call: events.Call) -> bool:
@@ -98,6 +105,15 @@ class StateDictEntries(Observer):
         self._fresh |= entries
         self._untouched |= entries
         self._just_given.clear()
+
+    def _note_read(self, view: events.Value, is_certain: bool) -> None:
+        """Also from a state dict that seemed to be done with."""
+        if type(view) is events.TensorView and view.requires_grad and view.id in self._twins.tensors:
+            self._possible.setdefault(view.id, set()).add(view.id)
+            self._untouched.add(view.id)
+            self._fresh.add(view.id)
+            if is_certain:
+                self._just_read.add(view.id)
 
     def _note_given(self, parameters: list[int], arguments: set[int]) -> None:
         for identity in parameters:

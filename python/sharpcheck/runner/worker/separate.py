@@ -79,7 +79,7 @@ def _stand_ins(count: int) -> Relocation:
 
 
 def _follow_in_death(program: ProgramProcess, checker: RunChecker, exchange: Exchange) -> NoReturn:
-    """A program that ends well says so, and waits. So it has crashed, and the parent learns how from this process's end."""
+    """A program that ends well says so, and waits. So it has crashed, and the parent learns how from our own end."""
     exit_code = program.wait()
     if exit_code == pointers.TOUCHED_EXIT_CODE and program.has_virtual_gpus:
         checker.abort(device_pointers.problem_at(exchange.read_progress()))
