@@ -7,6 +7,7 @@ using NuGet.Packaging.Signing;
 using NuGet.Protocol;
 using NuGet.Protocol.Core.Types;
 using NuGet.Versioning;
+using SharpCheck.Host.Serving;
 
 namespace SharpCheck.Host.Packages;
 
@@ -30,6 +31,17 @@ internal sealed class Feeds : IDisposable
     }
 
     public string Names => string.Join(", ", sources.Select(source => source.PackageSource.Name));
+
+    public static bool IsFailure(Exception error) =>
+        error is NuGetProtocolException or NuGetConfigurationException or PackagingException or IOException or InvalidDataException
+        or HttpRequestException or OperationCanceledException or TimeoutException or UnauthorizedAccessException or System.Xml.XmlException;
+
+    public static RefusalException Refusal(string package, Exception error) =>
+        new($"{package} could not be fetched: {error.Message.TrimEnd('.')}. Check the network, and nuget.config.");
+
+    /// <summary>Null unless the cache has it unpacked. NuGet writes the metadata last.</summary>
+    public string? FolderOf(string id, NuGetVersion version) =>
+        File.Exists(cache.GetNupkgMetadataPath(id, version)) ? cache.GetInstallPath(id, version) : null;
 
     /// <summary>Null if no source has it.</summary>
     public async Task<PackageArchiveReader?> Open(string id, VersionRange range)

@@ -21,11 +21,16 @@ internal static class PackageService
 
     public static PackageAnswer Serve(PackageRequest request)
     {
-        if (Interlocked.Exchange(ref sdk, request.Sdk) is null)
+        UseClientOf(request.Sdk);
+        return Unpack(request);
+    }
+
+    public static void UseClientOf(string folder)
+    {
+        if (Interlocked.Exchange(ref sdk, folder) is null)
         {
             AssemblyLoadContext.Default.Resolving += FromSdk;
         }
-        return Unpack(request);
     }
 
     // Compiling this method loads NuGet's assemblies, so that must wait until they can be found.

@@ -1,9 +1,7 @@
 using System.Text.RegularExpressions;
-using NuGet.Configuration;
 using NuGet.Frameworks;
 using NuGet.Packaging;
 using NuGet.Packaging.Core;
-using NuGet.Protocol.Core.Types;
 using NuGet.Versioning;
 using SharpCheck.Host.Serving;
 
@@ -42,12 +40,9 @@ internal sealed partial class Unpacker(PackageRequest request)
                 }
             }
         }
-        catch (Exception error) when (
-            error is NuGetProtocolException or NuGetConfigurationException or PackagingException or IOException or InvalidDataException
-            or HttpRequestException or OperationCanceledException or TimeoutException or UnauthorizedAccessException or System.Xml.XmlException)
+        catch (Exception error) when (Feeds.IsFailure(error))
         {
-            throw new RefusalException(
-                $"the package {Describe(current)} could not be fetched: {error.Message.TrimEnd('.')}. Check the network, and nuget.config.");
+            throw Feeds.Refusal($"the package {Describe(current)}", error);
         }
         return assemblies;
     }

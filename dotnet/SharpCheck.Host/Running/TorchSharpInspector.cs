@@ -2,7 +2,7 @@ using Mono.Cecil;
 
 namespace SharpCheck.Host.Running;
 
-internal sealed record TorchSharpBuild(string Version, string Libtorch);
+internal sealed record TorchSharpBuild(string Version, string Libtorch, string LibtorchPackage);
 
 internal static class TorchSharpInspector
 {
@@ -18,7 +18,7 @@ internal static class TorchSharpInspector
             using var assembly = AssemblyDefinition.ReadAssembly(path);
             var libtorch = assembly.MainModule.GetType("TorchSharp.torch")?.Fields.FirstOrDefault(field => field.Name == "libtorchPackageVersion");
             return assembly.Name.Name == "TorchSharp" && libtorch?.Constant is string version
-                ? new(assembly.Name.Version.ToString(3), string.Join('.', version.Split('.').Take(3)))
+                ? new(assembly.Name.Version.ToString(3), string.Join('.', version.Split('.').Take(3)), version)
                 : null;
         }
         catch (BadImageFormatException)

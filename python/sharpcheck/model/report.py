@@ -96,6 +96,7 @@ class NoticeKind(enum.StrEnum):
     NO_SOURCE = "no-source"
     NO_INPUT = "no-input"
     TRACE_KEPT = "trace-kept"
+    REAL_DEVICES = "real-devices"
 
 
 @dataclass(frozen=True)

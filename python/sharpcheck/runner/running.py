@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from sharpcheck.capture.bridge.files import find_reference
-from sharpcheck.capture.program import building, toolchain
+from sharpcheck.capture.program import building, captures, toolchain
 from sharpcheck.capture.program.built import Built, RefusedError
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import InstallationError, UsageError
@@ -55,7 +55,9 @@ class Runner:
 
     def warm_up(self, options: Options) -> None:
         """Lets torch and .NET load while a program is being built."""
-        started.warm_up(self._server(options, options.capture == "separate"))
+        # What is wrong with the installation will be met again, and reported.
+        with suppress(InstallationError):
+            started.warm_up(self._server(options, captures.is_likely_separate(options)))
 
     @contextmanager
     def built(self, path: StrPath, options: Options, *, allow_suite: bool = False) -> Iterator[Built | ProgramReport]:

@@ -1,6 +1,12 @@
 """Where sharpcheck is installed, and what to tell a user if that is incomplete or does not fit together."""
 
+import importlib.util
+import runpy
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+
+from sharpcheck.model.errors import InstallationError
 
 PACKAGE = Path(__file__).parents[1]
 BUILT = PACKAGE / "_built"
@@ -12,6 +18,27 @@ LIBTORCH = "2.10.0"
 """The one that the wheel is built for."""
 
 _TORCHSHARP_FOR = {LIBTORCH: "0.107.0"}
+
+
+@dataclass(frozen=True)
+class PythonsTorch:
+    folder: Path
+    version: str
+    """Such as 2.10.0, without the name of the build."""
+    has_cuda: bool
+
+
+@cache
+def pythons_torch() -> PythonsTorch:
+    """This does not import it."""
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        raise InstallationError(f"PyTorch is not installed. Run {torch_command(LIBTORCH)}.")
+    folder = Path(spec.origin).parent
+    about = runpy.run_path(str(folder / "version.py"))
+    return PythonsTorch(
+        folder, ".".join(about["__version__"].partition("+")[0].split(".")[:3]), bool(about.get("cuda"))
+    )
 
 
 def torch_command(version: str) -> str:

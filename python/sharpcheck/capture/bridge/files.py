@@ -25,6 +25,8 @@ class TorchSharpFiles:
 class TorchSharpBuild:
     version: str
     libtorch: str
+    libtorch_package: str
+    """The version of that libtorch on NuGet, such as 2.1.0.1."""
 
 
 def find_dotnet() -> Path:

@@ -30,10 +30,13 @@ def info_of(dll: StrPath) -> AssemblyInfo:
     return AssemblyInfo(**compiler.ask("Assemblies.AssemblyInspector", str(Path(dll).absolute())))
 
 
-def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool = False) -> Built:
+def build(
+    dll: StrPath, options: Options, folder: Path, *, absolute_names: bool = False, directory: Path | None = None
+) -> Built:
     """It may be a library. The result stays valid for as long as `folder` exists and `fingerprint` is the same.
 
-    Source files under the current folder are named relative to it, unless `absolute_names` is set.
+    Source files under the current folder are named relative to it, unless `absolute_names` is set. The search for
+    nuget.config starts in `directory`, or else at the assembly.
     """
     path, info = _absolute(dll), info_of(dll)
     _require_runnable(dll, info)
@@ -63,7 +66,7 @@ def build(dll: StrPath, options: Options, folder: Path, *, absolute_names: bool 
     _link_neighbours(path.parent, folder / "app")
     notices = tuple(_notices(dll, answer["has_symbols"], answer["without_source"])) if options.oracle else ()
     built = Built(os.fspath(dll), folder, torchsharp, version, (), answer["sources"], repairs, notices, assembly=path)
-    return captures.chosen_for(built, options)
+    return captures.chosen_for(built, options, directory or path.parent, found.libtorch)
 
 
 def fingerprint(dll: StrPath) -> tuple[object, ...]:

@@ -8,6 +8,7 @@ from sharpcheck.capture.program.built import Built
 from sharpcheck.capture.program.suite_kinds import xunit_version
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options
+from sharpcheck.model.report import NoticeKind
 
 
 def build(program: str, options: Options, folder: Path, *, allow_suite: bool = False) -> Built:
@@ -24,7 +25,7 @@ def build(program: str, options: Options, folder: Path, *, allow_suite: bool = F
         dll = path
     else:
         _refuse_filter(options)
-        return captures.chosen_for(single_file.build(program, options, folder), options)
+        return captures.chosen_for(single_file.build(program, options, folder), options, Path.cwd())
 
     info = assembly.info_of(dll)
     xunit = xunit_version(dll, info)
@@ -36,7 +37,11 @@ def build(program: str, options: Options, folder: Path, *, allow_suite: bool = F
             )
     elif not allow_suite:
         raise UsageError("this is a test suite, and not one program. Use `sharpcheck compare`, or `compare_tests`.")
-    return replace(assembly.build(dll, options, folder), program=program, xunit=xunit)
+    built = assembly.build(dll, options, folder, directory=path.absolute().parent)
+    notices = tuple(
+        replace(each, file=program) if each.kind is NoticeKind.REAL_DEVICES else each for each in built.notices
+    )
+    return replace(built, program=program, xunit=xunit, notices=notices)
 
 
 def _refuse_filter(options: Options) -> None:

@@ -1,20 +1,61 @@
-"""Chooses how a built program is captured, and on which libtorch."""
+"""Chooses how a built program is captured. The shared capture is the faster, so it is taken wherever it can work."""
 
 import importlib.util
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from sharpcheck.capture.bridge.files import TorchSharpBuild
+from sharpcheck.capture.program import libtorch, toolchain
 from sharpcheck.capture.program.built import Built
+from sharpcheck.capture.program.libtorch import Brought
+from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options
-from sharpcheck.system import libraries
+from sharpcheck.model.report import Notice, NoticeKind
+from sharpcheck.system import devices, installation
 
 
-def chosen_for(built: Built, options: Options) -> Built:
-    if options.capture != "separate":
-        return built
-    torch = importlib.util.find_spec("torch")
-    assert torch is not None and torch.origin is not None
-    folder = Path(torch.origin).parent / "lib"
-    return replace(
-        built, capture="separate", libtorch=tuple(folder / libraries.file_name(name) for name in ("torch_cpu", "torch"))
+def chosen_for(built: Built, options: Options, directory: Path, brought: Brought | None = None) -> Built:
+    """The search for nuget.config starts in `directory`."""
+    brought = brought or Brought()
+    torchsharp, repairs = toolchain.with_own_native(built.torchsharp, directory)
+    built = replace(built, torchsharp=torchsharp, repairs=(*built.repairs, *repairs))
+    obstacle = next(
+        obstacles_to_sharing(built.version, needs_cuda=options.devices == "real" and brought.has_cuda), None
     )
+    if obstacle and (options.ranks is not None or options.capture == "shared"):
+        raise UsageError(
+            f"--capture shared cannot work here: {obstacle}. Leave the option out."
+            if options.ranks is None
+            else f"--ranks needs the shared capture, which cannot work here: {obstacle}."
+        )
+    if obstacle is None and options.capture != "separate":
+        return built
+    chosen, repairs = libtorch.chosen_for(built, brought, options, directory)
+    notices = built.notices
+    if options.devices != "real" and not chosen.has_virtual_gpus:
+        message = f"there are no virtual GPUs for libtorch {chosen.version}, so it saw this machine's real devices."
+        notices += (Notice(NoticeKind.REAL_DEVICES, built.program, message),)
+    return replace(
+        built, capture="separate", libtorch=chosen.libraries, repairs=(*built.repairs, *repairs), notices=notices
+    )
+
+
+def is_likely_separate(options: Options) -> bool:
+    """As far as can be told before the program is built."""
+    if options.capture is not None:
+        return options.capture == "separate"
+    build = None if options.torchsharp is None else toolchain.known_version(options.torchsharp)
+    return any(obstacles_to_sharing(build))
+
+
+def obstacles_to_sharing(build: TorchSharpBuild | None, *, needs_cuda: bool = False) -> Iterator[str]:
+    torch = installation.pythons_torch()
+    if build is not None and build.libtorch != torch.version:
+        yield f"TorchSharp {build.version} is built for libtorch {build.libtorch}, and Python has {torch.version}"
+    if needs_cuda and not torch.has_cuda:
+        yield "the program's libtorch is built for CUDA, and Python's is not"
+    if not (installation.BUILT / "tensor_views.so").is_file() or not devices.are_available():
+        yield f"this installation has no native libraries for torch {torch.version}"
+    if importlib.util.find_spec("pythonnet") is None:
+        yield "pythonnet is not installed"

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from sharpcheck.capture.bridge import files
+from sharpcheck.capture.program.libtorch import Brought
 from sharpcheck.model.errors import UsageError
 from sharpcheck.system import libraries
 
@@ -29,12 +30,20 @@ class Dependencies:
     for_netstandard: dict[str, str] = field(default_factory=dict)
     """The version of each package whose assembly is its build for .NET Standard."""
     settings: dict[str, str] = field(default_factory=dict)
+    libtorch: Brought = field(default_factory=Brought)
+    caches: list[Path] = field(default_factory=list)
+    """Where the files of packages are, if they are not beside the assembly."""
 
 
 def dependencies_of(assembly: Path) -> Dependencies:
-    found = Dependencies()
-    manifest, configuration = assembly.with_suffix(".deps.json"), assembly.with_suffix(".runtimeconfig.json")
-    for path, add in ((manifest, _add_listed), (configuration, _add_configured)):
+    found = Dependencies(caches=[Path(os.environ.get("NUGET_PACKAGES") or Path.home() / ".nuget" / "packages")])
+    readers = {
+        ".runtimeconfig.dev.json": _add_caches,
+        ".deps.json": _add_listed,
+        ".runtimeconfig.json": _add_configured,
+    }
+    for suffix, add in readers.items():
+        path = assembly.with_suffix(suffix)
         try:
             if path.is_file():
                 add(found, json.loads(path.read_text(encoding="utf-8-sig")), assembly.parent)
@@ -50,22 +59,32 @@ def dependencies_of(assembly: Path) -> Dependencies:
     return found
 
 
+def _add_caches(found: Dependencies, configuration: dict[str, Any], _: Path) -> None:
+    found.caches[:0] = map(Path, configuration.get("runtimeOptions", {}).get("additionalProbingPaths", []))
+
+
 def _add_listed(found: Dependencies, manifest: dict[str, Any], folder: Path) -> None:
-    cache = Path(os.environ.get("NUGET_PACKAGES") or Path.home() / ".nuget" / "packages")
     for library, assets in manifest["targets"][manifest["runtimeTarget"]["name"]].items():
         described = manifest["libraries"][library]
+        name, _, version = library.partition("/")
+        is_libtorch = name.lower().startswith("libtorch-")
+        found.libtorch.packages |= {name: version} if is_libtorch else {}
+        natives = found.libtorch.files if is_libtorch else found.native
         for kind in ("runtime", "native"):
             for asset, local in _assets(assets, kind):
-                places = (folder / local, cache / described.get("path", library.lower()) / asset)
+                places = (
+                    folder / local,
+                    *(each / described.get("path", library.lower()) / asset for each in found.caches),
+                )
                 path = next((place for place in places if place.is_file()), None)
                 if kind == "native":
-                    found.native |= {asset.name: path} if path else {}
+                    natives |= {asset.name: path} if path else {}
                 elif path is None:
                     found.missing[asset.stem] = library
                 else:
                     found.managed[asset.stem] = path
                     if asset.parent.name.startswith("netstandard"):
-                        found.for_netstandard[asset.stem] = library.partition("/")[2]
+                        found.for_netstandard[asset.stem] = version
                     found.packaged |= {asset.stem} if described["type"] in ("package", "runtimepack") else set()
 
 

@@ -49,7 +49,7 @@ def build(program: str, paste: Paste, needs: Requirements, options: Options, fol
         if not (output / neighbour.name).exists():
             (output / neighbour.name).symlink_to(neighbour)
     woven_for = replace(options, torchsharp=needs.torchsharp.assembly, references=())
-    built = assembly.build(output / "Script.dll", woven_for, folder, absolute_names=True)
+    built = assembly.build(output / "Script.dll", woven_for, folder, absolute_names=True, directory=Path.cwd())
     fsharp_arguments.mark_omitted(folder / "sites.json", program, script.lines)
     return replace(built, program=program, torchsharp=needs.torchsharp, notices=(), repairs=tuple(repairs))
 

@@ -1,28 +1,47 @@
-"""Gets managed NuGet packages. The host never asks a feed for one that holds a libtorch."""
+"""Gets NuGet packages. One that holds a libtorch is never fetched as a mere dependency of another."""
 
 import functools
 import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from sharpcheck.capture.program import compiler, sdk
 from sharpcheck.system import libraries, scratch
 
 NATIVE = re.compile(r"libtorch($|[-.])|TorchSharp-(cpu|cuda|metal|mps|rocm)", re.IGNORECASE)
-"""Python's libtorch serves for these."""
+"""libtorch.py chooses what serves for these."""
 _PROVIDED = rf"^(?:{NATIVE.pattern}|(?:TorchSharp|TorchVision|FSharp\.Core)$)"
 
 type Wanted = tuple[str, str | None]
 """An id, and a version or a range of them. None is the newest."""
 
 
-def unpack(wanted: tuple[Wanted, ...], *, with_dependencies: bool = True) -> tuple[Path, ...]:
+def unpack(
+    wanted: tuple[Wanted, ...], directory: Path | None = None, *, with_dependencies: bool = True
+) -> tuple[Path, ...]:
     """Their assemblies, in one folder that lasts as long as this process. Raises UsageError if one cannot be had."""
-    unpacked = _unpack(wanted, with_dependencies, Path.cwd())
+    directory = directory or Path.cwd()
+    unpacked = _unpack(wanted, with_dependencies, directory)
     if not all(path.is_file() for path in unpacked):
         _unpack.cache_clear()
-        return _unpack(wanted, with_dependencies, Path.cwd())
+        return _unpack(wanted, with_dependencies, directory)
     return unpacked
+
+
+def installed(name: str, version: str, directory: Path) -> Path | None:
+    """Its folder in NuGet's cache, if it is there. The search for nuget.config starts in `directory`."""
+    folder = _ask_installer(name, version, directory, fetch=False)
+    return None if folder is None else Path(folder)
+
+
+def install(name: str, version: str, directory: Path) -> Path:
+    return Path(_ask_installer(name, version, directory, fetch=True))
+
+
+def _ask_installer(name: str, version: str, directory: Path, *, fetch: bool) -> Any:
+    request = {"id": name, "version": version, "fetch": fetch, "sdk": str(sdk.folder()), "directory": str(directory)}
+    return compiler.ask("Packages.PackageInstaller", request)
 
 
 @functools.cache

@@ -40,6 +40,8 @@ _PROPERTIES = {
     "PathMap": "",
     "DeterministicSourcePaths": "false",
     "CopyLocalLockFileAssemblies": "true",
+    # It names NuGet's cache, in which the libtorch stays.
+    "GenerateRuntimeConfigDevFile": "true",
     "GeneratePackageOnBuild": "false",
     "UseSharedCompilation": "false",
 }

@@ -2,16 +2,17 @@
 
 import os
 import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from sharpcheck.capture.bridge import files
 from sharpcheck.capture.program import compiler, packages
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
+from sharpcheck.model.report import Repair
 
 _VERSION = re.compile(r"v?\d{1,9}(?:\.\d{1,9}){1,3}(?:-[\w.-]+)?", re.ASCII)
-# The first release of TorchSharp for each libtorch that sharpcheck is tested with. It spares a useless download.
-_FIRST_FOR_LIBTORCH = {"2.10.0": (0, 106)}
 
 
 def find(choice: StrPath | None) -> files.TorchSharpFiles:
@@ -29,28 +30,48 @@ def is_version(choice: StrPath | None) -> bool:
     return choice is not None and bool(_VERSION.fullmatch(os.fspath(choice))) and not Path(choice).exists()
 
 
-def released(version: str) -> files.TorchSharpFiles:
-    """Raises UsageError if it cannot be had, or does not fit Python's libtorch."""
+def released(version: str, directory: Path | None = None) -> files.TorchSharpFiles:
+    """With the TorchVision of the same version beside it, if there is one. Raises UsageError if it cannot be had."""
     installed = files.find_torchsharp(None)
     if version_of(installed).version in (version, f"{version}.0"):
         return installed
-    import importlib.metadata  # It is slow to import, and seldom needed.
-
-    libtorch = ".".join(importlib.metadata.version("torch").partition("+")[0].split(".")[:3])
-    first = _FIRST_FOR_LIBTORCH.get(libtorch, (0, 0))
-    if (numbers := re.match(r"(\d+)\.(\d+)", version)) and tuple(map(int, numbers.groups())) < first:
-        raise UsageError(
-            f"TorchSharp {version} is built for an older libtorch than Python's, {libtorch}, which needs "
-            f"{first[0]}.{first[1]}.0 or later."
-        )
     exact = f"[{version}]" if _VERSION.fullmatch(version) else version
-    unpacked = packages.unpack((("TorchSharp", exact),), with_dependencies=False)
+    unpacked = packages.unpack((("TorchSharp", exact),), directory, with_dependencies=False)
     if not unpacked:
         raise UsageError(f"the package TorchSharp {version} holds no assembly for .NET 10.")
     found = files.find_torchsharp(unpacked[0].parent)
-    if (build := version_of(found)).libtorch != libtorch:
-        raise UsageError(f"TorchSharp {version} is built for libtorch {build.libtorch}, and Python has {libtorch}.")
+    if not (vision := found.assembly.with_name("TorchVision.dll")).exists():
+        with suppress(UsageError, IndexError):
+            wanted = ("TorchVision", exact if exact != version else f"[{version_of(found).version}]")
+            vision.symlink_to(packages.unpack((wanted,), directory, with_dependencies=False)[0])
     return found
+
+
+def with_own_native(torchsharp: files.TorchSharpFiles, directory: Path) -> tuple[files.TorchSharpFiles, list[Repair]]:
+    """For a build that has no native library, and so was given the installed one. Their functions may differ."""
+    installed = files.find_torchsharp(None)
+    if torchsharp.native != installed.native.absolute():
+        return torchsharp, []
+    build, theirs = version_of(torchsharp), version_of(installed)
+    lack = f"TorchSharp {build.version} has no {installed.native.name} beside it"
+    if build == theirs:
+        return torchsharp, []
+    if build.libtorch == theirs.libtorch:
+        return torchsharp, [Repair(f"took the native library of TorchSharp {theirs.version}, since {lack}")]
+    try:
+        release = released(build.version, directory)
+        if release.native == torchsharp.native or version_of(release).libtorch != build.libtorch:
+            raise UsageError(f"its release has none for libtorch {build.libtorch}.")
+    except UsageError as error:
+        raise UsageError(f"{lack}, and {error} Or build it, and put it beside {torchsharp.assembly}.") from error
+    return replace(torchsharp, native=release.native), []
+
+
+def known_version(choice: StrPath) -> files.TorchSharpBuild | None:
+    """None if it cannot be told from here. A project may have sources of packages of its own."""
+    with suppress(UsageError):
+        return version_of(find(choice))
+    return None
 
 
 def version_of(torchsharp: files.TorchSharpFiles) -> files.TorchSharpBuild:
