@@ -3,11 +3,13 @@ using System.IO.Hashing;
 namespace SharpCheck.Host.Separate;
 
 /// <summary>Some bytes of which the checker has a copy.</summary>
-internal sealed class Blob(long id, UInt128 hash)
+internal sealed class Blob(long id, UInt128 hash, long length)
 {
     public long Id => id;
 
     public UInt128 Hash => hash;
+
+    public long Length => length;
 
     public int Users { get; set; }
 }
@@ -30,7 +32,7 @@ internal sealed unsafe class Blobs
         var hash = HashOf(start, length);
         if (!known.TryGetValue(hash, out var blob))
         {
-            known[hash] = blob = new(++last, hash);
+            known[hash] = blob = new(++last, hash, length);
             Unsent.Add((blob.Id, (nint)start, length));
         }
         blob.Users++;

@@ -19,12 +19,10 @@ internal sealed unsafe class GlobalState(Libtorch libtorch, VirtualGpus? gpus)
         ("math_attention", libtorch.Setting("THSBackend_cuda_get_enable_math_sdp")),
     ];
 
-    public bool IsInference => IsOn(inference);
-
     /// <summary>Three values: this thread's modes, and the settings and the generators that have changed. The CPU's generator is -1.</summary>
     public void WriteChanges(Packer packer)
     {
-        packer.Integer((IsOn(grad) ? 1 : 0) + (IsInference ? 2 : 0));
+        packer.Integer((IsOn(grad) ? 1 : 0) + (IsOn(inference) ? 2 : 0));
         var (place, count) = (packer.Map(), 0);
         foreach (var (name, read) in settings)
         {

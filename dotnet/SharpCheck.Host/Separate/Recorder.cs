@@ -6,13 +6,14 @@ namespace SharpCheck.Host.Separate;
 /// <summary>Sends each event to a checker in another process, with whatever it does not yet know of the tensors in it.</summary>
 internal sealed class Recorder(Connection connection, TrackedTensors tensors, TensorReader reader, Blobs blobs, GlobalState state) : IListener
 {
+    private const int WantsStack = 1, ExposesMemory = 2;
     private readonly Packer heading = new(), content = new();
     private readonly List<Blob> arrays = [], earlierArrays = [];
     private long bytesSent;
 
     public bool Hear(EventKind kind, CallFrame call, ReadOnlySpan<long> words)
     {
-        tensors.BeginEvent(state.IsInference);
+        tensors.BeginEvent();
         if (kind == EventKind.Call)
         {
             tensors.SweepIfDue(bytesSent);
@@ -32,11 +33,15 @@ internal sealed class Recorder(Connection connection, TrackedTensors tensors, Te
         arrays.Clear();
 
         WriteHeading(kind, leaves);
-        var wantsStack = connection.Send(heading, content, blobs.Unsent) != 0;
+        var answer = connection.Send(heading, content, blobs.Unsent);
+        if ((answer & ExposesMemory) != 0)
+        {
+            tensors.Expose();
+        }
         bytesSent += blobs.Unsent.Sum(static each => each.Length);
         blobs.Unsent.Clear();
         reader.DropCopies();
-        return wantsStack;
+        return (answer & WantsStack) != 0;
     }
 
     /// <summary>In the order of <c>_Heading</c> in <c>capture/separate/stream.py</c>.</summary>

@@ -1,13 +1,14 @@
 namespace SharpCheck.Host.Separate;
 
 /// <summary>
-/// Reads what libtorch does not export: which <c>TensorImpl</c> a handle holds, how many hold it, and its storage. The
-/// places differ between versions and compilers, so they are found by trying them on tensors of our own.
+/// Reads what libtorch does not export: which <c>TensorImpl</c> a handle holds, how many hold it, its storage and its
+/// version. The places differ between versions and compilers, so they are found by trying them on tensors of our own.
 /// </summary>
-internal sealed unsafe class TensorLayout(int storageOffset)
+/// <param name="header">The size of what every counted object begins with: a table of virtual methods, and two counts.</param>
+internal sealed unsafe class TensorLayout(int header)
 {
-    // After the table of virtual methods, and two counts of four or eight bytes each.
-    private static readonly int[] StorageOffsets = [16, 24];
+    private const int FromStorageToCounter = 24;
+    private static readonly int[] Headers = [16, 24];
 
     /// <summary>Null if this libtorch is laid out in no known way.</summary>
     public static TensorLayout? Find(Libtorch libtorch)
@@ -15,10 +16,15 @@ internal sealed unsafe class TensorLayout(int storageOffset)
         nint one = libtorch.Ones(2), other = libtorch.Ones(2);
         var (alone, pin, alias) = (HoldersOf(one), libtorch.Pin(one), libtorch.Apply("detach", one));
         var countsHolders = alone == 1 && HoldersOf(one) > 1 && HoldersOf(other) == 1 && IdentityOf(pin) == IdentityOf(one) && IdentityOf(alias) != IdentityOf(one);
-        var found = StorageOffsets.Select(offset => new TensorLayout(offset))
-            .FirstOrDefault(each => countsHolders && each.StorageOf(one) == each.StorageOf(alias) && each.StorageOf(one) != each.StorageOf(other));
+        var found = Headers.Select(size => new TensorLayout(size)).FirstOrDefault(each => countsHolders && IsShared(each.StorageOf) && IsShared(each.CounterOf));
+        var before = found?.VersionOf(one);
+        // Only old versions return a handle, so it is left alone.
+        libtorch.Apply("neg_", alias);
+        found = found?.VersionOf(one) == before + 1 ? found : null;
         Array.ForEach([one, other, pin, alias], libtorch.Dispose);
         return found;
+
+        bool IsShared(Func<nint, nint> part) => part(one) != 0 && part(one) == part(alias) && part(one) != part(other);
     }
 
     public static nint IdentityOf(nint tensor) => *(nint*)tensor;
@@ -27,5 +33,10 @@ internal sealed unsafe class TensorLayout(int storageOffset)
     public static int HoldersOf(nint tensor) => Volatile.Read(ref *(int*)(IdentityOf(tensor) + 8));
 
     /// <summary>0 if it has none.</summary>
-    public nint StorageOf(nint tensor) => *(nint*)(IdentityOf(tensor) + storageOffset);
+    public nint StorageOf(nint tensor) => *(nint*)(IdentityOf(tensor) + header);
+
+    /// <summary>It goes up at each write in place. Null for a tensor that is for inference only.</summary>
+    public uint? VersionOf(nint tensor) => CounterOf(tensor) is not 0 and var counter ? *(uint*)(counter + header) : null;
+
+    private nint CounterOf(nint tensor) => *(nint*)(IdentityOf(tensor) + header + FromStorageToCounter);
 }

@@ -7,6 +7,8 @@ namespace SharpCheck.Host.Separate;
 internal sealed unsafe class TensorReader(Libtorch libtorch, Blobs blobs, bool areGpusVirtual)
 {
     private const int FirstQuantized = 12, LastQuantized = 14;
+    // Smaller ones, and vectors such as BatchNorm's statistics, which change with no new version, are always read.
+    private const int FewestTrustedElements = 4096;
     private static Libtorch locating = null!;
     private readonly List<nint> copies = [];
 
@@ -21,7 +23,8 @@ internal sealed unsafe class TensorReader(Libtorch libtorch, Blobs blobs, bool a
     }
 
     /// <summary>Adds the blobs that it takes to <paramref name="used"/>. False if the values cannot be read.</summary>
-    public bool Write(Packer packer, nint tensor, List<Blob> used)
+    /// <param name="unwritten">Its last blob, if nothing is known to have written its memory since.</param>
+    public bool Write(Packer packer, nint tensor, List<Blob> used, Blob? unwritten)
     {
         var (type, device) = (libtorch.TypeOf(tensor), libtorch.DeviceOf(tensor));
         packer.List(4);
@@ -29,7 +32,7 @@ internal sealed unsafe class TensorReader(Libtorch libtorch, Blobs blobs, bool a
         packer.Integer(device.Index);
         var (isSparse, isQuantized) = (libtorch.IsSparse(tensor), type is >= FirstQuantized and <= LastQuantized);
         var values = isSparse ? Copy("to_dense", Copy("detach", tensor)) : isQuantized ? Copy("int_repr", tensor) : tensor;
-        var isRead = WriteDense(packer, values, used);
+        var isRead = WriteDense(packer, values, used, values == tensor ? unwritten : null);
         if (!isRead || !(isSparse || isQuantized || libtorch.HasNames(tensor)))
         {
             packer.Null();
@@ -71,7 +74,7 @@ internal sealed unsafe class TensorReader(Libtorch libtorch, Blobs blobs, bool a
         return WriteDense(packer, scales, used) & WriteDense(packer, Copy("q_per_channel_zero_points", tensor), used);
     }
 
-    private bool WriteDense(Packer packer, nint tensor, List<Blob> used)
+    private bool WriteDense(Packer packer, nint tensor, List<Blob> used, Blob? unwritten = null)
     {
         if (tensor == 0)
         {
@@ -79,10 +82,6 @@ internal sealed unsafe class TensorReader(Libtorch libtorch, Blobs blobs, bool a
             return false;
         }
         var (device, rank) = (libtorch.DeviceOf(tensor).Type, libtorch.RankOf(tensor));
-        if (device is not (Libtorch.Cpu or Libtorch.Meta) && !areGpusVirtual)
-        {
-            return WriteDense(packer, Copy("cpu", Copy("detach", tensor)), used);
-        }
         Span<long> shape = stackalloc long[rank], strides = stackalloc long[rank];
         long count = 1, span = 1;
         for (var at = 0; at < rank; at++)
@@ -96,19 +95,29 @@ internal sealed unsafe class TensorReader(Libtorch libtorch, Blobs blobs, bool a
         {
             return WriteDense(packer, Copy("contiguous", Copy("detach", tensor)), used);
         }
-        var start = hasValues ? libtorch.DataOf(tensor) : null;
-        if (start is not null)
+        var length = span * libtorch.ElementSizeOf(tensor);
+        var blob = hasValues && rank > 1 && count >= FewestTrustedElements && unwritten?.Length == length ? unwritten : null;
+        if (blob is not null)
         {
-            used.Add(blobs.Take(start, span * libtorch.ElementSizeOf(tensor)));
+            blob.Users++;
         }
+        else if (hasValues && device != Libtorch.Cpu && !areGpusVirtual)
+        {
+            return WriteDense(packer, Copy("cpu", Copy("detach", tensor)), used);
+        }
+        else if (hasValues && (nint)libtorch.DataOf(tensor) is not 0 and var start)
+        {
+            blob = blobs.Take((byte*)start, length);
+        }
+        used.AddRange(blob is null ? [] : [blob]);
         packer.List(6);
         packer.Integer(libtorch.TypeOf(tensor));
         packer.Integers(shape);
         packer.Integers(strides);
-        packer.Integer(start is null ? 0 : used[^1].Id);
+        packer.Integer(blob?.Id ?? 0);
         packer.Flag(libtorch.IsConj(tensor));
         packer.Flag(libtorch.IsNeg(tensor));
-        return start is not null || !hasValues;
+        return blob is not null || !hasValues;
     }
 
     private nint Copy(string function, nint tensor)

@@ -15,7 +15,6 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
     private readonly List<Blob> used = [];
     private long lastId, eventNumber, bytesSinceSweep;
     private int callsSinceSweep;
-    private bool isInferenceOn;
 
     public Packer Changes { get; } = new();
 
@@ -28,15 +27,18 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
     /// <summary>Whether this event has a tensor whose identity or values could not be had.</summary>
     public bool HasDoubt { get; private set; }
 
-    public void BeginEvent(bool isInference)
+    public void BeginEvent()
     {
-        (isInferenceOn, ChangeCount, HasDoubt) = (isInference, 0, false);
+        (ChangeCount, HasDoubt) = (0, false);
         eventNumber++;
         Changes.Clear();
     }
 
     /// <summary>Its number, or 0 for an undefined tensor.</summary>
     public long Show(nint handle, bool retainsGrad = false) => Track(handle, retainsGrad)?.Id ?? 0;
+
+    /// <summary>The program can now write the memory of this event's tensors with no call, and so with no new version.</summary>
+    public void Expose() => oldestFirst.ForEach(each => each.Storage?.IsExposed |= each.ShownIn == eventNumber);
 
     /// <summary>All that can have a grad.</summary>
     public long[] ShowLeaves()
@@ -106,18 +108,25 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
         libtorch.Dispose(gradHandle);
         Join(tensor, layout.StorageOf(tensor.Pin));
 
+        var version = layout.VersionOf(tensor.Pin);
+        var stamp = (version, tensor.Storage, tensor.Storage?.Writes);
+        var isUnwritten = version is not null && tensor.Storage is { IsExposed: false } && stamp == tensor.Stamp;
+
         description.Clear();
         description.List(8);
         description.Integer(tensor.Id);
         description.Integer(tensor.Storage?.Id ?? 0);
         description.Flag(libtorch.RequiresGrad(tensor.Pin));
         description.Flag(libtorch.IsLeaf(tensor.Pin));
-        description.Flag(tensor.Storage?.IsInference == true);
+        description.Flag(version is null);
         description.Integer(grad?.Id ?? 0);
         // So that a change of its grad is a change of the tensor too.
         description.Integer(grad?.ChangedIn ?? 0);
         used.Clear();
-        HasDoubt |= !reader.Write(description, tensor.Pin, used);
+        HasDoubt |= !reader.Write(description, tensor.Pin, used, isUnwritten && tensor.Blobs is [var last] ? last : null);
+        // Another tensor on this memory may have a version of its own.
+        tensor.Storage?.Writes += tensor.Blobs is [var before] && used is [var now] && before != now ? 1 : 0;
+        tensor.Stamp = (version, tensor.Storage, tensor.Storage?.Writes);
         Array.ForEach(tensor.Blobs, blobs.Release);
         if (!description.Written.SequenceEqual(tensor.Description))
         {
@@ -137,8 +146,7 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
             return;
         }
         Leave(tensor.Storage);
-        // Whether a tensor is for inference only is not exported. It goes with the mode in which its memory was made.
-        tensor.Storage = address == 0 ? null : storages.GetValueOrDefault(address) ?? (storages[address] = new(++lastId, address, isInferenceOn));
+        tensor.Storage = address == 0 ? null : storages.GetValueOrDefault(address) ?? (storages[address] = new(++lastId, address));
         tensor.Storage?.Users += 1;
     }
 
@@ -151,9 +159,17 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
         }
     }
 
-    private sealed record Storage(long Id, nint Address, bool IsInference)
+    private sealed class Storage(long id, nint address)
     {
+        public long Id => id;
+
+        public nint Address => address;
+
         public int Users { get; set; }
+
+        public long Writes { get; set; }
+
+        public bool IsExposed { get; set; }
     }
 
     private sealed class Tracked(long id)
@@ -169,6 +185,8 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
         public byte[] Description { get; set; } = [];
 
         public Blob[] Blobs { get; set; } = [];
+
+        public (uint? Version, Storage? Storage, long? Writes) Stamp { get; set; }
 
         public long ShownIn { get; set; }
 

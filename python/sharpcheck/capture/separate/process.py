@@ -52,10 +52,13 @@ class ProgramProcess:
         for descriptor in theirs.values():
             os.close(descriptor)
 
-    def answer(self, wants_stack: bool = False) -> None:
-        """Lets it go on. If it has died, the next read says so."""
+    def answer(self, wants_stack: bool = False, exposes_memory: bool = False) -> None:
+        """Lets it go on. If it has died, the next read says so.
+
+        `exposes_memory` says that the program can now write to this event's tensors through a pointer.
+        """
         try:
-            os.write(self._answers, b"\1" if wants_stack else b"\0")
+            os.write(self._answers, bytes([wants_stack + 2 * exposes_memory]))
         except BrokenPipeError:
             return
 

@@ -12,6 +12,7 @@ from sharpcheck.capture.separate.shortcuts import Shortcuts
 from sharpcheck.capture.separate.stream import Ended, NotLoaded, Stream
 from sharpcheck.engine.placement.relocation import Relocation
 from sharpcheck.engine.twins import kernels
+from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model.errors import InstallationError
 from sharpcheck.model.report import Devices
@@ -39,6 +40,7 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
 
     gpus = Devices("virtual" if program.has_virtual_gpus else "real", opening.gpu_count)
     relocation = None if program.has_virtual_gpus else _stand_ins(gpus.count)
+    twins = Twins()
     twin_globals = relocation or TwinGlobals()
     twin_globals.watch_all()
     kernels.use(Shortcuts())
@@ -46,7 +48,7 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
     context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
     observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers)]
     heading = live.heading_of(built, gpus, opening.dotnet)
-    checker = RunChecker(heading, task.options, exchange, observers, twin_globals=twin_globals)
+    checker = RunChecker(heading, task.options, exchange, observers, twins, twin_globals)
     if task.options.oracle and not opening.is_heard:
         checker.give_up(
             f"the tensors of libtorch {built.version.libtorch} cannot be told apart, so no call was followed"
@@ -60,10 +62,11 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
         for message in stream.messages(relocation.place if relocation else lambda device: device):
             if isinstance(message, Ended):
                 live.end(checker, exchange, ending_in(message.ending), message.has_left_threads)
-            wants_stack = False
+            wants_stack, exposed = False, len(twins.exposed)
             for record in message:
+                exposed = len(twins.exposed)
                 wants_stack = feed(checker, record, relocation)
-            program.answer(wants_stack)
+            program.answer(wants_stack, exposes_memory=len(twins.exposed) > exposed)
     except EOFError:
         watcher.join()
     except Exception as error:
