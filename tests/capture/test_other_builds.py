@@ -40,6 +40,48 @@ def test_grads_left_on_the_old_gpu_are_found_at_the_move(tmp_path):
 
 
 @pytest.fixture(scope="module")
+def renamed_fields(tmp_path_factory):
+    return patched(tmp_path_factory.mktemp("build"), "renamed-fields")
+
+
+def test_a_missing_private_field_costs_only_the_checks_that_need_it(compare, renamed_fields):
+    report = compare(
+        """
+        var model = Sequential(Linear(2, 2), BatchNorm1d(2));
+        var optimizer = optim.Adam(model.parameters());
+        var scheduler = optim.lr_scheduler.StepLR(optimizer, 1);
+        model.call(randn(4, 2)).square().sum().backward();
+        optimizer.step();
+        scheduler.step();
+        model.state_dict();
+        """,
+        torchsharp=renamed_fields,
+    )
+
+    assert (report.verdict, report.findings, report.calls.compared) == (Verdict.AGREES, (), report.calls.seen)
+    reasons = {each.call: (each.line, each.reason) for each in report.unchecked}
+    assert {name: line for name, (line, _) in reasons.items()} == {
+        **dict.fromkeys(["_internal_params", "_internal_buffers", "_internal_submodules", "_names"], 2),
+        "_state": 3,
+        "_last_lrs": 7,
+    }
+    assert reasons["_state"][1].endswith("needed to check an optimizer's state")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "foreach (var each in torch.utils.data.DataLoader(torch.utils.data.TensorDataset(ones(4)), 2)) each[0].sum();",
+        "ones(4)[TensorIndex.Slice(1, 3)].sum();",
+    ],
+)
+def test_a_missing_private_field_that_hides_computation_is_no_agreement(compare, renamed_fields, code):
+    report = compare(code, torchsharp=renamed_fields)
+
+    assert (report.verdict, report.findings) == (Verdict.UNCHECKED, ()), str(report)
+
+
+@pytest.fixture(scope="module")
 def hidden_faults(tmp_path_factory):
     return patched(tmp_path_factory.mktemp("build"), "hidden-faults")
 

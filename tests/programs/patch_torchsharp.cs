@@ -12,6 +12,21 @@ if (args[2] == "other-libtorch")
 {
     torch.Fields.Single(field => field.Name == "libtorchPackageVersion").Constant = "2.7.1.0";
 }
+else if (args[2] == "renamed-fields")
+{
+    string[] names = ["_internal_params", "_internal_buffers", "_internal_submodules", "_names", "_state", "_last_lrs", "<sampler>k__BackingField", "stopIndex"];
+    var types = assembly.MainModule.GetTypes().ToList();
+    // The fields of a generic class are reached through references that have names of their own.
+    var used = types.SelectMany(type => type.Methods).Where(method => method.HasBody).SelectMany(method => method.Body.Instructions).Select(each => each.Operand).OfType<FieldReference>().ToList();
+    foreach (var field in used.Where(field => names.Contains(field.Name)))
+    {
+        field.Name += "Renamed";
+    }
+    foreach (var field in types.SelectMany(type => type.Fields).Where(field => names.Contains(field.Name)))
+    {
+        field.Name += "Renamed";
+    }
+}
 else if (args[2] == "hidden-faults")
 {
     var constructor = assembly.MainModule.GetType("TorchSharp.Modules.LeakyReLU").Methods.Single(method => method.IsConstructor).Body;

@@ -15,7 +15,7 @@ internal static unsafe class Elements
 
     public static bool IsAccessor(object source) => source.GetType() is { Name: "TensorAccessor`1" } type && type.Assembly == typeof(Tensor).Assembly;
 
-    public static Tensor? TensorOf(object accessor) => Fields.TryRead(accessor, "_tensor") as Tensor;
+    public static Tensor? TensorOf(object accessor) => Fields.Read(accessor, "_tensor") as Tensor;
 
     /// <summary>-1 if the tensor has been disposed.</summary>
     public static long CountOf(object accessor) => Locate(accessor, [], out _);

@@ -25,11 +25,8 @@ internal sealed class EventSender(IListener listener)
     public void Return(CallFrame call, object? result, Exception? error) => Send(EventKind.Return, call, (result, error), static (values, call, outcome) =>
     {
         var (result, error) = outcome;
-        if (result is torch.optim.Optimizer made and not TorchSharp.Modules.OptimizerHelper)
-        {
-            OptimizerWriter.RememberParameters(made, call.Arguments.FirstOrDefault());
-        }
-        else if (result is not null && call.Site.Name is ".ctor" or "DataLoader")
+        OptimizerWriter.RememberParameters(call, result);
+        if (result is not null && call.Site.Name is ".ctor" or "DataLoader")
         {
             Loaders.WatchIfLoader(result);
         }

@@ -1,5 +1,7 @@
 using System.Collections.Concurrent;
 using System.Reflection;
+using SharpCheck.Host.Tapping.LateBinding;
+using SharpCheck.Host.Weaving;
 
 namespace SharpCheck.Host.Tapping;
 
@@ -10,26 +12,52 @@ internal static class Fields
     private static readonly ConcurrentDictionary<Type, FieldInfo[]> ByType = new();
     private static readonly ConcurrentDictionary<Type, FieldInfo[]> PublicByType = new();
     private static readonly ConcurrentDictionary<Type, Dictionary<string, FieldInfo>> ByName = new();
+    private static readonly ConcurrentDictionary<string, bool> Missing = new();
+    private static readonly ConcurrentQueue<string> Unreported = new();
 
     /// <summary>All instance fields, those of the most derived class first.</summary>
     public static FieldInfo[] Of(Type type) => ByType.GetOrAdd(
         type, static type => [.. type.GetFields(Declared), .. type.BaseType is { } parent ? Of(parent) : []]);
 
-    /// <summary>A field that TorchSharp declares. A class of the program may have another of the same name.</summary>
-    public static FieldInfo Find(Type type, string name) =>
-        Named(type, name) ?? throw new MissingFieldException($"This build of TorchSharp has no field {name} in {type.Name}.");
+    /// <summary>A field that TorchSharp declares. Null if this build lacks it, which the next <see cref="ReportMissing"/> tells.</summary>
+    public static FieldInfo? Find(Type type, string name)
+    {
+        var field = Named(type, name);
+        if (field is null && Missing.TryAdd(name, true))
+        {
+            Unreported.Enqueue(name);
+        }
+        return field;
+    }
 
-    public static object? TryRead(object owner, string name) => Named(owner.GetType(), name)?.GetValue(owner);
+    public static object? Read(object owner, string name) => Find(owner.GetType(), name)?.GetValue(owner);
 
-    public static bool IsNull(object owner, string name) => Named(owner.GetType(), name) is { } field && field.GetValue(owner) is null;
+    /// <summary>For a field that only some versions of TorchSharp have a use for. Versions may differ in its name.</summary>
+    public static FieldInfo? Optional(Type type, params ReadOnlySpan<string> names)
+    {
+        foreach (var name in names)
+        {
+            if (Named(type, name) is { } field)
+            {
+                return field;
+            }
+        }
+        return null;
+    }
 
-    public static object? Read(object owner, string name) => Find(owner.GetType(), name).GetValue(owner);
-
-    public static void Write(object owner, string name, object value) => Find(owner.GetType(), name).SetValue(owner, value);
+    /// <summary>Call it where the turn is not held.</summary>
+    public static void ReportMissing(CallSite place)
+    {
+        while (!Unreported.IsEmpty && Tap.IsFollowing && Unreported.TryDequeue(out var name))
+        {
+            LateSites.ReportUnfollowed("Field", name.TrimStart('<').Split('>')[0], place);
+        }
+    }
 
     public static FieldInfo[] Public(Type type) =>
         PublicByType.GetOrAdd(type, static type => [.. Of(type).Where(field => field.IsPublic).DistinctBy(field => field.Name)]);
 
+    /// <summary>A class of the program may have another of the same name.</summary>
     private static FieldInfo? Named(Type type, string name) =>
         ByName.GetOrAdd(type, static type => Enumerable.Reverse(Of(type)).DistinctBy(field => field.Name).ToDictionary(field => field.Name)).GetValueOrDefault(name);
 }

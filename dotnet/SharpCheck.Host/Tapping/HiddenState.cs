@@ -15,7 +15,7 @@ internal static class HiddenState
     public static void Write(ValueWriter values, CallFrame call, object? result)
     {
         var entries = SharesHandle(result, call.Arguments) ? [("handle", "its input's")]
-            : CurrentDisposeScope is { } scope && Fields.IsNull(scope, "_disposeScopeManager") ? [("scope", "disposed")]
+            : NewerMembers.CurrentDisposeScope is { } scope && IsDisposed(scope) ? [("scope", "disposed")]
             : call.Site.HasReceiver() ? LeftBy(call, result)
             : MadeBy(call, result);
         if (call.Id == 1 || call.Site.Name.StartsWith("set_default_", StringComparison.Ordinal))
@@ -34,6 +34,8 @@ internal static class HiddenState
         }
         values.Words.End();
     }
+
+    private static bool IsDisposed(DisposeScope scope) => Fields.Find(typeof(DisposeScope), "_disposeScopeManager") is { } field && field.GetValue(scope) is null;
 
     /// <summary>Each of the two wrappers would free it.</summary>
     private static bool SharesHandle(object? result, object?[] arguments)
@@ -59,8 +61,8 @@ internal static class HiddenState
     private static IEnumerable<(string, object?)>? LeftBy(CallFrame call, object? result) => call.Site.Name switch
     {
         "register_forward_hook" or "register_forward_pre_hook" when result is not null => OfHook(result),
-        "remove" => OfHook(call.Receiver!),
-        "step" when Fields.TryRead(call.Receiver!, "_last_lrs") is IList<double> rates => [("last_lr", rates.ToList())],
+        "remove" when call.Receiver!.GetType().Name == "HookRemover" => OfHook(call.Receiver!),
+        "step" when call.Receiver is optim.lr_scheduler.LRScheduler && Fields.Read(call.Receiver, "_last_lrs") is IList<double> rates => [("last_lr", rates.ToList())],
         _ => null,
     };
 
@@ -80,7 +82,7 @@ internal static class HiddenState
 
     private static IEnumerable<(string, object?)> OfHook(object remover)
     {
-        if (Fields.TryRead(remover, "module") is Module module && Fields.TryRead(remover, "key") is string key)
+        if (Fields.Read(remover, "module") is Module module && Fields.Read(remover, "key") is string key)
         {
             var registries = Fields.Of(module.GetType()).Where(field => field.Name.EndsWith("_hooks", StringComparison.Ordinal));
             yield return ("hooked", registries.Any(field => field.GetValue(module) is IDictionary hooks && hooks.Contains(key)) ? "on" : "off");
@@ -93,20 +95,20 @@ internal static class HiddenState
         {
             yield return ("edges", new EdgesOf(output));
         }
-        if (Fields.TryRead(context, "_node") is { } node && Fields.TryRead(node, "_isVariableInput") is List<bool> areTensors)
+        if (Fields.Read(context, "_node") is { } node && Fields.Read(node, "_isVariableInput") is List<bool> areTensors)
         {
             yield return ("tensor_inputs", areTensors);
         }
-        if (Fields.TryRead(context, "_savedVariables") is IList saved)
+        if (Fields.Read(context, "_savedVariables") is IList saved)
         {
-            yield return ("saved", saved.Cast<object>().Count(each => Fields.TryRead(each, "_handle") is not (nint and 0)));
+            yield return ("saved", saved.Cast<object>().Count(each => Fields.Read(each, "_handle") is not (nint and 0)));
         }
     }
 
     private static IEnumerable<(string, object?)> Defaults(bool withConstants) =>
     [
         ("torch.default_dtype", get_default_dtype()),
-        ("torch.default_device", get_default_device()),
+        .. NewerMembers.DefaultDevice is { } device ? [("torch.default_device", device)] : Array.Empty<(string, object?)>(),
         .. from field in withConstants ? typeof(torch).GetFields(BindingFlags.Public | BindingFlags.Static) : []
            where field.FieldType == typeof(Device) || field.FieldType == typeof(ScalarType)
            select ($"torch.{field.Name}", field.GetValue(null)),

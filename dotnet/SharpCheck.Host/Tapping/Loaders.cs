@@ -28,7 +28,7 @@ internal static class Loaders
     {
         for (var type = made.GetType(); type is not null; type = type.BaseType)
         {
-            if (type.IsGenericType && type.GetGenericTypeDefinition() == typeof(DataLoader<,>))
+            if (type.Name == "DataLoader`2" && type.Assembly == typeof(Tensor).Assembly)
             {
                 typeof(Loaders).GetMethod(nameof(Watch), BindingFlags.NonPublic | BindingFlags.Static)!
                     .MakeGenericMethod(type.GenericTypeArguments)
@@ -37,19 +37,40 @@ internal static class Loaders
         }
     }
 
-    private static void Watch<TSample, TBatch>(DataLoader<TSample, TBatch> loader)
+    /// <summary>Its class has moved, and its fields have become properties, since 0.100.</summary>
+    private static void Watch<TSample, TBatch>(object loader)
     {
+        FieldInfo? Optional(string name, string older) => Fields.Optional(loader.GetType(), $"<{name}>k__BackingField", older);
+        FieldInfo? Needed(string name, string older) => Optional(name, older) ?? Fields.Find(loader.GetType(), name);
+
+        if (Needed("sampler", "shuffler") is not { } samplerField || Needed("collate_fn", "collate_fn") is not { } collateField
+            || Needed("dataset", "dataset")?.GetValue(loader) is not utils.data.Dataset<TSample> dataset)
+        {
+            return;
+        }
+        var sampler = (IEnumerable<long>)samplerField.GetValue(loader)!;
+        // Before 0.102.5, one that does not shuffle counts by itself, where no index could be seen.
+        if (Fields.Optional(loader.GetType(), "shuffle") is { } usesSampler && usesSampler.GetValue(loader) is false)
+        {
+            usesSampler.SetValue(loader, true);
+            sampler = new Counted(() => dataset.Count);
+        }
+        (string Name, FieldInfo? Field)[] settings =
+        [
+            ("batch_size", Needed("batch_size", "batchSize")), ("drop_last", Needed("drop_last", "drop_last")),
+            ("disposeBatch", Optional("DisposeBatch", "")), ("disposeDataset", Optional("DisposeDataset", "")),
+        ];
         Watched.AddOrUpdate(loader,
         [
-            ("batch_size", loader.batch_size), ("drop_last", loader.drop_last), ("shuffle", loader.sampler.GetType().Name == "FisherYatesShuffler"),
-            ("disposeBatch", loader.DisposeBatch), ("disposeDataset", loader.DisposeDataset),
+            .. from each in settings where each.Field is not null select (each.Name, each.Field!.GetValue(loader)),
+            ("shuffle", sampler.GetType().Name == "FisherYatesShuffler"),
         ]);
-        var collate = loader.collate_fn;
+        var collate = (Func<IEnumerable<TSample>, Device, TBatch>)collateField.GetValue(loader)!;
         var isTorchSharps = collate.Method.Module.Assembly == typeof(Tensor).Assembly;
         // The program's own dataset makes its samples with calls of its own. A TensorDataset's twin needs their indices.
-        var byIndex = loader.dataset is TensorDataset;
-        Fields.Write(loader, "<sampler>k__BackingField", new Recorded(loader.sampler));
-        Fields.Write(loader, "<collate_fn>k__BackingField", (Func<IEnumerable<TSample>, Device, TBatch>)((samples, device) =>
+        var byIndex = dataset is TensorDataset;
+        samplerField.SetValue(loader, new Recorded(sampler));
+        collateField.SetValue(loader, (Func<IEnumerable<TSample>, Device, TBatch>)((samples, device) =>
         {
             object?[] arguments = [loader, TakeDrawn(samples.Count()), byIndex ? null : samples];
             if (CurrentDraw is { } draw)
@@ -85,6 +106,24 @@ internal static class Loaders
         public bool IsExhausted { get; set; }
 
         public int Collated { get; set; }
+    }
+
+    /// <summary>It asks for the count at each step, and goes on after <c>Dispose</c>, as the loader's own counting does.</summary>
+    private sealed class Counted(Func<long> count) : IEnumerable<long>, IEnumerator<long>
+    {
+        public long Current { get; private set; } = -1;
+
+        object IEnumerator.Current => Current;
+
+        public IEnumerator<long> GetEnumerator() => new Counted(count);
+
+        IEnumerator IEnumerable.GetEnumerator() => GetEnumerator();
+
+        public bool MoveNext() => ++Current < count();
+
+        public void Reset() => Current = -1;
+
+        public void Dispose() { }
     }
 
     /// <summary>It passes every step on, as an iterator would not once it has ended.</summary>

@@ -25,15 +25,17 @@ internal static class ModuleWriter
         words.Integer(ObjectIds.Of(module));
         words.Text(kind.Name);
         words.Flag(kind.IsProgramsOwn || kind.IsContainer);
-        words.Flag(kind.IsContainer ? (bool)Fields.Read(module, "_registered")! : Constructed.TryGetValue(module, out _));
+        words.Flag(kind.IsContainer ? Fields.Read(module, "_registered") is not false : Constructed.TryGetValue(module, out _));
         values.WriteList(kind.Overrides);
-        values.Write(((SafeHandle)kind.Handle.GetValue(module)!).IsInvalid ? null : module.training);
+        values.Write(kind.Handle?.GetValue(module) is SafeHandle { IsInvalid: false } ? module.training : null);
         // These two list their contents, and never read their registry.
-        WriteNamed(values, module is ParameterList or ParameterDict ? items!.Select(item => (item.Name, (Parameter)item.Value!)) : Registry<Parameter>(module, kind.Parameters));
-        WriteBuffers(values, Registry<(Tensor, bool)>(module, kind.Buffers));
-        var children = kind.IsSequential
-            ? ((List<string>)Fields.Read(module, "_names")!).Zip(((IList)Fields.Read(module, "_modules")!).Cast<Module>())
-            : Registry<Module>(module, kind.Children);
+        WriteNamed(values, module is ParameterList or ParameterDict && items is not null
+            ? items.Select(item => (item.Name, (Parameter)item.Value!))
+            : Registry<Parameter>(module, kind.Parameters) ?? module.named_parameters(recurse: false));
+        WriteBuffers(values, Buffers(module, kind.Buffers));
+        var children = kind.IsSequential && Fields.Read(module, "_names") is List<string> names && Fields.Read(module, "_modules") is IList layers
+            ? names.Zip(layers.Cast<Module>())
+            : Registry<Module>(module, kind.Children) ?? module.named_children();
         WriteNamed(values, children);
         WriteNamed(values, items is null && kind.OwnFields.Length == 0 ? [] : Unregistered(children, items ?? kind.ValuesIn(module)));
     }
@@ -67,12 +69,22 @@ internal static class ModuleWriter
         values.WriteList(transient);
     }
 
-    private static IEnumerable<(string Name, T Value)> Registry<T>(Module module, FieldInfo field) =>
-        (IEnumerable<(string, T)>)field.GetValue(module)!;
+    private static IEnumerable<(string Name, T Value)>? Registry<T>(Module module, FieldInfo? field) => field?.GetValue(module) as IEnumerable<(string, T)>;
+
+    /// <summary>Before 0.101.2 every buffer is persistent, and <c>named_buffers</c> has one parameter.</summary>
+    private static IEnumerable<(string, (Tensor, bool))> Buffers(Module module, FieldInfo? field) =>
+        Registry<(Tensor, bool)>(module, field) ?? Registry<Tensor>(module, field)?.Select(each => (each.Name, (each.Value, true))) ?? ListedBuffers(module);
+
+    private static IEnumerable<(string, (Tensor, bool))> ListedBuffers(Module module)
+    {
+        var (list, saved) = (typeof(Module).GetMethod("named_buffers")!, module.state_dict());
+        var buffers = (IEnumerable<(string Name, Tensor Value)>)list.Invoke(module, [false, .. list.GetParameters().Skip(1).Select(each => each.DefaultValue)])!;
+        return buffers.Select(each => (each.Name, (each.Value, saved.ContainsKey(each.Name))));
+    }
 
     /// <summary>The contents of a list or dictionary container, which TorchSharp registers only once.</summary>
-    private static IEnumerable<(string Name, object? Value)> Items(Module module) =>
-        ((IList)Fields.Read(module, "_list")!).Cast<object?>().Select(
+    private static IEnumerable<(string Name, object? Value)>? Items(Module module) =>
+        (Fields.Read(module, "_list") as IList)?.Cast<object?>().Select(
             (item, index) => item is ITuple pair ? ((string)pair[0]!, pair[1]) : (index.ToString(), item));
 
     /// <summary>Keeps modules and live tensors, and leaves out the children, so that each subtree is written once.</summary>
@@ -94,13 +106,13 @@ internal static class ModuleWriter
 
         public bool IsSequential { get; } = DerivesFromSequential(type);
 
-        public FieldInfo Handle { get; } = Fields.Find(type, "handle");
+        public FieldInfo? Handle { get; } = Fields.Find(type, "handle");
 
-        public FieldInfo Parameters { get; } = Fields.Find(type, "_internal_params");
+        public FieldInfo? Parameters { get; } = Fields.Find(type, "_internal_params");
 
-        public FieldInfo Buffers { get; } = Fields.Find(type, "_internal_buffers");
+        public FieldInfo? Buffers { get; } = Fields.Find(type, "_internal_buffers");
 
-        public FieldInfo Children { get; } = Fields.Find(type, "_internal_submodules");
+        public FieldInfo? Children { get; } = Fields.Find(type, "_internal_submodules");
 
         public object?[] Overrides { get; } = [.. Callbacks.Overrides(type).Select(method => method.Name)];
 
@@ -108,7 +120,7 @@ internal static class ModuleWriter
         [
             .. from each in Fields.Of(type)
                where each.DeclaringType!.Assembly != typeof(Module).Assembly && !each.FieldType.IsValueType
-               select (each.GetCustomAttribute<TorchSharp.Utils.ComponentNameAttribute>()?.Name ?? each.Name, each),
+               select (NewerMembers.ComponentName(each) ?? each.Name, each),
         ];
 
         public IEnumerable<(string Name, object? Value)> ValuesIn(Module module) => OwnFields.Select(each => (each.Name, each.Field.GetValue(module)));

@@ -1,4 +1,5 @@
 using System.Collections;
+using System.Reflection;
 using System.Runtime.CompilerServices;
 using TorchSharp.Modules;
 using static TorchSharp.torch.optim;
@@ -10,11 +11,25 @@ internal static class OptimizerWriter
 {
     private static readonly ConditionalWeakTable<Optimizer, List<Parameter>> Given = [];
 
-    /// <summary>A native optimizer prints a warning whenever it is asked for its parameters.</summary>
-    public static void RememberParameters(Optimizer optimizer, object? argument)
+    /// <summary>Before 0.101.3, a parameter's state knows it only by its handle.</summary>
+    private static readonly FieldInfo? ParameterOfState = Fields.Optional(typeof(OptimizerState), "_parameter");
+    private static readonly Dictionary<nint, WeakReference<Parameter>> ByHandle = [];
+    private static readonly ConditionalWeakTable<OptimizerState, WeakReference<Parameter>?> ByState = [];
+
+    /// <summary>For the optimizers that cannot be asked for them. A native one prints a warning whenever it is.</summary>
+    public static void RememberParameters(CallFrame call, object? result)
     {
-        var items = (argument as IPrefetched)?.Items ?? argument as IEnumerable ?? Array.Empty<object>();
-        Given.TryAdd(optimizer, [.. items.Cast<object>().Select(item => item is ITuple named ? named[1] : item).OfType<Parameter>()]);
+        if (result is Optimizer native and not OptimizerHelper)
+        {
+            Given.TryAdd(native, [.. ParametersIn(call.Arguments.FirstOrDefault())]);
+        }
+        else if (ParameterOfState is null && (result is Optimizer or ParamGroup || call.Receiver is ParamGroup))
+        {
+            foreach (var parameter in call.Arguments.SelectMany(ParametersIn).Where(each => !each.IsInvalid))
+            {
+                ByHandle[parameter.Handle] = new(parameter);
+            }
+        }
     }
 
     /// <summary>Whether it is one of TorchSharp's algorithms, or derives from one. Otherwise it is the program's own.</summary>
@@ -52,7 +67,14 @@ internal static class OptimizerWriter
         foreach (var (parameter, state) in Held(optimizer))
         {
             words.Put(Word.Tuple);
-            values.Write(parameter);
+            if (parameter is null)
+            {
+                values.Write(Record.Disposed, []);
+            }
+            else
+            {
+                values.Write(parameter);
+            }
             words.Put(Word.Names);
             WritePublicFields(values, state);
             words.End();
@@ -77,14 +99,25 @@ internal static class OptimizerWriter
         }
     }
 
-    private static IEnumerable<(Parameter, OptimizerState?)> Held(Optimizer optimizer)
+    private static IEnumerable<(Parameter?, OptimizerState?)> Held(Optimizer optimizer)
     {
         if (optimizer is not OptimizerHelper)
         {
-            return Given.GetValue(optimizer, _ => []).Select(parameter => (parameter, (OptimizerState?)null));
+            return Given.GetValue(optimizer, _ => []).Select(parameter => ((Parameter?)parameter, (OptimizerState?)null));
         }
         // A group's own list may be a lazy query, and reading it would run the program's code again.
-        var states = (IEnumerable<(IntPtr, OptimizerState State)>)Fields.Read(optimizer, "_state")!;
-        return states.Select(entry => ((Parameter)Fields.Read(entry.State, "_parameter")!, (OptimizerState?)entry.State));
+        var states = Fields.Read(optimizer, "_state") as IEnumerable<(nint Handle, OptimizerState State)>;
+        return states?.Select(entry => (ParameterOf(entry.Handle, entry.State), (OptimizerState?)entry.State))
+            ?? optimizer.parameters().Select(parameter => ((Parameter?)parameter, (OptimizerState?)null));
     }
+
+    /// <summary>Null for one that has been collected.</summary>
+    private static Parameter? ParameterOf(nint handle, OptimizerState state) =>
+        ParameterOfState is { } field ? (Parameter?)field.GetValue(state)
+        : ByState.GetValue(state, _ => ByHandle.GetValueOrDefault(handle)) is { } weak && weak.TryGetTarget(out var parameter) ? parameter
+        : null;
+
+    private static IEnumerable<Parameter> ParametersIn(object? argument) =>
+        ((argument as IPrefetched)?.Items ?? argument as IEnumerable ?? Array.Empty<object>())
+            .Cast<object>().Select(item => item is ITuple named ? named[1] : item).OfType<Parameter>();
 }

@@ -30,7 +30,7 @@ public static class Plumbing
             if (ManagesMemory(call.Site))
             {
                 var hasStayed = call.SiteId == BuiltInSites.EndScope
-                    ? torch.CurrentDisposeScope == call.Arguments[0]
+                    ? NewerMembers.CurrentDisposeScope == call.Arguments[0]
                     : call.Context is DisposeScope scope && scope.Contains((IDisposable)call.Arguments[0]!);
                 Close(call, null, null, tells: hasStayed);
                 return;
@@ -65,7 +65,7 @@ public static class Plumbing
         var call = innermost = new CallFrame(innermost, 0, siteId, Tap.SiteAt(siteId), arguments) { Place = place };
         if (call.Site.Name is "MoveToOuterDisposeScope" or "DetachFromDisposeScope" && arguments is [torch.Tensor tensor])
         {
-            call.Context = Fields.TryRead(tensor, "<OwningDisposeScope>k__BackingField");
+            call.Context = Fields.Read(tensor, "<OwningDisposeScope>k__BackingField");
         }
         else if (Elements.AreReadBy(call.Site))
         {
@@ -95,6 +95,7 @@ public static class Plumbing
             Tap.Turn.Release();
         }
         innermost = (CallFrame?)call.Outer;
+        Fields.ReportMissing(call.Site);
     }
 
     private static bool ManagesMemory(CallSite site) => site.Type is "TorchSharp.DisposeScope" || site.Name.EndsWith("DisposeScope", StringComparison.Ordinal);

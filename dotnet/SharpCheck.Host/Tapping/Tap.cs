@@ -116,7 +116,7 @@ public static class Tap
             return null;
         }
         call.CallbackTurn.Wait();
-        call.Context ??= key == "forward" && arguments is [torch.autograd.AutogradContext context, ..] ? context : null;
+        call.Context ??= key == "forward" && arguments is [var context, ..] && NewerMembers.IsAutogradContext(context) ? context : null;
         Muted(() => events.Enter(call, key, receiver, arguments));
         var callback = new CallbackFrame(Current, call);
         Innermost.Value = callback;
@@ -233,6 +233,7 @@ public static class Tap
                 }
             }
             Turn.Release();
+            Fields.ReportMissing(call.Site);
         }
     }
 

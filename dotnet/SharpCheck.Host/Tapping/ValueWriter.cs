@@ -1,6 +1,7 @@
 using System.Collections;
 using System.Globalization;
 using System.Numerics;
+using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using TorchSharp;
@@ -45,6 +46,7 @@ internal sealed class ValueWriter
     private readonly List<IDisposable> borrowed = [];
     private readonly List<object> open = [];
     private int openModules;
+    private FieldInfo?[]? indexFields;
 
     public WordWriter Words { get; } = new();
 
@@ -240,13 +242,15 @@ internal sealed class ValueWriter
     private void WriteIndex(TensorIndex index)
     {
         object boxed = index;
-        Write(
-            Record.Index,
-            Fields.Read(boxed, "kind")!.ToString(),
-            Fields.Read(boxed, "startIndexOrBoolOrSingle"),
-            Fields.Read(boxed, "stopIndex"),
-            Fields.Read(boxed, "step"),
-            Fields.Read(boxed, "tensor"));
+        indexFields ??= Array.ConvertAll(["kind", "startIndexOrBoolOrSingle", "stopIndex", "step", "tensor"], name => Fields.Find(typeof(TensorIndex), name));
+        if (indexFields is [{ } kind, { } start, { } stop, { } step, { } tensor])
+        {
+            Write(Record.Index, kind.GetValue(boxed)!.ToString(), start.GetValue(boxed), stop.GetValue(boxed), step.GetValue(boxed), tensor.GetValue(boxed));
+        }
+        else
+        {
+            WriteObject(boxed);
+        }
     }
 
     private void WriteNumbers(Array array, long type)

@@ -69,6 +69,8 @@ class Site:
         """The call as a user would name it."""
         if self.name == ".ctor":
             return f"new {self.type.rpartition('.')[2]}()"
+        if self.type == "Unfollowed.Field":
+            return self.name
         if self.name in ("collate", "fetch", "MoveNext"):
             return "the next element" if self.type.endswith("TensorAccessor") else "the next batch"
         if self.name.endswith("TensorItems") or self.member == "Utils.TensorAccessor.get_Item":

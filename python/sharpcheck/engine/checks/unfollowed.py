@@ -9,12 +9,33 @@ _REASONS = {
     "Unfollowed.Assembly": "it is in an assembly that the program loads itself, whose calls cannot be followed",
 }
 
+# The checks that need each of TorchSharp's private fields. A call that then goes unseen is listed in its own right.
+_NEEDED_FOR = {
+    "_internal_params _internal_buffers _internal_submodules _names _modules": "what a module holds but does not list",
+    "_list _registered": "what a container holds but has not registered",
+    "handle": "training modes and disposed scalars",
+    "_state": "an optimizer's state",
+    "_optimizer _last_lrs": "the rates that a scheduler sets",
+    "kind startIndexOrBoolOrSingle stopIndex step tensor": "indexing with a TensorIndex",
+    "sampler collate_fn dataset batch_size drop_last": "a loader's settings and batches",
+    "_tensor": "the elements that data<T>() gives",
+    "_disposeScopeManager OwningDisposeScope": "dispose scopes",
+    "module key": "whether a hook is registered",
+    "_node _isVariableInput _savedVariables _handle": "what a custom function keeps for backward()",
+}
+
 
 def account_for(log: Log, event: events.Plumbing) -> None:
     """Nothing tells what such a call computes, so the run cannot agree, and no later difference is certain."""
     if (reason := _REASONS.get(event.site.type)) is not None:
         log.count_unchecked(event.site, reason, essential=True)
         _doubt(log, event.site)
+    elif event.site.type == "Unfollowed.Field":
+        name = event.site.name
+        checks = next((checks for names, checks in _NEEDED_FOR.items() if name in names.split()), "some state")
+        log.list_unchecked(
+            event.site, f"this TorchSharp has no such private field, which is needed to check {checks}", False
+        )
 
 
 def account_for_delegates(log: Log, site: events.Site, arguments: list[events.Value]) -> bool:
