@@ -46,6 +46,8 @@ def build_libraries(folder: Path) -> None:
     if ready := os.environ.get("SHARPCHECK_BUILT_LIBRARIES"):
         for name in ("libsharpcheck_devices.so", "libsharpcheck_pointers.so", "tensor_views.so"):
             shutil.copy(Path(ready) / name, folder)
+        if (older := Path(ready) / "older").exists():
+            shutil.copytree(older, folder / "older", dirs_exist_ok=True)
         return
     cmake = find_tool("cmake", "CMake 3.25 or later")
     generator = ["-G", "Ninja"] if shutil.which("ninja", path=TOOL_PATH) else []

@@ -1,4 +1,7 @@
-"""Puts the wheel and the NuGet package in dist/, or in the folder given. Run `pixi run build-native` first."""
+"""Puts the wheel and the NuGet package in dist/, or in the folder given. Run `pixi run build-native` first.
+
+The wheel also gets the virtual GPUs for older libtorch versions, if `pixi run build-older-devices` has built them.
+"""
 
 import os
 import subprocess

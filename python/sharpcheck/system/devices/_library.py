@@ -14,6 +14,8 @@ from sharpcheck.model.errors import InstallationError
 from sharpcheck.system.installation import BUILT, LIBTORCH, REINSTALL, torch_command
 from sharpcheck.system.libraries import file_name
 
+_FIRST_NEW_ABI_ON_NUGET = (2, 2)
+
 
 def built_library(name: str) -> Path:
     path = BUILT / file_name(name)
@@ -22,11 +24,19 @@ def built_library(name: str) -> Path:
     return path
 
 
-def library_for(libtorch: str) -> Path | None:
-    """The virtual GPUs for a libtorch such as "2.1.0", or None if they are not built for it."""
-    name = file_name("sharpcheck_devices")
-    builds = [*BUILT.glob(name), *BUILT.glob(f"libtorch-*/{name}")]
-    return next((path for path in builds if _series(_built_for(path)) == _series(libtorch)), None)
+def library_for(libtorch: str, folder: Path | None = None) -> Path | None:
+    """The virtual GPUs for a libtorch such as "2.1.0", or None if they are not built for it.
+
+    One version can have either C++ ABI, which the libraries in `folder` tell. Without that, it is taken to be NuGet's.
+    """
+    name, series = file_name("sharpcheck_devices"), _series(libtorch)
+    builds = [
+        path for path in (*BUILT.glob(name), *BUILT.glob(f"older/*/{name}")) if _series(_built_for(path)) == series
+    ]
+    if not builds:
+        return None
+    has_new_abi = _has_new_abi(folder / file_name("c10")) if folder else series >= _FIRST_NEW_ABI_ON_NUGET
+    return next((path for path in builds if _has_new_abi(path) == has_new_abi), None)
 
 
 class Library:
@@ -91,8 +101,13 @@ def _built_for(library: Path) -> str:
     return mark[1].decode() if mark else LIBTORCH
 
 
-def _series(version: str) -> list[str]:
-    return re.findall(r"\d+", version)[:2]
+def _series(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def _has_new_abi(library: Path) -> bool:
+    """Whether it has or needs c10::Error's constructor with the std::string of C++11."""
+    return re.search(rb"_ZN3c105ErrorC[12]ENS_14SourceLocationENSt7__cxx11", library.read_bytes()) is not None
 
 
 def _find_torch(library: Path) -> Path:

@@ -5,6 +5,7 @@
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
 
+#include <optional>
 #include <string_view>
 
 namespace sharpcheck::devices {
@@ -36,6 +37,19 @@ void replace_tensors(c10::IValue& value, Replace&& replace) {
     }
     value = std::move(replaced);
   }
+}
+
+// An undefined tensor or generator counts as none.
+template <class Value>
+std::optional<Value> if_given(const c10::IValue& argument) {
+  if (argument.isNone()) return std::nullopt;
+  Value value = argument.to<Value>();
+  return value.defined() ? std::optional(std::move(value)) : std::nullopt;
+}
+
+inline std::optional<int> position_of(const c10::FunctionSchema& schema, const char* name) {
+  const auto position = schema.argumentIndexWithName(name);
+  return position ? std::optional(*position) : std::nullopt;
 }
 
 // What an op shares with its overloads and its in-place form: "add" for aten::add_.Tensor.

@@ -5,6 +5,7 @@
 #include "cudnn_rnn.h"
 #include "device_rules.h"
 #include "fused_graph.h"
+#include "libtorch.h"
 
 namespace sharpcheck::devices {
 namespace {
@@ -24,7 +25,7 @@ struct CellInputs {
 CellInputs pop_cell_inputs(const c10::OperatorHandle& op, Stack& stack, int64_t gate_count) {
   DeviceRule(op.schema()).check(torch::jit::last(stack, 5));
   CellInputs cell;
-  std::optional<at::Tensor> input_bias, hidden_bias;
+  libtorch::Optional<at::Tensor> input_bias, hidden_bias;
   torch::jit::pop(stack, cell.input_gates, cell.hidden_gates, cell.state, input_bias, hidden_bias);
   // The arithmetic below would broadcast shapes that CUDA refuses.
   TORCH_CHECK(cell.input_gates.dim() == 2 && cell.input_gates.sizes() == cell.hidden_gates.sizes() &&

@@ -29,7 +29,7 @@ bool goes_to_cudnn(const at::Tensor& input) {
 void run_rnn(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::FunctionSchema& schema = op.schema();
   const auto arguments = torch::jit::last(*stack, schema.arguments().size());
-  const auto named = [&](std::string_view name) { return arguments[*schema.argumentIndexWithName(name)]; };
+  const auto named = [&](const char* name) { return arguments[*position_of(schema, name)]; };
   const at::Tensor input = arguments[0].toTensor();
   if (!goes_to_cudnn(input)) return decompose(op, stack);
 

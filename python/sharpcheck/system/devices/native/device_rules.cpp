@@ -5,6 +5,7 @@
 #include <ATen/core/op_registration/adaption.h>
 
 #include "arguments.h"
+#include "libtorch.h"
 
 namespace sharpcheck::devices {
 namespace {
@@ -134,7 +135,8 @@ void DeviceRule::refuse(const at::Tensor& leader, const at::Tensor& stray, const
   TORCH_CHECK(checker_ != Checker::kConvolution || leader.is_cuda() == stray.is_cuda(), "Input type (",
               leader.toString(), ") and ", operand.name, " type (", stray.toString(), ") should be the same");
   if (checker_ != Checker::kIterator) {
-    c10::impl::common_device_check_failure(leader.device(), stray, wrapper_name_.c_str(), operand.name.c_str());
+    libtorch::Optional<c10::Device> common = leader.device();
+    c10::impl::check_and_update_common_device(common, stray, wrapper_name_.c_str(), operand.name.c_str());
   }
   TORCH_CHECK(false, "Expected all tensors to be on the same device, but found at least two devices, ",
               leader.device(), " and ", stray.device(), "!");

@@ -66,7 +66,7 @@ DtypeRule::DtypeRule(const c10::FunctionSchema& schema) {
   for (const KernelDtypes& row : dtype_table()) {
     if (row.family == family) rows_.push_back(&row);
   }
-  if (!rows_.empty()) reduction_position_ = schema.argumentIndexWithName("reduce");
+  if (!rows_.empty()) reduction_position_ = position_of(schema, "reduce");
 }
 
 void DtypeRule::apply(const c10::FunctionSchema& schema, c10::IValue* arguments, Conversions& conversions) const {
@@ -74,7 +74,8 @@ void DtypeRule::apply(const c10::FunctionSchema& schema, c10::IValue* arguments,
   const std::optional<ScalarType> dtype = dtype_of_call(schema, arguments);
   if (!dtype) return;
   const bool has_reduction = reduction_position_ && arguments[*reduction_position_].isString();
-  const std::string_view reduction = has_reduction ? arguments[*reduction_position_].toStringView() : "";
+  const std::string_view reduction =
+      has_reduction ? arguments[*reduction_position_].toStringRef() : std::string_view();
   for (const KernelDtypes* row : rows_) {
     if (row->reduction != reduction) continue;
     TORCH_CHECK_NOT_IMPLEMENTED(!contains(row->missing_on_cuda, *dtype), '"', kernel_name(row->family),

@@ -1,8 +1,6 @@
 // The entry points for Python and .NET. Those that can fail return null, or the message of what went wrong.
-#include <ATen/Context.h>
-#include <torch/headeronly/version.h>
-
 #include "generator.h"
+#include "libtorch.h"
 #include "memory.h"
 #include "registration.h"
 #include "runtime.h"
@@ -31,7 +29,7 @@ void take_over() {
   devices::register_device_guard();
   c10::SetAllocator(c10::kCUDA, devices::gpu_allocator(-1), std::numeric_limits<uint8_t>::max());
   devices::register_kernels();
-  at::globalContext().lazyInitDevice(c10::kCUDA);
+  devices::libtorch::initialize_cuda();
 }
 
 }  // namespace

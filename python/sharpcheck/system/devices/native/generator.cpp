@@ -124,7 +124,7 @@ void read_default_generators(uint64_t* states) {
 }
 
 Draw::Draw(const std::optional<at::Generator>& given, c10::Device device)
-    : source_(given && given->defined() ? *given : default_generator(device)) {
+    : source_(given ? *given : default_generator(device)) {
   auto* source = at::check_generator<GpuGenerator>(source_);
   {
     const std::lock_guard lock(source->mutex_);

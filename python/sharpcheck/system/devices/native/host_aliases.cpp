@@ -4,6 +4,7 @@
 #include <ATen/SparseTensorImpl.h>
 #include <c10/core/CPUAllocator.h>
 
+#include "libtorch.h"
 #include "memory.h"
 #include "unsupported.h"
 
@@ -184,7 +185,7 @@ c10::Storage HostAliases::adopt(const c10::Storage& storage, c10::Device device)
   if (const auto known = host_storages_.find(impl)) {
     return c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storages_[*known].original);
   }
-  impl->_mutable_data_ptr_no_checks().unsafe_set_device(device);
+  libtorch::data_ptr_of(*impl).unsafe_set_device(device);
   impl->set_allocator(gpu_allocator(device.index()));
   return storage;
 }

@@ -40,9 +40,9 @@ HostKernel::HostKernel(const c10::FunctionSchema& schema)
     : adapt_(adaptation_for(schema)),
       device_rule_(schema),
       dtype_rule_(schema),
-      device_position_(schema.argumentIndexWithName("device")),
-      pin_memory_position_(schema.argumentIndexWithName("pin_memory")),
-      generator_position_(schema.argumentIndexWithName("generator")) {}
+      device_position_(position_of(schema, "device")),
+      pin_memory_position_(position_of(schema, "pin_memory")),
+      generator_position_(position_of(schema, "generator")) {}
 
 // The device that the op runs on. A factory's `device` argument is changed to the CPU.
 c10::Device HostKernel::take_device(c10::IValue* arguments, size_t count) const {
@@ -69,7 +69,7 @@ void HostKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet k
   std::optional<Draw> draw;
   if (generator_position_ && device.is_cuda()) {
     c10::IValue& generator = arguments[*generator_position_];
-    generator = draw.emplace(generator.toOptional<at::Generator>(), device).host_generator();
+    generator = draw.emplace(if_given<at::Generator>(generator), device).host_generator();
   }
 
   HostAliases aliases;

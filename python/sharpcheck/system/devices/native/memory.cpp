@@ -1,7 +1,6 @@
 #include "memory.h"
 
 #include <c10/core/CPUAllocator.h>
-#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 
 #include <cstring>
@@ -10,6 +9,7 @@
 #include <map>
 #include <mutex>
 
+#include "libtorch.h"
 #include "runtime.h"
 
 namespace sharpcheck::devices {
@@ -17,50 +17,36 @@ namespace {
 
 // The allocators and the table of pinned blocks are never destroyed: tensors can outlive static destructors.
 
-class GpuAllocator final : public c10::DeviceAllocator {
+class GpuAllocator final : public libtorch::DeviceAllocator {
  public:
   explicit GpuAllocator(c10::DeviceIndex index) : index_(index) {}
 
-  c10::DataPtr allocate(size_t size) override {
+  c10::DataPtr allocate(size_t size) CONST_BEFORE_2_5 override {
     const c10::Device device = gpu(index_);
     c10::DataPtr data = c10::GetCPUAllocator()->allocate(size);
     data.unsafe_set_device(device);
     return data;
   }
-  void copy_data(void* target, const void* source, size_t size) const override {
-    default_copy_data(target, source, size);
-  }
-
-  // There is no cache, and use is not counted.
-  bool initialized() override { return true; }
-  void emptyCache(c10::MempoolId_t) override {}
-  void recordStream(const c10::DataPtr&, c10::Stream) override {}
-  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override { return {}; }
-  void resetAccumulatedStats(c10::DeviceIndex) override {}
-  void resetPeakStats(c10::DeviceIndex) override {}
 
  private:
   c10::DeviceIndex index_;
 };
 
-class PinnedAllocator final : public c10::Allocator {
+class PinnedAllocator final : public libtorch::Allocator {
  public:
   static PinnedAllocator& instance() {
     static auto* allocator = new PinnedAllocator;
     return *allocator;
   }
 
-  c10::DataPtr allocate(size_t size) override {
+  c10::DataPtr allocate(size_t size) CONST_BEFORE_2_5 override {
     gpu(-1);  // Pinning needs a GPU.
     void* data = c10::alloc_cpu(size);
     if (data != nullptr) {
-      const std::lock_guard lock(mutex_);
-      sizes_[reinterpret_cast<uintptr_t>(data)] = size;
+      const std::lock_guard lock(instance().mutex_);
+      instance().sizes_[reinterpret_cast<uintptr_t>(data)] = size;
     }
     return {data, data, &release, c10::kCPU};
-  }
-  void copy_data(void* target, const void* source, size_t size) const override {
-    default_copy_data(target, source, size);
   }
 
   bool owns(const void* data) {

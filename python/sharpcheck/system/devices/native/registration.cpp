@@ -72,8 +72,7 @@ void keep(c10::RegistrationHandleRAII handle) {
 }
 
 void set_kernel(const c10::OperatorHandle& op, DispatchKey key, KernelFunction kernel) {
-  keep(c10::Dispatcher::singleton().registerImpl(op.operator_name(), key, std::move(kernel), std::nullopt, nullptr,
-                                                 kRegistrant));
+  keep(c10::Dispatcher::singleton().registerImpl(op.operator_name(), key, std::move(kernel), {}, nullptr, kRegistrant));
 }
 
 void register_dense(const c10::OperatorHandle& op) {

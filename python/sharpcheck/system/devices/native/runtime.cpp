@@ -1,6 +1,5 @@
 #include "runtime.h"
 
-#include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <array>
@@ -10,6 +9,7 @@
 #include <utility>
 
 #include "generator.h"
+#include "libtorch.h"
 #include "memory.h"
 #include "unsupported.h"
 
@@ -37,23 +37,23 @@ class DeviceGuard final : public c10::impl::DeviceGuardImplInterface {
   void uncheckedSetDevice(c10::Device device) const noexcept override {
     if (device.has_index() && device.index() < gpu_count) current_index = device.index();
   }
-  void synchronizeDevice(c10::DeviceIndex index) const override { gpu(index); }
+  void synchronizeDevice(c10::DeviceIndex index) const OVERRIDE_IF_PRESENT { gpu(index); }
 
-  c10::Stream getStream(c10::Device device) const override {
+  c10::Stream getStream(c10::Device device) const NOEXCEPT_BEFORE_2_7 override {
     device = gpu(device.index());
     return c10::Stream(c10::Stream::UNSAFE, device, current_streams[device.index()]);
   }
   c10::Stream getDefaultStream(c10::Device device) const override {
     return c10::Stream(c10::Stream::DEFAULT, gpu(device.index()));
   }
-  c10::Stream getNewStream(c10::Device device, int /*priority*/) const override {
+  c10::Stream getNewStream(c10::Device device, int /*priority*/) const OVERRIDE_IF_PRESENT {
     static std::atomic<c10::StreamId> last_id{0};
     return c10::Stream(c10::Stream::UNSAFE, gpu(device.index()), ++last_id);
   }
   c10::Stream getStreamFromGlobalPool(c10::Device device, bool /*high_priority*/) const override {
     return getNewStream(device, 0);
   }
-  c10::Stream exchangeStream(c10::Stream stream) const override {
+  c10::Stream exchangeStream(c10::Stream stream) const NOEXCEPT_BEFORE_2_7 override {
     const c10::Stream previous = getStream(stream.device());
     current_streams[previous.device_index()] = stream.id();
     return previous;
@@ -68,43 +68,45 @@ class DeviceGuard final : public c10::impl::DeviceGuardImplInterface {
   void destroyEvent(void* event, c10::DeviceIndex) const noexcept override {
     delete static_cast<Clock::time_point*>(event);
   }
-  double elapsedTime(void* start, void* end, c10::DeviceIndex) const override {
+  double elapsedTime(void* start, void* end, c10::DeviceIndex) const OVERRIDE_IF_PRESENT {
     return std::chrono::duration<double, std::milli>(time_of(end) - time_of(start)).count();
   }
   void block(void*, const c10::Stream&) const override {}
   bool queryEvent(void*) const override { return true; }
-  void synchronizeEvent(void*) const override {}
+  void synchronizeEvent(void*) const OVERRIDE_IF_PRESENT {}
 
  private:
   static Clock::time_point& time_of(void* event) { return *static_cast<Clock::time_point*>(event); }
 };
 
 // cuDNN, MAGMA and cuSOLVER keep the default answer, absent, which steers composite ops to portable code.
-class Hooks final : public at::CUDAHooksInterface {
+class Hooks final : public libtorch::CudaHooks {
  public:
   void init() const override {}
-  bool isBuilt() const override { return true; }
-  bool isAvailable() const override { return gpu_count > 0; }
+  bool isBuilt() const OVERRIDE_IF_PRESENT { return true; }
+  bool isAvailable() const OVERRIDE_IF_PRESENT { return gpu_count > 0; }
   bool hasCUDA() const override { return gpu_count > 0; }
   bool hasPrimaryContext(c10::DeviceIndex index) const override { return index < gpu_count; }
   std::string showConfig() const override { return "  - Virtual GPUs, served by the CPU kernels\n"; }
   double batchnormMinEpsilonCuDNN() const override { return 0; }
 
   int getNumGPUs() const override { return gpu_count; }
-  c10::DeviceIndex deviceCount() const override { return gpu_count; }
+  c10::DeviceIndex deviceCount() const OVERRIDE_IF_PRESENT { return gpu_count; }
   c10::DeviceIndex current_device() const override { return gpu_count > 0 ? current_index : -1; }
-  c10::DeviceIndex getCurrentDevice() const override { return current_device(); }
-  void setCurrentDevice(c10::DeviceIndex index) const override { exchangeDevice(index); }
-  c10::DeviceIndex exchangeDevice(c10::DeviceIndex index) const override {
+  c10::DeviceIndex getCurrentDevice() const OVERRIDE_IF_PRESENT { return current_device(); }
+  void setCurrentDevice(c10::DeviceIndex index) const OVERRIDE_IF_PRESENT { exchangeDevice(index); }
+  c10::DeviceIndex exchangeDevice(c10::DeviceIndex index) const OVERRIDE_IF_PRESENT {
     return index < 0 ? -1 : std::exchange(current_index, gpu(index).index());
   }
-  c10::DeviceIndex maybeExchangeDevice(c10::DeviceIndex index) const override { return exchangeDevice(index); }
+  c10::DeviceIndex maybeExchangeDevice(c10::DeviceIndex index) const OVERRIDE_IF_PRESENT {
+    return exchangeDevice(index);
+  }
   void deviceSynchronize(c10::DeviceIndex index) const override { gpu(index); }
 
   const at::Generator& getDefaultGenerator(c10::DeviceIndex index) const override {
     return default_generator(gpu(index));
   }
-  at::Generator getNewGenerator(c10::DeviceIndex index) const override { return new_generator(gpu(index)); }
+  at::Generator getNewGenerator(c10::DeviceIndex index) const OVERRIDE_IF_PRESENT { return new_generator(gpu(index)); }
 
   c10::Allocator* getCUDADeviceAllocator() const override { return gpu_allocator(-1); }
   c10::Allocator* getPinnedMemoryAllocator() const override { return pinned_allocator(); }
@@ -136,7 +138,7 @@ void register_hooks(int count) {
 }
 
 void register_device_guard() {
-  c10::impl::registerDeviceGuard(c10::kCUDA, new DeviceGuard);
+  const c10::impl::DeviceGuardImplRegistrar registrar(c10::kCUDA, new DeviceGuard);
 }
 
 }  // namespace sharpcheck::devices
