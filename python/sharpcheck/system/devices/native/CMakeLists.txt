@@ -12,6 +12,7 @@ add_library(sharpcheck_devices SHARED
   host_aliases.cpp
   host_kernel.cpp
   memory.cpp
+  portable_draws.cpp
   registration.cpp
   runtime.cpp)
 target_link_libraries(sharpcheck_devices PRIVATE libtorch)

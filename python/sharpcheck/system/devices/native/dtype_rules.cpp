@@ -42,24 +42,26 @@ std::string kernel_name(std::string_view family) {
   return std::string(family) + "_cuda";
 }
 
+bool contains(const std::vector<ScalarType>& dtypes, ScalarType dtype) {
+  return std::find(dtypes.begin(), dtypes.end(), dtype) != dtypes.end();
+}
+
+}  // namespace
+
 void widen(const c10::FunctionSchema& schema, c10::IValue* arguments, ScalarType dtype, Conversions& conversions) {
   const ScalarType wide = dtype == c10::kBool ? c10::kByte : c10::promoteTypes(dtype, c10::kFloat);
   for (size_t position = 0; position < schema.arguments().size(); ++position) {
     const c10::Argument& parameter = schema.arguments()[position];
-    if (parameter.name() == "dtype" && !arguments[position].isNone()) arguments[position] = wide;
-    conversions.convert(arguments[position], dtype, wide, is_written(parameter));
+    c10::IValue& argument = arguments[position];
+    const bool names_dtype = is_one_of(parameter.name(), {"dtype", "input_dtype"}) && !argument.isNone();
+    if (names_dtype && argument.toScalarType() == dtype) argument = wide;
+    conversions.convert(argument, dtype, wide, is_written(parameter));
   }
   conversions.convert_results(wide, dtype);
   // An FFT or an angle goes between real and complex.
   if (dtype == c10::kHalf) conversions.convert_results(c10::kComplexFloat, c10::kComplexHalf);
   if (dtype == c10::kComplexHalf) conversions.convert_results(c10::kFloat, c10::kHalf);
 }
-
-bool contains(const std::vector<ScalarType>& dtypes, ScalarType dtype) {
-  return std::find(dtypes.begin(), dtypes.end(), dtype) != dtypes.end();
-}
-
-}  // namespace
 
 DtypeRule::DtypeRule(const c10::FunctionSchema& schema) {
   const std::string_view family = family_of(schema);

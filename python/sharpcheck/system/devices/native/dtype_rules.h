@@ -18,6 +18,9 @@ struct KernelDtypes {
   std::vector<c10::ScalarType> only_on_cuda;
 };
 
+// Lets the CPU's kernel compute a call in a wider dtype than `dtype`.
+void widen(const c10::FunctionSchema& schema, c10::IValue* arguments, c10::ScalarType dtype, Conversions& conversions);
+
 // The dtypes in which one op's CUDA kernel differs from its CPU kernel.
 class DtypeRule {
  public:

@@ -30,6 +30,7 @@ struct TensorInternals : c10::TensorImpl {
     const c10::Device device = target.device();
     copy_generic_tensor_metadata(&source, &target);
     target.*&TensorInternals::device_opt_ = device;
+    target.*&TensorInternals::numel_ = source.*&TensorInternals::numel_;  // libtorch 2.1 leaves it out.
   }
 };
 

@@ -5,25 +5,33 @@
 #include "arguments.h"
 #include "generator.h"
 #include "host_aliases.h"
+#include "libtorch.h"
 #include "runtime.h"
 #include "unsupported.h"
 
 namespace sharpcheck::devices {
 namespace {
 
-// The ops that a CPU kernel calls are its own business. Neither autograd nor the CPU's autocast may act on them.
-constexpr c10::DispatchKeySet kHiddenFromKernels =
-    c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset;
-
 // Whether a CPU kernel refused something that CUDA's kernel is likely to accept.
 bool is_limit_of_cpu(std::string_view message) {
   for (const char* sign : {"not implemented for 'Half'", "not implemented for 'BFloat16'",
                            "not implemented for 'ComplexHalf'", "support tensors of type: Half",
                            "support tensors of type: ComplexHalf", "is not implemented on the CPU",
-                           "nansum on CPU does not support"}) {
+                           "nansum on CPU does not support", "expect input to have scalar type of BFloat16",
+                           "not implemented for Half", "only support BFloat16"}) {
     if (message.find(sign) != message.npos) return true;
   }
   return false;
+}
+
+std::optional<c10::ScalarType> narrow_dtype_in(c10::ArrayRef<c10::IValue> arguments) {
+  std::optional<c10::ScalarType> narrow;
+  for (const c10::IValue& argument : arguments) {
+    for_each_tensor(argument, [&](const at::Tensor& tensor) {
+      if (!narrow && tensor.is_cuda() && c10::isReducedFloatingType(tensor.scalar_type())) narrow = tensor.scalar_type();
+    });
+  }
+  return narrow;
 }
 
 }  // namespace
@@ -57,6 +65,21 @@ c10::Device HostKernel::take_device(c10::IValue* arguments, size_t count) const 
 }
 
 void HostKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) const {
+  const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
+  const auto narrow = libtorch::kHasFewerNarrowKernels ? narrow_dtype_in(arguments) : std::nullopt;
+  if (!narrow) return run(op, keys, stack, std::nullopt);
+  torch::jit::Stack untouched = *stack;
+  try {
+    return run(op, keys, stack, std::nullopt);
+  } catch (const c10::NotImplementedError& error) {
+    if (error.msg().find(kUnsupported) == std::string::npos) throw;
+  }
+  *stack = std::move(untouched);
+  run(op, keys, stack, narrow);
+}
+
+void HostKernel::run(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack,
+                     std::optional<c10::ScalarType> widened) const {
   const std::vector<c10::Argument>& parameters = op.schema().arguments();
   const size_t first = stack->size() - parameters.size();
   c10::IValue* arguments = stack->data() + first;
@@ -65,6 +88,7 @@ void HostKernel::operator()(const c10::OperatorHandle& op, c10::DispatchKeySet k
   if (adapt_) adapt_(arguments, conversions);
   const c10::Device device = take_device(arguments, parameters.size());
   if (device.is_cuda()) dtype_rule_.apply(op.schema(), arguments, conversions);
+  if (widened) widen(op.schema(), arguments, *widened, conversions);
 
   std::optional<Draw> draw;
   if (generator_position_ && device.is_cuda()) {

@@ -136,4 +136,10 @@ inline std::vector<AttentionBackend> enabled_attention_backends() {
 // Whether scaled_dot_product_attention has its last argument, `enable_gqa`.
 constexpr bool kHasGroupedQueries = LIBTORCH_SINCE(2, 5);
 
+// Whether some of the CPU's kernels draw otherwise than 2.10's: from MKL if it is there, or with fewer bits.
+constexpr bool kHasOlderDraws = !LIBTORCH_SINCE(2, 7);
+
+// Whether the CPU lacks more kernels for float16 and bfloat16 than dtype_table.inc, which is 2.10's, knows of.
+constexpr bool kHasFewerNarrowKernels = !LIBTORCH_SINCE(2, 10);
+
 }  // namespace sharpcheck::devices::libtorch

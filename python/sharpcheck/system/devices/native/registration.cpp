@@ -6,6 +6,7 @@
 #include "attention.h"
 #include "cuda_kernels.h"
 #include "host_kernel.h"
+#include "portable_draws.h"
 #include "unsupported.h"
 
 namespace sharpcheck::devices {
@@ -81,6 +82,8 @@ void register_dense(const c10::OperatorHandle& op) {
   if (const auto special = cuda_kernel_for(schema)) {
     set(special->function);
     if (special->replaces_autograd) set_kernel(op, DispatchKey::AutogradCUDA, special->function);
+  } else if (const auto draw = portable_draw_for(schema)) {
+    set(*draw);
   } else if (op.hasKernelForDispatchKey(DispatchKey::CPU) || runs_whole_on_host(schema)) {
     set(is_cpu_only(family_of(schema)) ? KernelFunction::makeFromBoxedFunction<refuse_as_cuda_does>()
         : is_device_agnostic(schema)   ? unchanged_cpu_kernel()
