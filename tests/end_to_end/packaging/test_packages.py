@@ -20,7 +20,7 @@ from support.paths import ROOT
 
 pytestmark = pytest.mark.xdist_group("packages")
 
-IGNORED = shutil.ignore_patterns("_built", "__pycache__", "*.egg-info", "bin", "obj")
+IGNORED = shutil.ignore_patterns("_built", "__pycache__", "*.egg-info", "bin", "obj", ".pixi")
 USERS_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "PIXI"))}
 
 
@@ -105,8 +105,10 @@ def test_no_file_names_a_folder_of_the_build(dist, wheel, tmp_path_factory):
 def test_the_libraries_need_no_more_than_the_wheels_tag_promises(venv):
     libraries = list(venv.glob("lib/*/site-packages/sharpcheck/_built/*.so"))
     assert len({library.name for library in libraries}) == 3
+    older = list(venv.glob("lib/*/site-packages/sharpcheck/_built/older/*/*.so"))
+    assert {each.parent.name for each in older} == {each.name for each in ROOT.glob("python/sharpcheck/_built/older/*")}
     newest = {"GLIBC": (2, 35), "GLIBCXX": (3, 4, 30), "CXXABI": (1, 3, 13)}
-    for library in libraries:
+    for library in libraries + older:
         header = run("readelf", "--dynamic", "--version-info", library, cwd=venv)
         assert "RPATH" not in header and "RUNPATH" not in header
         versions = re.findall(r"Name: (GLIBC|GLIBCXX|CXXABI)_([\d.]+)", header)

@@ -2,14 +2,14 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from sharpcheck.system import devices
+from support.paths import ROOT
 from system.devices import observations
 
-ENVIRONMENTS = Path(__file__).parents[3] / "scripts/older_libtorch/.pixi/envs"
+ENVIRONMENTS = ROOT / "scripts/older_libtorch/.pixi/envs"
 
 
 def environment_and_library(version):
