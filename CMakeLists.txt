@@ -25,7 +25,10 @@ target_link_directories(libtorch INTERFACE ${TORCH_PACKAGE}/lib)
 target_link_libraries(libtorch INTERFACE torch_cpu c10)
 
 # Error messages name their source file, and must not name this machine's folders.
+file(REAL_PATH ${C10_HEADERS}/c10 LINKED_HEADERS)  # An older conda package links to them, and the compiler follows.
+cmake_path(GET LINKED_HEADERS PARENT_PATH LINKED_HEADERS)
 add_compile_options(
+  -ffile-prefix-map=${LINKED_HEADERS}/=
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/python/=
   -ffile-prefix-map=${TORCH_PACKAGE}/include/=
   -ffile-prefix-map=${C10_HEADERS}=)
