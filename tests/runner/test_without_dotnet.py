@@ -22,5 +22,5 @@ def test_replay_and_the_reference_need_neither_dotnet_nor_native_libraries(tmp_p
 
     assert done.returncode == 1, done.stderr
     [report] = json.loads(done.stdout)["programs"]
-    assert report["devices"] == {"kind": "cpu", "count": 0}
-    assert [each["code"] for each in report["findings"]] == ["SC2001", "SC2002", "SC1008"]
+    assert report["devices"] == {"kind": "labels", "count": 2}
+    assert [each["code"] for each in report["findings"]] == ["SC2009", "SC2001", "SC2002", "SC1008"]

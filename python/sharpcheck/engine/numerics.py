@@ -8,7 +8,7 @@ import numpy
 import torch
 from numpy.typing import NDArray
 
-from sharpcheck.engine.dimension_names import unnamed
+from sharpcheck.engine.twins.dimension_names import unnamed
 
 type Array = NDArray[Any]
 

@@ -5,9 +5,9 @@ import torch
 
 import sharpcheck
 from sharpcheck import Verdict, reference
-from sharpcheck.engine.placement.masks import host_state
 from sharpcheck.engine.placement.on_cpu import OnCpu
 from sharpcheck.engine.placement.relocation import Relocation
+from sharpcheck.system.labelled_devices.generators import host_state
 from support import forging
 from support.in_process import replay, shifted
 
@@ -50,6 +50,13 @@ MIXED = """
     bias.sum().backward();
 """
 
+NAMED = """
+    var x = ones(2, 3, device: CUDA, names: ["row", "column"]);
+    var y = (x * x).t().exp();
+    var other = y.rename(["column", "line"]).t();
+    try { x.add(other); } catch (Exception) { }
+"""
+
 
 def recorded(factory, body):
     folder = factory.mktemp("recorded")
@@ -88,6 +95,30 @@ def test_on_other_devices_only_the_plain_draws_are_taken_from_the_trace(correct)
     assert (report.verdict, report.findings, len(steps)) == (Verdict.AGREES, (), 2), str(report)
     [draws] = report.unchecked
     assert (draws.line, "taken from the trace" in draws.reason) == (RANDN_LINE, True)
+
+
+def test_on_labelled_gpus_every_call_and_every_draw_is_compared(correct):
+    report = sharpcheck.replay_trace(correct, on="labels")
+
+    assert (report.verdict, report.findings, report.unchecked) == (Verdict.AGREES, (), ()), str(report)
+    assert "calls compared, on 8 labelled GPUs)." in str(report)
+
+
+def test_on_labelled_gpus_the_findings_are_those_of_the_live_run(mixed):
+    def findings(report):
+        return [(each.code, each.line, each.subject, each.pytorch[:40]) for each in report.findings]
+
+    for live, trace in (mixed, (sharpcheck.replay_trace(STALE_GRADS, on="cuda"), STALE_GRADS)):
+        assert findings(sharpcheck.replay_trace(trace, on="labels")) == findings(live) != []
+
+
+def test_without_named_tensors_only_the_calls_that_use_names_are_unchecked(tmp_path_factory):
+    live, trace = recorded(tmp_path_factory, NAMED)
+    report = sharpcheck.replay_trace(trace, on="labels")
+
+    assert (live.verdict, report.verdict, report.findings) == (Verdict.AGREES, Verdict.UNCHECKED, ()), str(report)
+    assert {each.line for each in report.unchecked if "names of dimensions" in each.reason} == {2, 4, 5}
+    assert {each.line for each in report.unchecked} == {2, 4, 5}
 
 
 def test_on_the_cpu_a_run_on_gpus_does_not_pass(correct):

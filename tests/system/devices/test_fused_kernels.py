@@ -120,7 +120,7 @@ BACKENDS = {
 def test_attention_has_the_layout_of_cudas_backend(call, kernel, strides):
     result = call()
     name = result.grad_fn.name()
-    assert name == f"ScaledDotProduct{kernel}AttentionBackward0" if kernel else "Attention" not in name
+    assert name.startswith(f"ScaledDotProduct{kernel}AttentionBackward") if kernel else "Attention" not in name
     assert result.stride() == strides
     with torch.inference_mode():
         assert call().stride() == strides

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from sharpcheck.engine.twins.dimension_names import HAS_NAMED_TENSORS
 from sharpcheck.model import events
 
 type Place = Callable[[torch.device], torch.device]
@@ -82,7 +83,7 @@ class TensorCopies:
         if form == "sparse":
             return data.to_sparse()
         if form == "named":
-            return data.refine_names(*(name or None for name in details)) if hasattr(data, "refine_names") else data
+            return data.refine_names(*(name or None for name in details)) if HAS_NAMED_TENSORS else data
         if form == "per tensor":
             return torch._make_per_tensor_quantized_tensor(data.contiguous(), *details)
         axis, *parts = details

@@ -13,7 +13,7 @@ import torch
 
 from sharpcheck.capture.trace.fields import Fields, Json, without_defaults
 from sharpcheck.capture.trace.format import MAX_DIMENSIONS, MAX_EVENT_TENSOR_BYTES, Malformed, TraceError
-from sharpcheck.engine.dimension_names import HAS_NAMED_TENSORS, has_names, unnamed
+from sharpcheck.engine.twins.dimension_names import HAS_NAMED_TENSORS, has_names, unnamed
 
 type Store = Callable[[Buffer], int]
 type Place = Callable[[torch.device], torch.device]

@@ -33,6 +33,7 @@ from sharpcheck.engine.mapping.persistence import SAVE_IN_MEMORY
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.coroutine import Finished, Paused, Raised
+from sharpcheck.engine.twins.dimension_names import HAS_NAMED_TENSORS, NO_NAMED_TENSORS, is_about_names
 from sharpcheck.engine.twins.errors import NotComputed, Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.notes import notes_of
@@ -282,6 +283,8 @@ class CallCheck:
         state = twin_call.state
         if event.error is not None and devices.is_unsupported(event.error.message):
             raise Unmapped(event.error.message.splitlines()[0])
+        if event.error is not None and not HAS_NAMED_TENSORS and is_about_names(event.error.message):
+            raise Unmapped(NO_NAMED_TENSORS)
         if event.error is not None and meaning_of(self.site).reads_as_type and "not compatible" in event.error.message:
             raise NotComputed("it reads the tensor as a C# type, which PyTorch's counterpart does not name")
         if event.reread:

@@ -4,7 +4,7 @@ import torch
 
 from sharpcheck.engine.checks import wording
 from sharpcheck.engine.checks.comparison import Comparison, Draft
-from sharpcheck.engine.dimension_names import unnamed
+from sharpcheck.engine.twins.dimension_names import unnamed
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import tensors_in

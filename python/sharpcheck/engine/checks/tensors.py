@@ -13,9 +13,9 @@ import torch
 
 from sharpcheck.engine.checks import saved_entries, values
 from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic, snapshot
-from sharpcheck.engine.dimension_names import has_names, unnamed
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins import graph, kernels
+from sharpcheck.engine.twins.dimension_names import has_names, unnamed
 from sharpcheck.engine.twins.graph import is_leaf
 from sharpcheck.engine.twins.notes import Notes, notes_of
 from sharpcheck.engine.twins.registry import Twins, copy_of, overwrite, set_grad

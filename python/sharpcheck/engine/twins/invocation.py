@@ -15,6 +15,7 @@ import torch
 
 from sharpcheck.engine.twins import spelling
 from sharpcheck.engine.twins.argument import Argument
+from sharpcheck.engine.twins.dimension_names import HAS_NAMED_TENSORS, NO_NAMED_TENSORS, needs_names
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
@@ -67,6 +68,8 @@ class Invocation:
             arguments = _merge_device(arguments)
         if twin_globals.relocates:
             arguments = list(map(twin_globals.relocated, arguments))
+        if not HAS_NAMED_TENSORS and needs_names(call.site, arguments):
+            raise Unmapped(NO_NAMED_TENSORS)
         self.given = tuple(arguments)
         self.arguments: list[Argument] = arguments
         self.inputs: list[Any] = [self.receiver] + [argument.value for argument in arguments]

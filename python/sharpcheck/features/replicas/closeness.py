@@ -8,7 +8,7 @@ import torch
 
 from sharpcheck.engine import numerics
 from sharpcheck.engine.checks import values
-from sharpcheck.engine.dimension_names import unnamed
+from sharpcheck.engine.twins.dimension_names import unnamed
 
 # A share is often a C# float, whatever the tensors are.
 LEAST_ROUNDING = values.rounding_of(torch.float32)

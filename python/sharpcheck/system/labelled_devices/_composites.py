@@ -28,13 +28,15 @@ _LARGEST_FLASH_HEAD, _LARGEST_CUDNN_HEAD = 256, 128
 class _Kernel(NamedTuple):
     """One that CUDA runs in place of several differentiable ops."""
 
+    name: str
     second_derivative_error: str
     backward_error: str | None = None
 
 
 _RNN = _Kernel(
+    "CudnnRnn",
     "the derivative for '_cudnn_rnn_backward' is not implemented. "
-    "Double backwards is not supported for CuDNN RNNs due to limitations in the CuDNN API."
+    "Double backwards is not supported for CuDNN RNNs due to limitations in the CuDNN API.",
 )
 _EVALUATING_RNN = _RNN._replace(backward_error="cudnn RNN backward can only be called in training mode")
 
@@ -149,7 +151,10 @@ def _attention(op: Any, arguments: Arguments) -> Any:
             past = mask.new_ones((query.size(2), arguments["key"].size(2)), dtype=torch.bool).tril()
             mask = mask.logical_and(past) if mask.dtype == torch.bool else mask.where(past, -torch.inf)
             arguments |= {"attn_mask": mask, "is_causal": False}
-    kernel = _Kernel(f"derivative for aten::_scaled_dot_product_{backend.name.lower()}_backward is not implemented")
+    kernel = _Kernel(
+        f"ScaledDotProduct{backend.name.title().replace('_', '')}",
+        f"derivative for aten::_scaled_dot_product_{backend.name.lower()}_backward is not implemented",
+    )
     return _as_fused(kernel, in_kernels_layout, arguments)
 
 
@@ -207,7 +212,13 @@ def _as_fused(kernel: _Kernel, compute: Callable[[Arguments], Any], arguments: A
     """As with CUDA's fused kernels, the backward needs the first result, and there is no second derivative."""
     if not torch.is_grad_enabled() or _C._are_functorch_transforms_active():
         return compute(arguments)
-    return _through(_FusedResults, kernel, compute(_through(_FusedInputs, kernel, arguments)))
+    return _through(_results_of(kernel.name), kernel, compute(_through(_FusedInputs, kernel, arguments)))
+
+
+@cache
+def _results_of(kernel: str) -> type:
+    """Autograd's messages name a function by its class."""
+    return type(kernel, (_FusedResults,), {})
 
 
 def _through(function: Any, kernel: _Kernel, values: Any) -> Any:
@@ -231,7 +242,8 @@ class _FusedInputs(torch.autograd.Function):
     def backward(context: Any, *grads: Tensor | None) -> Any:
         if not torch.is_grad_enabled():
             return None, *grads
-        return None, *_through(_FusedResults, _Kernel("", context.kernel.second_derivative_error), grads)
+        failing = context.kernel._replace(backward_error=context.kernel.second_derivative_error)
+        return None, *_through(_FusedResults, failing, grads)
 
 
 class _FusedResults(torch.autograd.Function):

@@ -28,10 +28,8 @@ type Arguments = dict[str, Any]
 
 _C: Any = torch._C
 _CPU_KERNEL = _C.DispatchKeySet(DispatchKey.CPU)
-# A mode runs without these, and an op whose kernel conjugates or names a tensor on the way needs them.
-_KEYS_OF_KERNELS = [
-    getattr(DispatchKey, name) for name in ("Conjugate", "Negative", "Named") if hasattr(DispatchKey, name)
-]
+# A mode runs without these, and an op whose kernel conjugates a tensor on the way needs them.
+_KEYS_OF_KERNELS = (DispatchKey.Conjugate, DispatchKey.Negative)
 # Composites that CUDA checks as one op, or that read their tensors themselves.
 _WHOLE = frozenset(
     {"copy", "convolution", "_convolution", "convolution_backward", "copy_sparse_to_sparse", "block_diag"}
@@ -121,7 +119,7 @@ class _Op:
         if self._is_composite and not has_own_kernel:
             # CUDA checks the ops that it is made of.
             return _watched(self.op.redispatch, _CPU_KERNEL, *args, **kwargs)
-        device = self._device_of(self._named(args, kwargs))
+        device = self._device_of(self._by_name(args, kwargs))
         for tensor in tensors:
             if (label := label_of(tensor)) is UNDECIDED:
                 set_label(tensor, device)
@@ -129,7 +127,7 @@ class _Op:
                 _GradMover.attach(tensor)
         return _labelled(self._run_on(device, args, kwargs), device)
 
-    def _named(self, args: Any, kwargs: Arguments) -> Arguments:
+    def _by_name(self, args: Any, kwargs: Arguments) -> Arguments:
         return dict(zip(self._names, args, strict=False)) | kwargs
 
     def _device_of(self, arguments: Arguments) -> torch.device:
@@ -160,14 +158,14 @@ class _Op:
 
     def _run_on(self, device: torch.device, args: Any, kwargs: Arguments) -> Any:
         if not is_gpu(device):
-            if self._draws and _gpu_generator_in(self._named(args, kwargs)):
+            if self._draws and _gpu_generator_in(self._by_name(args, kwargs)):
                 raise RuntimeError("Expected a 'cpu' device type for generator but found 'cuda'")
             return self.op(*args, **kwargs)
         try:
             if self._draws:
-                return self._draw(device, self._named(args, kwargs))
+                return self._draw(device, self._by_name(args, kwargs))
             if self._kernel_rule:
-                return self._kernel_rule(self.op, self._named(args, kwargs))
+                return self._kernel_rule(self.op, self._by_name(args, kwargs))
             return self.op(*args, **kwargs)
         except RuntimeError as error:
             message = str(error)

@@ -7,8 +7,8 @@ from functools import partial
 
 import torch
 
-from sharpcheck.engine.dimension_names import has_names
 from sharpcheck.engine.twins import spelling
+from sharpcheck.engine.twins.dimension_names import has_names
 from sharpcheck.features.repro import stand_ins
 from sharpcheck.features.repro.script import (
     KEYWORDS,
