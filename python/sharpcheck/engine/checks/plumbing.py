@@ -32,6 +32,9 @@ def check(comparison: Comparison, event: events.Plumbing) -> None:
         expected = expected_of(event)
     except Unmapped:
         return
+    if isinstance(event.result, events.ObjectView):
+        # The host could not read it, and has said why.
+        return
     if event.error is not None:
         if not _is_missing_device(expected):
             comparison.add(throws.only_in_csharp(event.error))
