@@ -45,7 +45,7 @@ class Libtorch:
 
     @property
     def has_virtual_gpus(self) -> bool:
-        return devices.library_for(self.version) is not None
+        return devices.library_for(self.version, self.folder) is not None
 
 
 def chosen_for(built: Built, brought: Brought, options: Options, directory: Path) -> tuple[Libtorch, list[Repair]]:
