@@ -15,6 +15,7 @@ _ROUNDS_OF_STEPS = 5
 _FURTHER = 8
 _MEGABYTE = 1e6
 _LARGE_WIDTH = 2041
+_SEPARATE_STEP_BAR = 2.5
 _PAUSE_BETWEEN_EDITS = 1.0
 
 
@@ -57,14 +58,16 @@ def steps(bench: Workbench) -> Iterator[Row]:
     for name, count, bar in (("gpt", 25, 1.2), ("mlp", 1000, 1.5)):
         program, twin = bench.with_clock(f"{name}.cs"), bench.with_clock(f"{name}.py")
         built = bench.build(bench.with_clock(f"{name}.cs", standalone=True))
-        ways = (partial(bench.csharp, built), partial(bench.python, twin), partial(bench.compare, [program]))
+        alone = (partial(bench.csharp, built), partial(bench.python, twin))
+        ways = (*alone, partial(bench.compare, [program]), partial(bench.compare_separately, [program]))
         times: list[list[float]] = [[] for _ in ways]
         for _ in range(_ROUNDS_OF_STEPS):
             for way, own in zip(ways, times, strict=True):
                 own += way(count).step_milliseconds
-        csharp, python, ours = map(_when_quiet, times)
-        median = statistics.median(times[2]) / sum(map(statistics.median, times[:2]))
-        yield Row(f"Each further step of {name}.cs", ours, csharp + python, "ms", bar, median)
+        quiet, usual = sum(map(_when_quiet, times[:2])), sum(map(statistics.median, times[:2]))
+        for capture, own, most in (("", times[2], bar), (", separate capture", times[3], _SEPARATE_STEP_BAR)):
+            work = f"Each further step of {name}.cs{capture}"
+            yield Row(work, _when_quiet(own), quiet, "ms", most, statistics.median(own) / usual)
 
 
 def tiny(bench: Workbench) -> Iterator[Row]:
@@ -79,8 +82,13 @@ def memory(bench: Workbench) -> Iterator[Row]:
     def peak(name: str, argument: int) -> float:
         return bench.compare([bench.with_peak(name)], argument).peak_bytes / _MEGABYTE
 
+    def peak_of_both(name: str, argument: int) -> float:
+        run = bench.compare_separately([bench.with_peak(name)], argument)
+        return (run.peak_bytes + run.parents_peak_bytes) / _MEGABYTE
+
     for name, few in (("gpt.cs", 10), ("mlp.cs", 300)):
         yield Row(f"Peak memory of {name} at ten times the steps", peak(name, 10 * few), peak(name, few), "MB", 1.1)
+        yield Row("The same, separate capture", peak_of_both(name, 10 * few), peak_of_both(name, few), "MB", 1.1)
     built = bench.build(bench.with_peak("large.cs", standalone=True))
     alone = (bench.csharp(built, _LARGE_WIDTH).peak_bytes - bench.csharp(built, 1).peak_bytes) / _MEGABYTE
     ours = peak("large.cs", _LARGE_WIDTH) - peak("large.cs", 1)

@@ -21,12 +21,18 @@ _CLOCKS = {
     ".cs": r'"timed\t{step}\t{System.Diagnostics.Stopwatch.GetElapsedTime(0).Ticks / 10}\n',
     ".py": r'"timed\t{step}\t{__import__("time").perf_counter_ns() // 1000}\n',
 }
-# The C# code runs in the process whose memory matters, both alone and in a worker.
+# The C# code runs in the process whose memory matters. Under the separate capture, its parent is the checker.
 _PEAK = """
 static class PeakMemory
 {
-    public static void Show() =>
-        Console.WriteLine(File.ReadLines("/proc/self/status").First(line => line.StartsWith("VmHWM")));
+    public static void Show()
+    {
+        var parent = Field("self", "PPid").Split()[^1];
+        Console.WriteLine($"{Field("self", "VmHWM")} parent {Field(parent, "VmHWM").ToLower()}");
+    }
+
+    static string Field(string process, string name) =>
+        File.ReadLines($"/proc/{process}/status").First(line => line.StartsWith(name));
 }
 """
 
@@ -39,6 +45,10 @@ class Run:
     @property
     def peak_bytes(self) -> int:
         return 1024 * max(map(int, re.findall(r"VmHWM:\s*(\d+)", self.output)))
+
+    @property
+    def parents_peak_bytes(self) -> int:
+        return 1024 * max(map(int, re.findall(r"vmhwm:\s*(\d+)", self.output)))
 
     @property
     def timings(self) -> list[tuple[str, float]]:
@@ -96,6 +106,9 @@ class Workbench:
 
     def compare(self, programs: list[Path], *arguments: object) -> Run:
         return _timed([*SHARPCHECK, *programs, "--", *arguments])
+
+    def compare_separately(self, programs: list[Path], *arguments: object) -> Run:
+        return _timed([*SHARPCHECK, *programs, "--capture", "separate", "--", *arguments])
 
     def oracle(self, programs: list[Path]) -> Run:
         """From a .NET process that calls Oracle.Compare, as a test does."""

@@ -8,7 +8,7 @@ namespace SharpCheck.Host.Separate;
 /// </summary>
 internal sealed unsafe class Libtorch(nint library)
 {
-    public const int Cpu = 0, Meta = 9;
+    public const int Cpu = 0, Meta = 14;
 
     private readonly nint type = Export(library, "THSTensor_type"), deviceType = Export(library, "THSTensor_device_type"),
         deviceIndex = Export(library, "THSTensor_device_index"), rank = Export(library, "THSTensor_ndimension"),

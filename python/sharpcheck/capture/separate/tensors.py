@@ -14,7 +14,7 @@ type Place = Callable[[torch.device], torch.device]
 """The checker's device for one of the program's."""
 
 # As libtorch numbers them.
-_DEVICE_TYPES = {0: "cpu", 1: "cuda", 9: "meta", 13: "mps"}
+_DEVICE_TYPES = {0: "cpu", 1: "cuda", 13: "mps", 14: "meta"}
 _DTYPES = {
     **dict(enumerate((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))),
     **dict(enumerate((torch.float16, torch.float32, torch.float64), 5)),

@@ -93,6 +93,9 @@ def restored(change: Change, *, with_gpus: bool) -> Iterator[None]:
                 gpus[device.index].set_state(position)
         except RuntimeError:
             raise Malformed(f"the generator of {device} has a state that it cannot take") from None
+    if change.modes == Modes(torch.is_grad_enabled(), torch.is_inference_mode_enabled()):
+        yield
+        return
     with torch.inference_mode(change.modes.inference), torch.set_grad_enabled(change.modes.grad):
         yield
 
