@@ -18,7 +18,7 @@ internal static class CallSites
             origin.Position.Line,
             origin.Position.Column,
             Signatures.DottedName(target.DeclaringType),
-            target.Name,
+            CurrentName(target),
             kind,
             [.. parameters],
             Signatures.ShortName(Signatures.Close(target.ReturnType, target)))
@@ -27,6 +27,9 @@ internal static class CallSites
 
     public static CallSite Constructed(TypeReference module, Origin origin) =>
         new(origin.Position.Line, origin.Position.Column, Signatures.DottedName(module), ".ctor", SiteKind.Constructed, [], module.Name) { File = origin.File };
+
+    /// <summary>Before 0.102.5, <c>Tensor.grad</c> was a method. That name means <c>autograd.grad</c> to every check.</summary>
+    private static string CurrentName(MethodReference target) => target is { Name: "grad", DeclaringType.Name: "Tensor" } ? "get_grad" : target.Name;
 
     /// <summary>The default, where it is a plain number or a Boolean.</summary>
     private static object? DefaultOf(ParameterDefinition parameter)

@@ -14,7 +14,8 @@ from sharpcheck.engine.twins.invocation import Invocation
 rows = Table()
 
 _DATASETS = "torch.utils.data.Dataset torch.utils.data.IterableDataset"
-_LOADERS = "Modules.DataLoader Modules.IterableDataLoader"
+# The last is its place before 0.100.7.
+_LOADERS = "Modules.DataLoader Modules.IterableDataLoader torch.utils.data.DataLoader"
 
 
 class _ProgramDataset(data.Dataset[Any]):
