@@ -12,7 +12,7 @@ HERE = Path(__file__).parent
 INSTALL = "from sharpcheck.system import labelled_devices; labelled_devices.install(8)\n"
 
 SHARED = ("dtypes", "fused_kernels", "memory", "random", "rules", "sparse", "torch_cuda", "values")
-# docs/reference/virtual-gpus.md lists these limits.
+# docs/reference/labelled-gpus.md lists these limits.
 FOR_VIRTUAL_GPUS_ONLY = {
     "test_refused[a float16 FFT of three]",
     "test_accepted[a float16 FFT]",

@@ -2,6 +2,7 @@
 
 A tensor's values stay on the CPU, and its storage carries the name of a GPU. Only Python code sees that name, so these
 serve the twins, and not TorchSharp. Importing this package does not import torch.
+See docs/reference/labelled-gpus.md.
 """
 
 from sharpcheck.model.errors import UsageError
