@@ -13,6 +13,7 @@ from sharpcheck.engine.placement.one_device_rule import CautiousRelocation
 from sharpcheck.features.replicas.observer import MultiDevice
 from sharpcheck.model.options import Options
 from sharpcheck.runner.traces import playing
+from sharpcheck.runner.traces.restoring import Restorer
 from sharpcheck.runner.worker.checker import RunChecker
 from sharpcheck.runner.worker.exchange import Exchange
 
@@ -36,13 +37,14 @@ def shifted(end_step=lambda: None):
 def replay(path, relocation=None):
     threads = torch.get_num_threads()
     with tempfile.TemporaryDirectory() as folder, Archive(Path(path)) as archive:
-        exchange, observers = Exchange(Path(folder)), [*([relocation] if relocation else []), MultiDevice()]
+        exchange, restorer = Exchange(Path(folder)), Restorer(archive.manifest)
+        observers = [*([relocation] if relocation else []), MultiDevice(), restorer]
         exchange.write_task(None)
         heading = manifest.heading(archive.manifest)
         judge = _StayingJudge(heading, Options(), exchange, observers, None, relocation or GuardedGlobals())
         try:
             with pytest.raises(_Left) as left:
-                playing.play_all(archive, judge, relocation)
+                playing.play_all(archive, judge, relocation, restorer)
         finally:
             torch.set_num_threads(threads)
     return left.value.args[0]

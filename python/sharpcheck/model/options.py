@@ -97,8 +97,6 @@ class Options:
             raise UsageError("there is no baseline to update. Name its file with --baseline.")
         if self.trace is not None and self.ranks is not None:
             raise UsageError("a trace holds one process, so --trace cannot be used with --ranks.")
-        if self.trace is not None and self.against is not None:
-            raise UsageError("a trace does not hold the Python original, so --trace cannot be used with --against.")
 
 
 _PROGRAM = ("arguments", "devices", "capture", "torchsharp", "references", "timeout")

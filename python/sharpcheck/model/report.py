@@ -97,6 +97,7 @@ class NoticeKind(enum.StrEnum):
     NO_INPUT = "no-input"
     TRACE_KEPT = "trace-kept"
     REAL_DEVICES = "real-devices"
+    NOT_REPLAYED = "not-replayed"
 
 
 @dataclass(frozen=True)

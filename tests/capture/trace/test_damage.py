@@ -72,8 +72,8 @@ def test_a_changed_bit(path, at, member):
 
 
 def test_a_newer_format(path):
-    forging.write(path, ["anything"], manifest={"format": 2})
-    assert "format 2, and this sharpcheck reads formats up to 1. Upgrade sharpcheck." in refusal(path)
+    forging.write(path, ["anything"], manifest={"format": 3})
+    assert "format 3, and this sharpcheck reads formats up to 2. Upgrade sharpcheck." in refusal(path)
 
 
 def test_names_that_a_later_release_adds_are_ignored(path):

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Self
 
-from sharpcheck.capture.trace import fields, names
+from sharpcheck.capture.trace import fields, manifest, names
 from sharpcheck.capture.trace import format as layout
 from sharpcheck.capture.trace.format import Malformed, TraceError
 
@@ -26,11 +26,11 @@ _START = re.compile(rb"PK\x03\x04.{26}" + re.escape(layout.MANIFEST.encode()), r
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 
 
-def write(file: IO[bytes], manifest: fields.Json, lines: Iterable[bytes], blobs: Iterable[bytes]) -> None:
+def write(file: IO[bytes], described: fields.Json, lines: Iterable[bytes], blobs: Iterable[bytes]) -> None:
     # Deflate's fastest level never comes near the limit on expansion.
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(layout.MANIFEST, "w") as member:
-            member.write(fields.dump({"format": layout.VERSION} | manifest))
+            member.write(fields.dump({"format": layout.VERSION} | described))
         with archive.open(layout.EVENTS, "w", force_zip64=True) as member:
             member.writelines(lines)
         for first, shard in _shards(blobs):
@@ -78,9 +78,10 @@ class Archive:
         self._source = _open(path)
         try:
             self._zip = self._read_directory(path)
-            self.manifest = self._read_manifest(path)
-            self.absolute_names = names.recall(self.manifest.optional("names", str))
-            self._renamer = names.Renamer(self.absolute_names)
+            described = self._read_manifest(path)
+            absolute_names = names.recall(described.optional("names", str))
+            self.manifest = manifest.read(described.document, absolute_names)
+            self._renamer = names.Renamer(absolute_names)
             self._firsts = self._list_shards(path.stat().st_size)
         except BaseException as error:
             self._source.close()
@@ -135,8 +136,8 @@ class Archive:
 
     def _read_manifest(self, path: Path) -> fields.Fields:
         with self._member(layout.MANIFEST) as member:
-            manifest = fields.parse(member.read(layout.MAX_JSON_BYTES + 1))
-        version = manifest.get("format", int)
+            described = fields.parse(member.read(layout.MAX_JSON_BYTES + 1))
+        version = described.get("format", int)
         if version > layout.VERSION:
             raise TraceError(
                 f"{path} is a trace of format {version}, and this sharpcheck reads formats up to {layout.VERSION}. "
@@ -144,7 +145,7 @@ class Archive:
             )
         if version < 1:
             raise Malformed(f"there is no format {version}")
-        return manifest
+        return described
 
     def _list_shards(self, file_bytes: int) -> list[int]:
         members = self._zip.infolist()

@@ -1,6 +1,6 @@
 """Reads a trace's events, and holds them to the order in which a program can make them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,8 +9,7 @@ from sharpcheck.capture.trace import shared_state
 from sharpcheck.capture.trace.archive import Archive
 from sharpcheck.capture.trace.fields import Fields, parse
 from sharpcheck.capture.trace.format import MAX_NESTING, MAX_PARAMETERS, MAX_POSITION, Malformed
-from sharpcheck.capture.trace.manifest import position
-from sharpcheck.capture.trace.tensors import Place, TensorReader
+from sharpcheck.capture.trace.tensors import Omitted, Place, TensorReader
 from sharpcheck.capture.trace.values import ValueReader
 from sharpcheck.engine.twins.checkpoints import RecordedContent
 from sharpcheck.model import events
@@ -27,6 +26,10 @@ class Record:
     state: shared_state.Change
     homes: dict[int, torch.device]
     """The device that the run had each of the event's tensors on."""
+    omitted: Sequence[tuple[events.TensorView, Omitted]] = ()
+    """These have no values yet."""
+    has_differed: bool = False
+    """In the live run."""
 
 
 @dataclass
@@ -65,7 +68,10 @@ class _Decoder:
         self._tensors = TensorReader(self._archive.blob, self._place)
         self._values = ValueReader(self._tensors)
         state = shared_state.read(fields, self._archive.blob)
-        return Record(self._event(fields, state.modes), state, self._values.homes)
+        event = self._event(fields, state.modes)
+        if self._values.omitted and not isinstance(event, events.Call | events.Return | events.Enter | events.Exit):
+            raise Malformed("an event of this kind cannot have a sketch")
+        return Record(event, state, self._values.homes, self._values.omitted, fields.flag("differed"))
 
     def _event(self, fields: Fields, modes: events.Modes) -> events.Event | events.Ending | Problem:
         match fields.one_of("event", _KINDS):
@@ -178,6 +184,11 @@ class _Decoder:
             by_ref=fields.flag("by_ref"),
             from_number=fields.flag("from_number"),
         )
+
+
+def position(fields: Fields) -> tuple[int | None, int | None]:
+    line, column = (fields.natural(name, MAX_POSITION) if name in fields else None for name in ("line", "column"))
+    return line, column
 
 
 def _origin(fields: Fields) -> tuple[int, int]:

@@ -4,25 +4,49 @@ import math
 
 import torch
 
-from sharpcheck.capture.trace import tensors
+from sharpcheck.capture.trace import sketches, tensors
 from sharpcheck.capture.trace.fields import Json, without_defaults
 from sharpcheck.capture.trace.format import MAX_NESTING, Malformed
+from sharpcheck.capture.trace.spool import SpoolWriter
 from sharpcheck.engine.checks.throws import without_native_stack
 from sharpcheck.engine.mapping.meanings import archives_tensor
 from sharpcheck.engine.twins import checkpoints
 from sharpcheck.model import events
 
+# A sketch would save little of a smaller tensor.
+_FEWEST_OMITTED_BYTES = 4096
+# A twin that is patched must be well within what a replay allows, to leave room for that replay's own rounding.
+_STRICTNESS = 10
+
 
 class Encoder:
-    def __init__(self, store: tensors.Store) -> None:
-        self._store = store
+    def __init__(self, spool: SpoolWriter) -> None:
+        self._spool, self._store = spool, spool.store
+        self._twins: dict[int, torch.Tensor] = {}
+        self._is_new_whole = False
+        self._omitted: list[tuple[Json, torch.Tensor]] = []
         self._sites: dict[events.Site, int] = {}
         self._open: dict[int, events.Site] = {}
         self._tensors: dict[int, Json] = {}
         self._depth = 0
 
-    def encode(self, event: events.Event | events.Ending) -> Json:
-        self._tensors.clear()
+    def encode(self, event: events.Event | events.Ending, twins: dict[int, torch.Tensor], is_new_whole: bool) -> Json:
+        """A tensor may be left out if it has one of these twins. With `is_new_whole`, only if it has been before."""
+        self._twins, self._is_new_whole = twins, is_new_whole
+        return self._event(event)
+
+    def store_omitted(self) -> None:
+        """Changes what `encode` has returned, so that it leaves nothing out."""
+        for encoded, data in self._omitted:
+            del encoded["sketch"]
+            encoded.pop("patch", None)
+            encoded |= tensors.encode(data, self._store)
+
+    def release(self) -> None:
+        """After each event, so that no tensor is kept alive."""
+        self._twins, self._tensors, self._omitted = {}, {}, []
+
+    def _event(self, event: events.Event | events.Ending) -> Json:
         match event:
             case events.Call():
                 self._open[event.id] = event.site
@@ -149,14 +173,38 @@ class Encoder:
     def _tensor(self, view: events.TensorView) -> Json:
         # One event often shows a tensor twice: as a field and as a parameter, or as an argument and as the result.
         if view.id not in self._tensors:
-            self._tensors[view.id] = tensors.encode(view.data, self._store)
+            self._tensors[view.id] = self._data(view)
         flags = without_defaults(
             requires_grad=view.requires_grad,
             leaf=view.is_leaf,
             parameter=view.is_parameter,
             grad=self._value(view.grad),
         )
-        return {"$": "tensor", "id": view.id, "storage": view.storage} | self._tensors[view.id] | flags
+        encoded = {"$": "tensor", "id": view.id, "storage": view.storage} | self._tensors[view.id] | flags
+        if "sketch" in encoded:
+            self._omitted.append((encoded, view.data))
+        return encoded
+
+    def _data(self, view: events.TensorView) -> Json:
+        data, twin, spool = view.data, self._twins.get(view.id), self._spool
+        if twin is None or data.nbytes < _FEWEST_OMITTED_BYTES:
+            return tensors.encode(data, self._store)
+        flat = tensors.flattened(data, data.stride())
+        digest = sketches.digest_of(flat)
+        may_omit = spool.find(digest) is None and flat.nbytes >= _FEWEST_OMITTED_BYTES
+        kept = self._sketched(flat, digest, tensors.flattened(twin, data.stride())) if may_omit else None
+        return tensors.layout_of(data) | (kept or {"data": spool.store(sketches.bytes_of(flat), digest)})
+
+    def _sketched(self, flat: torch.Tensor, digest: bytes, twin: torch.Tensor) -> Json | None:
+        number = self._spool.find(digest, sketch=True)
+        if (number is None and self._is_new_whole) or (patch := sketches.patch_between(twin, flat)) is None:
+            return None
+        if patch or number is None:
+            sketch = sketches.Sketch.of(flat, digest)
+            if patch and not (flat.is_floating_point() and sketch.fits(twin, _STRICTNESS)):
+                return None
+            number = self._spool.store(sketch.blob(), digest, sketch=True)
+        return {"sketch": number} | ({"patch": self._store(patch)} if patch else {})
 
     def _module(self, view: events.ModuleView) -> Json:
         return {"$": "module", "id": view.id, "type": view.type, "training": view.training} | without_defaults(

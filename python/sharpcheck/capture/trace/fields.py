@@ -3,9 +3,12 @@
 import json
 import math
 import reprlib
+import textwrap
 from collections.abc import Collection
 from types import UnionType
 from typing import Any, NoReturn
+
+import msgspec
 
 from sharpcheck.capture.trace.format import MAX_JSON_BYTES, Malformed
 
@@ -32,6 +35,13 @@ def parse(text: bytes) -> "Fields":
         raise Malformed(f"it is not JSON ({str(error)[:100]})") from None
 
 
+def converted[Kind](value: Any, kind: type[Kind]) -> Kind:
+    try:
+        return msgspec.convert(value, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Malformed(textwrap.shorten(str(error), 300)) from None
+
+
 def checked(value: Any, kind: JsonType, name: str) -> Any:
     """JSON's true is no number, and a number has 64 bits."""
     fits = type(value) in getattr(kind, "__args__", (kind,))
@@ -50,6 +60,10 @@ class Fields:
 
     def __contains__(self, name: str) -> bool:
         return self._fields.get(name) is not None
+
+    @property
+    def document(self) -> Json:
+        return self._fields
 
     def raw(self, name: str) -> Any:
         return self._fields.get(name)

@@ -2,7 +2,7 @@
 
 from sharpcheck.model.errors import UsageError
 
-VERSION = 1
+VERSION = 2
 
 MANIFEST = "trace.json"
 EVENTS = "events.jsonl"

@@ -41,22 +41,21 @@ class Change:
 
 
 class Watcher:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, with_gpus: bool) -> None:
         self._store = store
         self._generators = {"cpu": torch.default_generator}
-        if torch.cuda.is_available():
+        if with_gpus and torch.cuda.is_available():
             torch.cuda.init()
             self._generators |= {f"cuda:{at}": each for at, each in enumerate(torch.cuda.default_generators)}
         self._positions: dict[str, torch.Tensor] = {}
         self._settings: dict[str, Any] = {}
 
-    def changes(self) -> Json:
-        """Call it on the event's own thread."""
+    def changes(self, others: dict[torch.device, torch.Tensor]) -> Json:
+        """Call it on the event's own thread. `others` are the new states of generators in another process."""
         settings = {name: now for name, (_, get, _) in _SETTINGS.items() if (now := get()) != self._settings.get(name)}
         self._settings |= settings
-        generators = {}
-        for name, generator in self._generators.items():
-            position = generator.get_state()
+        generators, positions = {}, {name: each.get_state() for name, each in self._generators.items()}
+        for name, position in ({str(device): state for device, state in others.items()} | positions).items():
             if name not in self._positions or not torch.equal(position, self._positions[name]):
                 self._positions[name], generators[name] = position, self._store(position.numpy().data)
         return without_defaults(

@@ -17,24 +17,36 @@ class SpoolWriter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._events, self._blobs = FileIO(folder / "events", "w"), FileIO(folder / "blobs", "w")
-        self._numbers: OrderedDict[bytes, int] = OrderedDict()
-        self._count = 0
+        self._numbers: OrderedDict[tuple[bytes, bool], int] = OrderedDict()
+        self._count = self._event_start = self.blob_bytes = 0
 
-    def store(self, data: Buffer) -> int:
+    def find(self, digest: bytes, *, sketch: bool = False) -> int | None:
+        """The number of the blob that holds the bytes with this hash, or their sketch."""
+        if (number := self._numbers.get((digest, sketch))) is not None:
+            self._numbers.move_to_end((digest, sketch))
+        return number
+
+    def store(self, data: Buffer, digest: bytes | None = None, *, sketch: bool = False) -> int:
         """The number of the blob that holds these bytes."""
-        digest = hashlib.sha256(data).digest()
-        if digest in self._numbers:
-            self._numbers.move_to_end(digest)
-            return self._numbers[digest]
+        digest = digest or hashlib.sha256(data).digest()
+        if (number := self.find(digest, sketch=sketch)) is not None:
+            return number
         _append(self._blobs, _LENGTH.pack(memoryview(data).nbytes))
         _append(self._blobs, data)
-        self._numbers[digest] = self._count
+        self._numbers[digest, sketch] = self._count
         self._count += 1
+        self.blob_bytes += memoryview(data).nbytes
         if len(self._numbers) > _REMEMBERED_BLOBS:
             self._numbers.popitem(last=False)
         return self._count - 1
 
     def begin_event(self, line: bytes) -> None:
+        self._event_start = self._events.tell()
+        _append(self._events, line)
+
+    def replace_event(self, line: bytes) -> None:
+        """For the one that has been begun."""
+        self._events.truncate(self._events.seek(self._event_start))
         _append(self._events, line)
 
     def finish_event(self) -> None:

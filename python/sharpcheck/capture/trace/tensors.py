@@ -4,15 +4,16 @@ Its blob holds the elements in the order of memory, with no gaps and no repeats.
 tensor that it reshapes, transposes or expands, and no stride can point outside of one.
 """
 
-import ctypes
 import math
 import re
 from collections.abc import Buffer, Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 
 from sharpcheck.capture.trace.fields import Fields, Json, without_defaults
 from sharpcheck.capture.trace.format import MAX_DIMENSIONS, MAX_EVENT_TENSOR_BYTES, Malformed, TraceError
+from sharpcheck.capture.trace.sketches import Sketch, bytes_of
 from sharpcheck.engine.twins.dimension_names import HAS_NAMED_TENSORS, has_names, unnamed
 
 type Store = Callable[[Buffer], int]
@@ -43,6 +44,20 @@ def home_of(fields: Fields) -> torch.device:
     return device_named((fields if is_dense else fields.part("values")).get("device", str))
 
 
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Only such a tensor may be left out of a trace."""
+    is_special = tensor.is_nested or tensor.is_meta or tensor.is_quantized or tensor.is_complex() or has_names(tensor)
+    return tensor.layout is torch.strided and not is_special and tensor.numel() > 0
+
+
+def flattened(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
+    """Its elements, on the CPU, as the blob of a tensor with these strides has them. It may share their memory."""
+    tensor = tensor.detach().cpu() if tensor.device.type == "xla" else tensor.detach()
+    if not (tensor.is_contiguous() and tensor.stride() == tuple(strides)):
+        tensor = tensor[tuple(slice(None if stride else 1) for stride in strides)].permute(_memory_order(strides))
+    return tensor.resolve_conj().resolve_neg().contiguous().cpu().view(-1)
+
+
 def encode(tensor: torch.Tensor, store: Store) -> Json:
     if tensor.is_nested or tensor.layout not in (torch.strided, torch.sparse_coo):
         raise Malformed("the format has no nested tensors, and of the sparse ones only COO")
@@ -51,6 +66,14 @@ def encode(tensor: torch.Tensor, store: Store) -> Json:
         return {"form": "sparse", "shape": list(tensor.shape), "coalesced": tensor.is_coalesced(), **parts}
     if tensor.is_quantized:
         return {"form": "quantized", "values": encode(tensor.int_repr(), store), **_quantizer(tensor, store)}
+    if tensor.is_meta or not tensor.numel():
+        return layout_of(tensor)
+    flat = flattened(unnamed(tensor), tensor.stride())
+    return layout_of(tensor) | {"data": store(bytes_of(flat))}
+
+
+def layout_of(tensor: torch.Tensor) -> Json:
+    """All of a dense tensor but its values."""
     dtype = str(tensor.dtype).removeprefix("torch.")
     if dtype not in _DTYPES or not _DEVICE.fullmatch(device := str(tensor.device)):
         raise Malformed(f"the format has no tensors of {dtype} on {tensor.device}")
@@ -59,7 +82,6 @@ def encode(tensor: torch.Tensor, store: Store) -> Json:
         offset=tensor.storage_offset() or None,
         names=names,
         inference=tensor.is_inference(),
-        data=None if tensor.is_meta or not tensor.numel() else _store(unnamed(tensor), store),
     )
 
 
@@ -73,15 +95,6 @@ def _quantizer(tensor: torch.Tensor, store: Store) -> Json:
     }
 
 
-def _store(tensor: torch.Tensor, store: Store) -> int:
-    if not tensor.is_contiguous():
-        strides = tensor.stride()
-        tensor = tensor.as_strided(_distinct(tensor.shape, strides), strides).permute(_memory_order(strides))
-    packed = tensor.resolve_conj().resolve_neg().contiguous().cpu()
-    # Not numpy(), after which the program could no longer resize the tensor.
-    return store((ctypes.c_ubyte * packed.nbytes).from_address(packed.data_ptr()))
-
-
 def _distinct(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
     """The shape before it was expanded."""
     return [size if stride else min(size, 1) for size, stride in zip(shape, strides, strict=True)]
@@ -91,12 +104,41 @@ def _memory_order(strides: Sequence[int]) -> list[int]:
     return sorted(range(len(strides)), key=lambda dimension: -strides[dimension])
 
 
+@dataclass(frozen=True)
+class Omitted:
+    """A dense tensor whose values a replay must compute."""
+
+    sketch: Sketch
+    patch: bytearray | None
+    shape: list[int]
+    strides: list[int]
+    dtype: torch.dtype
+    device: torch.device
+    is_inference: bool
+
+    def holding(self, flat: torch.Tensor) -> torch.Tensor:
+        with torch.inference_mode(self.is_inference):
+            return _unpack(bytes_of(flat), self.dtype, self.shape, self.strides, self.device)
+
+
 class TensorReader:
     """Makes the tensors of one event. Each has memory of its own."""
 
     def __init__(self, blob: Callable[[int], bytearray], place: Place) -> None:
         self._blob, self._place = blob, place
         self._bytes_left = MAX_EVENT_TENSOR_BYTES
+
+    def read_omitted(self, fields: Fields) -> tuple[torch.Tensor, Omitted]:
+        """Zeros stand in for its values."""
+        dtype, device, shape, strides = self._layout(fields)
+        if "form" in fields or "names" in fields or dtype.is_complex or device.type == "meta" or 0 in shape:
+            raise Malformed("a tensor of this kind cannot have a sketch")
+        self._spend(shape, dtype)
+        sketch, is_inference = Sketch.read(self._blob(fields.natural("sketch"))), fields.flag("inference")
+        patch = self._blob(fields.natural("patch")) if "patch" in fields else None
+        with torch.inference_mode(is_inference):
+            zeros = torch.zeros((), dtype=dtype, device=device).expand(shape)
+        return zeros, Omitted(sketch, patch, shape, strides, dtype, device, is_inference)
 
     def read(self, fields: Fields) -> torch.Tensor:
         form = fields.one_of("form", ("dense", "sparse", "quantized"), "dense")
@@ -112,12 +154,16 @@ class TensorReader:
                 raise TraceError(f"a tensor of the trace cannot be put on {device} ({reason}). Use --on cpu.") from None
             raise Malformed(f"a tensor cannot be made ({reason})") from None
 
-    def _dense(self, fields: Fields) -> torch.Tensor:
+    def _layout(self, fields: Fields) -> tuple[torch.dtype, torch.device, list[int], list[int]]:
         dtype = _DTYPES[fields.one_of("dtype", _DTYPES)]
         device = self._place(device_named(fields.get("device", str)))
         shape, strides = _sizes(fields, "shape"), _sizes(fields, "strides")
         if len(shape) != len(strides):
             raise Malformed("a tensor's shape and strides differ in length")
+        return dtype, device, shape, strides
+
+    def _dense(self, fields: Fields) -> torch.Tensor:
+        dtype, device, shape, strides = self._layout(fields)
         with torch.inference_mode(fields.flag("inference")):
             if device.type == "meta" or 0 in shape:
                 tensor = torch.empty_strided(shape, strides, dtype=dtype, device="meta" if 0 not in shape else "cpu")
@@ -164,12 +210,12 @@ def _sizes(fields: Fields, name: str) -> list[int]:
 
 
 def _unpack(
-    blob: bytearray, dtype: torch.dtype, shape: list[int], strides: list[int], device: torch.device
+    blob: Buffer, dtype: torch.dtype, shape: list[int], strides: list[int], device: torch.device
 ) -> torch.Tensor:
     distinct, order = _distinct(shape, strides), _memory_order(strides)
     count = math.prod(distinct)
-    if len(blob) != count * dtype.itemsize:
-        raise Malformed(f"a tensor of {count * dtype.itemsize} bytes has a blob of {len(blob)}")
+    if (size := memoryview(blob).nbytes) != count * dtype.itemsize:
+        raise Malformed(f"a tensor of {count * dtype.itemsize} bytes has a blob of {size}")
     packed = torch.frombuffer(blob, dtype=dtype).view([distinct[dimension] for dimension in order])
     values = packed.permute([order.index(dimension) for dimension in range(len(order))])
     span = 1 + sum((size - 1) * stride for size, stride in zip(distinct, strides, strict=True))

@@ -8,7 +8,7 @@ import torch
 
 from sharpcheck.capture.trace.fields import Fields, checked
 from sharpcheck.capture.trace.format import MAX_NESTING, Malformed
-from sharpcheck.capture.trace.tensors import TensorReader, home_of
+from sharpcheck.capture.trace.tensors import Omitted, TensorReader, home_of
 from sharpcheck.model import events
 
 _MAYBE_TENSOR = events.TensorView | events.Disposed
@@ -19,6 +19,7 @@ class ValueReader:
         self._tensors = tensors
         self._depth = 0
         self.homes: dict[int, torch.device] = {}
+        self.omitted: list[tuple[events.TensorView, Omitted]] = []
 
     def read(self, raw: Any, kind: type | UnionType = object) -> Any:
         if isinstance(raw, list | dict):
@@ -43,15 +44,19 @@ class ValueReader:
         return _KINDS[fields.one_of("$", _KINDS)](self, fields)
 
     def _tensor(self, fields: Fields) -> events.TensorView:
-        data, requires_grad = self._tensors.read(fields), fields.flag("requires_grad")
+        data, omitted = self._tensors.read_omitted(fields) if "sketch" in fields else (self._tensors.read(fields), None)
+        requires_grad = fields.flag("requires_grad")
         if requires_grad and not (data.is_floating_point() or data.is_complex()):
             raise Malformed(f"a tensor of {data.dtype} cannot require a grad")
         self.homes[fields.natural("id")] = home_of(fields)
         grad = self.read(fields.raw("grad"), events.TensorView | None)
         is_leaf, is_parameter = fields.flag("leaf"), fields.flag("parameter")
-        return events.TensorView(
+        view = events.TensorView(
             fields.natural("id"), fields.natural("storage"), data, requires_grad, is_leaf, grad, is_parameter
         )
+        if omitted is not None:
+            self.omitted.append((view, omitted))
+        return view
 
     def _module(self, fields: Fields) -> events.ModuleView:
         return events.ModuleView(

@@ -39,6 +39,8 @@ class Log:
         self.step: int | None = None
         self.doubt: str | None = None
         """Code that has run with no events. What differs from then on may be its doing, and is no finding."""
+        self.doubt_of: Callable[[Site, Code], str | None] = lambda *_: None
+        """Likewise, for one kind of difference at one place."""
 
     @property
     def seen(self) -> int:
@@ -151,8 +153,8 @@ class Log:
     def _add(self, place: Place, drafts: list[Draft], cause: Site | None, notes: Sequence[str]) -> None:
         site = place.site
         first = drafts[0]
-        if self.doubt is not None:
-            self.list_unchecked(site, f"it differs from PyTorch ({first.code}), but {self.doubt} may be the cause")
+        if doubt := self.doubt or self.doubt_of(site, first.code):
+            self.list_unchecked(site, f"it differs from PyTorch ({first.code}), but {doubt} may be the cause")
             return
         for watcher in self.watchers:
             watcher(site, drafts, cause)

@@ -17,6 +17,7 @@ from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.model import events
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.report import Devices, ProgramReport
+from sharpcheck.runner.traces.restoring import Restorer
 from sharpcheck.runner.worker.checker import RunChecker
 from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.runner.worker.feeding import feed
@@ -28,21 +29,23 @@ def play(task: Task, path: str, recorded: ProgramReport, on: str, exchange: Exch
     # Kernels trust a sparse tensor's indices, and would write wherever they point.
     torch.sparse.check_sparse_tensor_invariants.enable()
     context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
-    observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers)]
-    checker = RunChecker(heading, task.options, exchange, observers, Twins(), relocation or GuardedGlobals())
     try:
         with Archive(Path(path)) as archive:
-            play_all(archive, checker, relocation)
+            restorer = Restorer(archive.manifest)
+            observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers), restorer]
+            checker = RunChecker(heading, task.options, exchange, observers, Twins(), relocation or GuardedGlobals())
+            play_all(archive, checker, relocation, restorer)
     except Malformed as error:
         raise damaged(path, error) from None
 
 
-def play_all(archive: Archive, checker: RunChecker, relocation: Relocation | None) -> NoReturn:
+def play_all(archive: Archive, checker: RunChecker, relocation: Relocation | None, restorer: Restorer) -> NoReturn:
     wants_stack = False
     for record in read_records(archive, relocation.place) if relocation else read_records(archive):
         if wants_stack and not isinstance(record.event, events.Freed | events.Stack):
             # The live run had no finding there, so it saved no stack. A later one must not be taken for it.
             checker.handle([events.Stack([])])
+        restorer.restore(record)
         wants_stack = feed(checker, record, relocation)
         checker.note_place()
     raise AssertionError("the program's end was not reported")

@@ -11,7 +11,7 @@ from sharpcheck.capture.trace.format import Malformed, TraceError, damaged
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
-from sharpcheck.model.report import Problem, ProgramReport, Verdict
+from sharpcheck.model.report import Notice, NoticeKind, Problem, ProgramReport, Verdict
 from sharpcheck.runner.feature import RunTask
 from sharpcheck.runner.review import Review
 from sharpcheck.runner.worker.exchange import Exchange
@@ -47,9 +47,10 @@ def report_of(run: RunTask, path: StrPath, options: Options, on: Target | None, 
         raise UsageError(f"--devices real chooses GPUs, so it cannot be used with --on {on}.")
     review, name = Review(options), os.fspath(path)
     try:
-        heading = _verified_heading(Path(name))
+        described = _verified_manifest(Path(name))
     except TraceError as error:
         return verdict.with_problems(ProgramReport(name, Verdict.REFUSED), Verdict.REFUSED, [Problem(str(error))])
+    heading = manifest.heading(described)
     assert heading.devices is not None
     on = on or ("cuda" if devices or are_available() else "labels")
     # "real" leaves torch as it is, which is also what the CPU and XLA need.
@@ -59,14 +60,36 @@ def report_of(run: RunTask, path: StrPath, options: Options, on: Target | None, 
     if report.devices is None:
         # The trace or the installation is at fault, and not the program.
         return verdict.with_problems(replace(report, program=name), report.verdict, list(report.problems))
-    return review(replace(report, sources=heading.sources))
+    report = replace(report, sources=heading.sources)
+    return review(_with_original(report, described.against) if described.against else report)
 
 
-def _verified_heading(path: Path) -> ProgramReport:
+def _with_original(report: ProgramReport, against: manifest.Against) -> ProgramReport:
+    """The original is never run, so the report has what the live run found against it."""
+    if report.verdict in (Verdict.REFUSED, Verdict.BROKEN):
+        return report
+    findings = list(report.findings)
+    for at, finding in against.findings:
+        findings.insert(at, finding)
+    message = "a replay does not run the original, so all that is said of it here is as the live run found it."
+    report = replace(
+        report,
+        findings=tuple(findings),
+        unchecked=(*against.unchecked, *report.unchecked),
+        port=against.port,
+        original_sources=against.sources,
+        notices=(*report.notices, Notice(NoticeKind.NOT_REPLAYED, against.port.original, message)),
+    )
+    problems = against.problems or list(report.problems)
+    if against.is_refused:
+        return verdict.with_problems(report, Verdict.REFUSED, problems)
+    return verdict.cut_short(report, problems) if problems else report
+
+
+def _verified_manifest(path: Path) -> manifest.Manifest:
     try:
         with Archive(path) as archive:
-            heading = manifest.heading(archive.manifest, archive.absolute_names)
             archive.verify()
     except Malformed as error:
         raise damaged(path, error) from None
-    return heading
+    return archive.manifest

@@ -75,7 +75,7 @@ def _save(spool: Spool, report: ProgramReport, path: Path) -> str | None:
         if not _is_replaceable(path):
             return "another file has been saved there during the run"
         used = {report.program, *(name for line in _lines(spool, report) for name in names.files_in(line))}
-        shortener = Shortener(used)
+        shortener = Shortener(used | report.original_sources.keys())
         described = manifest.describe(report, used, shortener)
         lines = (_shortened(line, shortener) for line in _lines(spool, report))
         with atomic.replacing(path) as file:
