@@ -1,5 +1,15 @@
 namespace SharpCheck;
 
+/// <summary>Where the code runs.</summary>
+public enum CaptureKind
+{
+    /// <summary>In the checker's process, on Python's libtorch. It is the faster.</summary>
+    Shared,
+
+    /// <summary>In a process of its own, on the libtorch that its TorchSharp is built for.</summary>
+    Separate,
+}
+
 /// <summary>How <see cref="Oracle"/> runs and judges code.</summary>
 public sealed record OracleOptions
 {
@@ -8,6 +18,9 @@ public sealed record OracleOptions
 
     /// <summary>Whether to use the machine's own GPUs, in place of virtual ones.</summary>
     public bool RealDevices { get; init; }
+
+    /// <summary>By default it is shared where that can work, and otherwise separate.</summary>
+    public CaptureKind? Capture { get; init; }
 
     /// <summary>Runs the code in this many processes, on torch.distributed.</summary>
     public int? Ranks { get; init; }

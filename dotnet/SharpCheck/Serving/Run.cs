@@ -83,6 +83,7 @@ internal sealed record Run(Report Report, string EscapedOutput, Thrown? Thrown, 
         return new()
         {
             ["devices"] = options.RealDevices ? JsonValue.Create("real") : JsonValue.Create(options.Devices),
+            ["capture"] = options.Capture?.ToString().ToLowerInvariant(),
             ["ranks"] = options.Ranks,
             ["strict"] = options.Strict,
             ["timeout"] = options.Timeout == Timeout.InfiniteTimeSpan ? null : options.Timeout?.TotalSeconds,

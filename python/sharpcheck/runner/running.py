@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sharpcheck.capture.bridge.files import find_reference
+from sharpcheck.capture.bridge.files import TorchSharpFiles, find_reference
 from sharpcheck.capture.program import building, captures, toolchain
 from sharpcheck.capture.program.built import Built, RefusedError
 from sharpcheck.model import verdict
@@ -53,23 +53,30 @@ class Runner:
         for reference in options.references:
             find_reference(Path(reference))
 
-    def warm_up(self, options: Options) -> None:
+    def warm_up(self, options: Options, torchsharp: TorchSharpFiles | None = None) -> None:
         """Lets torch and .NET load while a program is being built."""
         # What is wrong with the installation will be met again, and reported.
-        with suppress(InstallationError):
-            started.warm_up(self._server(options, captures.is_likely_separate(options)))
+        with suppress(InstallationError, UsageError):
+            started.warm_up(self._server(options, captures.is_likely_separate(options, torchsharp)))
 
     @contextmanager
-    def built(self, path: StrPath, options: Options, *, allow_suite: bool = False) -> Iterator[Built | ProgramReport]:
-        """The program, which can be run any number of times within the block, or else the report that refuses it."""
-        toolchain.find(options.torchsharp)
-        self.warm_up(options)
+    def built(
+        self, path: StrPath, options: Options, *, allow_suite: bool = False, like: Built | None = None
+    ) -> Iterator[Built | ProgramReport]:
+        """The program, which can be run any number of times within the block, or else the report that refuses it.
+
+        A single file that is built `like` another program runs on the same native libraries, under the same capture.
+        """
+        torchsharp = toolchain.find(options.torchsharp, building.directory_of(path))
+        self.warm_up(
+            replace(options, capture=like.capture) if like else options, torchsharp if options.torchsharp else None
+        )
         # Even with no oracle, a rank that waits in vain must know its line.
         woven_for = replace(options, oracle=True) if options.ranks else options
         with scratch.folder() as folder:
             outcome: Built | ProgramReport
             try:
-                outcome = building.build(os.fspath(path), woven_for, folder, allow_suite=allow_suite)
+                outcome = building.build(os.fspath(path), woven_for, folder, allow_suite=allow_suite, like=like)
             except (RefusedError, UsageError, InstallationError) as error:
                 outcome = report_of(os.fspath(path), error)
             yield outcome

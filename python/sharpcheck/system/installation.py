@@ -17,8 +17,6 @@ REINSTALL = "Install sharpcheck's wheel again with pip, or in its checkout run `
 LIBTORCH = "2.10.0"
 """The one that the wheel is built for."""
 
-_TORCHSHARP_FOR = {LIBTORCH: "0.107.0"}
-
 
 @dataclass(frozen=True)
 class PythonsTorch:
@@ -43,17 +41,3 @@ def pythons_torch() -> PythonsTorch:
 
 def torch_command(version: str) -> str:
     return f"`pip install torch=={version}`"
-
-
-def libtorch_mismatch(torchsharp: str, its_libtorch: str, pythons_libtorch: str) -> str:
-    matching = _TORCHSHARP_FOR.get(pythons_libtorch)
-    other_way = (
-        f"move to the TorchSharp that is built for it, with `dotnet add package TorchSharp --version {matching}`"
-        if matching
-        else "use a TorchSharp that is built for it"
-    )
-    rebuild = "" if its_libtorch in _TORCHSHARP_FOR else ", and then install sharpcheck from source against that torch"
-    return (
-        f"TorchSharp {torchsharp} is built for libtorch {its_libtorch}, and Python has {pythons_libtorch}. They must "
-        f"share one libtorch. Keep Python's and {other_way}; or run {torch_command(its_libtorch)}{rebuild}."
-    )

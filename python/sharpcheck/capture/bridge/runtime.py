@@ -17,12 +17,6 @@ from sharpcheck.model.errors import InstallationError, UsageError
 from sharpcheck.model.events import Ending
 from sharpcheck.system import libraries, processes
 from sharpcheck.system.devices import pointers
-from sharpcheck.system.installation import libtorch_mismatch
-
-
-def libtorch_version() -> str:
-    """Such as 2.10.0, without the name of the build."""
-    return ".".join(torch.__version__.partition("+")[0].split(".")[:3])
 
 
 def preload() -> None:
@@ -77,11 +71,7 @@ class Runtime:
             )
         return files.TorchSharpBuild(**found)
 
-    def load(self, torchsharp: files.TorchSharpFiles, build: files.TorchSharpBuild, references: Sequence[str]) -> None:
-        if build.libtorch != libtorch_version():
-            # The user chose a build of their own, or else the installation does not fit together.
-            error = InstallationError if torchsharp.assembly.parent == files.HOST else UsageError
-            raise error(libtorch_mismatch(build.version, build.libtorch, libtorch_version()))
+    def load(self, torchsharp: files.TorchSharpFiles, references: Sequence[str]) -> None:
         try:
             native = pointers.guarded(libraries.load_torchsharp(torchsharp.native))
             self._invoke("LoadTorchSharp", str(torchsharp.assembly), str(native), list(references))
@@ -90,7 +80,7 @@ class Runtime:
             advice = (
                 "It needs a newer libstdc++ than the system's: use Ubuntu 22.04, Debian 12 or later, or conda."
                 if "GLIBCXX" in reason
-                else f"It must be built for Linux x64 and libtorch {libtorch_version()}."
+                else f"It must be built for Linux x64 and libtorch {torch.__version__}."
             )
             raise InstallationError(f"{torchsharp.native} could not be loaded. {advice}\n{reason}") from error
 

@@ -43,11 +43,9 @@ def build(
     found = dependencies_of(path)
     found.managed[info.name] = path
     found.managed |= {Path(each).stem: files.find_reference(Path(each)) for each in options.references}
-    torchsharp, replaced = _torchsharp(found, options), _replace_companions(found, options)
-    if options.torchsharp is None and _is_netstandard(torchsharp):
-        torchsharp, replaced = _in_place_of_netstandard(torchsharp, found), ["TorchSharp", *replaced]
-    why = "since the one for .NET Standard works only on Windows"
-    repairs = tuple(Repair(f"took {name}'s build for .NET 8, {why}") for name in replaced)
+    directory = directory or path.parent
+    torchsharp, repairs = _torchsharp(found, options, directory)
+    repairs += _replace_companions(found, options, directory)
     version = toolchain.version_of(torchsharp)
     request = {
         "app": {
@@ -65,8 +63,10 @@ def build(
     answer = compiler.ask("Assemblies.AssemblyBuilder", request)
     _link_neighbours(path.parent, folder / "app")
     notices = tuple(_notices(dll, answer["has_symbols"], answer["without_source"])) if options.oracle else ()
-    built = Built(os.fspath(dll), folder, torchsharp, version, (), answer["sources"], repairs, notices, assembly=path)
-    return captures.chosen_for(built, options, directory or path.parent, found.libtorch)
+    built = Built(
+        os.fspath(dll), folder, torchsharp, version, (), answer["sources"], tuple(repairs), notices, assembly=path
+    )
+    return captures.chosen_for(built, options, directory, found.libtorch)
 
 
 def fingerprint(dll: StrPath) -> tuple[object, ...]:
@@ -87,45 +87,52 @@ def _require_runnable(dll: StrPath, info: AssemblyInfo) -> None:
         raise UsageError(f"{dll} is built for the .NET Framework. Build it for net8.0 or later.")
 
 
-def _torchsharp(found: Dependencies, options: Options) -> files.TorchSharpFiles:
-    chosen = toolchain.find(options.torchsharp)
-    if options.torchsharp is not None:
-        return chosen
-    if "TorchSharp" in found.managed:
-        native = found.native.get(libraries.file_name("LibTorchSharp"))
-        beside = files.find_torchsharp(found.managed["TorchSharp"])
-        return files.TorchSharpFiles(beside.assembly, native or beside.native)
-    wanted = found.missing.get("TorchSharp", "").partition("/")[2]
-    if wanted and wanted != toolchain.version_of(chosen).version:
+def _torchsharp(found: Dependencies, options: Options, directory: Path) -> tuple[files.TorchSharpFiles, list[Repair]]:
+    named, asked = found.versions.get("TorchSharp"), toolchain.version_in(options.torchsharp)
+    is_as_asked = named is not None and asked is not None and toolchain.are_same(named, asked)
+    if "TorchSharp" in found.managed and (options.torchsharp is None or is_as_asked):
+        return _own_torchsharp(found, directory)
+    chosen = toolchain.find(options.torchsharp, directory)
+    used = toolchain.version_of(chosen).version
+    if named is None or toolchain.are_same(named.partition("-")[0], used):
+        return chosen, []
+    if options.torchsharp is None:
         raise UsageError(
-            f"the program needs TorchSharp {wanted}, which is neither beside it nor in NuGet's cache. "
+            f"the program needs TorchSharp {named}, which is neither beside it nor in NuGet's cache. "
             "Run `dotnet restore` on its project, or name a build with --torchsharp."
         )
-    return chosen
+    risk = "A member that has changed will be missing, unless a project is given with a version"
+    return chosen, [Repair(f"ran it on TorchSharp {used}, though it was compiled against {named}. {risk}")]
 
 
-def _is_netstandard(torchsharp: files.TorchSharpFiles) -> bool:
-    return (info_of(torchsharp.assembly).framework or "").startswith(".NETStandard")
-
-
-def _in_place_of_netstandard(torchsharp: files.TorchSharpFiles, found: Dependencies) -> files.TorchSharpFiles:
-    """NuGet gives that build to a target before net8.0. The package's other one has all of its members."""
-    if "TorchSharp" not in found.packaged:
+def _own_torchsharp(found: Dependencies, directory: Path) -> tuple[files.TorchSharpFiles, list[Repair]]:
+    beside = files.find_torchsharp(found.managed["TorchSharp"])
+    own = files.TorchSharpFiles(beside.assembly, found.native.get(libraries.file_name("LibTorchSharp"), beside.native))
+    if not (info_of(own.assembly).framework or "").startswith(".NETStandard"):
+        return own, []
+    if "TorchSharp" not in found.versions:
         raise UsageError(
             "its own TorchSharp is built for .NET Standard, which loads only on Windows. "
             "Target net8.0, or name a build for it with --torchsharp."
         )
-    return toolchain.released(toolchain.version_of(torchsharp).version)
+    # NuGet gives that build to an old target framework. The package's other one has all of its members.
+    return toolchain.released(found.versions["TorchSharp"], directory), [_in_place_of_netstandard("TorchSharp")]
 
 
-def _replace_companions(found: Dependencies, options: Options) -> list[str]:
+def _replace_companions(found: Dependencies, options: Options, directory: Path) -> list[Repair]:
     """Their builds for .NET Standard take `MathF` from a library of Windows."""
     given = {Path(each).stem for each in options.references}
-    names = [name for name in ("TorchVision", "TorchAudio") if name in found.for_netstandard.keys() - given]
+    names = [
+        name for name in ("TorchVision", "TorchAudio") if name in found.for_netstandard & found.versions.keys() - given
+    ]
     for name in names:
-        unpacked = packages.unpack(((name, f"[{found.for_netstandard[name]}]"),), with_dependencies=False)
+        unpacked = packages.unpack(((name, f"[{found.versions[name]}]"),), directory, with_dependencies=False)
         found.managed |= {path.stem: path for path in unpacked if path.stem == name}
-    return names
+    return [_in_place_of_netstandard(name) for name in names]
+
+
+def _in_place_of_netstandard(name: str) -> Repair:
+    return Repair(f"took {name}'s build for .NET, since the one for .NET Standard works only on Windows")
 
 
 def _notices(dll: StrPath, has_symbols: bool, without_source: list[str]) -> Iterator[Notice]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sharpcheck.capture.bridge.files import TorchSharpBuild
+from sharpcheck.capture.bridge.files import TorchSharpBuild, TorchSharpFiles
 from sharpcheck.capture.program import libtorch, toolchain
 from sharpcheck.capture.program.built import Built
 from sharpcheck.capture.program.libtorch import Brought
@@ -31,7 +31,7 @@ def chosen_for(built: Built, options: Options, directory: Path, brought: Brought
         )
     if obstacle is None and options.capture != "separate":
         return built
-    chosen, repairs = libtorch.chosen_for(built, brought, options, directory)
+    chosen, repairs = libtorch.chosen_for(built, brought, directory)
     notices = built.notices
     if options.devices != "real" and not chosen.has_virtual_gpus:
         message = f"there are no virtual GPUs for libtorch {chosen.version}, so it saw this machine's real devices."
@@ -41,12 +41,16 @@ def chosen_for(built: Built, options: Options, directory: Path, brought: Brought
     )
 
 
-def is_likely_separate(options: Options) -> bool:
-    """As far as can be told before the program is built."""
+def grounds_in(options: Options) -> tuple[object, ...]:
+    """All of the options that the choice depends on."""
+    return options.capture, options.ranks is None, options.devices == "real"
+
+
+def is_likely_separate(options: Options, torchsharp: TorchSharpFiles | None) -> bool:
+    """As far as can be told before the program is built. `torchsharp` is the build that the user has chosen."""
     if options.capture is not None:
         return options.capture == "separate"
-    build = None if options.torchsharp is None else toolchain.known_version(options.torchsharp)
-    return any(obstacles_to_sharing(build))
+    return any(obstacles_to_sharing(torchsharp and toolchain.version_of(torchsharp)))
 
 
 def obstacles_to_sharing(build: TorchSharpBuild | None, *, needs_cuda: bool = False) -> Iterator[str]:

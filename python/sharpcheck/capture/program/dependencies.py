@@ -25,10 +25,10 @@ class Dependencies:
     """The names in `managed` that are not the user's code."""
     native: dict[str, Path] = field(default_factory=dict)
     """By file name. A libtorch is never among them."""
-    missing: dict[str, str] = field(default_factory=dict)
-    """The package and version, such as TorchSharp/0.107.0, of each assembly that is listed and was not found."""
-    for_netstandard: dict[str, str] = field(default_factory=dict)
-    """The version of each package whose assembly is its build for .NET Standard."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of each package, by its name."""
+    for_netstandard: set[str] = field(default_factory=set)
+    """The assemblies that are their packages' builds for .NET Standard."""
     settings: dict[str, str] = field(default_factory=dict)
     libtorch: Brought = field(default_factory=Brought)
     caches: list[Path] = field(default_factory=list)
@@ -67,6 +67,7 @@ def _add_listed(found: Dependencies, manifest: dict[str, Any], folder: Path) -> 
     for library, assets in manifest["targets"][manifest["runtimeTarget"]["name"]].items():
         described = manifest["libraries"][library]
         name, _, version = library.partition("/")
+        found.versions |= {name: version} if described["type"] == "package" else {}
         is_libtorch = name.lower().startswith("libtorch-")
         found.libtorch.packages |= {name: version} if is_libtorch else {}
         natives = found.libtorch.files if is_libtorch else found.native
@@ -79,12 +80,10 @@ def _add_listed(found: Dependencies, manifest: dict[str, Any], folder: Path) -> 
                 path = next((place for place in places if place.is_file()), None)
                 if kind == "native":
                     natives |= {asset.name: path} if path else {}
-                elif path is None:
-                    found.missing[asset.stem] = library
-                else:
+                elif path is not None:
                     found.managed[asset.stem] = path
                     if asset.parent.name.startswith("netstandard"):
-                        found.for_netstandard[asset.stem] = version
+                        found.for_netstandard.add(asset.stem)
                     found.packaged |= {asset.stem} if described["type"] in ("package", "runtimepack") else set()
 
 

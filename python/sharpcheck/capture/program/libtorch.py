@@ -4,15 +4,16 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sharpcheck.capture.bridge.files import TorchSharpBuild
 from sharpcheck.capture.program import packages
 from sharpcheck.capture.program.built import Built
 from sharpcheck.model.errors import UsageError
-from sharpcheck.model.options import Options
 from sharpcheck.model.report import Repair
 from sharpcheck.system import devices, installation
 from sharpcheck.system.libraries import RUNTIME_IDENTIFIER, file_name
 
 _CPU, _CUDA = file_name("torch_cpu"), file_name("torch_cuda")
+_PACKAGE, _IN_PACKAGE = f"libtorch-cpu-{RUNTIME_IDENTIFIER}", f"runtimes/{RUNTIME_IDENTIFIER}/native"
 
 
 @dataclass
@@ -40,31 +41,24 @@ class Libtorch:
         return self.folder / _CPU, self.folder / file_name("torch")
 
     @property
-    def has_cuda(self) -> bool:
-        return (self.folder / _CUDA).is_file()
-
-    @property
     def has_virtual_gpus(self) -> bool:
         return devices.library_for(self.version, self.folder) is not None
 
 
-def chosen_for(built: Built, brought: Brought, options: Options, directory: Path) -> tuple[Libtorch, list[Repair]]:
+def chosen_for(built: Built, brought: Brought, directory: Path) -> tuple[Libtorch, list[Repair]]:
     """The program's own, or else Python's, or else NuGet's, in the version that its TorchSharp is built for."""
     wanted, why = built.version.libtorch, _unfit(built, brought)
-    if why is None and (folder := _own_folder(built, brought)):
-        if _serves(own := Libtorch(folder, wanted), options):
-            return own, []
-        why = "since virtual GPUs run on the CPU. `--devices real` takes the one for CUDA"
-    repairs = [Repair(f"took libtorch {wanted} for the CPU, {why}")] if why else []
-    torch = installation.pythons_torch()
-    if torch.version == wanted and _serves(pythons := Libtorch(torch.folder / "lib", wanted), options):
-        return pythons, repairs
-    return Libtorch(_from_nuget(built, directory), wanted), repairs
+    folder = (None if why else _own_folder(built, brought)) or at_hand(built.version, directory)
+    repairs = [Repair(f"took libtorch {wanted}, {why}")] if why else []
+    return Libtorch(folder or _fetched(built.version, directory), wanted), repairs
 
 
-def _serves(libtorch: Libtorch, options: Options) -> bool:
-    """CUDA's library would claim the devices that the virtual GPUs stand for."""
-    return options.devices == "real" or not (libtorch.has_cuda and libtorch.has_virtual_gpus)
+def at_hand(build: TorchSharpBuild, directory: Path) -> Path | None:
+    """The folder of one that need not be fetched."""
+    if (torch := installation.pythons_torch()).version == build.libtorch:
+        return torch.folder / "lib"
+    package = packages.installed(_PACKAGE, build.libtorch_package, directory)
+    return package and package / _IN_PACKAGE
 
 
 def _unfit(built: Built, brought: Brought) -> str | None:
@@ -90,12 +84,10 @@ def _own_folder(built: Built, brought: Brought) -> Path | None:
     return gathered
 
 
-def _from_nuget(built: Built, directory: Path) -> Path:
-    name, version = f"libtorch-cpu-{RUNTIME_IDENTIFIER}", built.version.libtorch_package
-    if (folder := packages.installed(name, version, directory)) is None:
-        print(f"sharpcheck: fetching {name} {version} into NuGet's cache, once.", file=sys.stderr, flush=True)
-        try:
-            folder = packages.install(name, version, directory)
-        except UsageError as error:
-            raise UsageError(f"TorchSharp {built.version.version} needs its libtorch, and {error}") from error
-    return folder / "runtimes" / RUNTIME_IDENTIFIER / "native"
+def _fetched(build: TorchSharpBuild, directory: Path) -> Path:
+    version = build.libtorch_package
+    print(f"sharpcheck: fetching {_PACKAGE} {version} into NuGet's cache, once.", file=sys.stderr, flush=True)
+    try:
+        return packages.install(_PACKAGE, version, directory) / _IN_PACKAGE
+    except UsageError as error:
+        raise UsageError(f"TorchSharp {build.version} needs its libtorch, and {error}") from error

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from sharpcheck.capture.bridge import files
@@ -64,14 +65,30 @@ def project_in(given: StrPath) -> Path:
     return found[0]
 
 
-def build(project: Path) -> Path:
-    """Returns its assembly, which is in a cache, so that the next build is incremental. Errors raise RefusedError."""
+def build(project: Path, torchsharp: str | None = None, *, real_devices: bool = False) -> Path:
+    """Returns its assembly, which is in a cache, so that the next build is incremental. Errors raise RefusedError.
+
+    `torchsharp` is a version, for it and for the projects that it references, in place of those that they name.
+    """
     project = Path(os.path.normpath(project.absolute()))
-    return project_cache.build_in_cache(project, lambda artifacts: _build(project, artifacts))
+    chosen = {"SharpCheckTorchSharp": torchsharp, "SharpCheckRealDevices": str(real_devices)} if torchsharp else {}
+    try:
+        return project_cache.build_in_cache(project, "".join(chosen.values()), partial(_build, project, chosen))
+    except RefusedError as error:
+        if torchsharp is None:
+            raise
+        problem = Problem(f"the project does not build with TorchSharp {torchsharp}.")
+        raise RefusedError([problem, *error.problems], error.sources) from None
 
 
-def _build(project: Path, artifacts: Path) -> Path:
-    properties = _PROPERTIES | {"ArtifactsPath": _escaped(artifacts), "UseArtifactsOutput": "true"}
+def foreign_packages(assembly: Path) -> list[str]:
+    """Those that its build has left out, since they hold a libtorch for another system."""
+    lists = assembly.parents[3].glob("obj/*/*.foreign")
+    return sorted({name for path in lists for name in path.read_text(encoding="utf-8-sig").split()})
+
+
+def _build(project: Path, chosen: dict[str, str], artifacts: Path) -> Path:
+    properties = _PROPERTIES | chosen | {"ArtifactsPath": _escaped(artifacts), "UseArtifactsOutput": "true"}
     common = [str(project), *(f"-property:{name}={value}" for name, value in properties.items())]
     asked = "-getProperty:TargetFramework,TargetFrameworks,UsingMicrosoftNETSdk"
     about = _properties(project, ["msbuild", *common, asked])

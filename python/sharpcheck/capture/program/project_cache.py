@@ -18,19 +18,22 @@ _LEAST_FREE_BYTES = 256 << 20
 _WRITTEN_BY_BUILDS = ("bin", "obj", "package", "publish")
 
 
-def build_in_cache(project: Path, build: Callable[[Path], Path]) -> Path:
-    """`build` is given the folder for bin and obj. If the cache is read-only or full, a temporary one serves."""
+def build_in_cache(project: Path, variant: str, build: Callable[[Path], Path]) -> Path:
+    """`build` is given the folder for bin and obj. If the cache is read-only or full, a temporary one serves.
+
+    Each `variant` of a project has a folder of its own.
+    """
     # RuntimeError says that the user has no home folder.
     with suppress(OSError, RuntimeError):
         root = scratch.cache() / "builds"
         try:
-            with _artifacts_for(project, root) as artifacts:
+            with _artifacts_for(project, variant, root) as artifacts:
                 return build(artifacts)
         except RefusedError:
             if shutil.disk_usage(root).free >= _LEAST_FREE_BYTES:
                 raise
     try:
-        with _artifacts_for(project, scratch.root() / "builds") as artifacts:
+        with _artifacts_for(project, variant, scratch.root() / "builds") as artifacts:
             return build(artifacts)
     except OSError as error:
         raise UsageError(
@@ -40,7 +43,7 @@ def build_in_cache(project: Path, build: Callable[[Path], Path]) -> Path:
 
 
 @contextmanager
-def _artifacts_for(project: Path, root: Path) -> Iterator[Path]:
+def _artifacts_for(project: Path, variant: str, root: Path) -> Iterator[Path]:
     """The folder for its bin and obj, locked against other builds.
 
     Programs often reach their data from the assembly by `../../..`. So that folder, and those above it as far as the
@@ -48,7 +51,7 @@ def _artifacts_for(project: Path, root: Path) -> Iterator[Path]:
     """
     root.mkdir(parents=True, exist_ok=True)
     _forget_deleted_projects(root)
-    entry = root / hashlib.sha256(os.fsencode(project)).hexdigest()[:16]
+    entry = root / hashlib.sha256(os.fsencode(project) + variant.encode()).hexdigest()[:16]
     entry.mkdir(exist_ok=True)
     with processes.locked(entry):
         if not (entry / _OWNER).is_symlink():

@@ -31,7 +31,7 @@ class Requirements:
 def resolve(directives: Directives, options: Options) -> Requirements:
     torchsharp, repairs = _torchsharp(directives.packages, options)
     repairs += [
-        Repair(f"did not download {package.id}, since Python's libtorch is used", package.line)
+        Repair(f"did not download {package.id}, since sharpcheck finds the libtorch", package.line)
         for package in directives.packages
         if packages.NATIVE.match(package.id)
     ]

@@ -13,28 +13,41 @@ from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Repair
 
 _VERSION = re.compile(r"v?\d{1,9}(?:\.\d{1,9}){1,3}(?:-[\w.-]+)?", re.ASCII)
+_OLDEST_MINOR = 100
 
 
-def find(choice: StrPath | None) -> files.TorchSharpFiles:
-    """A NuGet version, a TorchSharp.dll, a folder that holds one, or a checkout that has been built."""
-    if choice is None or not is_version(choice):
+def find(choice: StrPath | None, directory: Path | None = None) -> files.TorchSharpFiles:
+    """A NuGet version, a TorchSharp.dll, a folder that holds one, or a checkout that has been built.
+
+    The search for nuget.config starts in `directory`, or else in the current folder.
+    """
+    if (version := version_in(choice)) is None:
         return files.find_torchsharp(None if choice is None else Path(choice))
     try:
-        return released(os.fspath(choice).removeprefix("v"))
+        return released(version, directory)
     except UsageError as error:
         raise UsageError(f"--torchsharp: {error}") from error
 
 
-def is_version(choice: StrPath | None) -> bool:
-    """A folder that has a version for its name is still a folder."""
-    return choice is not None and bool(_VERSION.fullmatch(os.fspath(choice))) and not Path(choice).exists()
+def version_in(choice: StrPath | None) -> str | None:
+    """None unless it is one. A folder that has a version for its name is still a folder."""
+    if choice is None or not _VERSION.fullmatch(os.fspath(choice)) or Path(choice).exists():
+        return None
+    return os.fspath(choice).removeprefix("v")
+
+
+def are_same(version: str, other: str) -> bool:
+    """As NuGet has it, for which 0.107 is 0.107.0."""
+    return len({re.sub(r"(\.0)+(?=-|$)", "", each.lower()) for each in (version, other)}) == 1
 
 
 def released(version: str, directory: Path | None = None) -> files.TorchSharpFiles:
     """With the TorchVision of the same version beside it, if there is one. Raises UsageError if it cannot be had."""
     installed = files.find_torchsharp(None)
-    if version_of(installed).version in (version, f"{version}.0"):
+    if are_same(version_of(installed).version, version):
         return installed
+    if (numbers := re.match(r"0\.(\d+)", version)) and int(numbers[1]) < _OLDEST_MINOR:
+        raise UsageError(f"TorchSharp {version} is older than 0.{_OLDEST_MINOR}, the first that can be checked.")
     exact = f"[{version}]" if _VERSION.fullmatch(version) else version
     unpacked = packages.unpack((("TorchSharp", exact),), directory, with_dependencies=False)
     if not unpacked:
@@ -65,13 +78,6 @@ def with_own_native(torchsharp: files.TorchSharpFiles, directory: Path) -> tuple
     except UsageError as error:
         raise UsageError(f"{lack}, and {error} Or build it, and put it beside {torchsharp.assembly}.") from error
     return replace(torchsharp, native=release.native), []
-
-
-def known_version(choice: StrPath) -> files.TorchSharpBuild | None:
-    """None if it cannot be told from here. A project may have sources of packages of its own."""
-    with suppress(UsageError):
-        return version_of(find(choice))
-    return None
 
 
 def version_of(torchsharp: files.TorchSharpFiles) -> files.TorchSharpBuild:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sharpcheck.capture.program import toolchain
+from sharpcheck.capture.program import building, toolchain
 from sharpcheck.features.fixes.sorting import with_fix
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import UsageError
@@ -31,7 +31,7 @@ def reports_of(
         raise UsageError("--trace and --update-baseline record one run. Give --torchsharp once with them.")
     builds = (os.fspath(before), os.fspath(options.torchsharp or ""))
     for build in builds:
-        toolchain.version_of(toolchain.find(build))
+        toolchain.version_of(toolchain.find(build, building.directory_of(path)))
     runner = Runner([_Counting(), *runner.features])
     # Only the second run's output is shown, so that the program does not seem to say everything twice.
     quietly = replace(options, torchsharp=before, output="capture")

@@ -43,7 +43,11 @@ def text(
         parts += [f"## {heading}", _fenced(source, language), f"Output of `{command}`:", _fenced(output, "text")]
     versions = {
         "TorchSharp": report.versions["torchsharp"] + ", a local build, which NuGet's may not match" * is_own_build,
-        "PyTorch and libtorch": report.versions["pytorch"],
+        **(
+            {"TorchSharp's libtorch": report.versions["libtorch"], "PyTorch": report.versions["pytorch"]}
+            if report.capture == "separate"
+            else {"PyTorch and libtorch": report.versions["pytorch"]}
+        ),
         ".NET": report.versions["dotnet"].removeprefix(".NET "),
         "Python": platform.python_version(),
         "System": f"{platform.system()} {platform.machine()}",

@@ -36,9 +36,9 @@ def recorded(runner: Runner, program: Built, options: Options) -> tuple[ProgramR
 
 class Workshop:
     def __init__(self, runner: Runner, program: Built, options: Options) -> None:
-        self._runner = runner
+        self._runner, self._program = runner, program
         self._torchsharp = str(program.torchsharp.assembly)
-        self.is_own_build = options.torchsharp is not None and not toolchain.is_version(options.torchsharp)
+        self.is_own_build = options.torchsharp is not None and toolchain.version_in(options.torchsharp) is None
         self.options = Options(
             devices=options.devices, torchsharp=self._torchsharp, timeout=options.timeout or _USUAL_TIMEOUT
         )
@@ -63,7 +63,7 @@ class Workshop:
         with scratch.folder() as folder:
             path = folder / CSHARP_FILE
             path.write_text(source, encoding="utf-8")
-            with self._runner.built(path, options) as program:
+            with self._runner.built(path, options, like=self._program) as program:
                 if isinstance(program, ProgramReport):
                     return _sound(program), []
                 job = Job(program, options=options, directory=folder)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sharpcheck.capture.program import assembly
+from sharpcheck.capture.program import assembly, captures
 from sharpcheck.capture.program.built import Built, EntryPoint, RefusedError
 from sharpcheck.features.serving import nesting
 from sharpcheck.features.serving.accepted_names import AcceptedNames
@@ -34,7 +34,7 @@ class OracleService:
         self._runner = runner
         self._outer = nesting.OuterRun.find()
         self._building = threading.Lock()
-        self._kept: dict[str | None, Built | ProgramReport] = {}
+        self._kept: dict[tuple[object, ...], Built | ProgramReport] = {}
         self._folders = ExitStack()
         if self._outer is not None:
             # The names of the outer program and its files start there.
@@ -64,7 +64,12 @@ class OracleService:
             devices = DEFAULT_DEVICES if self._outer is None else self._outer.options.devices
         passed_on = ("ranks", "strict", "timeout", "arguments", "against", "map")
         given = {name: request[name] for name in passed_on if name in request}
-        return Options(devices=devices, history=self._outer is not None and self._outer.options.history, **given)
+        capture = request.get("capture")
+        if capture is None and self._outer is not None and request.get("ranks") is None:
+            capture = self._outer.options.capture
+        return Options(
+            devices=devices, capture=capture, history=self._outer is not None and self._outer.options.history, **given
+        )
 
     @contextmanager
     def _built(self, request: Json, options: Options) -> Iterator[Built | ProgramReport]:
@@ -75,11 +80,12 @@ class OracleService:
                 yield program
 
     def _assembly(self, path: str | None, options: Options) -> Built | ProgramReport:
-        """It is loaded in the caller, so it is woven once. With no path, it is the outer run's program."""
+        """It is loaded in the caller, so it is kept. With no path, it is the outer run's program."""
+        key = (path, *captures.grounds_in(options))
         with self._building:
-            if path not in self._kept:
-                self._kept[path] = self._outer_program(options) if path is None else self._woven(path, options)
-            return self._kept[path]
+            if key not in self._kept:
+                self._kept[key] = self._outer_program(options) if path is None else self._woven(path, options)
+            return self._kept[key]
 
     def _woven(self, path: str, options: Options) -> Built | ProgramReport:
         self._runner.warm_up(options)
@@ -91,9 +97,10 @@ class OracleService:
     def _outer_program(self, options: Options) -> Built | ProgramReport:
         assert self._outer is not None, "only a program in a worker has no path"
         built, given = self._outer.built, self._outer.options
-        if given.oracle:
+        needed = options.capture or (built.capture if options.ranks is None else "shared")
+        if given.oracle and built.capture == needed:
             return built
-        # It was built for `sharpcheck run`, and reports no calls.
+        # It was built for `sharpcheck run`, and reports no calls, or else for another capture.
         options = replace(options, torchsharp=given.torchsharp, references=given.references)
         return self._folders.enter_context(self._runner.built(built.program, options, allow_suite=True))
 

@@ -12,6 +12,7 @@ from sharpcheck.report.formats.text import headline
 
 # XML cannot hold these two even as references. `printable` takes care of the others.
 _NOT_XML = re.compile("[\ufffe\uffff]")
+_VERSIONS = ("torchsharp", "libtorch", "torch")
 
 
 def render(reports: Sequence[ProgramReport]) -> str:
@@ -23,7 +24,13 @@ def render(reports: Sequence[ProgramReport]) -> str:
         "errors": _count(cases, "error"),
     }
     root = Element("testsuites", counts)
-    SubElement(root, "testsuite", counts, skipped=_count(cases, "skipped")).extend(cases)
+    suite = SubElement(root, "testsuite", counts, skipped=_count(cases, "skipped"))
+    versions = [(name, each.versions[name]) for name in _VERSIONS for each in reports if name in each.versions]
+    if versions:
+        properties = SubElement(suite, "properties")
+        for name, version in dict.fromkeys(versions):
+            SubElement(properties, "property", name=name, value=_line(version))
+    suite.extend(cases)
     ElementTree.indent(root)
     # In ASCII, the document is right whatever the encoding of the stream that it is written to.
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root).decode()

@@ -50,6 +50,7 @@ def render(reports: Sequence[ProgramReport]) -> str:
         "originalUriBaseIds": {_ROOT: {"uri": places.root.as_uri().removesuffix("/") + "/"}},
         "columnKind": "utf16CodeUnits",
         "results": results,
+        "properties": {"versions": {printable(each.program): each.versions for each in reports if each.versions}},
     }
     return json_form.dump({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]})
 

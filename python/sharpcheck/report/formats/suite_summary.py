@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sharpcheck.model.report import ProgramReport, Verdict
 from sharpcheck.report.escaping import printable
+from sharpcheck.report.formats.text import versions_lines
 
 _MOST_NAMED = 30
 
@@ -21,6 +22,7 @@ def lines_of(reports: Sequence[ProgramReport]) -> Iterator[str]:
         yield from (printable(f"{test.verdict:>11}  {test.test}") for test in failing[:_MOST_NAMED])
         if len(failing) > _MOST_NAMED:
             yield f"{'':13}... and {len(failing) - _MOST_NAMED} more"
+        yield from map(printable, versions_lines(max(tests, key=lambda test: (test.calls.seen, bool(test.versions)))))
         counts = Counter(test.verdict for test in tests)
         verdicts = ", ".join(
             f"{counts[verdict]} {_word(verdict, counts[verdict])}" for verdict in Verdict if counts[verdict]

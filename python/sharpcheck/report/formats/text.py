@@ -69,7 +69,18 @@ def _lines(report: ProgramReport) -> Iterator[str]:
         yield from _fix_lines(report.fix, report.test or report.program)
     if report.port is not None:
         yield from port_lines(report.port)
+    # A suite says it once, at its end.
+    if report.test is None or report.exit_code:
+        yield from versions_lines(report)
     yield _summary(report)
+
+
+def versions_lines(report: ProgramReport) -> Iterator[str]:
+    """Under the shared capture there is one libtorch, and so nothing to tell apart."""
+    versions = report.versions
+    if report.capture == "separate" and {"torchsharp", "libtorch", "torch"} <= versions.keys():
+        against = f", compared with PyTorch {versions['torch']}" if report.calls.seen else ""
+        yield f"{report.program}: TorchSharp {versions['torchsharp']} on libtorch {versions['libtorch']}{against}."
 
 
 def _finding(finding: Finding, source: str, originals: dict[str, str]) -> Iterator[str]:

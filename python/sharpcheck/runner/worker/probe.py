@@ -12,7 +12,7 @@ from pathlib import Path
 from sharpcheck.capture.bridge import files
 from sharpcheck.model.errors import InstallationError, SharpcheckError
 from sharpcheck.system import devices, processes
-from sharpcheck.system.installation import LIBTORCH, REINSTALL, torch_command
+from sharpcheck.system.installation import REINSTALL, pythons_torch
 
 OTHER_PACKAGES = (
     "filelock", "markdown-it-py", "msgspec", "numpy", "psutil", "pygments", "rich", "safetensors", "watchfiles",
@@ -34,16 +34,19 @@ def _checking(name: str) -> Iterator[None]:
         _show(name, f"{error}. {REINSTALL}", is_fine=False)
 
 
-def probe(device_choice: str, torchsharp: Path | None) -> None:
+def probe(device_choice: str, shared: Path | None) -> None:
+    """`shared` is the TorchSharp to load into this process, if that capture can work."""
     _show("Python", f"{platform.python_version()} ({sys.executable})")
-    if device_choice != "real" and importlib.util.find_spec("torch"):
+    if shared and device_choice != "real":
         with _checking("Virtual GPUs"):
             devices.install(int(device_choice))
     with _checking("PyTorch"):
+        pythons_torch()
         import torch
 
         _show("PyTorch", str(torch.__version__))
-        _probe_dotnet(torchsharp)
+        if shared:
+            _probe_shared(files.find_torchsharp(shared))
     for package in OTHER_PACKAGES:
         if not importlib.util.find_spec(package.removesuffix("-py").replace("-", "_")):
             _show(package, f"not installed. Run `pip install {package}`.", is_fine=False)
@@ -51,34 +54,22 @@ def probe(device_choice: str, torchsharp: Path | None) -> None:
     _show("torch_xla", xla)
 
 
-def _probe_dotnet(torchsharp: Path | None) -> None:
+def _probe_shared(torchsharp: files.TorchSharpFiles) -> None:
     import torch
 
-    from sharpcheck.capture.bridge.runtime import Runtime, libtorch_version
+    from sharpcheck.capture.bridge.runtime import Runtime
     from sharpcheck.capture.bridge.tensor_views import load_tensor_views
 
-    with _checking("Bridge"):
-        try:
-            load_tensor_views()
-        except ImportError as error:
-            if libtorch_version() == LIBTORCH:
-                raise
-            raise InstallationError(f"it does not load with this torch. Run {torch_command(LIBTORCH)}.") from error
-    with _checking(".NET"):
+    with _checking("Shared"):
+        load_tensor_views()
         runtime = Runtime()
-        _show(".NET", runtime.version.removeprefix(".NET "))
-        with _checking("TorchSharp"):
-            found = files.find_torchsharp(torchsharp)
-            build = runtime.inspect(found)
-            _show("TorchSharp", f"{build.version} ({found.assembly})")
-            with _checking("libtorch"):
-                runtime.load(found, build, ())
-                _show("libtorch", f"{libtorch_version()} in Python, {build.libtorch} wanted by TorchSharp")
-                if (seen := runtime.device_count()) != torch.cuda.device_count():
-                    raise InstallationError(
-                        f"TorchSharp sees {seen} GPUs and PyTorch {torch.cuda.device_count()}, so a second libtorch "
-                        "has been loaded. Take it off LD_LIBRARY_PATH."
-                    )
+        runtime.load(torchsharp, ())
+        if (seen := runtime.device_count()) != torch.cuda.device_count():
+            raise InstallationError(
+                f"TorchSharp sees {seen} GPUs and PyTorch {torch.cuda.device_count()}, so a second libtorch "
+                "has been loaded. Take it off LD_LIBRARY_PATH."
+            )
+        _show("Shared", f"this capture works, on {runtime.version}")
     count = torch.cuda.device_count()
     if devices.installed_count() is not None:
         _show("Devices", f"cpu, and {count} virtual GPUs. `--devices real` shows the real ones")

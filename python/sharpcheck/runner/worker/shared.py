@@ -26,7 +26,7 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
     devices.seed_generators()
     runtime = started()
     runtime.take_environment()
-    runtime.load(built.torchsharp, built.version, built.references)
+    runtime.load(built.torchsharp, built.references)
     gpus = Devices("real" if options.devices == "real" else "virtual", torch.cuda.device_count())
     context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
     observers = [make(context) for make in task.observers]
