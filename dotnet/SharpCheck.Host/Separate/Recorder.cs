@@ -6,14 +6,15 @@ namespace SharpCheck.Host.Separate;
 /// <summary>Sends each event to a checker in another process, with whatever it does not yet know of the tensors in it.</summary>
 internal sealed class Recorder(Connection connection, TrackedTensors tensors, TensorReader reader, Blobs blobs, GlobalState state) : IListener
 {
-    private const int WantsStack = 1, ExposesMemory = 2;
+    private const int WantsStack = 1, ExposesMemory = 2, OnlyReads = 4;
     private readonly Packer heading = new(), content = new();
     private readonly List<Blob> arrays = [], earlierArrays = [];
     private long bytesSent;
+    private int answer;
 
     public bool Hear(EventKind kind, CallFrame call, ReadOnlySpan<long> words)
     {
-        tensors.BeginEvent();
+        tensors.BeginEvent(followsWrites: kind != EventKind.Call && (answer & OnlyReads) == 0);
         if (kind == EventKind.Call)
         {
             tensors.SweepIfDue(bytesSent);
@@ -33,7 +34,7 @@ internal sealed class Recorder(Connection connection, TrackedTensors tensors, Te
         arrays.Clear();
 
         WriteHeading(kind, leaves);
-        var answer = connection.Send(heading, content, blobs.Unsent);
+        answer = connection.Send(heading, content, blobs.Unsent);
         if ((answer & ExposesMemory) != 0)
         {
             tensors.Expose();

@@ -15,6 +15,7 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
     private readonly List<Blob> used = [];
     private long lastId, eventNumber, bytesSinceSweep;
     private int callsSinceSweep;
+    private bool trustsVersions;
 
     public Packer Changes { get; } = new();
 
@@ -27,9 +28,10 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
     /// <summary>Whether this event has a tensor whose identity or values could not be had.</summary>
     public bool HasDoubt { get; private set; }
 
-    public void BeginEvent()
+    /// <param name="followsWrites">Some of libtorch's functions, such as its clipping, write with no new version. So all is read again.</param>
+    public void BeginEvent(bool followsWrites)
     {
-        (ChangeCount, HasDoubt) = (0, false);
+        (trustsVersions, ChangeCount, HasDoubt) = (!followsWrites, 0, false);
         eventNumber++;
         Changes.Clear();
     }
@@ -110,7 +112,7 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
 
         var version = layout.VersionOf(tensor.Pin);
         var stamp = (version, tensor.Storage, tensor.Storage?.Writes);
-        var isUnwritten = version is not null && tensor.Storage is { IsExposed: false } && stamp == tensor.Stamp;
+        var isUnwritten = trustsVersions && version is not null && tensor.Storage is { IsExposed: false } && stamp == tensor.Stamp;
 
         description.Clear();
         description.List(8);

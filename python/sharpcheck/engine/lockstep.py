@@ -58,6 +58,11 @@ class Lockstep:
         for observer in self._observers:
             observer.start(self.state)
 
+    @property
+    def awaits_reading_call(self) -> bool:
+        """Whether the call that has just begun is a plain op or layer, which should write none of its tensors."""
+        return self._plain is not None and not meaning_of(self._plain[0].site).may_write
+
     def throw_of(self, exception: int) -> Throw | None:
         return self._throws.get(exception)
 

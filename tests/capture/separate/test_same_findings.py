@@ -83,6 +83,21 @@ def test_a_large_matrix_that_is_written_through_a_pointer_is_read_again(write):
     assert (report.verdict, report.output.split()) == (Verdict.AGREES, ["2", "6", "12"])
 
 
+def test_a_large_matrix_that_libtorch_writes_with_no_new_version_is_read_again(write):
+    report = both(
+        write("""
+        manual_seed(1);
+        var model = Linear(100, 100);
+        model.call(randn(8, 100)).square().sum().backward();
+        nn.utils.clip_grad_norm_(model.parameters(), 0.5);
+        nn.utils.clip_grad_value_(new[] { model.weight }, 0.001);
+        optim.SGD(model.parameters(), 0.1).step();
+        """)
+    )
+
+    assert report.verdict is Verdict.AGREES
+
+
 def test_steps_and_an_original():
     report = both(SAMPLES / "port/Port.cs", against=SAMPLES / "port/original.py", steps=3)
 

@@ -53,13 +53,14 @@ class ProgramProcess:
         for descriptor in theirs.values():
             os.close(descriptor)
 
-    def answer(self, wants_stack: bool = False, exposes_memory: bool = False) -> None:
+    def answer(self, wants_stack: bool = False, exposes_memory: bool = False, only_reads: bool = False) -> None:
         """Lets it go on. If it has died, the next read says so.
 
-        `exposes_memory` says that the program can now write to this event's tensors through a pointer.
+        `exposes_memory` says that the program can now write to this event's tensors through a pointer, and
+        `only_reads` that the call which begins should write none.
         """
         try:
-            os.write(self._answers, bytes([wants_stack + 2 * exposes_memory]))
+            os.write(self._answers, bytes([wants_stack + 2 * exposes_memory + 4 * only_reads]))
         except BrokenPipeError:
             return
 

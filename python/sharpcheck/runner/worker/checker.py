@@ -48,6 +48,10 @@ class RunChecker:
         """Returns whether it wants the call stack of these events."""
         return self._handle_events(lambda *_: happened, 0, 0)
 
+    @property
+    def awaits_reading_call(self) -> bool:
+        return self._lockstep.awaits_reading_call
+
     def note_place(self) -> None:
         """In a replay, where no host does so."""
         if site := self._lockstep.state.last_site:

@@ -66,7 +66,7 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
             for record in message:
                 exposed = len(twins.exposed)
                 wants_stack = feed(checker, record, relocation)
-            program.answer(wants_stack, exposes_memory=len(twins.exposed) > exposed)
+            program.answer(wants_stack, len(twins.exposed) > exposed, checker.awaits_reading_call)
     except EOFError:
         watcher.join()
     except Exception as error:
