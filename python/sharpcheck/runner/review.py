@@ -35,7 +35,8 @@ def review(
 ) -> ProgramReport:
     if report.findings:
         code = "\n".join(map(accepting.without_comments, report.sources.values()))
-        report = replace(report, findings=catalogue.explain(report.findings, entries, code))
+        explained = catalogue.explain(report.findings, entries, code, report.versions.get("torchsharp"))
+        report = replace(report, findings=explained)
     if report.verdict in (Verdict.REFUSED, Verdict.BROKEN):
         return report
     report = accepting.set_aside(report, [entry.id for entry in entries], baseline)

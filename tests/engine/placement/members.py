@@ -1,6 +1,6 @@
 """Writes trace/members.toml anew from TorchSharp's API. Read the difference: each name is one that a stranger may call.
 
-python tests/engine/placement/members.py
+python tests/engine/placement/members.py [OLD_TORCHSHARP_DLL...]
 """
 
 import textwrap

@@ -10,7 +10,8 @@ from sharpcheck.report.accepting import without_comments
 from sharpcheck.report.catalogue import Entry, explain
 from sharpcheck.report.catalogue.loading import load_built_in
 
-ENTRIES = load_built_in()
+ENTRIES = [entry for entry in load_built_in() if not entry.fixed_in]
+FIXED = [entry for entry in load_built_in() if entry.fixed_in]
 
 # SC2009 is reported once in a run, so each entry for it has to be the first of a program.
 STREAMS = [entry for entry in ENTRIES if entry.codes == [Code.RANDOM_STREAM]]
@@ -68,7 +69,7 @@ def run_together(compare, entries, which):
     for number, (entry, lines) in enumerate(zip(entries, spans, strict=True)):
         # Matched again, since one snippet's source must not satisfy another's pattern.
         own = [finding for finding in report.findings if finding.line in lines]
-        findings = explain(own, ENTRIES, without_comments(getattr(entry, which)))
+        findings = explain(own, load_built_in(), without_comments(getattr(entry, which)))
         unchecked = [each for each in report.unchecked if each.line in lines]
         results.append(Result(entry, findings, unchecked, thrown.get(str(number))))
     assert sum(len(result.findings) for result in results) == len(report.findings), "the driver itself differs"
@@ -96,5 +97,14 @@ def test_each_workaround_agrees(compare):
         has_parted = result.entry in STREAMS and any(each.code is Code.RANDOM_STREAM for each in result.findings)
         return has_error or has_parted or result.unchecked or result.threw or result.entry.id in result.ids()
 
-    faults = [str(result) for result in run_together(compare, STREAMS + OTHERS, "workaround") if is_fault(result)]
+    faults = [
+        str(result) for result in run_together(compare, STREAMS + FIXED + OTHERS, "workaround") if is_fault(result)
+    ]
+    assert not faults, "\n".join(faults)
+
+
+def test_what_is_said_to_be_fixed_agrees(compare):
+    results = run_together(compare, FIXED, "shows")
+
+    faults = [str(result) for result in results if result.findings or result.unchecked or result.threw]
     assert not faults, "\n".join(faults)

@@ -45,6 +45,7 @@ def test_the_variable_names_the_folder(folder):
         (ENTRY.replace("some-difference", "SC1007"), "joined by hyphens"),
         (ENTRY + 'subject = ["eps"]', '"subject" is not a key'),
         (ENTRY + "program = ['(']", "regular expressions"),
+        (ENTRY + 'fixed_in = "0.101"', '"fixed_in" must be a version'),
         (ENTRY + "from_step = true", "whole number"),
         (ENTRY + '[[entry.also]]\ncodes = ["SC1007"]', '"calls" is missing'),
         (ENTRY.replace("[[entry]]", "[entry]"), "must begin with [[entry]]"),

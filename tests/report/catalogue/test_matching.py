@@ -14,9 +14,12 @@ def finding(code, call, *item, line=1, **fields):
     return Finding(Code(code), "a.cs", line, 1, "", (Item(*item),), call=call, **fields)
 
 
-def ids(*findings, source=""):
+def ids(*findings, source="", **versions):
     report = review(
-        ProgramReport("a.cs", Verdict.DIFFERS, findings=findings, sources={"a.cs": source}), ENTRIES, None, strict=False
+        ProgramReport("a.cs", Verdict.DIFFERS, findings=findings, sources={"a.cs": source}, versions=versions),
+        ENTRIES,
+        None,
+        strict=False,
     )
     return [known.id for known in report.findings[-1].known]
 
@@ -40,6 +43,21 @@ def update(call, pytorch="0.2", **fields):
 )
 def test_every_condition_counts(found, expected):
     assert ids(found) == expected
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [
+        ("0.100.7", "zero-grad-always-leaves-zeros"),
+        ("0.101.4", "zero-grad-always-leaves-zeros"),
+        ("0.101.5", "optimizer-zero-grad-leaves-zeros"),
+        ("0.101.10", "optimizer-zero-grad-leaves-zeros"),
+        ("1.0.0-preview", "optimizer-zero-grad-leaves-zeros"),
+        ("unknown", "optimizer-zero-grad-leaves-zeros"),
+    ],
+)
+def test_an_entry_explains_only_the_versions_that_have_it(version, expected):
+    assert ids(finding("SC2001", "SGD.zero_grad", "weight.grad", "zeros", "None"), torchsharp=version) == [expected]
 
 
 def test_an_error_is_explained_by_its_own_cause_only():

@@ -41,6 +41,7 @@ def _layer(call: Invocation, layer: type) -> Any:
     for argument in call.arguments:
         call.convert(argument.name, _as_tuple)
     if "Transpose" not in call.site.name:
+        call.rename(paddingMode="padding_mode")
         call.convert("padding_mode", lambda mode: "zeros" if mode == "constant" else mode)
     return call.call(layer)
 

@@ -27,10 +27,11 @@ _DIFFERENCES = """\
 # Known differences
 
 TorchSharp 0.107.0 is known to differ from PyTorch 2.10 in these {total} ways ({counts}).
+[Older versions](versions.md) have {fixed} more, which have been fixed since.
 A finding that matches one carries its cause and fix. The catalogue never creates or hides a finding.
 
 `sharpcheck explain ID` prints a section of this page. The tests run both programs of every section: the first gives the
-finding, and the second agrees with PyTorch. The programs assume these usings:
+finding, and the second agrees with PyTorch. Where the difference has been fixed, both agree. The programs assume these usings:
 
 ```csharp
 using TorchSharp;
@@ -56,6 +57,8 @@ a folder to read in place of that one; an empty folder gives the same findings w
 | `kind` | `bug` (TorchSharp's), `default` (a different default) or `trap` (a usage trap) |
 | `explanation`, `advice` | What differs and why; the workaround in a sentence |
 | `shows`, `workaround` | C# statements that give the finding, and ones that agree. Classes follow, unindented |
+| `after` | The newest TorchSharp that is known not to have it yet. It explains nothing for that version or an earlier one |
+| `fixed_in` | The release that fixed it. It explains nothing from that version on, and its advice begins with upgrading |
 
 The other keys say which findings it explains, and all that are given must hold. `codes` and `calls` are required. A
 wildcard is as in a shell, and one of a list must match. `--format json` shows the fields.
@@ -87,12 +90,14 @@ def _findings_page(entries: Sequence[Entry]) -> str:
 
 
 def _differences_page(entries: Sequence[Entry]) -> str:
-    kinds = Counter(entry.known.kind for entry in entries)
+    kinds = Counter(entry.known.kind for entry in entries if not entry.fixed_in)
     counts = ", ".join(f"{kinds[kind]} {name.split()[-1]}s" for kind, name in KINDS.items())
-    rows = [(f"[{entry.id}](#{entry.id})", entry.known.kind, entry.known.title) for entry in entries]
+    rows = [
+        (f"[{entry.id}](#{entry.id})", entry.known.kind, entry.known.title, entry.fixed_in or "") for entry in entries
+    ]
     return _page(
-        _DIFFERENCES.format(total=len(entries), counts=counts),
-        _table(("Id", "Kind", "Difference"), rows),
+        _DIFFERENCES.format(total=kinds.total(), counts=counts, fixed=len(entries) - kinds.total()),
+        _table(("Id", "Kind", "Difference", "Fixed in"), rows),
         *map(entry_section, entries),
         _FORMAT,
     )

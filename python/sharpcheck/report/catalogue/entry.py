@@ -1,10 +1,17 @@
 """One known difference, and how to recognise its findings. docs/differences.md describes the keys."""
 
+import re
 from dataclasses import dataclass
 
 from sharpcheck.model.findings import Code, KnownDifference
 
 KINDS = {"bug": "TorchSharp bug", "default": "Different default", "trap": "Usage trap"}
+
+
+def numbers_of(version: str | None) -> tuple[int, ...]:
+    """Empty for what is no version."""
+    found = re.match(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", version or "")
+    return tuple(map(int, found.groups())) if found else ()
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,15 @@ class Entry:
     """The codes of the errors that it also explains, where their cause is a finding that matches a pattern."""
     shows: str
     workaround: str
+    after: str | None = None
+    """The newest TorchSharp that is known not to have it yet."""
+    fixed_in: str | None = None
+
+    def is_in(self, version: str | None) -> bool:
+        """A TorchSharp whose version is not known is taken for the newest."""
+        if not (numbers := numbers_of(version)):
+            return self.fixed_in is None
+        return numbers_of(self.after) < numbers and not (self.fixed_in and numbers_of(self.fixed_in) <= numbers)
 
     @property
     def id(self) -> str:

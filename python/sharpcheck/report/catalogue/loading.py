@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from sharpcheck.model.errors import InstallationError, UsageError
 from sharpcheck.model.findings import Code, KnownDifference
 from sharpcheck.report import validation
-from sharpcheck.report.catalogue.entry import KINDS, Entry, Pattern
+from sharpcheck.report.catalogue.entry import KINDS, Entry, Pattern, numbers_of
 
 FOLDER_VARIABLE = "SHARPCHECK_CATALOGUE"
 BUILT_IN = Path(__file__).parent / "entries"
@@ -36,6 +36,8 @@ class _EntryFields:
     workaround: str
     leads_to: tuple[Code, ...] = ()
     also: tuple[Table, ...] = ()
+    after: str | None = None
+    fixed_in: str | None = None
 
 
 def load() -> Sequence[Entry]:
@@ -98,10 +100,17 @@ def _entry(table: Table) -> Entry:
         raise ValueError('"id" must be two or more lower-case words joined by hyphens')
     if known.kind not in KINDS:
         raise ValueError(f'"kind" must be one of {", ".join(KINDS)}, not {known.kind!r}')
+    for key in ("after", "fixed_in"):
+        if key in table and not numbers_of(table[key]):
+            raise ValueError(f'"{key}" must be a version of TorchSharp, such as "0.101.5"')
+    if given.fixed_in:
+        known = replace(known, advice=f"Upgrade TorchSharp: this is fixed in {given.fixed_in}. {known.advice}")
     for other in given.also:
         validation.refuse_unknown_keys(other, _PATTERN_KEYS)
     patterns = tuple(map(_pattern, (table, *given.also)))
-    return Entry(known, patterns, given.leads_to, given.shows.strip(), given.workaround.strip())
+    return Entry(
+        known, patterns, given.leads_to, given.shows.strip(), given.workaround.strip(), given.after, given.fixed_in
+    )
 
 
 def _pattern(table: Table) -> Pattern:

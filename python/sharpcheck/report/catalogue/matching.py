@@ -11,9 +11,11 @@ from sharpcheck.report.catalogue.entry import Entry, Pattern
 _NO_CAUSE = "none"
 
 
-def explain(findings: Sequence[Finding], entries: Sequence[Entry], code: str) -> tuple[Finding, ...]:
-    """`code` is the program's source, without its comments."""
-    matched = [(entry, _matched_by(entry, findings, code)) for entry in entries]
+def explain(
+    findings: Sequence[Finding], entries: Sequence[Entry], code: str, version: str | None = None
+) -> tuple[Finding, ...]:
+    """`code` is the program's source, without its comments. `version` is its TorchSharp's."""
+    matched = [(entry, _matched_by(entry, findings, code)) for entry in entries if entry.is_in(version)]
     return tuple(
         replace(finding, known=tuple(entry.known for entry, indices in matched if index in indices))
         for index, finding in enumerate(findings)

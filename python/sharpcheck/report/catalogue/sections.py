@@ -26,7 +26,7 @@ def entry_section(entry: Entry) -> str:
     return _joined(
         f"## {entry.id}",
         _wrapped(f"**{known.title.rstrip('.')}.** {KINDS[known.kind]}, reported as {', '.join(entry.codes)}."),
-        _wrapped(known.explanation),
+        _wrapped(known.explanation + (f" It came after {entry.after}." if entry.after else "")),
         f"```csharp\n{entry.shows}\n```",
         _wrapped(f"Fix: {known.advice}"),
         f"```csharp\n{entry.workaround}\n```",
