@@ -10,6 +10,7 @@ from sharpcheck.capture.trace import manifest
 from sharpcheck.capture.trace.archive import Archive
 from sharpcheck.engine.placement.guard import GuardedGlobals
 from sharpcheck.engine.placement.one_device_rule import CautiousRelocation
+from sharpcheck.engine.twins.platform import Platform
 from sharpcheck.features.replicas.observer import MultiDevice
 from sharpcheck.model.options import Options
 from sharpcheck.runner.traces import playing
@@ -29,9 +30,9 @@ class _StayingJudge(RunChecker):
         raise _Left(report)
 
 
-def shifted(end_step=lambda: None):
+def shifted(sync=lambda: None):
     """What `--on xla` does, with other virtual GPUs where it has XLA's devices."""
-    return CautiousRelocation([torch.device("cuda", (index + SHIFT) % 8) for index in range(8)], end_step)
+    return CautiousRelocation([torch.device("cuda", (index + SHIFT) % 8) for index in range(8)], "the stand-ins", sync)
 
 
 def replay(path, relocation=None):
@@ -41,7 +42,9 @@ def replay(path, relocation=None):
         observers = [*([relocation] if relocation else []), MultiDevice(), restorer]
         exchange.write_task(None)
         heading = manifest.heading(archive.manifest)
-        judge = _StayingJudge(heading, Options(), exchange, observers, None, relocation or GuardedGlobals())
+        twin_globals = relocation or GuardedGlobals()
+        twin_globals.platform = Platform.of(heading)
+        judge = _StayingJudge(heading, Options(), exchange, observers, None, twin_globals)
         try:
             with pytest.raises(_Left) as left:
                 playing.play_all(archive, judge, relocation, restorer)

@@ -17,6 +17,8 @@ internal sealed unsafe class GlobalState(Libtorch libtorch, VirtualGpus? gpus)
         ("anomaly_nan", libtorch.Setting("THSAutograd_shouldCheckNaN")),
         ("flash_attention", libtorch.Setting("THSBackend_cuda_get_enable_flash_sdp")),
         ("math_attention", libtorch.Setting("THSBackend_cuda_get_enable_math_sdp")),
+        ("cudnn_tf32", libtorch.Setting("THSBackend_cudnn_get_allow_tf32")),
+        ("matmul_tf32", libtorch.Setting("THSBackend_cublas_get_allow_tf32")),
     ];
 
     /// <summary>Three values: this thread's modes, and the settings and the generators that have changed. The CPU's generator is -1.</summary>

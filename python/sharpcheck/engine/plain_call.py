@@ -83,7 +83,7 @@ class PlainCalls:
         state, twins = twin_call.state, self._twins
         if type(state) is not Finished or event.error or twin_call.invocation.different_defaults:
             return False
-        if event.modes is not twin_call.invocation.modes or event.settings:
+        if event.modes is not twin_call.invocation.modes or event.settings or twin_call.is_drawn_otherwise:
             return False
         site, arguments = twin_call.invocation.site, event.arguments
         views: list[TensorView] = []

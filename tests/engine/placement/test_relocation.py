@@ -89,12 +89,11 @@ def places(found):
 
 
 def test_on_other_devices_only_the_plain_draws_are_taken_from_the_trace(correct):
-    steps = []
-    report = replay(correct, shifted(lambda: steps.append(None)))
+    report = replay(correct, shifted())
 
-    assert (report.verdict, report.findings, len(steps)) == (Verdict.AGREES, (), 2), str(report)
+    assert (report.verdict, report.findings) == (Verdict.AGREES, ()), str(report)
     [draws] = report.unchecked
-    assert (draws.line, "taken from the trace" in draws.reason) == (RANDN_LINE, True)
+    assert (draws.line, "taken as input" in draws.reason) == (RANDN_LINE, True)
 
 
 def test_on_labelled_gpus_every_call_and_every_draw_is_compared(correct):
@@ -142,18 +141,6 @@ def test_a_wrong_grad_behind_dropout_is_found(correct, tmp_path, relocation):
 
     report = replay(forging.write(tmp_path / "altered", events, blobs, described), relocation())
     assert (places(report.findings), report.findings[0].subject) == ([("SC1009", 14)], "0.weight.grad")
-
-
-def test_masks_that_cannot_be_drawn_again_leave_the_backward_unchecked(correct, tmp_path):
-    """As those of real GPUs. Here the generators' seeds are changed."""
-    described, events, blobs = forging.read(correct)
-    for number in {number for each in events for name, number in each.get("generators", {}).items() if name != "cpu"}:
-        blobs[number] = b"another!" + blobs[number][8:]
-    described["devices"]["kind"] = "real"
-    report = sharpcheck.replay_trace(forging.write(tmp_path / "real", events, blobs, described))
-
-    assert (report.verdict, report.findings) == (Verdict.UNCHECKED, ()), str(report)
-    assert [(each.call, each.line) for each in report.unchecked if each.essential] == [("backward()", 14)]
 
 
 def test_findings_name_the_devices_that_stand_in():

@@ -28,6 +28,8 @@ _SETTINGS: dict[str, tuple[type, Callable[[], Any], Callable[[Any], Any]]] = {
     ),
     "flash_attention": (bool, _cuda.flash_sdp_enabled, _cuda.enable_flash_sdp),
     "math_attention": (bool, _cuda.math_sdp_enabled, _cuda.enable_math_sdp),
+    "cudnn_tf32": (bool, torch._C._get_cudnn_allow_tf32, torch._C._set_cudnn_allow_tf32),
+    "matmul_tf32": (bool, torch._C._get_cublas_allow_tf32, torch._C._set_cublas_allow_tf32),
 }
 
 

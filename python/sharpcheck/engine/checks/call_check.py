@@ -11,6 +11,7 @@ from sharpcheck.engine.checks import (
     causes,
     draws,
     file_formats,
+    grads,
     layouts,
     modules,
     optimizers,
@@ -22,16 +23,18 @@ from sharpcheck.engine.checks import (
     throws,
     trust,
 )
+from sharpcheck.engine.checks.blame import Blame
 from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.checks.log import Log, Place
 from sharpcheck.engine.checks.post_call import PostCallChecks
 from sharpcheck.engine.checks.streams import Streams
+from sharpcheck.engine.checks.taken_draws import TakenDraws
 from sharpcheck.engine.mapping import TABLE, Effect, ResultKind, Rule
 from sharpcheck.engine.mapping.convention import nothing
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.persistence import SAVE_IN_MEMORY
 from sharpcheck.engine.mapping.twin_call import TwinCall
-from sharpcheck.engine.twins import graph
+from sharpcheck.engine.twins import doubts, graph
 from sharpcheck.engine.twins.coroutine import Finished, Paused, Raised
 from sharpcheck.engine.twins.dimension_names import HAS_NAMED_TENSORS, NO_NAMED_TENSORS, is_about_names
 from sharpcheck.engine.twins.errors import NotComputed, Unmapped
@@ -66,6 +69,8 @@ class CallCheck:
         self._invocation: Invocation | None = None
         self._twin_call: TwinCall | None = None
         self._obstacle: Unmapped | None = None
+        self._reach = doubts.Reach()
+        self._blame: Blame | None = None
         self._callbacks = 0
         self._called_back: object = None
         self._has_differed = False
@@ -91,6 +96,11 @@ class CallCheck:
     @property
     def twin_call(self) -> TwinCall | None:
         return self._twin_call
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it is a backward that cannot vouch for all its gradients."""
+        return self._post_call.tainted.found
 
     @property
     def module_path(self) -> str | None:
@@ -142,6 +152,8 @@ class CallCheck:
             twin_globals.watch_all()
         elif self.effect is Effect.BACKWARD:
             post_call.tainted = graph.tainted_below(tensors_in(invocation.inputs))
+            if twin_globals.platform.has_other_kernels:
+                self._reach = grads.reach_of_doubts(self._comparison, invocation)
         elif self.effect is Effect.STEP:
             post_call.weights = optimizers.weights_of(invocation.receiver)
         elif self.effect is Effect.MOVE or (
@@ -161,6 +173,7 @@ class CallCheck:
         state = twin_call.state if twin_call else None
         paired = isinstance(state, Paused) and state.key == event.callback and state.receiver in (None, event.receiver)
         if twin_call and isinstance(state, Paused) and paired:
+            taken = self._begin_comparing(twin_call, event.arguments, list(state.arguments))
             self._streams.check(comparison, twin_call)
             if event.optimizer is not None:
                 optimizers.check_parameters(comparison, event.optimizer, self._post_call.weights)
@@ -171,6 +184,8 @@ class CallCheck:
                     )
             except Unmapped as obstacle:
                 twin_call.abandon(str(obstacle))
+            if taken is not None:
+                taken.take(self._log)
         elif twin_call and isinstance(state, Paused) and self.effect is Effect.BACKWARD:
             twin_call.abandon("autograd's threads reached the custom functions in another order than the twin")
         elif twin_call and not isinstance(state, Raised):
@@ -239,6 +254,7 @@ class CallCheck:
             )
         if obstacle or self._has_differed or event.error:
             post_call.adopt(event)
+        obstacle = obstacle or (self._blame.obstacle if self._blame else None)
         if post_call.tainted.found and not obstacle:
             obstacle = Unmapped("some of its gradients pass through a call that differed or was not replayed")
         trust.account_for_call(self._log, comparison, event, self.effect, obstacle, self._has_differed)
@@ -258,19 +274,31 @@ class CallCheck:
             self._report_other_callbacks(twin_call, self._ending())
         if not (self._has_differed or comparison.errors):
             self._require_comparable(event, twin_call)
+        if event.error is not None or isinstance(twin_call.state, Raised):
+            self._blame = self._blame or Blame(comparison, twin_call, self._reach)
         if event.error is not None:
             return throws.judge_csharp_throw(comparison, twin_call, event.error)
         if isinstance(twin_call.state, Raised):
             throws.judge_pytorch_throw(comparison, twin_call, twin_call.state.error, event)
         elif isinstance(twin_call.state, Finished):
             result = twin_call.state.result
+            taken = self._begin_comparing(twin_call, event.result, result)
             self._post_call.compare(event, twin_call, result)
-            self._has_differed |= draws.judge_draws(comparison, twin_call, self._streams.check(comparison, twin_call))
+            same_stream = self._streams.check(comparison, twin_call)
+            self._has_differed |= (
+                taken.take(self._log) if taken else draws.judge_draws(comparison, twin_call, same_stream)
+            )
             self._check_side_effects(event)
             if self.effect is Effect.MOVE:
                 modules.follow_moved_fields(comparison, self.call.arguments[0], event.arguments[0])
             self._contain_flaw(event, result)
         return None
+
+    def _begin_comparing(self, twin_call: TwinCall, shown: events.Value, made: object) -> TakenDraws | None:
+        """At the end of a stretch, with what each side has made in it."""
+        self._blame = self._blame or Blame(self._comparison, twin_call, self._reach)
+        self._comparison.explains = self._blame.explains
+        return TakenDraws(self._comparison, twin_call, shown, made) if twin_call.is_drawn_otherwise else None
 
     def _check_side_effects(self, event: events.Return) -> None:
         """What the program's own code does inside a call is not the call's doing."""
@@ -328,6 +356,12 @@ class CallCheck:
 
     def _flush(self, notes: Sequence[str] = ()) -> None:
         comparison = self._comparison
+        # One error is enough for one call.
+        self._has_differed |= bool(comparison.errors)
+        if self._blame is not None:
+            self._blame.review()
+        # The two refer to each other, and would keep the call's tensors until the next collection.
+        comparison.explains = None
         if comparison.suspected:
             self._log.suspect(self.site, comparison.suspected)
             comparison.suspected = []
@@ -343,8 +377,6 @@ class CallCheck:
             ):
                 site, notes = cause.site, (*notes, *cause.notes)
             self._log.record(place, comparison.drafts, site, notes)
-        # One error is enough for one call.
-        self._has_differed |= bool(comparison.errors)
         comparison.adopting |= self._has_differed
         comparison.drafts = []
 

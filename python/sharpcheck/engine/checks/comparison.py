@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import torch
 
+from sharpcheck.engine.checks.values import Tolerance
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.registry import Twins, tensors_in
@@ -73,6 +74,8 @@ class Draft:
     """For an optimizer's state, the twin of the parameter."""
     device: torch.device | None = None
     """For a random generator."""
+    party: str = ""
+    """Whose doing it has been shown to be, where that is not TorchSharp's."""
 
 
 @dataclass(eq=False)
@@ -88,8 +91,8 @@ class Comparison:
     taken: list[Draft] = field(default_factory=list)
     """What the twins have taken from C# with no finding. trust.py accounts for it."""
     compared: set[int] = field(default_factory=set)
-    measure_noise: Callable[[torch.Tensor], float] | None = None
-    """Tells how much rounding there can be in a twin result."""
+    explains: Callable[[Draft, torch.Tensor, Tolerance, torch.Tensor | None], bool] | None = None
+    """`Blame.explains`, while the twin's call is being compared."""
 
     @cached_property
     def upstream(self) -> graph.TaintedLeaves:
@@ -102,7 +105,7 @@ class Comparison:
     def add(self, draft: Draft) -> None:
         """The first draft about a subject is kept: the reference is checked before the twins are."""
         known = any((each.code, each.subject) == (draft.code, draft.subject) for each in self.drafts)
-        if known or self.twins.excuses(draft.code):
+        if known:
             return
         if not self.adopting:
             self.drafts.append(draft)

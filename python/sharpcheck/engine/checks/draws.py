@@ -39,7 +39,7 @@ def judge_draws(comparison: Comparison, call: TwinCall, same_stream: bool) -> bo
         and not _is_cast(call, errors[0])
     ):
         return False
-    if not _same_distribution(call, errors):
+    if not same_distribution(call, errors):
         return False
     for each in errors:
         each.code, each.rule, each.cause = Code.RANDOM_STREAM, "the same distribution, from another stream", None
@@ -56,30 +56,35 @@ def _is_cast(call: TwinCall, draft: Draft) -> bool:
     return makes_layer and isinstance(draft.twin, torch.Tensor) and draft.twin.dtype is not torch.float32
 
 
-def _same_distribution(call: TwinCall, drafts: list[Draft]) -> bool:
-    """Draws again in PyTorch from other seeds, and asks whether the C# values could be one more such draw."""
+def same_distribution(call: TwinCall, drafts: list[Draft], *, may_be_rare: bool = False) -> bool | None:
+    """Draws again in PyTorch from other seeds, and asks whether the C# values could be one more such draw.
+
+    None if they are not tensors of the call's. With `may_be_rare`, a tensor that no seed changes may still be drawn.
+    """
     assert isinstance(call.state, Finished)
     made = tensors_in([call.state.result, call.invocation.inputs])
     places = [next((at for at, tensor in enumerate(made) if tensor is each.twin), None) for each in drafts]
     found = [each.values[0] for each in drafts if each.values and each.values[0] is not None]
     if None in places or len(found) != len(places):
-        return False
+        return None
 
     count = max(_FEWEST_DRAWS, min(_MOST_DRAWS, _ELEMENTS_IN_ALL // sum(tensor.numel() for tensor in found)))
     redraws = []
     for seed in range(count):
         again = tensors_in([call.redraw(seed), call.invocation.inputs])
         redraws.append([_sample(again[place]) for place in places if place is not None])
-    return all(_fits(_sample(tensor), [each[at] for each in redraws]) for at, tensor in enumerate(found))
+    # What a new layer always fills with the same values, it does not draw.
+    must_vary = not may_be_rare or isinstance(call.state.result, torch.nn.Module)
+    return all(_fits(_sample(tensor), [each[at] for each in redraws], must_vary) for at, tensor in enumerate(found))
 
 
 def _sample(tensor: torch.Tensor) -> Array:
     return sample_of(as_array(tensor))
 
 
-def _fits(found: Array, draws: list[Array]) -> bool:
+def _fits(found: Array, draws: list[Array], must_vary: bool = True) -> bool:
     """A Kolmogorov-Smirnov test. Elements may be correlated, so the limit also allows for how PyTorch's draws vary."""
-    if not numpy.isfinite(found).all() or all(numpy.array_equal(draw, draws[0]) for draw in draws):
+    if not numpy.isfinite(found).all() or (must_vary and all(numpy.array_equal(draw, draws[0]) for draw in draws)):
         return False
     pool = numpy.sort(numpy.concatenate(draws))
     limit = ks_limit(len(found), len(pool), _FALSE_ALARM_RATE)

@@ -4,8 +4,11 @@ import torch
 
 from sharpcheck.engine.checks import tensors, values
 from sharpcheck.engine.checks.comparison import Comparison
-from sharpcheck.engine.twins import graph
+from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.twins import doubts, graph
+from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.notes import notes_of
+from sharpcheck.engine.twins.registry import tensors_in
 from sharpcheck.model import events
 
 
@@ -16,6 +19,23 @@ def paired(comparison: Comparison, leaves: list[events.TensorView]) -> list[tupl
         for view in leaves
         if (twin := comparison.twins.tensors.get(view.id)) is not None and not tensors.is_superseded(view, twin)
     ]
+
+
+def reach_of_doubts(comparison: Comparison, call: Invocation) -> doubts.Reach:
+    """Before the twin's backward."""
+    given = [tensors_in(each) for each in call.inputs[not call.site.has_receiver :]]
+    # Any pass through the graph adds to a grad that is retained.
+    retained = [(each, each.grad) for each in comparison.twins.tensors.values() if each.retains_grad]
+    for twin, _ in retained:
+        twin.grad = None
+    starts = next((tensors_in(each.value) for each in call.given if each.name.startswith("grad_")), None)
+    reach = doubts.reach_of(given[0], starts or None, list(comparison.upstream.leaves.values()))
+    for twin, grad in retained:
+        twin.grad = grad
+    if retained or not meaning_of(call.site).is_backward:
+        # Only the gradients that leaves hold have been measured.
+        reach.unmeasured |= {kind for kind, moved in reach.by_kind.items() if moved}
+    return reach
 
 
 def check_grads(

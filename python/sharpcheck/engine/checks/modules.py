@@ -8,8 +8,8 @@ from sharpcheck.engine.checks import registrations, tensors
 from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.mapping.meanings import CONTAINERS, meaning_of
 from sharpcheck.engine.twins import registration
-from sharpcheck.engine.twins.notes import Cause, notes_of
-from sharpcheck.engine.twins.registry import Twins
+from sharpcheck.engine.twins.notes import Cause, hand_over, notes_of
+from sharpcheck.engine.twins.registry import Twins, modules_in
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -117,6 +117,19 @@ def _check_tree(comparison: Comparison, root: events.ModuleView) -> None:
                 tensors.claim(comparison, tensor, tensor_twin)
                 _note_placement(comparison, tensor, tensor_twin)
                 tensors.check_state(comparison, _name(tensor_twin, path + key), tensor, tensor_twin)
+                if (successor := comparison.twins.tensors[tensor.id]).device != tensor_twin.device:
+                    _replace(comparison.twins, tensor_twin, successor)
+
+
+def _replace(twins: Twins, old: torch.Tensor, new: torch.Tensor) -> None:
+    """A twin cannot follow a misplaced tensor between XLA and the CPU, and would differ again at every call."""
+    if isinstance(old, torch.nn.Parameter) and not isinstance(new, torch.nn.Parameter):
+        return
+    hand_over([(old, new)])
+    for holder in twins.objects.values():
+        for module in modules_in(holder) if isinstance(holder, torch.nn.Module) else ():
+            for name in [name for name, each in (module._parameters | module._buffers).items() if each is old]:
+                setattr(module, name, new)
 
 
 def _name(twin: object, path: str) -> str:

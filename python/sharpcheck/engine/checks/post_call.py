@@ -23,15 +23,10 @@ from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.persistence import Saved
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins import graph
-from sharpcheck.engine.twins.coroutine import Finished, attempt
 from sharpcheck.engine.twins.notes import Cause, notes_of
-from sharpcheck.engine.twins.registry import tensors_in
 from sharpcheck.engine.twins.twin_globals import ModeScope
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
-
-# Two float32 routes to a result may each be some times further from the exact one than the other is.
-_NOISE_FACTOR = 8
 
 
 @dataclass
@@ -60,8 +55,6 @@ class PostCallChecks:
         if isinstance(result, Saved):
             results.check_saved(comparison, result)
         elif outcome is not ResultKind.UNRELATED and comparison.site.kind != "constructed" and not self.tainted.found:
-            if self.rule.effect is Effect.COMPUTE and call.is_inline and not meaning_of(comparison.site).is_in_place:
-                comparison.measure_noise = lambda twin: _noise_in(twin, call)
             results.check_result(comparison, results.RESULT, event.result, result, outcome)
         if event.settings:
             hidden_state.check(comparison, event.settings, call.invocation, result)
@@ -133,19 +126,3 @@ def _is_receiver(event: events.Return) -> bool:
         and isinstance(event.result, events.ModuleView)
         and first.id == event.result.id
     )
-
-
-def _noise_in(twin: torch.Tensor, call: TwinCall) -> float:
-    """A float64 rerun shows how much of a result is rounding. It works for a deterministic forward call alone."""
-    if call.draws or not isinstance(call.state, Finished) or not values.rounding_of(twin.dtype):
-        return 0.0
-    is_wide = twin.dtype.to_real() is torch.float64
-    if is_wide and any(each.dtype.to_real() is torch.float32 for each in tensors_in(call.invocation.inputs)):
-        # Either side may work on a float32 input in float32, before it meets the float64 ones.
-        return values.rounding_of(torch.float32) * values.largest(twin)
-    rerun = attempt(call.rerun_in_float64)
-    exact = tensors_in(rerun.result) if isinstance(rerun, Finished) else []
-    for made, precise in zip(tensors_in(call.state.result), exact, strict=False):
-        if made is twin and precise.shape == twin.shape:
-            return _NOISE_FACTOR * values.largest(precise - twin.detach())
-    return 0.0

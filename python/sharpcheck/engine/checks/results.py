@@ -102,14 +102,7 @@ def _check_tensor(
     if outcome is ResultKind.UNINITIALISED and view.data.shape == twin.shape:
         overwrite(twin, view.data)
     saved_entries.follow(comparison, view, twin)
-    draft = tensors.difference(subject.text, tensors.Role.RESULT, view, twin)
-    if (
-        draft
-        and draft.code is Code.RESULT_VALUE
-        and comparison.measure_noise
-        and (noise := comparison.measure_noise(twin))
-    ):
-        draft = tensors.difference(subject.text, tensors.Role.RESULT, view, twin, lambda: values.Tolerance(noise=noise))
+    draft = tensors.unexplained(comparison, subject.text, tensors.Role.RESULT, view, twin)
     if draft is None and known is None:
         draft = _other_leafness(comparison, subject, view, twin)
     if draft is not None:

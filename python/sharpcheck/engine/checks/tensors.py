@@ -78,6 +78,25 @@ def difference(
     return replace(draft, topic=topic, expected=expected)
 
 
+def unexplained(
+    comparison: Comparison,
+    subject: str,
+    role: Role,
+    view: TensorView,
+    twin: torch.Tensor,
+    tolerance: LazyTolerance = values.Tolerance,
+    leaf: torch.Tensor | None = None,
+) -> Draft | None:
+    """As `difference`, but values that are shown not to be TorchSharp's fault are made equal too."""
+    draft = difference(subject, role, view, twin, tolerance)
+    if draft is None or draft.code is not role.value[1] or comparison.adopting or comparison.explains is None:
+        return draft
+    if not comparison.explains(draft, twin, tolerance(), leaf):
+        return draft
+    overwrite(draft.twin, unnamed(view.data))
+    return None
+
+
 def check_state(
     comparison: Comparison,
     subject: str,
@@ -92,7 +111,7 @@ def check_state(
     comparison.compared.add(view.id)
     if not comparison.adopting and is_settled(view, twin, notes_of(twin), comparison.twins):
         return
-    if (draft := difference(subject, role, view, twin, tolerance)) is not None:
+    if (draft := unexplained(comparison, subject, role, view, twin, tolerance)) is not None:
         comparison.add(draft)
         twin = _take_over(comparison, view, twin)
     if view.grad is not None or (is_leaf(twin) and twin.requires_grad):
@@ -143,7 +162,7 @@ def check_grad(
     csharp, pytorch = view.grad, twin.grad if is_leaf(twin) or twin.retains_grad else None
     if csharp is not None and pytorch is not None:
         claim(comparison, csharp, pytorch)
-        draft = difference(subject, Role.GRAD, csharp, pytorch, tolerance)
+        draft = unexplained(comparison, subject, Role.GRAD, csharp, pytorch, tolerance, twin)
     elif csharp is None and pytorch is None:
         draft = None
     else:

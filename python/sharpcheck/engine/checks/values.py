@@ -38,6 +38,8 @@ class Tolerance:
     """If given, what is judged is the change from this."""
     noise: float = 0.0
     """A further allowance: how far rounding has been seen to move this very result."""
+    rounding: float = 0.0
+    """The relative error of the program's kernels, where that is more than the dtype's."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ def gap(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) -> Ga
         sides = numerics.as_array(one), numerics.as_array(other)
         return _describe(numerics.worst_of(*sides, numpy.not_equal(*sides)), "must be equal")
 
+    rounding = max(rounding, tolerance.rounding)
     wide = torch.complex128 if other.is_complex() else torch.float64
     one, other = one.to(wide), other.to(wide)
     size = other.abs().nan_to_num(0, 0, 0)

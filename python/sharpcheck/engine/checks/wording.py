@@ -60,6 +60,10 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     * 2,
     Code.RANDOM_STREAM: ("{call} draws other random numbers than PyTorch does from the same seed",) * 2,
     Code.LAYER_SETTING: ("{call} makes a layer whose {subject} is {csharp}, and in PyTorch {pytorch}",) * 2,
+    Code.OTHER_PARTY: (
+        "{call} differs because of {party}, and not of TorchSharp: {subject} is {csharp}, and in PyTorch {pytorch}",
+        "{call} differs in {count} tensors because of {party}, and not of TorchSharp",
+    ),
     Code.DISPOSED: (
         "{call} leaves {subject} {csharp}, and in PyTorch it can still be used",
         "{call} leaves {count} tensors disposed, and in PyTorch they can still be used",
@@ -83,5 +87,10 @@ def message(site: Site, drafts: list[Draft], is_move: bool) -> str:
     if first.topic is Topic.SETTING:
         template = _SETTING
     return template.format(
-        call=site.title, subject=first.subject, count=count, csharp=first.torchsharp, pytorch=first.pytorch
+        call=site.title,
+        subject=first.subject,
+        count=count,
+        csharp=first.torchsharp,
+        pytorch=first.pytorch,
+        party=first.party,
     )

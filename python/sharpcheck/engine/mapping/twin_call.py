@@ -2,17 +2,21 @@
 
 import copy
 import dis
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from types import ModuleType
 from typing import Any, Self
 
 import torch
 
-from sharpcheck.engine.mapping import Rule
+from sharpcheck.engine.mapping import Effect, Rule
 from sharpcheck.engine.twins import twin_globals as shared
 from sharpcheck.engine.twins.coroutine import Coroutine, Finished, Paused, Raised, State, attempt
 from sharpcheck.engine.twins.errors import Unmapped
+from sharpcheck.engine.twins.insides import Insides
 from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.registry import tensors_in
 from sharpcheck.model import events
 from sharpcheck.system import devices
 
@@ -23,6 +27,7 @@ _REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError, ArithmeticErr
 class TwinCall:
     state: State
     positions_after: shared.Positions
+    insides: Insides | None = None
 
     def __init__(self, rule: Rule, invocation: Invocation, is_inline: bool = False) -> None:
         """`is_inline` says that the call is known not to call back."""
@@ -30,14 +35,16 @@ class TwinCall:
         twin_globals = self._twin_globals = invocation.twin_globals
         self._coroutine = None if is_inline or not rule.calls_back(invocation) else Coroutine()
         self.positions_before = twin_globals.positions()
-        if self._coroutine is None and twin_globals.is_in_force(invocation.modes):
+        if twin_globals.platform.has_other_kernels and rule.effect is Effect.COMPUTE:
+            self.insides = Insides(invocation)
+        if self._coroutine is None and self.insides is None and twin_globals.is_in_force(invocation.modes):
             try:
                 state: State = Finished(twin_globals.run(rule, invocation))
             except Exception as error:
                 state = Raised(error)
         else:
             with twin_globals.process_state():
-                state = self._coroutine.start(self._run) if self._coroutine else attempt(self._run)
+                state = self._coroutine.start(self._run_watched) if self._coroutine else attempt(self._run_watched)
         self._end_stretch(state)
 
     @classmethod
@@ -65,13 +72,25 @@ class TwinCall:
         return [value for value in self.invocation.inputs if isinstance(value, torch.Generator)]
 
     @property
+    def has_drawn_by_default(self) -> bool:
+        """From a default generator that the program shares."""
+        return not shared.same_positions(self.positions_before, self.positions_after)
+
+    @property
     def draws(self) -> bool:
-        has_moved = not shared.same_positions(self.positions_before, self.positions_after)
-        return bool(self.generators) or has_moved or self.invocation.twins.takes_draws
+        return bool(self.generators) or self.has_drawn_by_default or self._twin_globals.draws_elsewhere
+
+    @property
+    def is_drawn_otherwise(self) -> bool:
+        """Whether its latest stretch has drawn numbers that the program's need not equal."""
+        is_old = self.insides is not None and self.insides.may_draw_otherwise
+        return self._twin_globals.draws_elsewhere or (is_old and self.draws)
 
     def resume(self, result: Any) -> None:
         coroutine = self._coroutine
         assert coroutine is not None
+        if self.insides is not None:
+            self.insides.begin_stretch()
         self.positions_before = self._twin_globals.positions()
         with self._twin_globals.process_state():
             state = coroutine.resume(result)
@@ -93,13 +112,22 @@ class TwinCall:
         finally:
             shared.rewind(positions)
 
-    def rerun_in_float64(self) -> Any:
-        """Make the call again on wider copies of its inputs."""
-        wide = copy.copy(self.invocation)
-        wide.receiver = _widened(wide.receiver)
-        wide.arguments = [replace(argument, value=_widened(argument.value)) for argument in wide.given]
-        with self._twin_globals.process_state(), self._twin_globals.thread_state(replace(wide.modes, grad=False)):
-            return self._twin_globals.run(self.rule, wide)
+    def rerun(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> list[Any]:
+        """Make the call again, with the same draws, on copies that `convert` makes. Gives its result and those."""
+        other = copy.copy(self.invocation)
+        other.receiver = _converted(other.receiver, convert)
+        other.arguments = [replace(each, value=_converted(each.value, convert)) for each in other.given]
+        inputs, now = [other.receiver, *other.values], self._twin_globals.positions()
+        shared.rewind(self.positions_before)
+        try:
+            with self._twin_globals.process_state(), self._twin_globals.thread_state(replace(other.modes, grad=False)):
+                return [self._twin_globals.run(self.rule, other), inputs]
+        finally:
+            shared.rewind(now)
+
+    def _run_watched(self) -> Any:
+        with self.insides or nullcontext():
+            return self._run()
 
     def _run(self, modes: events.Modes | None = None) -> Any:
         self.invocation.arguments = list(self.invocation.given)
@@ -114,19 +142,18 @@ class TwinCall:
         self.state = Raised(_classify(state.error)) if type(state) is Raised else state
 
 
-def _widened(value: Any) -> Any:
+def _converted(value: Any, convert: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     if isinstance(value, torch.Tensor):
-        wide = (
-            torch.promote_types(value.dtype, torch.float64) if value.is_floating_point() or value.is_complex() else None
-        )
-        return value.detach().to(dtype=wide, copy=True)
+        return convert(value.detach())
     if isinstance(value, torch.distributions.Distribution):
-        wider = copy.copy(value)
-        vars(wider).update({name: _widened(each) for name, each in vars(value).items()})
-        return wider
+        other = copy.copy(value)
+        vars(other).update({name: _converted(each, convert) for name, each in vars(value).items()})
+        return other
     if isinstance(value, torch.nn.Module):
-        return copy.deepcopy(value).double()
-    return type(value)(map(_widened, value)) if type(value) in (list, tuple) else value
+        copies = {id(each): convert(each.detach()) for each in tensors_in(value)}
+        copies |= {id(each): torch.nn.Parameter(copies[id(each)], False) for each in value.parameters()}
+        return copy.deepcopy(value, copies)
+    return type(value)(_converted(each, convert) for each in value) if type(value) in (list, tuple) else value
 
 
 def _is_raised_by_pytorch(error: Exception) -> bool:

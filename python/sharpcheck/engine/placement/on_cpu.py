@@ -33,6 +33,8 @@ class OnCpu(Relocation):
     def __init__(self, count: int) -> None:
         super().__init__([_CPU] * count)
         self._has_used_gpu = self._has_said_so = False
+        self._on_gpu: set[int] = set()
+        """The open calls that involve one."""
         self._moves: dict[int, reference.Layout] = {}
         """What the reference expects of each open move, in the trace's devices."""
 
@@ -66,7 +68,7 @@ class OnCpu(Relocation):
         return device
 
     def before(self, event: events.Event) -> None:
-        super().before(event)
+        self._note_draws(event)
         if not isinstance(event, events.Return) or (check := self.run_state.open.get(event.call)) is None:
             return
         self._has_used_gpu |= self.record.uses_gpu
@@ -80,9 +82,22 @@ class OnCpu(Relocation):
             self.run_state.log.list_unchecked(check.site, reason, essential=True)
 
     def after(self, event: events.Event) -> None:
-        super().after(event)
         if isinstance(event, events.Return) and (expected := self._moves.pop(event.call, None)) and not event.error:
             self._check_move(expected, event.arguments[0])
+
+    def _note_draws(self, event: events.Event) -> None:
+        """The CPU's generator also stands for those of the GPUs."""
+        self.draws_elsewhere = False
+        if not isinstance(event, events.Call | events.Enter | events.Exit | events.Return):
+            return
+        call = event.id if isinstance(event, events.Call) else event.call
+        if self.record.uses_gpu:
+            self._on_gpu.add(call)
+        if isinstance(event, events.Enter | events.Return) and (check := self.run_state.open.get(call)):
+            self.site, made = check.site, check.twin_call
+            self.draws_elsewhere = call in self._on_gpu and made is not None and made.has_drawn_by_default
+        if isinstance(event, events.Return):
+            self._on_gpu.discard(call)
 
     def _target_of(self, call: Invocation) -> torch.device | None:
         """In the trace's terms."""

@@ -7,7 +7,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from sharpcheck.engine.mapping import Effect, Rule
-from sharpcheck.engine.placement.relocation import Relocation
+from sharpcheck.engine.placement.cpu_control import ControlledRelocation
+from sharpcheck.engine.placement.relocation import Recorded
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
@@ -23,21 +24,26 @@ _MAY_MIX = frozenset(
 )
 
 
-class CautiousRelocation(Relocation):
-    """`end_step` is called after each optimizer step, for devices that put their work off."""
+class CautiousRelocation(ControlledRelocation):
+    """`sync` runs the work that the devices have put off. Results that are read before that can be wrong."""
 
-    def __init__(self, gpus: Sequence[torch.device], end_step: Callable[[], object]) -> None:
-        super().__init__(gpus)
-        self._end_step = end_step
+    def __init__(self, gpus: Sequence[torch.device], party: str, sync: Callable[[], object]) -> None:
+        super().__init__(gpus, party)
+        self._sync = sync
+
+    def expect(self, record: Recorded) -> None:
+        """A call may have paused at a callback, and the checks write to the twins too."""
+        super().expect(record)
+        self._sync()
 
     def run(self, rule: Rule, call: Invocation) -> Any:
         if rule.effect in (Effect.BACKWARD, Effect.STEP):
             _require_grads_beside(graph.upstream_of(tensors_in(call.inputs)).leaves.values())
-        with _OneDevice():
-            result = super().run(rule, call)
-        if rule.effect is Effect.STEP:
-            self._end_step()
-        return result
+        try:
+            with _OneDevice():
+                return super().run(rule, call)
+        finally:
+            self._sync()
 
 
 class _OneDevice(TorchFunctionMode):

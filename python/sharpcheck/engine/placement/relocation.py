@@ -1,6 +1,6 @@
 """Replaying on other devices than those of the run: the CPU, real GPUs for virtual ones, or XLA's.
 
-None of them draws the numbers that the run's GPUs drew, so those are taken from the trace.
+None of them draws the numbers that the run's GPUs drew, so those are taken as input.
 """
 
 import re
@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from sharpcheck.engine.mapping import Effect, Rule
+from sharpcheck.engine.mapping import Rule
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.placement.guard import GuardedGlobals
@@ -55,8 +55,9 @@ class Relocation(GuardedGlobals, Observer):
     def __init__(self, gpus: Sequence[torch.device]) -> None:
         super().__init__()
         self.gpus = list(gpus)
-        self._on_gpu: set[int] = set()
-        """The open calls that involve one."""
+        self._offsets: list[int] = []
+        self._drawing: set[int] = set()
+        """The open calls whose twins have drawn on a stand-in in their latest stretch."""
         self._masks = Masks(self.gpu_of)
 
     def start(self, run_state: RunState) -> None:
@@ -65,7 +66,8 @@ class Relocation(GuardedGlobals, Observer):
     def expect(self, record: Recorded) -> None:
         """This one is checked next."""
         self.record = record
-        self._masks.follow(record.generators)
+        if not self.platform.has_real_gpus:
+            self._masks.follow(record.generators)
 
     def place(self, device: torch.device) -> torch.device:
         if device.type != "cuda":
@@ -90,29 +92,21 @@ class Relocation(GuardedGlobals, Observer):
         """The GPUs' generators have no counterparts here."""
 
     def before(self, event: events.Event) -> None:
-        if not isinstance(event, events.Call | events.Enter | events.Exit | events.Return):
-            return
-        call = event.id if isinstance(event, events.Call) else event.call
-        if self.record.uses_gpu:
-            self._on_gpu.add(call)
-        check, drawn = self.run_state.open.get(call), self.record.generators
-        if check is None:
-            return
-        self.site = check.site
-        if check.effect is Effect.SEED or isinstance(event, events.Exit):
-            return
-        # TorchSharp draws some weights on the CPU, and then moves them.
-        if any(device.type != "cpu" for device in drawn) or (drawn and call in self._on_gpu):
-            self.run_state.twins.takes_draws = True
+        self.draws_elsewhere = isinstance(event, events.Enter | events.Return) and event.call in self._drawing
+        if isinstance(event, events.Enter | events.Return):
+            self._drawing.discard(event.call)
+        elif isinstance(event, events.Call | events.Exit):
+            self._offsets = self._read_offsets()
 
     def after(self, event: events.Event) -> None:
-        twins = self.run_state.twins
-        if twins.took_draws:
-            reason = "its random values were taken from the trace, since these devices draw others"
-            self.run_state.log.list_unchecked(self.site, reason, essential=False)
-        twins.takes_draws = twins.took_draws = False
-        if isinstance(event, events.Return):
-            self._on_gpu.discard(event.call)
+        if isinstance(event, events.Call | events.Exit) and self._read_offsets() != self._offsets:
+            self._drawing.add(event.id if isinstance(event, events.Call) else event.call)
+
+    def _read_offsets(self) -> list[int]:
+        """The stand-ins' generators are not rewound."""
+        if self.gpus:
+            torch.cuda.init()
+        return [torch.cuda.default_generators[gpu.index].get_offset() for gpu in self.gpus]
 
     def run(self, rule: Rule, call: Invocation) -> Any:
         name, kind = call.site.name, call.site.type.removeprefix("TorchSharp.")
@@ -131,6 +125,9 @@ class Relocation(GuardedGlobals, Observer):
 
     def home_of(self, view: events.TensorView) -> torch.device:
         return self.record.homes.get(view.id, view.data.device)
+
+    def is_on_gpu(self, twin: torch.Tensor) -> bool:
+        return self.gpu_of(twin.device) is not None
 
     def gpu_of(self, device: torch.device) -> torch.device | None:
         """The run's GPU that a twin on this device stands for."""

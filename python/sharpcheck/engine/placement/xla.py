@@ -1,7 +1,10 @@
 """All that only torch_xla needs. The rest of a replay on it runs on virtual GPUs too, and is tested there."""
 
 import os
+from functools import partial
 from typing import Any
+
+from torch import nn
 
 from sharpcheck.engine.mapping import Rule
 from sharpcheck.engine.mapping.meanings import meaning_of
@@ -32,4 +35,15 @@ def relocation(count: int) -> tuple[OnXla, str]:
             f"torch_xla cannot be imported ({error}). Install `sharpcheck[xla]` in an environment of its own, "
             "and put the folder of its libpython on LD_LIBRARY_PATH."
         ) from error
-    return OnXla(torch_xla.devices()[:count], torch_xla.sync), str(torch_xla.__version__)
+    # The import replaces these. Its GRU works only on the default device, and its clipping on one device at a time.
+    for owner, name in ((nn, "GRU"), (nn.utils, "clip_grad_norm_")):
+        setattr(owner, name, getattr(getattr(owner, name), "_orig", getattr(owner, name)))
+    devices = torch_xla.devices()[:count]
+    return OnXla(devices, "torch_xla", partial(_sync, torch_xla, len(devices))), str(torch_xla.__version__)
+
+
+def _sync(torch_xla: Any, count: int) -> None:
+    """`sync` runs the work of the default device alone. The first is left as the default."""
+    for index in reversed(range(count)):
+        torch_xla.device(index)
+        torch_xla.sync()

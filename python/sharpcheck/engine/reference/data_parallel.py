@@ -30,6 +30,8 @@ def _copy_to[M: nn.Module](module: M, device: torch.device | str) -> M:
     replica = copy.deepcopy(module, moved)
     for layer in replica.modules():
         if isinstance(layer, nn.RNNBase):
+            # torch_xla puts a subclass in the place of nn.GRU, whose backward works only on the default device.
+            layer.__class__ = vars(type(layer)).get("_orig", type(layer))
             layer.flatten_parameters()
     return replica
 

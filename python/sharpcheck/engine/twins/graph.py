@@ -40,7 +40,7 @@ def upstream_of(tensors: Iterable[torch.Tensor]) -> TaintedLeaves:
     """Everything that would get a grad through a call on these tensors."""
     roots = [tensor for tensor in tensors if tensor.requires_grad]
     upstream = TaintedLeaves({id(root): root for root in roots if is_leaf(root) or root.retains_grad}, found=True)
-    for node in _nodes(roots):
+    for node in nodes(roots):
         if (leaf := getattr(node, "variable", None)) is not None:
             upstream.leaves[id(leaf)] = leaf
         elif _has_spoiled and _KEY in node.metadata:
@@ -58,7 +58,7 @@ def taint(twin: torch.Tensor, upstream: TaintedLeaves) -> None:
 def tainted_below(roots: Iterable[torch.Tensor]) -> TaintedLeaves:
     """What a backward from these tensors cannot vouch for."""
     tainted = TaintedLeaves()
-    for node in _nodes(roots) if _has_spoiled else ():
+    for node in nodes(roots) if _has_spoiled else ():
         if _KEY in node.metadata:
             tainted.absorb(node.metadata[_KEY])
     return tainted
@@ -69,7 +69,7 @@ def _metadata(node: Any) -> dict[str, TaintedLeaves]:
     return metadata
 
 
-def _nodes(roots: Iterable[torch.Tensor]) -> Iterator[Any]:
+def nodes(roots: Iterable[torch.Tensor]) -> Iterator[Any]:
     pending: list[Any] = [root.grad_fn for root in roots if not is_leaf(root)]
     seen = set(pending)
     while pending:

@@ -11,7 +11,6 @@ from sharpcheck.engine.twins.coroutine import call_program
 from sharpcheck.engine.twins.errors import Unmapped, UsesDisposed
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model import events
-from sharpcheck.model.findings import Code
 
 PLAIN_TYPES = frozenset((type(None), bool, int, float, complex, str, slice, type(...), torch.device))
 """These are the same on both sides."""
@@ -48,15 +47,6 @@ class Twins:
         """The tensors of optimizers that have not stepped. They are filled with a constant, and are not untracked."""
         self.entry_places: list[int] = []
         """Which arguments of the call that begins are a state dict's entries. See observers/state_dict_entries.py."""
-        self.takes_draws = False
-        """The event shows draws from a stream that the twins' devices lack, so values that differ are only taken."""
-        self.took_draws = False
-
-    def excuses(self, code: Code) -> bool:
-        """Whether a draft of this kind can come from such draws."""
-        is_value = code in (Code.RESULT_VALUE, Code.STATE_VALUE)
-        self.took_draws |= self.takes_draws and is_value
-        return self.takes_draws and (is_value or code is Code.RANDOM_STREAM)
 
     def forget(self, freed: events.Freed) -> None:
         for tensor in freed.tensors:

@@ -13,6 +13,7 @@ import torch
 
 from sharpcheck.engine.twins import kernels
 from sharpcheck.engine.twins.argument import Argument
+from sharpcheck.engine.twins.platform import Platform
 from sharpcheck.model.events import Modes, TensorView
 
 _CPU = torch.device("cpu")
@@ -43,6 +44,9 @@ class TwinGlobals:
         self._generators = {torch.device("cpu"): torch.default_generator}
         self.witness: Callable[[Any, Any], Any] | None = None
         """Makes each twin call, on the twin's thread, for an observer that must see what PyTorch does inside it."""
+        self.platform = Platform()
+        self.draws_elsewhere = False
+        """Up to the current event, the twin's call has drawn on a stand-in, which lacks the program's generator."""
         self.relocates = type(self).relocated is not TwinGlobals.relocated
         self._watches_all = False
         self._marked: list[torch.Generator] = []
@@ -85,6 +89,14 @@ class TwinGlobals:
     def home_of(self, view: TensorView) -> torch.device:
         """The device on which the program had a tensor of the current event. A replay may have put it elsewhere."""
         return view.data.device
+
+    def is_on_gpu(self, twin: torch.Tensor) -> bool:
+        """Whether the program has on a GPU what this stands for."""
+        return twin.is_cuda
+
+    def party_shown(self) -> str | None:
+        """The name of the twins' devices, if the current event has been checked without them too, and has agreed."""
+        return None
 
     def is_default(self, generator: torch.Generator) -> bool:
         return generator in self._generators.values()

@@ -10,9 +10,11 @@ from sharpcheck.capture.trace.archive import Archive
 from sharpcheck.capture.trace.decoding import read_records
 from sharpcheck.capture.trace.format import Malformed, damaged
 from sharpcheck.engine.placement import xla
+from sharpcheck.engine.placement.cpu_control import ControlledRelocation
 from sharpcheck.engine.placement.guard import GuardedGlobals
 from sharpcheck.engine.placement.on_cpu import OnCpu
 from sharpcheck.engine.placement.relocation import Relocation
+from sharpcheck.engine.twins.platform import Platform
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.model import events
 from sharpcheck.model.errors import UsageError
@@ -29,11 +31,13 @@ def play(task: Task, path: str, recorded: ProgramReport, on: str, exchange: Exch
     # Kernels trust a sparse tensor's indices, and would write wherever they point.
     torch.sparse.check_sparse_tensor_invariants.enable()
     context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
+    twin_globals = relocation or GuardedGlobals()
+    twin_globals.platform = Platform.of(recorded)
     try:
         with Archive(Path(path)) as archive:
             restorer = Restorer(archive.manifest)
             observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers), restorer]
-            checker = RunChecker(heading, task.options, exchange, observers, Twins(), relocation or GuardedGlobals())
+            checker = RunChecker(heading, task.options, exchange, observers, Twins(), twin_globals)
             play_all(archive, checker, relocation, restorer)
     except Malformed as error:
         raise damaged(path, error) from None
@@ -66,7 +70,10 @@ def _prepare(heading: ProgramReport, on: str, is_real: bool) -> tuple[ProgramRep
         if devices.kind == "real" and not devices.count:
             raise UsageError("PyTorch finds no GPU on this machine. Leave out --devices real, to use virtual ones.")
         gpus = [torch.device("cuda", index) for index in range(min(devices.count, recorded.count))]
-        # Labelled GPUs draw what virtual ones do.
-        are_alike = (devices.kind == "real") == (recorded.kind == "real") and devices.count == recorded.count
-        relocation = None if are_alike else Relocation(gpus)
+        # Labelled GPUs draw what virtual ones do. The separate capture cannot read a real GPU's generator.
+        has_states = recorded.kind != "real" or heading.capture == "shared"
+        if has_states and is_real == (recorded.kind == "real") and devices.count == recorded.count:
+            relocation = None
+        else:
+            relocation = ControlledRelocation(gpus, "the GPU's kernels") if is_real else Relocation(gpus)
     return replace(heading, devices=devices, versions=versions), relocation

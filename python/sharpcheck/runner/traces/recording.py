@@ -93,7 +93,8 @@ class TraceRecorder(Observer):
         if check is None or (made := check.twin_call) is None:
             return False
         is_due = self._passes[check.site] % _PASSES_BETWEEN_FULL == 0
-        return is_due or bool(made.generators) or made.rule.outcome is ResultKind.UNINITIALISED
+        is_drawn = bool(made.generators) or made.is_drawn_otherwise
+        return is_due or is_drawn or made.rule.outcome is ResultKind.UNINITIALISED
 
     def _note_difference(self, _site: events.Site, drafts: list[Draft], _cause: events.Site | None) -> None:
         # Most training loops leave zeros for None in every step.

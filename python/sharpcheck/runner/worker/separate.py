@@ -12,6 +12,7 @@ from sharpcheck.capture.separate.shortcuts import Shortcuts
 from sharpcheck.capture.separate.stream import Ended, NotLoaded, Stream
 from sharpcheck.engine.placement.relocation import Relocation
 from sharpcheck.engine.twins import kernels
+from sharpcheck.engine.twins.platform import Platform
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model.errors import InstallationError
@@ -48,6 +49,7 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
     context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
     observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers)]
     heading = live.heading_of(built, gpus, opening.dotnet)
+    twin_globals.platform = Platform.of(heading)
     checker = RunChecker(heading, task.options, exchange, observers, twins, twin_globals)
     if task.options.oracle and not opening.is_heard:
         checker.give_up(

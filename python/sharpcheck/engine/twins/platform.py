@@ -1,0 +1,55 @@
+"""What the program ran on, where that is not what its twins run on."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from sharpcheck.model.report import ProgramReport
+
+type Release = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Platform:
+    libtorch: Release | None = None
+    """The program's, if the twins' torch is of another release."""
+    has_real_gpus: bool = False
+    """Their kernels and their random numbers are not the twins'."""
+
+    @classmethod
+    def of(cls, run: ProgramReport) -> Self:
+        """From the heading of the live run."""
+        libtorch = release_of(run.versions.get("libtorch") or run.versions.get("pytorch", ""))
+        has_real_gpus = run.devices is not None and run.devices.kind == "real" and run.devices.count > 0
+        return cls(libtorch if libtorch and libtorch != TORCH else None, has_real_gpus)
+
+    @property
+    def has_other_kernels(self) -> bool:
+        return self.libtorch is not None or self.has_real_gpus
+
+    @property
+    def is_older(self) -> bool:
+        return self.predates(TORCH)
+
+    @property
+    def libtorch_name(self) -> str:
+        return f"libtorch {'.'.join(map(str, self.libtorch or TORCH))}"
+
+    def predates(self, change: Release) -> bool:
+        """Whether the twins' torch has that change, and the program's libtorch has not."""
+        return self.libtorch is not None and self.libtorch < change <= TORCH
+
+    def may_straddle(self, earliest: Release, latest: Release) -> bool:
+        """Whether just one side may have a change that came in one of these releases."""
+        return (
+            self.libtorch is not None and min(self.libtorch, TORCH) < latest and max(self.libtorch, TORCH) >= earliest
+        )
+
+
+def release_of(version: str) -> Release:
+    return tuple(map(int, re.findall(r"[0-9]{1,9}", version)[:2]))
+
+
+TORCH = release_of(torch.__version__)
