@@ -1,11 +1,16 @@
 """Writes trace/members.toml anew from TorchSharp's API. Read the difference: each name is one that a stranger may call.
 
 python tests/engine/placement/members.py [OLD_TORCHSHARP_DLL...]
+
+Given old builds, it also adds to old_members.toml what only they have.
 """
 
+import sys
 import textwrap
+import tomllib
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 
 from sharpcheck.engine.mapping import TABLE
 from sharpcheck.engine.mapping.convention import Convention
@@ -39,8 +44,23 @@ def mapped_by_name(api):
 
 
 def render(api):
+    return _rendered(mapped_by_name(api))
+
+
+def render_old(api, old_apis):
+    current, found = mapped_by_name(api), defaultdict(set)
+    for owner, names in tomllib.loads(guard.OLD_MEMBERS.read_text()).items():
+        found[f"TorchSharp.{owner}"].update(names.split())
+    for old in old_apis:
+        for owner, names in mapped_by_name(old).items():
+            found[owner] |= names
+    only_old = {owner: left for owner, names in found.items() if (left := names - current[owner])}
+    return "# These are only in older versions.\n" + _rendered(only_old)
+
+
+def _rendered(names_by_owner):
     lines = []
-    for owner, names in sorted(mapped_by_name(api).items()):
+    for owner, names in sorted(names_by_owner.items()):
         wrapped = textwrap.wrap(" ".join(sorted(names)), 116)
         quoted = f'"{wrapped[0]}"' if len(wrapped) == 1 else "\n".join(('"""', *wrapped, '"""'))
         lines.append(f'"{owner.removeprefix("TorchSharp.")}" = {quoted}\n')
@@ -48,4 +68,6 @@ def render(api):
 
 
 if __name__ == "__main__":
-    guard.MEMBERS.write_text(render(read_api()))
+    installed = read_api()
+    guard.MEMBERS.write_text(render(installed))
+    guard.OLD_MEMBERS.write_text(render_old(installed, [read_api(Path(each)) for each in sys.argv[1:]]))

@@ -14,6 +14,7 @@ from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model.events import Site
 
 MEMBERS = Path(__file__).with_name("members.toml")
+OLD_MEMBERS = MEMBERS.with_name("old_members.toml")
 
 
 class GuardedGlobals(TwinGlobals):
@@ -33,9 +34,10 @@ class GuardedGlobals(TwinGlobals):
 
 
 def is_listed(site: Site) -> bool:
-    return site.name in _members().get(site.type, ())
+    return (site.type, site.name) in _members()
 
 
 @cache
-def _members() -> dict[str, set[str]]:
-    return {f"TorchSharp.{owner}": set(names.split()) for owner, names in tomllib.loads(MEMBERS.read_text()).items()}
+def _members() -> set[tuple[str, str]]:
+    tables = [tomllib.loads(path.read_text()) for path in (MEMBERS, OLD_MEMBERS)]
+    return {(f"TorchSharp.{owner}", name) for table in tables for owner in table for name in table[owner].split()}
