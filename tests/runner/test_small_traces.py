@@ -128,6 +128,14 @@ def test_what_differed_is_stored_in_full_and_found_whatever_the_rounding(tmp_pat
     assert (places(again), again.errors[0].items) == (places(live), live.errors[0].items)
 
 
+def test_a_bias_whose_grad_is_all_rounding_is_stored_in_full(tmp_path):
+    wide = TRAINING.replace("< 60", "< 3").replace("Linear(128, 128), ReLU()", "Linear(128, 1024), BatchNorm1d(1024)")
+    shapes = [each["shape"] for each in sketched_in(forging.read(record(tmp_path, wide)[1])[1])]
+
+    assert [1024, 128] in shapes
+    assert [1024] not in shapes
+
+
 def test_a_trace_of_format_2_still_opens():
     """Never record this file again: it stands for the traces that users have kept."""
     trace = forging.RECORDED / "sketched-format-2.trace"

@@ -14,7 +14,9 @@ from sharpcheck.engine.twins import checkpoints
 from sharpcheck.model import events
 
 # A sketch would save little of a smaller tensor.
-_FEWEST_OMITTED_BYTES = 4096
+_FEWEST_OMITTED_BYTES = 4 << 10
+# The grad of a bias before a normalisation is all rounding, and would fit no sketch on another torch.
+_FEWEST_OMITTED_VECTOR_BYTES = 64 << 10
 # A twin that is patched must be well within what a replay allows, to leave room for that replay's own rounding.
 _STRICTNESS = 10
 
@@ -187,7 +189,7 @@ class Encoder:
 
     def _data(self, view: events.TensorView) -> Json:
         data, twin, spool = view.data, self._twins.get(view.id), self._spool
-        if twin is None or data.nbytes < _FEWEST_OMITTED_BYTES:
+        if twin is None or data.nbytes < (_FEWEST_OMITTED_BYTES if data.dim() > 1 else _FEWEST_OMITTED_VECTOR_BYTES):
             return tensors.encode(data, self._store)
         flat = tensors.flattened(data, data.stride())
         digest = sketches.digest_of(flat)

@@ -13,6 +13,7 @@ from sharpcheck.capture.trace import archive, fields, manifest, names
 from sharpcheck.capture.trace.format import Malformed, TraceError
 from sharpcheck.capture.trace.spool import Spool
 from sharpcheck.model import verdict
+from sharpcheck.model.port import Port
 from sharpcheck.model.report import Notice, NoticeKind, Problem, ProgramReport, Verdict
 from sharpcheck.runner.feature import RunJob
 from sharpcheck.runner.worker.job import Job
@@ -36,7 +37,11 @@ def run_recorded(job: Job, run: RunJob) -> ProgramReport:
         if interruption.reason() and report.problems and path.exists() and path.stat().st_size:
             notice = Notice(NoticeKind.TRACE_KEPT, str(path), "the run was interrupted, so the earlier trace was kept.")
             return replace(report, notices=(*report.notices, notice))
-        failure = spool.failure() or _save(spool, replace(report, test=job.test), path)
+        saved = replace(report, test=job.test)
+        if job.options.against is not None and report.port is None:
+            # The comparison has failed, and a replay must not pass for a run that had none.
+            saved = replace(saved, port=Port(os.fspath(job.options.against)))
+        failure = spool.failure() or _save(spool, saved, path)
     if failure is None:
         return report
     problem = Problem(f"the trace {path} was not saved: {failure}. The rest of this report is complete.")
