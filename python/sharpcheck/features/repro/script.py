@@ -80,12 +80,6 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Choice:
-    type: str
-    name: str
-
-
-@dataclass(frozen=True)
 class Device:
     name: str
 
@@ -195,6 +189,11 @@ class Step:
     csharp: Phrase | None = None
     definition: Definition | None = None
 
+    @staticmethod
+    def of_code(name: str, csharp: str, python: str, values: tuple[Value, ...], *results: Variable) -> Step:
+        sides = Phrase(csharp, values), Phrase(python, values)
+        return Step(StepKind.PHRASE, "", name, results=results, csharp=sides[0], python=sides[1])
+
     @cached_property
     def operands(self) -> tuple[Variable, ...]:
         """Once for each mention."""
@@ -208,6 +207,14 @@ class Step:
     @property
     def closures(self) -> list[Closure]:
         return [argument.value for argument in self.arguments if isinstance(argument.value, Closure)]
+
+    def with_arguments(self, value_for: Callable[[Argument], Value]) -> Step:
+        return replace(self, arguments=tuple(replace(each, value=value_for(each)) for each in self.arguments))
+
+    def with_closures(self, change: Callable[[Closure], Closure]) -> Step:
+        if not self.closures:
+            return self
+        return self.with_arguments(lambda each: change(each.value) if isinstance(each.value, Closure) else each.value)
 
     def with_values(self, change: Callable[[Value], Value]) -> Step:
         """`change` is given each value that is not a collection, in closures too."""

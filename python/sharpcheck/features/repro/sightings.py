@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -122,11 +123,8 @@ def append(path: Path, sighting: Sighting) -> None:
 
 def read(path: Path) -> list[Sighting]:
     found: list[Sighting] = []
-    if path.exists():
-        with path.open("rb") as file:
-            while file.peek(1):
-                try:
-                    found.append(pickle.load(file))
-                except (EOFError, pickle.UnpicklingError):
-                    break  # The worker was stopped as it wrote.
+    # The worker may have been stopped as it wrote, or before.
+    with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
+        while True:
+            found.append(pickle.load(file))
     return found

@@ -5,7 +5,6 @@ from typing import Any
 from sharpcheck.features.repro.script import (
     Argument,
     Array,
-    Choice,
     Device,
     Phrase,
     Place,
@@ -17,6 +16,7 @@ from sharpcheck.features.repro.script import (
     all_steps,
     gpus_in,
 )
+from sharpcheck.model.events import Choice
 
 _FLOATING = ("Float", "BFloat", "Complex")
 _ELEMENTS = {"Float32": "Single", "Float64": "Double", "Int64": "Int64", "Int32": "Int32", "Bool": "Boolean"}
@@ -83,9 +83,9 @@ def seeded(script: Script, gpus_too: bool) -> Script:
         return script
     at = next((at for at in reversed(range(drawing)) if _is_seed(script[at], "torch", "torch.random")), None)
     if at is None:
-        at, script = 0, (_seed("torch", "manual_seed", 0), *script)
+        at, script = 0, (seed_step("torch", "manual_seed", 0), *script)
     if gpus_too and _draws_on_gpu(script) and not any(_is_seed(step, "torch.cuda") for step in script):
-        seed = _seed("torch.cuda", "manual_seed_all", script[at].arguments[0].value)
+        seed = seed_step("torch.cuda", "manual_seed_all", script[at].arguments[0].value)
         script = (*script[: at + 1], seed, *script[at + 1 :])
     return script
 
@@ -94,7 +94,7 @@ def _is_seed(step: Step, *owners: str) -> bool:
     return step.owner in owners and step.name.startswith("manual_seed")
 
 
-def _seed(owner: str, name: str, seed: int) -> Step:
+def seed_step(owner: str, name: str, seed: int) -> Step:
     arguments, python = (Argument("seed", "Int64", seed),), Phrase(f"{owner}.{name}({seed})")
     return Step(StepKind.STATIC, owner, name, None, arguments, has_effect=True, python=python)
 

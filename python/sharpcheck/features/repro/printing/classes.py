@@ -99,10 +99,8 @@ def _constructor(steps: list[Step], this: Variable, implicit_buffers: bool) -> l
         value, later = step.arguments[0].value, list(enumerate(steps))[at + 1 :]
         step = _as_assignment(step)
         for index, other in later:
-            if other.name.startswith("register_") and [each.value for each in other.arguments[:2]] == [
-                step.name,
-                value,
-            ]:
+            given = [each.value for each in other.arguments[:2]]
+            if other.name.startswith("register_") and given == [step.name, value]:
                 step, steps[index] = replace(step, python=other.python), replace(other, python=Phrase(""))
                 break
         else:
@@ -120,17 +118,6 @@ def _as_assignment(step: Step) -> Step:
 
 def _through_fields(step: Step, this: Variable, fields: dict[Variable, str]) -> list[Step]:
     reads = {each: replace(each, name=None, hint=fields[each]) for each in step.operands if each in fields}
-    return [
-        *(
-            Step(
-                StepKind.PHRASE,
-                "",
-                "get_field",
-                results=(read,),
-                csharp=Phrase(f"«0».{fields[each]}", (this,)),
-                python=Phrase(f"«0».{fields[each]}", (this,)),
-            )
-            for each, read in reads.items()
-        ),
-        step.with_variables(reads),
-    ]
+    code = {read: f"«0».{read.hint}" for read in reads.values()}
+    getters = (Step.of_code("get_field", text, text, (this,), read) for read, text in code.items())
+    return [*getters, step.with_variables(reads)]

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from sharpcheck.features.repro.printing import literals
-from sharpcheck.features.repro.printing.layout import Block, Classes, Line, Loop, Node, ScriptLayout, indented, outline
+from sharpcheck.features.repro.printing.layout import Block, Line, Node, Printer, indented, outline
 from sharpcheck.features.repro.script import (
     BINARY_OPERATORS,
     CSHARP_KEYWORDS,
@@ -44,20 +44,19 @@ def code(script: Script) -> CSharpText:
     """Of a script whose classes have been gathered."""
     printer = _Printer(script)
     statements = printer.lines(script)
-    classes = [line for name, text in printer.classes for line in ("", *text.replace(_NAME, name).split("\n"))]
+    classes = [line for text, name in printer.classes for line in ("", *text.replace(_NAME, name).split("\n"))]
     return CSharpText(statements, classes)
 
 
-class _Printer:
+class _Printer(Printer):
     def __init__(self, script: Script) -> None:
-        self._layout = ScriptLayout(script)
-        self._this: Variable | None = None
+        super().__init__(script)
         self._own = {step.owner for step in all_steps(script) if step.definition}
         self._class_of: dict[Variable, str] = {}
-        self.classes = Classes()
 
     def lines(self, steps: Script) -> list[str]:
-        nodes = outline([self._line(step) for step in self._layout.statements(steps)])
+        found = [self._line(step) for step in self._layout.statements(steps)]
+        nodes = outline(found, loop="for (var i = 0; i < {}; i++)", block="using (torch.{}())")
         return [part for line in _Declarations(nodes).lines(nodes) for part in line.split("\n")]
 
     def _line(self, step: Step) -> Line:
@@ -94,9 +93,7 @@ class _Printer:
             return f"{self._operand(arguments[0].value, arguments[0].type)}.{name}({self._arguments(arguments[1:])})"
         if step.kind is StepKind.STATIC:
             owner = step.owner.removeprefix("torch.") if step.owner.startswith("torch.nn") else step.owner
-            is_property = re.match("get_[A-Z]", name) or (
-                name.startswith("get_") and step.owner.endswith("constraints")
-            )
+            is_property = name.startswith("get_") and (name[4:5].isupper() or step.owner.endswith("constraints"))
             return f"{owner}.{name[4:]}" if is_property else f"{owner}.{name}({self._arguments(arguments)})"
         return self._member(step)
 
@@ -157,8 +154,8 @@ class _Printer:
                 element = literals.element_of(kind)
                 items = ", ".join(self._value(item, element) for item in value)
                 # A site does not say which optimizer's ParamGroup it takes.
-                is_plain = value and (element == "ParamGroup" or all(_has_type(each, element) for each in value))
-                is_plain = is_plain and element not in self._own
+                are_alike = all(isinstance(each, Variable) and each.type == element for each in value)
+                is_plain = value and (element == "ParamGroup" or are_alike) and element not in self._own
                 return f"new{'' if is_plain else ' ' + self._type_name(element)}[] {{ {items} }}"
             case dict():
                 entries = ", ".join(f"[{json.dumps(key)}] = {self._value(item, '')}" for key, item in value.items())
@@ -186,7 +183,7 @@ class _Printer:
         if definition.has_forward:
             lines += ["", "public override Tensor forward(Tensor x) => x;"]
         base = self._type_name(_WITH_FORWARD if definition.has_forward else "Module")
-        return self.classes.name(name, "\n".join([f"class {_NAME} : {base}", "{", *indented(lines), "}"]))
+        return self._class_name(name, "\n".join([f"class {_NAME} : {base}", "{", *indented(lines), "}"]))
 
 
 class _Declarations:
@@ -208,12 +205,9 @@ class _Declarations:
                     if name not in self._declared and inside[name] < self._mentions[name]:
                         self._declared.add(name)
                         lines.append(f"{kind} {name} = null!;")
-            head = (
-                f"for (var i = 0; i < {node.count}; i++)" if isinstance(node, Loop) else f"using (torch.{node.kind}())"
-            )
             body = indented(self.lines(node.body))
             is_simple = len(body) == 1 and not body[0].lstrip().startswith(("var ", "("))
-            lines += [head, *(body if is_simple else ["{", *body, "}"])]
+            lines += [node.head, *(body if is_simple else ["{", *body, "}"])]
         return lines
 
     def _assignment(self, targets: tuple[str, ...]) -> str:
@@ -226,12 +220,8 @@ class _Declarations:
         return f"({', '.join('var ' * (name in new) + name for name in targets)}) = "
 
 
-def _has_type(value: Value, kind: str) -> bool:
-    return isinstance(value, Variable) and value.type == kind
-
-
 def _lines_in(nodes: list[Node]) -> list[Line]:
-    return [line for node in nodes for line in (_lines_in(node.body) if isinstance(node, Loop | Block) else [node])]
+    return [line for node in nodes for line in (_lines_in(node.body) if isinstance(node, Block) else [node])]
 
 
 def _mentions(nodes: list[Node]) -> Counter[str]:

@@ -120,9 +120,11 @@ def _captured(steps: Sequence[Step]) -> list[Variable]:
 def _names_for(variable: Variable) -> Iterator[str]:
     base = (variable.name or variable.hint).strip("_")
     base = base if base.isidentifier() else "result"
-    if base not in _RESERVED and python_name(base) not in _RESERVED:
-        yield base
-    yield from (f"{base}{number}" for number in itertools.count(2))
+    return (name for name in _numbered(base) if name not in _RESERVED and python_name(name) not in _RESERVED)
+
+
+def _numbered(base: str) -> Iterator[str]:
+    return itertools.chain([base], (f"{base}{number}" for number in itertools.count(2)))
 
 
 def python_name(name: str) -> str:
@@ -140,21 +142,16 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Loop:
-    count: int
-    body: list["Node"]
-
-
-@dataclass(frozen=True)
 class Block:
-    kind: str
+    head: str
     body: list["Node"]
 
 
-type Node = Line | Loop | Block
+type Node = Line | Block
 
 
-def outline(lines: list[Line]) -> list[Node]:
+def outline(lines: list[Line], *, loop: str, block: str) -> list[Node]:
+    """`loop` and `block` are the language's heads, with a place for the count and for the kind of scope."""
     numbers: dict[Line, int] = {}
     keys = [numbers.setdefault(line, len(numbers)) for line in lines]
     nodes: list[Node] = []
@@ -164,12 +161,12 @@ def outline(lines: list[Line]) -> list[Node]:
         length, count = _repetition(keys, at)
         # A loop takes three lines of its own.
         if length * (count - 1) > 2:
-            nodes += [*_blocks(plain), Loop(count, _blocks(lines[at : at + length]))]
+            nodes += [*_blocks(plain, block), Block(loop.format(count), _blocks(lines[at : at + length], block))]
             plain, at = [], at + length * count
         else:
             plain.append(lines[at])
             at += 1
-    return nodes + _blocks(plain)
+    return nodes + _blocks(plain, block)
 
 
 def _repetition(keys: list[int], start: int) -> tuple[int, int]:
@@ -185,13 +182,12 @@ def _repetition(keys: list[int], start: int) -> tuple[int, int]:
     return best
 
 
-def _blocks(lines: list[Line]) -> list[Node]:
+def _blocks(lines: list[Line], head: str) -> list[Node]:
     nodes: list[Node] = []
     for outermost, group in itertools.groupby(lines, lambda line: line.blocks[:1]):
         if outermost:
-            nodes.append(
-                Block(outermost[0].split()[0], _blocks([replace(line, blocks=line.blocks[1:]) for line in group]))
-            )
+            inner = [replace(line, blocks=line.blocks[1:]) for line in group]
+            nodes.append(Block(head.format(outermost[0].split()[0]), _blocks(inner, head)))
         else:
             nodes += group
     return nodes
@@ -201,17 +197,19 @@ def indented(lines: Sequence[str]) -> list[str]:
     return [f"    {part}" if part else "" for line in lines for part in line.split("\n")]
 
 
-class Classes:
-    """Objects of one class may have been made differently, and then each way has a class."""
+class Printer:
+    """What the two languages share."""
 
-    def __init__(self) -> None:
+    def __init__(self, script: Script) -> None:
+        self._layout = ScriptLayout(script)
+        self._this: Variable | None = None
         self._names: dict[tuple[str, str], str] = {}
+        self.classes: list[tuple[str, str]] = []
+        """The text and the name of each."""
 
-    def name(self, wanted: str, text: str) -> str:
+    def _class_name(self, wanted: str, text: str) -> str:
+        """Objects of one class may have been made differently, and then each way has a class."""
         if (wanted, text) not in self._names:
-            names = itertools.chain([wanted], (f"{wanted}{number}" for number in itertools.count(2)))
-            self._names[wanted, text] = next(each for each in names if each not in self._names.values())
+            self._names[wanted, text] = next(each for each in _numbered(wanted) if each not in self._names.values())
+            self.classes.append((text, self._names[wanted, text]))
         return self._names[wanted, text]
-
-    def __iter__(self) -> Iterator[tuple[str, str]]:
-        return ((name, text) for (_, text), name in self._names.items())

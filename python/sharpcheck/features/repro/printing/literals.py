@@ -3,10 +3,11 @@
 import json
 import math
 import re
-import struct
+from ctypes import c_float
 from typing import Any
 
-from sharpcheck.features.repro.script import Array, Choice, Device, File, LookupTable, Value
+from sharpcheck.features.repro.script import Array, Device, File, LookupTable, Value
+from sharpcheck.model.events import Choice
 
 _KEYWORDS = {
     "Boolean": "bool",
@@ -116,20 +117,12 @@ def _real(value: float, kind: str) -> str:
     if not math.isfinite(value):
         name = "NaN" if math.isnan(value) else "PositiveInfinity" if value > 0 else "NegativeInfinity"
         return f"{'float' if kind == 'Single' else 'double'}.{name}"
-    single = next(
-        (short for digits in range(1, 10) if _as_single(short := float(f"{value:.{digits}g}")) == value), None
-    )
+    shortened = (float(f"{value:.{digits}g}") for digits in range(1, 10))
+    single = next((each for each in shortened if c_float(each).value == value), None)
     # A float that was passed as a Scalar or a double has been widened.
     if kind == "Single" or (single is not None and len(repr(single)) + 4 < len(repr(value))):
         return f"{value if single is None else single!r}f"
     return repr(value)
-
-
-def _as_single(value: float) -> float | None:
-    try:
-        return float(struct.unpack("f", struct.pack("f", value))[0])
-    except OverflowError:
-        return None
 
 
 def _looked_up(table: LookupTable) -> str:

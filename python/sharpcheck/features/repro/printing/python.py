@@ -4,17 +4,7 @@ import ast
 import re
 
 from sharpcheck.features.repro.errors import ReproductionError
-from sharpcheck.features.repro.printing.layout import (
-    Block,
-    Classes,
-    Line,
-    Loop,
-    Node,
-    ScriptLayout,
-    indented,
-    outline,
-    python_name,
-)
+from sharpcheck.features.repro.printing.layout import Block, Line, Node, Printer, indented, outline, python_name
 from sharpcheck.features.repro.script import (
     DISPOSE_SCOPE,
     Closure,
@@ -41,33 +31,16 @@ def program(script: Script, remark: str) -> str:
     """Of a script whose classes have been gathered."""
     printer = _Printer(script)
     body = "\n".join(printer.lines(script))
-    code = "".join(f"\nclass {name}(nn.Module):\n{text}\n\n" for name, text in printer.classes)
+    code = "".join(f"\nclass {name}(nn.Module):\n{text}\n\n" for text, name in printer.classes)
     code += "\n" * bool(code) + body
     imports = [line for name, line in _IMPORTS.items() if re.search(rf"(?<![\w.]){name}[.(]", code)]
     return "\n".join([*([f"# {remark}"] if remark else []), *imports, "", code, ""])
 
 
-class _Printer:
-    def __init__(self, script: Script) -> None:
-        self._layout = ScriptLayout(script)
-        self._this: Variable | None = None
-        self.classes = Classes()
-
+class _Printer(Printer):
     def lines(self, steps: Script) -> list[str]:
-        found = [self._line(step) for step in self._layout.statements(steps)]
-        return self._nodes(outline([line for line in found if line.text]))
-
-    def _nodes(self, nodes: list[Node]) -> list[str]:
-        lines = []
-        for node in nodes:
-            match node:
-                case Loop():
-                    lines += [f"for _ in range({node.count}):", *indented(self._nodes(node.body))]
-                case Block():
-                    lines += [f"with torch.{node.kind}():", *indented(self._nodes(node.body))]
-                case Line():
-                    lines.append(node.text)
-        return lines
+        found = [line for step in self._layout.statements(steps) if (line := self._line(step)).text]
+        return _flattened(outline(found, loop="for _ in range({}):", block="with torch.{}():"))
 
     def _line(self, step: Step) -> Line:
         text = self._expression(step)
@@ -119,7 +92,14 @@ class _Printer:
         if definition.has_forward:
             lines += ["", "def forward(self, x):", "    return x"]
         self._this = outer
-        return self.classes.name(name, "\n".join(indented(lines)))
+        return self._class_name(name, "\n".join(indented(lines)))
+
+
+def _flattened(nodes: list[Node]) -> list[str]:
+    lines = []
+    for node in nodes:
+        lines += [node.head, *indented(_flattened(node.body))] if isinstance(node, Block) else [node.text]
+    return lines
 
 
 def _tidied(statement: str) -> str:

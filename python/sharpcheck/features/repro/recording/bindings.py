@@ -1,6 +1,7 @@
 """Knows how a script can name each tensor and object of the run."""
 
 import math
+from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,6 @@ from sharpcheck.features.repro.script import (
     KEYWORDS,
     Argument,
     Array,
-    Choice,
     Device,
     Phrase,
     Place,
@@ -77,20 +77,15 @@ class Bindings:
         self.steps: list[Step] = []
         """Where steps go now."""
         self.place: Place = ("", 0, 0, "")
-        self._known: dict[Hashable, Variable | Way] = {}
-        self._undo: list[dict[Hashable, Variable | Way | None]] = []
+        self._known = ChainMap[Hashable, Variable | Way]()
         self._listings: dict[Hashable, tuple[tuple[Hashable, ...], Variable]] = {}
 
     def open_scope(self) -> None:
         """What is bound from here on is forgotten at `close_scope`."""
-        self._undo.append({})
+        self._known = self._known.new_child()
 
     def close_scope(self) -> None:
-        for key, before in self._undo.pop().items():
-            if before is None:
-                del self._known[key]
-            else:
-                self._known[key] = before
+        self._known = self._known.parents
 
     def variable(self, view: View) -> Variable | None:
         found = self._known.get(key_of(view))
@@ -101,18 +96,18 @@ class Bindings:
 
     def bind(self, value: events.Value, variable: Variable, is_state_dict: bool = False) -> None:
         if isinstance(value, View):
-            self._set(key_of(value), variable)
+            self._known[key_of(value)] = variable
         if isinstance(value, list | dict | events.Listing) and (keys := _keys_in(value)):
-            self._set((type(value) is dict, keys), variable)
+            self._known[type(value) is dict, keys] = variable
             if isinstance(value, events.Listing):
                 self._listings[keys[0]] = (keys, variable)
         items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
         for index, item in items:
             if isinstance(item, events.TensorView):
                 way = partial(self.item, variable, index, facts_of(item))
-                self._offer(key_of(item), way)
+                self._known.setdefault(key_of(item), way)
                 if is_state_dict:
-                    self._set(_Saved(item.id), way)
+                    self._known[_Saved(item.id)] = way
 
     def learn_parts(self, value: events.Value) -> None:
         """A layer's tensors and an optimizer's groups can be reached through their owner."""
@@ -120,10 +115,10 @@ class Bindings:
             if isinstance(view, events.ModuleView):
                 for tensor, way in self.ways_into(view):
                     if not self.knows(tensor):
-                        self._set(key_of(tensor), partial(way, facts_of(tensor)))
+                        self._known[key_of(tensor)] = partial(way, facts_of(tensor))
             elif isinstance(view, events.OptimizerView) and (optimizer := self.variable(view)):
                 for index, group in enumerate(view.groups):
-                    self._offer(group.id, partial(self.group, optimizer, index))
+                    self._known.setdefault(group.id, partial(self._group, optimizer, index))
 
     def value(self, raw: events.Value, is_saved: bool = False) -> Value:
         """Raises Unwritable."""
@@ -134,11 +129,9 @@ class Bindings:
                 return self._made_up(raw)
             case events.Listing() if not self.knows(raw):
                 return self.value(raw.items)
-            case events.Listing() | events.TensorView():
-                return self._reach(key_of(raw))
-            case events.ModuleView() | events.OptimizerView() | events.ObjectView():
-                if not self.knows(raw):
-                    raise Unwritable(f"it uses a {raw.type} that was not made by calls of TorchSharp alone")
+            case events.ModuleView() | events.OptimizerView() | events.ObjectView() if not self.knows(raw):
+                raise Unwritable(f"it uses a {raw.type} that was not made by calls of TorchSharp alone")
+            case _ if isinstance(raw, View):
                 return self._reach(key_of(raw))
             case list() | dict() if (key := (type(raw) is dict, _keys_in(raw))) in self._known:
                 return self._reach(key)
@@ -152,8 +145,6 @@ class Bindings:
                 return Array(_ELEMENTS[raw.data.dtype], raw.data.tolist())
             case events.Numbers():
                 raise Unwritable(f"it is given an array of {raw.data.numel()} numbers")
-            case events.Choice():
-                return Choice(raw.type, raw.name)
             case torch.device():
                 return Device(str(raw))
             case events.Disposed():
@@ -166,13 +157,9 @@ class Bindings:
         result = Variable("Tensor", None, "entry" if isinstance(index, str) else "part", facts)
         return self._read(owner, "get_Item", [Argument("key", "Int32", index)], result, f"«0»[{index!a}]")
 
-    def group(self, optimizer: Variable, index: int) -> Variable:
+    def _group(self, optimizer: Variable, index: int) -> Variable:
         result = Variable("ILearningRateController", hint="group")
-        chosen = f"ElementAt({index})" if index else "First()"
-        csharp, python = (
-            Phrase(text, (optimizer,)) for text in (f"«0».ParamGroups.{chosen}", f"«0».param_groups[{index}]")
-        )
-        self.steps.append(Step(StepKind.PHRASE, "", "get_group", results=(result,), csharp=csharp, python=python))
+        self.steps.append(Step.of_code("get_group", *group_at(index), (optimizer,), result))
         return result
 
     def _part(self, owner: Variable, kind: str, name: str, is_property: bool, facts: TensorFacts | None) -> Variable:
@@ -207,7 +194,7 @@ class Bindings:
         if variable.facts is None:
             raise Unwritable("it is given a tensor of a kind that cannot be made up")
         self.steps.append(stand_ins.made_up(variable, self.place))
-        self._set(key_of(view), variable)
+        self._known[key_of(view)] = variable
         return variable
 
     def _joined(self, items: list[events.Value]) -> Variable | None:
@@ -230,23 +217,16 @@ class Bindings:
         found = self._known[key]
         return found if isinstance(found, Variable) else found()
 
-    def _offer(self, key: Hashable, way: Way) -> None:
-        if key not in self._known:
-            self._set(key, way)
 
-    def _set(self, key: Hashable, known: Variable | Way) -> None:
-        if self._undo:
-            self._undo[-1].setdefault(key, self._known.get(key))
-        self._known[key] = known
+def group_at(index: int) -> tuple[str, str]:
+    """How C# and Python get an optimizer's group."""
+    return f"«0».ParamGroups.{f'ElementAt({index})' if index else 'First()'}", f"«0».param_groups[{index}]"
 
 
 def attribute(getter: str, name: str) -> str:
     """How Python gets a module's parameter or buffer."""
-    return (
-        f"«0».{name}"
-        if all(part.isidentifier() and part not in KEYWORDS for part in name.split("."))
-        else f"«0».{getter}({name!a})"
-    )
+    is_plain = all(part.isidentifier() and part not in KEYWORDS for part in name.split("."))
+    return f"«0».{name}" if is_plain else f"«0».{getter}({name!a})"
 
 
 def _keys_in(collection: events.Value) -> tuple[Hashable, ...]:

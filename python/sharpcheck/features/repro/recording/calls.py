@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from sharpcheck.engine.checks.call_check import CallCheck
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.meanings import meaning_of
-from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, key_of, variable_for
+from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, View, key_of, variable_for
 from sharpcheck.features.repro.recording.python_calls import Made
 from sharpcheck.features.repro.script import Argument, File, Step, StepKind, Value, Variable
 from sharpcheck.model import events
@@ -25,7 +25,7 @@ class OpenCall:
     """Where its step goes."""
     inner: list[Step]
     """Where the steps of its callbacks go."""
-    check: CallCheck | None = None
+    check: CallCheck
     step: Step | None = None
     obstacle: str | None = None
     heard: list[Made] = field(default_factory=list)
@@ -38,10 +38,6 @@ class OpenCall:
     entered: events.Enter | None = None
     callbacks: int = 0
     differed_early: bool = False
-
-    @property
-    def effect(self) -> Effect:
-        return self.check.effect if self.check else Effect.COMPUTE
 
 
 def begun(
@@ -99,27 +95,19 @@ def _is_checkpoint(site: events.Site, parameter: events.Parameter) -> bool:
 def with_results(step: Step, call: OpenCall, event: events.Return, names: list[str | None], bindings: Bindings) -> Step:
     """Binds them, and tells whether the step does more than give them."""
     site, result = call.event.site, event.result
-    given = {
-        key_of(view) for view in events.views_in(call.event.arguments[:1]) if not isinstance(view, events.Disposed)
-    }
+    given = {key_of(view) for view in events.views_in(call.event.arguments[:1]) if isinstance(view, View)}
     is_given_back = (
         isinstance(result, events.TensorView | events.ModuleView | events.ObjectView) and key_of(result) in given
     )
-    has_effect = call.effect in _EFFECTS or _changes_something(step, call.event, is_given_back)
+    has_effect = call.check.effect in _EFFECTS or _changes_something(step, call.event, is_given_back)
     if is_given_back and step.name not in ("Parameter", ".ctor", "AsParameter"):
         if not _continues_chain(step, bindings):
             return replace(step, has_effect=has_effect)
         has_effect = False
     if site.returns == "Void" and site.kind != "new":
         return replace(step, has_effect=True)
-    parts = result if isinstance(result, tuple) else (result,)
-    declared = (
-        "Tensor"
-        if isinstance(result, tuple)
-        else step.owner.removeprefix("Modules.")
-        if site.kind == "new"
-        else site.returns
-    )
+    declared = step.owner.removeprefix("Modules.") if site.kind == "new" else site.returns
+    parts, declared = (result, "Tensor") if isinstance(result, tuple) else ((result,), declared)
     names = names if len(names) == len(parts) else [None] * len(parts)
     results = tuple(
         variable_for(part, declared, name, _hint(step, part)) for part, name in zip(parts, names, strict=True)
@@ -137,7 +125,7 @@ def _changes_something(step: Step, call: events.Call, is_given_back: bool) -> bo
             module.buffers and module.training for _, module in events.modules_in(receiver, fields=True)
         )
     return (
-        (is_given_back and (receiver is None or not isinstance(receiver, events.TensorView)))
+        (is_given_back and not isinstance(receiver, events.TensorView))
         or meaning.is_in_place
         or meaning.loads
         or meaning.saves
@@ -173,21 +161,18 @@ def _hint(step: Step, result: events.Value) -> str:
         return _HINTS[step.owner]
     if isinstance(result, events.OptimizerView):
         return "optimizer"
+    if isinstance(result, events.ModuleView) and result.type.endswith("Loss"):
+        return "criterion"
     if isinstance(result, events.ModuleView):
-        kind = result.type
-        return (
-            "criterion"
-            if kind.endswith("Loss")
-            else "model"
-            if kind == "Sequential"
-            else re.sub(r"\dd$", "", kind).lower()
-        )
+        return "model" if result.type == "Sequential" else re.sub(r"\dd$", "", result.type).lower()
     if isinstance(result, events.ObjectView):
         return "group" if result.type == "ParamGroup" else result.type[0].lower() + result.type[1:]
     if step.name.startswith("get_") and not step.name.endswith(("Item", "Items")):
         return step.name[4].lower() + step.name[5:]
+    if step.name == "collate":
+        return "batch"
     if isinstance(result, events.Listing | dict):
-        return step.name if step.name != "collate" else "batch"
+        return step.name
     if step.name.lower().endswith(("parameter", "loss")) or step.name == ".ctor":
         return "loss" if step.name.endswith("loss") else "parameter"
-    return "batch" if step.name == "collate" else "y" if step.operands else "x"
+    return "y" if step.operands else "x"

@@ -105,18 +105,14 @@ class PythonExpressionWriter:
         elif isinstance(receiver, type):
             callee = f"{self._name_of(receiver)}.{name}"
         elif getattr(torch.Tensor, name, None) is function:
-            receiver = ordered.pop(0)
-            callee = f"{self(receiver)}.{name}"
+            callee = f"{self(receiver := ordered.pop(0))}.{name}"
         else:
             callee = self._name_of(function)
+        is_method = isinstance(receiver, torch.Tensor)
         # Where an operator has `self`, PyTorch takes several names, and TorchSharp's may be an odd one.
-        if (
-            not ordered
-            and (first := next(iter(named), "")) in ("x", "a", "data")
-            and not isinstance(receiver, torch.Tensor)
-        ):
+        if not (ordered or is_method) and (first := next(iter(named), "")) in ("x", "a", "data"):
             ordered.append(named.pop(first))
-        slots = _required(function, isinstance(receiver, torch.Tensor), len(ordered), named)
+        slots = _required(function, is_method, len(ordered), named)
         while len(ordered) < len(slots) and slots[len(ordered)] in named:
             ordered.append(named.pop(slots[len(ordered)]))
         if name == "to":

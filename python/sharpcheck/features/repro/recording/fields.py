@@ -39,11 +39,9 @@ class OwnModules:
         """TorchSharp, too, assigns to fields: in a move."""
         for root in events.views_in(value):
             for _, view in events.modules_in(root, fields=True) if isinstance(root, events.ModuleView) else ():
-                known = self._fields.get(view.id)
-                for name, part in view.fields.items() if known is not None else ():
-                    assert known is not None
-                    if known.get(name) != key_of(part):
-                        known[name] = key_of(part)
+                for name, part in view.fields.items() if view in self else ():
+                    if self._fields[view.id].get(name) != key_of(part):
+                        self._fields[view.id][name] = key_of(part)
                         if by_program:
                             self._assign(view, name, part)
 

@@ -12,10 +12,10 @@ from sharpcheck.engine.twins import options
 from sharpcheck.engine.twins.coroutine import Finished
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.features.repro.recording import readings
-from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable
+from sharpcheck.features.repro.recording.bindings import Bindings, Unwritable, group_at
 from sharpcheck.features.repro.recording.calls import OpenCall
 from sharpcheck.features.repro.recording.readings import Reading
-from sharpcheck.features.repro.script import Closure, Phrase, Script, Step, StepKind, Variable
+from sharpcheck.features.repro.script import Closure, Script, Step, Variable
 from sharpcheck.features.repro.sightings import Probe
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
@@ -95,9 +95,11 @@ class ProbeWriter:
         if path and isinstance(value, tuple):
             variable, value = self.script[-1].results[key], value[key]
         elif isinstance(value, events.Numbers):
-            twin = self._twin_result()
+            twin = self.call.check.twin_call
+            if twin is None or not isinstance(twin.state, Finished):
+                raise Unwritable("the twin has no result")
             listed = 'string.Join(", ", «0».ToArray())'
-            return Reading("result", listed, "list(«0»)", (self._result(),), str(list(twin)))
+            return Reading("result", listed, "list(«0»)", (self._result(),), str(list(twin.state.result)))
         elif isinstance(key, int) and (isinstance(value, events.Listing) or not any(events.views_in(value))):
             return Reading("result", f"«0».ElementAt({key})", f"«0»[{key}]", (self._result(),), draft.pytorch, 1e-8)
         elif path:
@@ -115,20 +117,10 @@ class ProbeWriter:
             return Reading("has a result", "«0» is not null", "«0» is not None", (variable,), "True")
         return Reading("result", "«0»", "«0»", (variable,), draft.pytorch, 1e-7)
 
-    def _twin_result(self) -> Any:
-        twin = self.call.check.twin_call if self.call.check else None
-        if twin is None or not isinstance(twin.state, Finished):
-            raise Unwritable("the twin has no result")
-        return twin.state.result
-
     def _views(self) -> list[events.Value]:
-        views = list(events.views_in([self.event.arguments, self.event.result]))
-        return views + [
-            each
-            for view in views
-            if isinstance(view, events.ModuleView)
-            for _, each in events.modules_in(view, fields=True)
-        ]
+        views = events.views_in([self.event.arguments, self.event.result])
+        roots = (view for view in views if isinstance(view, events.ModuleView))
+        return [*views, *(each for root in roots for _, each in events.modules_in(root, fields=True))]
 
     def _tensor(self, draft: Draft) -> tuple[Variable, events.TensorView]:
         """Of those that the call could change, the one that the draft is about."""
@@ -158,9 +150,6 @@ class ProbeWriter:
                 return module
         raise Unwritable("the module cannot be reached")
 
-    def _optimizer(self) -> events.OptimizerView | None:
-        return next((view for view in self._views() if isinstance(view, events.OptimizerView)), None)
-
     def _count_of_calls(self) -> Reading:
         last, counter = self.script[-1], Variable("Int32", hint="calls")
         if not last.closures:
@@ -170,13 +159,9 @@ class ProbeWriter:
             return replace(phrased, counter=counter) if isinstance(phrased, Closure) else phrased
 
         assert last.python is not None
-        last = replace(
-            last,
-            arguments=tuple(replace(each, value=counted(each.value)) for each in last.arguments),
-            python=replace(last.python, values=tuple(map(counted, last.python.values))),
-        )
-        start = Step(StepKind.PHRASE, "", "", results=(counter,), csharp=Phrase("0"), python=Phrase("0"))
-        self.script = (*self.script[:-1], start, last)
+        python = replace(last.python, values=tuple(map(counted, last.python.values)))
+        last = replace(last.with_closures(counted), python=python)
+        self.script = (*self.script[:-1], Step.of_code("", "0", "0", (), counter), last)
         return Reading("calls of the closure", "«0»", "«0»", (counter,))
 
     def _registration(self, draft: Draft) -> Reading:
@@ -192,14 +177,9 @@ class ProbeWriter:
         view = next((each for at, each in events.modules_in(root, fields=True) if at.removesuffix(".") == path), root)
         owner, part = self.bindings.value(view), view.fields.get(name)
         if isinstance(part, events.ModuleView):
-            values = (owner, self.bindings.value(part))
-            return Reading(
-                f"{values[1].name or values[1].hint if name.isdigit() else name} is a child",
-                "«0».children().Contains(«1»)",
-                "«1» in «0».children()",
-                values,
-                "True",
-            )
+            child = self.bindings.value(part)
+            label = f"{child.name or child.hint if name.isdigit() else name} is a child"
+            return Reading(label, "«0».children().Contains(«1»)", "«1» in «0».children()", (owner, child), "True")
         if part is not None and draft.topic is Topic.STALE_REGISTRATION:
             csharp = f'«0».state_dict()["{name}"].allclose(«1»)'
             python = f"«0».state_dict()[{name!a}].allclose(«1»)"
@@ -213,18 +193,14 @@ class ProbeWriter:
             raise Unwritable("the move cannot be found")
         module, held = self.script[at].operands[0], Variable("Parameter", "held")
         first = ("«0».parameters().First()", "next(«0».parameters())")
-        csharp, python = (Phrase(text, (module,)) for text in first)
         before = (replace(step, is_pinned=step.owner == "torch.optim") for step in self.script[:at])
-        self.script = (
-            *before,
-            Step(StepKind.PHRASE, "", "", results=(held,), csharp=csharp, python=python),
-            self.script[at],
-        )
+        self.script = (*before, Step.of_code("", *first, (module,), held), self.script[at])
         same = (f"ReferenceEquals(«1», {first[0]})", f"«1» is {first[1]}")
         return Reading("the parameter is still the one that the optimizer was given", *same, (module, held), "True")
 
     def _setting(self, draft: Draft) -> Reading:
-        name, index, view = draft.key, draft.group, self._optimizer()
+        name, index = draft.key, draft.group
+        view = next((each for each in self._views() if isinstance(each, events.OptimizerView)), None)
         if not name:
             raise Unwritable("it is not about one setting")
         if view is None:
@@ -232,7 +208,7 @@ class ProbeWriter:
         optimizer = self.bindings.value(view)
         if draft.parameter is not None:
             return self._state(view, optimizer, name, draft)
-        group = f"«0».ParamGroups.{f'ElementAt({index})' if index else 'First()'}"
+        group, python = group_at(index)
         if name == "lr":
             csharp = "«0».LearningRate" if view.type == "LBFGS" else f"{group}.LearningRate"
         elif name == "momentum":
@@ -240,7 +216,7 @@ class ProbeWriter:
         else:
             csharp = f"(({view.type}.Options)«0».state_dict().Options[{index}]).{name}"
         pair = next(((key, halves.index(name)) for key, halves in options.PAIRS.items() if name in halves), None)
-        python = f"«0».param_groups[{index}]" + (f"[{pair[0]!a}][{pair[1]}]" if pair else f"[{name!a}]")
+        python += f"[{pair[0]!a}][{pair[1]}]" if pair else f"[{name!a}]"
         return Reading(name, csharp, python, (optimizer,), draft.pytorch, 1e-8)
 
     def _state(self, view: events.OptimizerView, optimizer: Variable, key: str, draft: Draft) -> Reading:
@@ -266,15 +242,12 @@ class ProbeWriter:
         if draft.topic is Topic.SEEDING:
             self.script = tuple(readings.seeded_twice(device))
             values = tuple(step.results[0] for step in self.script if step.results)
-            return Reading(
-                "the same seed gives the same numbers", "«0».allclose(«1»)", "«0».allclose(«1»)", values, "True"
-            )
-        twin = self.call.check.twin_call if self.call.check else None
+            same = "«0».allclose(«1»)"
+            return Reading("the same seed gives the same numbers", same, same, values, "True")
+        twin = self.call.check.twin_call
         states = [state for each, state in twin.positions_after.items() if each.device == device] if twin else []
-        expected = [
-            torch.rand(1, device=device, generator=torch.Generator(device).set_state(state)) for state in states
-        ]
-        return readings.next_draw(device, str(expected[0].item()) if expected else None)
+        draws = (torch.rand(1, device=device, generator=torch.Generator(device).set_state(each)) for each in states)
+        return readings.next_draw(device, next((str(each.item()) for each in draws), None))
 
 
 def _is_move(step: Step) -> bool:

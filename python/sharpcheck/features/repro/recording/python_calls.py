@@ -50,17 +50,15 @@ def python_of(step: Step, call: Invocation, heard: list[Made]) -> Phrase:
             say.learn_number(argument.value)
     if (idiom := idioms.find(call)) is not None:
         return say.phrase(idiom(call, say, step))
-    if call.handed is not None and call.is_bound:
+    if call.handed is not None and (call.is_bound or call.has_numbers):
         function, ordered, named = call.handed
+        if not call.is_bound:
+            return say.phrase(say.call(inspect.unwrap(function), ordered, named))
         # The mapping adds this for its own sake.
         return say.phrase(say.call(function, ordered, {key: each for key, each in named.items() if key != "foreach"}))
-    if call.handed is not None and call.has_numbers:
-        function, ordered, named = call.handed
-        return say.phrase(say.call(inspect.unwrap(function), ordered, named))
     # A property may compute its value with one call, from tensors that the program never had.
-    if len(heard) == 1 and not isinstance(
-        getattr(type(call.receiver), call.site.name.removeprefix("get_"), None), property
-    ):
+    is_property = isinstance(getattr(type(call.receiver), call.site.name.removeprefix("get_"), None), property)
+    if len(heard) == 1 and not is_property:
         return say.phrase(say.call(*heard[0]))
     return say.phrase(_attribute(call, say))
 

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from sharpcheck.engine import numerics
 from sharpcheck.engine.checks.comparison import Draft, Topic
+from sharpcheck.features.repro import stand_ins
 from sharpcheck.features.repro.recording.bindings import Unwritable
 from sharpcheck.features.repro.script import Argument, Device, Phrase, Step, StepKind, Variable
 from sharpcheck.model import events
@@ -41,8 +42,7 @@ class Reading:
             label = json.dumps(self.label)[1:-1].replace("{", "{{").replace("}", "}}")
             shown = f"[{{{self.csharp}}}]" if self.csharp.startswith("string.Join") else f"{{{self.csharp}}}"
             csharp, python = f'Console.WriteLine($"{label}: {shown}")', f"print({self.label + ':'!a}, {self.python})"
-        phrases = {"csharp": Phrase(csharp, self.values), "python": Phrase(python, self.values)}
-        return Step(StepKind.PHRASE, "", "print", has_effect=True, csharp=phrases["csharp"], python=phrases["python"])
+        return replace(Step.of_code("print", csharp, python, self.values), has_effect=True)
 
 
 NO_EXCEPTION = Reading("no exception")
@@ -58,11 +58,14 @@ def of_tensor(
     """The first of its aspects that differs, in the order in which they are compared."""
     csharp, python = (f"{side}.grad" for side in sides) if draft.of_grad else sides
     values = (variable,)
+
+    def of_property(name: str, expected: object) -> Reading:
+        return Reading(f"{label}.{name}", f"{csharp}.{name}", f"{python}.{name}", values, str(expected))
+
     if draft.topic in (Topic.IS_LEAF, Topic.REQUIRES_GRAD):
-        name = "is_leaf" if draft.topic is Topic.IS_LEAF else "requires_grad"
-        return Reading(f"{label}.{name}", f"{csharp}.{name}", f"{python}.{name}", values, str(draft.expected))
+        return of_property("is_leaf" if draft.topic is Topic.IS_LEAF else "requires_grad", draft.expected)
     if draft.topic is Topic.DEVICE:
-        return Reading(f"{label}.device", f"{csharp}.device", f"{python}.device", values, draft.pytorch)
+        return of_property("device", draft.pytorch)
     ours, theirs = draft.values or (None, None)
     if draft.of_grad and (ours is None or theirs is None):
         return Reading(
@@ -74,18 +77,12 @@ def of_tensor(
         shape = f'string.Join(", ", {csharp}.shape)'
         return Reading(f"{label}.shape", shape, f"list({python}.shape)", values, str(list(theirs.shape)))
     if ours.dtype != theirs.dtype:
-        return Reading(f"{label}.dtype", f"{csharp}.dtype", f"{python}.dtype", values, str(theirs.dtype))
+        return of_property("dtype", theirs.dtype)
     if ours.layout != theirs.layout:
-        return Reading(
-            f"{label}.is_sparse", f"{csharp}.is_sparse", f"{python}.is_sparse", values, str(theirs.is_sparse)
-        )
+        return of_property("is_sparse", theirs.is_sparse)
     if ours.is_sparse:
-        csharp, python, ours, theirs = (
-            f"{csharp}.to_dense()",
-            f"{python}.to_dense()",
-            ours.to_dense(),
-            theirs.to_dense(),
-        )
+        csharp, python = f"{csharp}.to_dense()", f"{python}.to_dense()"
+        ours, theirs = ours.to_dense(), theirs.to_dense()
     if ours.is_complex():
         csharp, python = f"{csharp}.view_as_real()", f"torch.view_as_real({python})"
         ours, theirs = (torch.view_as_real(side.resolve_conj()) for side in (ours, theirs))
@@ -140,9 +137,6 @@ def next_draw(device: torch.device, expected: str | None) -> Reading:
 def seeded_twice(device: torch.device) -> Iterator[Step]:
     size, where = Argument("size", "Int64", 3), Argument("device", "Device", Device(str(device)), optional=True)
     for name in ("first", "second"):
-        seed = (Argument("seed", "Int64", 0),)
-        yield Step(
-            StepKind.STATIC, "torch", "manual_seed", None, seed, has_effect=True, python=Phrase("torch.manual_seed(0)")
-        )
+        yield stand_ins.seed_step("torch", "manual_seed", 0)
         python = Phrase(f"torch.rand(3, device='{device}')")
         yield Step(StepKind.STATIC, "torch", "rand", None, (size, where), (Variable("Tensor", name),), python=python)

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sharpcheck.engine.checks.comparison import Draft
@@ -103,28 +104,24 @@ class ScriptRecorder(Observer):
     def _begin(self, event: events.Call) -> OpenCall:
         parent = self._open.get(event.parent or 0)
         outer = parent.inner if parent else self._script
-        call = self._open[event.id] = OpenCall(event, outer, outer, self._run_state.open[event.id])
+        site, check = event.site, self._run_state.open[event.id]
+        call = self._open[event.id] = OpenCall(event, outer, outer, check)
         self._move_to(call)
         self._own.follow(event.arguments)
         try:
-            if call.effect is Effect.SET_MODES or (call.effect is Effect.HOUSEKEEPING and event.site.returns == "Void"):
+            if check.effect is Effect.SET_MODES or (check.effect is Effect.HOUSEKEEPING and site.returns == "Void"):
                 raise Unwritable("it only opens or closes a scope")
-            step = calls.begun(
-                event,
-                self._run_state.open[event.id].entry_places,
-                self._bindings,
-                lambda callback: self._function(call, callback),
-            )
-            in_constructor = event.site.has_receiver and self._own.is_being_made(event.arguments[0])
+            step = calls.begun(event, check.entry_places, self._bindings, partial(self._function, call))
+            in_constructor = site.has_receiver and self._own.is_being_made(event.arguments[0])
             call.step = replace(step, blocks=self._blocks(event), in_constructor=in_constructor)
         except Unwritable as obstacle:
             call.obstacle = str(obstacle)
         return call
 
     def _function(self, call: OpenCall, callback: events.Callback) -> Value:
-        if call.effect is Effect.STEP:
+        if call.check.effect is Effect.STEP:
             return _CLOSURE_TO_COME
-        if call.effect is Effect.SCHEDULE:
+        if call.check.effect is Effect.SCHEDULE:
             return self._tables.setdefault(callback.key, LookupTable())
         raise Unwritable("it is given a function of the program's")
 
@@ -136,7 +133,7 @@ class ScriptRecorder(Observer):
     def _enter(self, call: OpenCall, event: events.Enter) -> None:
         call.entered = event
         call.callbacks += 1
-        if call.effect in (Effect.STEP, Effect.SCHEDULE, Effect.BACKWARD):
+        if call.check.effect in (Effect.STEP, Effect.SCHEDULE, Effect.BACKWARD):
             call.inner = []
             self._bindings.open_scope()
             return
@@ -177,11 +174,11 @@ class ScriptRecorder(Observer):
             call.flow = returned or call.flow
             return
         self._bindings.close_scope()
-        if call.effect is Effect.SCHEDULE and call.entered.callback in self._tables and call.entered.arguments:
+        if call.check.effect is Effect.SCHEDULE and call.entered.callback in self._tables and call.entered.arguments:
             self._tables[call.entered.callback].results.setdefault(call.entered.arguments[0], event.result)
-        elif call.effect is Effect.STEP and call.step and returned and call.callbacks == 1:
+        elif call.check.effect is Effect.STEP and call.step and returned and call.callbacks == 1:
             closure = Closure(tuple(call.inner), returned)
-            call.step = call.step.with_values(lambda value: closure if value is _CLOSURE_TO_COME else value)
+            call.step = _with_closure(call.step, closure)
 
     def _end(self, call: OpenCall, event: events.Return) -> None:
         site, result, last = call.event.site, event.result, None
@@ -193,11 +190,9 @@ class ScriptRecorder(Observer):
             last = self._idle_call_on(result)
         elif call.is_unrolled:
             self._own.follow(event.arguments)
-            has_layers = not event.error and self._call_layers(call, len(call.layers), result)
-            is_blamed = (
-                event.error and not has_layers and call.layers and self._call_layers(call, len(call.layers), None)
-            )
-            last = call.outer[-1] if has_layers or is_blamed else self._idle_call_on(next(iter(event.arguments), None))
+            # An exception is blamed on the last layer.
+            has_layers = self._call_layers(call, len(call.layers), None if event.error else result)
+            last = call.outer[-1] if has_layers else self._idle_call_on(next(iter(event.arguments), None))
         elif call.step is not None:
             try:
                 last = self._step_of(call, call.step, event)
@@ -212,13 +207,12 @@ class ScriptRecorder(Observer):
         del self._open[event.call]
 
     def _step_of(self, call: OpenCall, step: Step, event: events.Return) -> Step:
-        twin = call.check.twin_call if call.check else None
+        twin = call.check.twin_call
         if any(argument.value is _CLOSURE_TO_COME for argument in step.arguments):
             if event.error is None:
                 raise Unwritable("its closure was not seen to return a tensor")
             loss = Variable("Tensor", hint="loss")
-            closure = Closure((stand_ins.zero(loss),), loss)
-            step = step.with_values(lambda value: closure if value is _CLOSURE_TO_COME else value)
+            step = _with_closure(step, Closure((stand_ins.zero(loss),), loss))
         step = self._in_order(step, call, event)
         if self._is_last and twin is not None and not meaning_of(call.event.site).registers_fields:
             try:
@@ -228,7 +222,7 @@ class ScriptRecorder(Observer):
             if isinstance(event.result, tuple):
                 made = twin.state.result if isinstance(twin.state, Finished) else None
                 step = replace(step, unpacking=unpacking_of(made, event.result))
-        step = replace(step, draws=call.effect is not Effect.SEED and (twin is None or twin.draws))
+        step = replace(step, draws=call.check.effect is not Effect.SEED and (twin is None or twin.draws))
         if event.error is not None:
             return replace(step, has_effect=True)
         return calls.with_results(step, call, event, self._names.of(*step.place), self._bindings)
@@ -236,13 +230,14 @@ class ScriptRecorder(Observer):
     def _in_order(self, step: Step, call: OpenCall, event: events.Return) -> Step:
         """A load needs its save. PyTorch warns of a scheduler that steps before its optimizer."""
         receiver: events.Value = next(iter(event.arguments), None)
-        if call.effect is Effect.STEP:
+        effect, meaning = call.check.effect, meaning_of(call.event.site)
+        if effect is Effect.STEP:
             self._optimizer_steps[receiver.id] = step.key
-        elif call.effect is Effect.SCHEDULE and meaning_of(call.event.site).is_step and receiver.state is not None:
+        elif effect is Effect.SCHEDULE and meaning.is_step and receiver.state is not None:
             return replace(step, follows=self._optimizer_steps.get(receiver.state.id))
         elif step.arguments and isinstance(step.arguments[0 if step.receiver else -1].value, File):
             content = event.content or b""
-            if meaning_of(call.event.site).saves:
+            if meaning.saves:
                 self._saves.append((len(content), hash(content), step))
                 return step
             save = next((each for size, digest, each in reversed(self._saves) if hash(content[:size]) == digest), None)
@@ -254,10 +249,8 @@ class ScriptRecorder(Observer):
     def _name_object(self, view: events.ModuleView, site: events.Site) -> None:
         """Its variable was made before it was known what it would be assigned to."""
         place = (site.file, site.line, site.column)
-        variable, names = (
-            self._bindings.variable(view),
-            self._names.of(*place, ".ctor") or self._names.of(*place, "new"),
-        )
+        variable = self._bindings.variable(view)
+        names = self._names.of(*place, ".ctor") or self._names.of(*place, "new")
         if variable is not None and len(names) == 1:
             variable.name = names[0]
 
@@ -289,16 +282,16 @@ class ScriptRecorder(Observer):
 
     def _inputs(self, event: events.Return) -> sightings.Inputs:
         found = {}
-        for view in events.views_in(event.arguments):
-            if (
-                isinstance(view, events.TensorView)
-                and view.data.numel() <= LONGEST_ARRAY
-                and not view.data.is_complex()
-            ):
+        for view in events.tensor_views_in(event.arguments):
+            if view.data.numel() <= LONGEST_ARRAY and not view.data.is_complex():
                 variable, facts = self._bindings.variable(view), facts_of(view)
                 if variable and facts:
                     found[variable] = (facts, view.data.flatten().tolist())
         return found
+
+
+def _with_closure(step: Step, closure: Closure) -> Step:
+    return step.with_values(lambda value: closure if value is _CLOSURE_TO_COME else value)
 
 
 def _layers_of(module: events.ModuleView) -> list[events.ModuleView]:

@@ -54,7 +54,7 @@ def cost(script: Script) -> tuple[int, ...]:
 
 
 def whole_slice(sighting: Sighting) -> Script | None:
-    return sliced(_outside_dispose_scopes(sighting.script))
+    return sliced(_without_blocks(sighting.script, DISPOSE_SCOPE))
 
 
 def openings(sighting: Sighting, full: Script) -> Iterator[Script]:
@@ -66,7 +66,7 @@ def openings(sighting: Sighting, full: Script) -> Iterator[Script]:
     )
     yield full
     guesses = [_spelled_out(alone, sighting), _spelled_out(full, sighting)] if sighting.inputs else []
-    guesses.append([replace(step, is_pinned=step.draws) for step in _outside_dispose_scopes(sighting.script)])
+    guesses.append([replace(step, is_pinned=step.draws) for step in _without_blocks(sighting.script, DISPOSE_SCOPE)])
     yield from filter(None, map(sliced, [*guesses, sighting.script]))
 
 
@@ -120,25 +120,19 @@ def reductions(script: Script) -> Iterator[Reduction]:
 def _each(steps: Sequence[Step], change: Callable[[Step], Sequence[Step]]) -> list[Step]:
     """In closures too."""
 
-    def inside(step: Step) -> Step:
-        arguments = (
-            replace(each, value=replace(each.value, body=tuple(_each(each.value.body, change))))
-            if isinstance(each.value, Closure)
-            else each
-            for each in step.arguments
-        )
-        return replace(step, arguments=tuple(arguments)) if step.closures else step
+    def inside(closure: Closure) -> Closure:
+        return replace(closure, body=tuple(_each(closure.body, change)))
 
-    return [changed for step in steps for changed in change(inside(step))]
+    return [changed for step in steps for changed in change(step.with_closures(inside))]
 
 
 def _before_last(script: Sequence[Step], change: Callable[[Step], Sequence[Step]]) -> list[Step]:
     return _each(script, lambda step: [step] if step.key is script[-1].key else change(step))
 
 
-def _outside_dispose_scopes(script: Script) -> list[Step]:
+def _without_blocks(script: Script, kind: str = "") -> list[Step]:
     def change(step: Step) -> list[Step]:
-        return [replace(step, blocks=tuple(each for each in step.blocks if not each.startswith(DISPOSE_SCOPE)))]
+        return [replace(step, blocks=tuple(each for each in step.blocks if not each.startswith(kind)))]
 
     return _each(script, change)
 
@@ -208,13 +202,12 @@ def _substitutes(step: Step) -> list[Variable]:
     if len(step.results) != 1 or step.results[0].type == "Parameter" or step.only_reads:
         return []
     result = step.results[0]
-
-    def is_alike(operand: Variable) -> bool:
-        return (
-            operand.type == result.type or bool(operand.facts and result.facts) or operand.is_module & result.is_module
-        )
-
-    return list(filter(is_alike, step.operands))[:2]
+    alike = (
+        each
+        for each in step.operands
+        if each.type == result.type or (each.facts and result.facts) or (each.is_module and result.is_module)
+    )
+    return list(alike)[:2]
 
 
 def _bypassed(script: Script, place: Place, at: int) -> list[Step]:
@@ -299,10 +292,7 @@ def _resized(script: Script, sizes: Collection[int], smaller: int) -> list[Step]
         return smaller if type(value) is int and value in sizes else value
 
     def change(step: Step) -> list[Step]:
-        arguments = (
-            replace(each, value=resized(each.value)) if _holds_sizes(step, each) else each for each in step.arguments
-        )
-        return [replace(step, arguments=tuple(arguments))]
+        return [step.with_arguments(lambda each: resized(each.value) if _holds_sizes(step, each) else each.value)]
 
     return _each(script, change)
 
@@ -316,16 +306,9 @@ def _without_argument(script: Script, place: Place, name: str) -> list[Step]:
 
 
 def _without_item(script: Script, place: Place, name: str, at: int) -> list[Step]:
-    def shorter(argument: Argument) -> Argument:
-        if argument.name != name or not isinstance(argument.value, list) or len(argument.value) < 2:
-            return argument
-        return replace(argument, value=argument.value[:at] + argument.value[at + 1 :])
+    def shorter(argument: Argument) -> Value:
+        items = argument.value
+        is_meant = argument.name == name and isinstance(items, list) and len(items) > 1
+        return items[:at] + items[at + 1 :] if is_meant else items
 
-    return _each(
-        script,
-        lambda step: [replace(step, arguments=tuple(map(shorter, step.arguments))) if step.place == place else step],
-    )
-
-
-def _without_blocks(script: Script) -> list[Step]:
-    return _each(script, lambda step: [replace(step, blocks=())])
+    return _each(script, lambda step: [step.with_arguments(shorter) if step.place == place else step])

@@ -16,25 +16,18 @@ def sliced(steps: Sequence[Step]) -> Script | None:
 
 
 def _runnable(steps: Sequence[Step], defined: set[Variable]) -> list[Step]:
+    def cleaned(closure: Closure) -> Closure:
+        return replace(closure, body=_used(_runnable(closure.body, set(defined)), None, [closure.result]))
+
     kept = []
     keys: set[object] = {None}
     for step in steps:
-        step = _with_runnable_closures(step, defined) if step.closures else step
+        step = step.with_closures(cleaned)
         if step.follows in keys and defined.issuperset(step.operands):
             kept.append(step)
             keys.add(step.key)
             defined.update(step.results)
     return kept
-
-
-def _with_runnable_closures(step: Step, defined: set[Variable]) -> Step:
-    def cleaned(closure: Closure) -> Closure:
-        return replace(closure, body=_used(_runnable(closure.body, set(defined)), None, [closure.result]))
-
-    arguments = (
-        replace(each, value=cleaned(each.value)) if isinstance(each.value, Closure) else each for each in step.arguments
-    )
-    return replace(step, arguments=tuple(arguments))
 
 
 def _used(steps: Sequence[Step], last: Step | None, wanted: Collection[Variable] = ()) -> Script:

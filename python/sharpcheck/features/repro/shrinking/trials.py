@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from sharpcheck.features.repro.printing import csharp
 from sharpcheck.features.repro.printing.layout import indented
@@ -19,14 +19,10 @@ _RESETS = {
 }
 
 
-@dataclass(frozen=True)
-class _Trial:
+class _Trial(NamedTuple):
+    key: str
     code: csharp.CSharpText
     resets: list[str]
-
-    @property
-    def key(self) -> str:
-        return self.code.program()
 
 
 class Trials:
@@ -60,7 +56,8 @@ class Trials:
 
     def _trial(self, script: Script) -> _Trial:
         resets = {_RESETS[step.name] for step in all_steps(script) if step.name in _RESETS}
-        return _Trial(csharp.code(self._goal.arranged(script)), sorted(resets))
+        code = csharp.code(self._goal.arranged(script))
+        return _Trial(code.program(), code, sorted(resets))
 
     def _run(self, trials: list[_Trial]) -> None:
         """It settles one trial at least."""
