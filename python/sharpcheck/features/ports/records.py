@@ -149,12 +149,12 @@ class Link:
         return port.keys() >= set(self.port) and original.keys() >= set(self.original)
 
     def of_port(self, values: Values) -> Array | None:
-        return _joined(self.port, values)
+        return _joined(self.port, values) if all(key in values for key in self.port) else None
 
-    def of_original(self, values: Values, shape: tuple[int, ...]) -> Array | None:
+    def of_original(self, values: Values, shape: tuple[int, ...]) -> Array:
         """Laid out as the port's, which have this shape."""
         joined = _joined(self.original, values)
-        return None if joined is None else (joined.T if self.transposed else joined).reshape(shape)
+        return (joined.T if self.transposed else joined).reshape(shape)
 
     def for_original(self, value: Array, shapes: list[tuple[int, ...]]) -> Values:
         flat = (value.T if self.transposed else value).reshape(-1)
@@ -162,9 +162,7 @@ class Link:
         return {key: part.reshape(shape) for key, part, shape in zip(self.original, parts, shapes, strict=True)}
 
 
-def _joined(keys: tuple[int, ...], values: Values) -> Array | None:
-    if not all(key in values for key in keys):
-        return None
+def _joined(keys: tuple[int, ...], values: Values) -> Array:
     return values[keys[0]] if len(keys) == 1 else numpy.concatenate([values[key] for key in keys])
 
 

@@ -42,8 +42,6 @@ class PortResult:
 
     @staticmethod
     def load(folder: Path, original: str) -> PortResult:
-        try:
-            result: PortResult = pickle.loads((folder / _RESULT).read_bytes())
-        except FileNotFoundError:
-            return PortResult(Port(original))
+        path = folder / _RESULT
+        result: PortResult = pickle.loads(path.read_bytes()) if path.exists() else PortResult(Port(original))
         return result

@@ -107,7 +107,6 @@ class BothSteps:
         here = link.of_port(_filled(port, link.port, self.port_weights))
         assert here is not None
         there = link.of_original(_filled(original, link.original, self.original_weights), here.shape)
-        assert there is not None
         return LinkedValues(link, here, there)
 
     def pairs(self, port: Values, original: Values) -> Iterator[LinkedValues]:
@@ -115,17 +114,15 @@ class BothSteps:
         return filter(None, (self.pair(link, port, original) for link in self.links if link.is_in(port, original)))
 
     def unpaired(self) -> tuple[list[Weight], list[Weight]]:
-        port, original = (
-            {key for link in self.links for key in link.port},
-            {key for link in self.links for key in link.original},
-        )
+        port = {key for link in self.links for key in link.port}
+        original = {key for link in self.links for key in link.original}
         return (
             [each for key, each in self.port_weights.items() if key not in port],
             [each for key, each in self.original_weights.items() if key not in original],
         )
 
     def finding_at(self, divergence: Divergence) -> list[Draft]:
-        """Raises Obstacle if the comparison itself may have caused the difference."""
+        """Raises CannotCompare if the comparison itself may have caused the difference."""
         here, there = divergence.port, divergence.original
         loose = [[each.name for each in side if each.first_op and not each.is_statistic] for side in self.unpaired()]
         if all(loose) and not divergence.is_data:

@@ -32,19 +32,19 @@ class StepComparer:
     def handed_over(self, both: BothSteps) -> Iterator[list[Draft]]:
         """What the original has been given of the port's, so that the comparison can go on."""
         yield from weight_checks.starts(both)
-        reply = both.reply
+        reply, note = both.reply, "The original was given the port's."
         if reply.redrawn is not None:
             message = "the random numbers differ from the original's, starting here"
             draft = Draft(Code.PORT_DRAWS, "draws", "one stream", "another")
-            yield wording.finding([draft], message, reply.redrawn, notes=["The original was given the port's."])
+            yield wording.finding([draft], message, reply.redrawn, notes=[note])
         if reply.redrawn_on_host is not None:
             message = "the random numbers come from another kind of generator than the original's, starting here"
-            note = "The original was given the port's. What each program computes from them is compared."
+            note += " What each program computes from them is compared."
             draft = Draft(Code.PORT_RANDOM_DATA, "draws", "one generator", "another")
             yield wording.finding([draft], message, reply.redrawn_on_host, notes=[note])
 
     def first_difference(self, both: BothSteps) -> list[Draft] | None:
-        """Raises Obstacle if the two cannot be compared."""
+        """Raises CannotCompare if the two cannot be compared."""
         port, original = both.sides
         wrong = self.grads.measure(both)
         self._has_trained |= bool(original.updates and original.grads)
@@ -113,9 +113,8 @@ class StepComparer:
             if search.same_inputs(one, other) and (not one.is_use or search.share_weights(one, other)):
                 name = FINE_SETTINGS[one.op][0]
                 message = f"{one.op}() has {name} {settings[0]}, and in the original {settings[1]}"
-                first = replace(
-                    both.finding_at(Divergence(one, other))[0], message=message, rule=Draft.rule, values=None
-                )
+                [first, *_] = both.finding_at(Divergence(one, other))
+                first = replace(first, message=message, rule=Draft.rule, values=None)
                 return [replace(first, subject=name, torchsharp=settings[0], pytorch=settings[1])]
         return None
 

@@ -50,8 +50,8 @@ class SearchSide:
         """The results without a counterpart that reach these ends with none in between, in the order of the run."""
         ends, floor = list(ends), floor * self._coarseness
         noise: dict[int, float] = {}
-        unmatched = set()
-        for node in self.upstream(ends):
+        unmatched, upstream = set(), self.upstream(ends)
+        for node in upstream:
             index = node.index
             noise[index] = max((noise[at] for at in node.inputs), default=0.0)
             if node.kind is NodeKind.WEIGHT and not node.inputs:
@@ -64,11 +64,9 @@ class SearchSide:
             else:
                 unmatched.add(index)
         found = {end for end in ends if end in unmatched}
-        pending = list(found)
-        while pending:
-            new = unmatched.intersection(self.nodes[pending.pop()].inputs) - found
-            found |= new
-            pending += new
+        for node in reversed(upstream):
+            if node.index in found:
+                found |= unmatched.intersection(node.inputs)
         return [self.nodes[index] for index in sorted(found)]
 
     def first(self, region: list[Node], *kinds: NodeKind) -> Node | None:
@@ -179,10 +177,10 @@ class DivergenceSearch:
             odd = [each for each in odd if not self.port.counterpart(each) and not self.port.is_rearranged(each)]
         if not odd or not odd_there:
             return None
-        regions = self.port.region([odd[0].index], ROUNDING), self.original.region([odd_there[0].index], ROUNDING)
+        regions = [self.port.region([odd[0].index], ROUNDING), self.original.region([odd_there[0].index], ROUNDING)]
         if not all(any(each.is_older for each in region) for region in regions):
             # The other program may have it too, and only make no use of it in this step.
-            regions = _without_older(regions[0]), _without_older(regions[1])
+            regions = [[each for each in region if not each.is_older] for region in regions]
         first, first_there = self.port.first(regions[0], NodeKind.DATA), self.original.first(regions[1], NodeKind.DATA)
         first, first_there = first or self.port.origin_of(odd[0]), first_there or self.original.origin_of(odd_there[0])
         # What else a model's own code is given, such as a mask in a buffer, is part of the model.
@@ -275,10 +273,6 @@ def _cut_edge(
     pairs = zip(side.inputs(node), other.inputs(there), strict=False)
     cut = ((one, its) for one, its in pairs if one in untracked and its.index in reached_there)
     return next((pair for pair in cut if distance(pair[0].value, pair[1].value) <= side.same), None)
-
-
-def _without_older(region: list[Node]) -> list[Node]:
-    return [each for each in region if not each.is_older]
 
 
 def _last_agreed(side: SearchSide, node: Node) -> Node | None:

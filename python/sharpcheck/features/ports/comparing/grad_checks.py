@@ -13,7 +13,7 @@ from sharpcheck.features.ports.comparing.both_steps import BothSteps, LinkedValu
 from sharpcheck.features.ports.comparing.divergence import FINEST, ROUNDING, SAME, Divergence
 from sharpcheck.features.ports.comparing.matching import distance
 from sharpcheck.features.ports.recording.tape import ancestors
-from sharpcheck.features.ports.records import Location, NodeKind
+from sharpcheck.features.ports.records import Location, Node, NodeKind
 from sharpcheck.model.findings import Code
 
 _KINKED = re.compile(r"relu|(?<!soft)(max|min)|abs|l1|clamp|clip|hardtanh|threshold|topk|sort|where|sign|round|floor")
@@ -186,15 +186,10 @@ class GradCheck:
         return found + ([] if _same_loss(both) else [loss]) + self._drafts(both, wrong[:1])
 
     def _drafts(self, both: BothSteps, wrong: list[LinkedValues]) -> list[Draft]:
+        name_of, allowed = both.name_of, self._scale.allowed
         return [
-            wording.of_values(
-                Code.PORT_GRAD,
-                f"{both.name_of(each.link)}.grad",
-                each.port,
-                each.original,
-                self._scale.allowed(each.port),
-            )
-            for each in wrong
+            wording.of_values(Code.PORT_GRAD, f"{name_of(it.link)}.grad", it.port, it.original, allowed(it.port))
+            for it in wrong
         ]
 
 
@@ -202,17 +197,15 @@ def _same_loss(both: BothSteps) -> bool:
     return math.isclose(both.port.loss or 0, both.original.loss or 0, rel_tol=ROUNDING)
 
 
-def _kinks(both: BothSteps) -> list[int]:
-    nodes = both.port.nodes
-    return [at for at in ancestors(nodes, both.losses[0], of_grads=True) if _KINKED.search(nodes[at].op)]
+def _inputs_of_kinks(both: BothSteps) -> list[Node]:
+    nodes, side = both.port.nodes, both.search.port
+    kinks = (nodes[at] for at in ancestors(nodes, both.losses[0], of_grads=True) if _KINKED.search(nodes[at].op))
+    return [each for kink in kinks for each in side.inputs(kink, NodeKind.ACTIVATION)]
 
 
 def _may_have_flipped(both: BothSteps) -> bool:
     """Only an input that is not the original's bit for bit can."""
-    side = both.search.port
-    return any(
-        side.others.nearest(each)[0] for at in _kinks(both) for each in side.inputs(side.nodes[at], NodeKind.ACTIVATION)
-    )
+    return any(both.search.port.others.nearest(each)[0] for each in _inputs_of_kinks(both))
 
 
 def _hidden_from_loss(both: BothSteps) -> Divergence | None:
@@ -224,9 +217,8 @@ def _hidden_from_loss(both: BothSteps) -> Divergence | None:
 
 def _has_flipped(both: BothSteps) -> bool:
     """Whether an element that is zero within rounding has another sign on each side, where that decides a gradient."""
-    side = both.search.port
-    for given in (each for at in _kinks(both) for each in side.inputs(side.nodes[at], NodeKind.ACTIVATION)):
-        other = side.counterpart(given)
+    for given in _inputs_of_kinks(both):
+        other = both.search.port.counterpart(given)
         if other is None or given.value is None or other.value is None:
             continue
         if ((given.value > 0).reshape(-1) != (other.value > 0).reshape(-1)).any():

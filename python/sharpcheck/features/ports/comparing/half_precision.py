@@ -75,17 +75,7 @@ class HalfPrecisionSearch:
     def _in_constants(self) -> Divergence | None:
         """The same call on what is the same within rounding, with a number that the other program does not have."""
         near = _OF_A_FEW_CALLS * self._both.rounding
-        known = [{(each.op, each.settings) for each in side} for side in self._activations]
-        odd, odd_there = (
-            [
-                each
-                for each in self._activations[at]
-                if (each.op, each.settings) not in known[1 - at]
-                and _has_numbers(each)
-                and self._sides[at].others.nearest(each)[0] > self._both.rounding
-            ]
-            for at in (0, 1)
-        )
+        odd, odd_there = self._with_other_constants(0), self._with_other_constants(1)
         for here, there in itertools.product(odd, odd_there):
             given = self._exact.port.inputs(here), self._exact.original.inputs(there)
             forms = [(each.op, len(each.inputs), [name for name, _ in each.settings]) for each in (here, there)]
@@ -93,6 +83,11 @@ class HalfPrecisionSearch:
             if forms[0] == forms[1] and max(gaps, default=math.inf) <= near:
                 return Divergence(here, there)
         return None
+
+    def _with_other_constants(self, side: int) -> list[Node]:
+        known = {(each.op, each.settings) for each in self._activations[1 - side]}
+        odd = (each for each in self._activations[side] if (each.op, each.settings) not in known and _has_numbers(each))
+        return [each for each in odd if self._sides[side].others.nearest(each)[0] > self._both.rounding]
 
     def _is_beyond_rounding(self, here: Node, there: Node, epsilons: float) -> bool:
         port, original = self._sides

@@ -62,13 +62,9 @@ def _in_targets(search: DivergenceSearch, ends: Sequence[int], original_ends: Se
     """One loss function, given the same predictions on both sides. Its reduction may be made up for in plain code."""
 
     def odd_losses(side: SearchSide, losses: Sequence[int]) -> list[Node]:
-        trained = ancestors(side.nodes, losses)
-        found = (node for node in side.nodes if _LOSS.search(node.op) and node.index not in trained)
-        return list(
-            islice(
-                (node for node in found if node.kind is NodeKind.ACTIVATION and not side.counterpart(node)), _MOST_TRIED
-            )
-        )
+        found = (node for node in _untrained(side, losses) if _LOSS.search(node.op))
+        odd = (node for node in found if node.kind is NodeKind.ACTIVATION and not side.counterpart(node))
+        return list(islice(odd, _MOST_TRIED))
 
     for here, there in product(odd_losses(search.port, ends), odd_losses(search.original, original_ends)):
         if here.op == there.op and search.same_inputs(here, there) and (divergence := search.in_data(here, there)):
@@ -101,9 +97,7 @@ def _odd_passes(side: SearchSide, other: SearchSide, losses: Sequence[int]) -> l
 
 def _side_entries(side: SearchSide, losses: Sequence[int], like: _Pass) -> list[Node]:
     """One for each pass that starts at the same layer, and that no loss depends on."""
-    trained = ancestors(side.nodes, losses)
-    uses = (node for node in side.nodes if node.is_use and node.index not in trained)
-    return [node for node in uses if node.weights == like.entries[0].weights]
+    return [node for node in _untrained(side, losses) if node.is_use and node.weights == like.entries[0].weights]
 
 
 def _lacks_a_few_rows(one: _Pass, other: _Pass, same: float) -> bool:
@@ -117,8 +111,12 @@ def _lacks_a_few_rows(one: _Pass, other: _Pass, same: float) -> bool:
 
 
 def _side_modes(side: SearchSide, losses: Sequence[int]) -> set[bool | None]:
+    return {mode_of(node) for node in _untrained(side, losses)} - {None}
+
+
+def _untrained(side: SearchSide, losses: Sequence[int]) -> list[Node]:
     trained = ancestors(side.nodes, losses)
-    return {mode_of(node) for node in side.nodes if node.index not in trained} - {None}
+    return [node for node in side.nodes if node.index not in trained]
 
 
 def mode_of(node: Node) -> bool | None:

@@ -36,7 +36,7 @@ def starts(both: BothSteps) -> Iterator[list[Draft]]:
 
 
 def set_starts(both: BothSteps) -> list[Draft] | None:
-    """What the original sets or loads is never replaced. Raises Obstacle if a start cannot be checked."""
+    """What the original sets or loads is never replaced. Raises CannotCompare if a start cannot be checked."""
     if found := [each for each in _other_starts(both, StartCause.SET) if not _why_uncertain(both, each)]:
         return _of_starts(both, found, "No seed explains that, and the model has not been checked with these weights.")
     for each in _other_starts(both, *set(StartCause) - {StartCause.SEED}):
@@ -78,7 +78,7 @@ def _of_starts(both: BothSteps, found: list[DifferentStart], note: str) -> list[
 
 
 def parameters(both: BothSteps) -> list[Draft] | None:
-    """Raises Obstacle if what is left unpaired could be the same weights in other pieces."""
+    """Raises CannotCompare if what is left unpaired could be the same weights in other pieces."""
     left = [
         [each for each in found if each.key in side.grads]
         for found, side in zip(both.unpaired(), both.sides, strict=True)

@@ -105,14 +105,8 @@ def of_divergence(divergence: Divergence, fallback: Location | None) -> list[Dra
             notes.append(f"If these two calls are equivalent, check the code that follows, up to line {last.line}.")
     here, there = here or divergence.agreed, there or divergence.agreed_there
     places = here.place if here else fallback, there.place if there else None
-    return finding(
-        drafts,
-        message,
-        places,
-        layers=(here.layer if here else None, there.layer if there else None),
-        cause=cause,
-        notes=notes,
-    )
+    layers = [each.layer if each else None for each in (here, there)]
+    return finding(drafts, message, places, layers=layers, cause=cause, notes=notes)
 
 
 def _of_two_calls(divergence: Divergence, here: Node, there: Node) -> tuple[list[Draft], str, Location | None]:

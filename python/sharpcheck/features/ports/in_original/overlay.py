@@ -5,8 +5,6 @@ The original runs on the port's weights, so nothing that it saves is worth a fil
 
 # It stands in for `os`, on whose plain strings pathlib is built.
 # ruff: noqa: PTH103, PTH105, PTH109, PTH110, PTH112, PTH113, PTH114, PTH115, PTH118, PTH120, PTH208
-from __future__ import annotations
-
 import errno
 import os
 import shutil

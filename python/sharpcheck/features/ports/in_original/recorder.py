@@ -92,11 +92,8 @@ class OriginalRecorder(CallRecorder):
             self._give_back_draws(tensor)
 
     def _give_back_draws(self, tensor: torch.Tensor) -> None:
-        if (
-            (lineage := self.lineages.of(tensor))
-            and len(lineage.draws) == 1
-            and lineage.draws[0].size == tensor.numel()
-        ):
+        lineage = self.lineages.of(tensor)
+        if lineage and [each.size for each in lineage.draws] == [tensor.numel()]:
             self._supply.give_back(lineage.draws)
 
     def start_weight(self, weight: Weight, tensor: torch.Tensor) -> None:
@@ -294,9 +291,9 @@ class OriginalRecorder(CallRecorder):
         self, port: Values, own: Values, keys: Sequence[int], wanted: Callable[[Link, Array, Array], Array | None]
     ) -> None:
         for link in self._links_to_follow(keys):
-            grad = link.of_port(port)
-            mine = None if grad is None else link.of_original(own, grad.shape)
-            if grad is None or mine is None or numpy.array_equal(grad, mine):
+            if (grad := link.of_port(port)) is None or not link.is_in(port, own):
+                continue
+            if numpy.array_equal(grad, mine := link.of_original(own, grad.shape)):
                 continue
             for key, value in self._for_original(link, wanted(link, grad, mine)).items():
                 tensor = self.inventory.tensor(key)

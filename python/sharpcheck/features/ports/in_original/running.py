@@ -40,9 +40,8 @@ _SHUFFLERS = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomS
 def run(name: str, path: Path, scratch: Path, options: Options) -> NoReturn:
     """Its standard output is the socket on which the port calls."""
     with socket.socket(fileno=os.dup(1)) as listener:
-        nothing = os.open(os.devnull, os.O_WRONLY)
-        os.dup2(nothing, 1)
-        os.close(nothing)
+        with Path(os.devnull).open("wb") as nothing:
+            os.dup2(nothing.fileno(), 1)
         connection = Connection(listener.accept()[0].detach())
     user_code = UserCode(name, path)
     user_code.prepare(path, options.arguments)
@@ -198,11 +197,8 @@ class _Hooks:
             if has_closure := callable(closure):
                 heard = self._muted(False)(closure)
                 args, kwargs = ((heard, *args[1:]), kwargs) if args else (args, kwargs | {"closure": heard})
-            self._notify(
-                lambda place: recorder.begin_step(
-                    recorder.inventory.updates_of(optimizer, place), has_closure=has_closure
-                )
-            )
+            updates_of = functools.partial(recorder.inventory.updates_of, optimizer)
+            self._notify(lambda place: recorder.begin_step(updates_of(place), has_closure=has_closure))
             with self._muted():
                 result = step(optimizer, *args, **kwargs)
             self._notify(lambda _: recorder.end_step())

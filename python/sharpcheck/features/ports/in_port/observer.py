@@ -71,19 +71,9 @@ class PortObserver(Observer):
             self._recorder.before_call(event)
 
     def after(self, event: events.Event) -> None:
-        if self._connection is None:
-            return
-        recorder = self._recorder
-        match event:
-            case events.Call():
-                recorder.after_call()
-            case events.Enter():
-                recorder.after_enter(event)
-            case events.Return():
-                recorder.after_return(event)
-            case events.Freed():
-                recorder.forget(event)
-        self._catch_up()
+        if self._connection is not None:
+            self._recorder.after(event)
+            self._catch_up()
 
     def finish(self, ending: events.Ending) -> None:
         if self._connection is not None:

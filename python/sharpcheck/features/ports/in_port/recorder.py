@@ -125,15 +125,19 @@ class PortRecorder(CallRecorder):
         elif isinstance(receiver, events.ObjectView) and meaning_of(site).makes_batch:
             self._note_batch(receiver, call.arguments[1], opened.place)
 
-    def after_call(self) -> None:
-        self._starting = None
+    def after(self, event: events.Event) -> None:
+        match event:
+            case events.Call():
+                self._starting = None
+            case events.Enter() if event.call in self._open:
+                if isinstance(twin := self._twins.objects.get(event.receiver or -1), nn.Module):
+                    self._open[event.call].module = twin
+            case events.Return():
+                self._after_return(event)
+            case events.Freed():
+                self._shuffling.difference_update(event.objects)
 
-    def after_enter(self, event: events.Enter) -> None:
-        twin = self._twins.objects.get(event.receiver or -1)
-        if isinstance(twin, nn.Module) and event.call in self._open:
-            self._open[event.call].module = twin
-
-    def after_return(self, event: events.Return) -> None:
+    def _after_return(self, event: events.Return) -> None:
         if (opened := self._open.pop(event.call, None)) is None or opened.is_in_backward:
             return
         self.running, site, place = opened, opened.call.site, opened.place
@@ -158,13 +162,9 @@ class PortRecorder(CallRecorder):
             self._note_objects(opened, event)
             self._note_results(opened, event)
 
-    def forget(self, freed: events.Freed) -> None:
-        self._shuffling.difference_update(freed.objects)
-
     def _twins_in(self, value: events.Value) -> list[torch.Tensor]:
-        return [
-            twin for view in events.tensor_views_in(value) if (twin := self._twins.tensors.get(view.id)) is not None
-        ]
+        twins = (self._twins.tensors.get(view.id) for view in events.tensor_views_in(value))
+        return [twin for twin in twins if twin is not None]
 
     def _begin_step(self, view: events.OptimizerView, place: Location, *, has_closure: bool) -> None:
         twin = self._twins.objects.get(view.id)

@@ -210,11 +210,8 @@ class HostDrawSupply:
             streams, key=lambda it: (it is not bound, len(it.rows) != count, it in taken, it.rows[0, _NUMBER])
         )
 
-    def _choose(self, request: DrawRequest, streams: list[HostDraws], count: int) -> HostDraws | None:
-        return next((each for each in self._in_order(request, streams, count) if len(each.rows) >= count), None)
-
     def _take(self, request: DrawRequest, streams: list[HostDraws], count: int) -> Array | None:
-        stream = self._choose(request, streams, count)
+        stream = next((each for each in self._in_order(request, streams, count) if len(each.rows) >= count), None)
         is_whole = stream is not None and count in (1, len(stream.rows))
         if (rows := None if is_whole else self._take_columns(request, streams, count)) is not None or stream is None:
             return rows
@@ -277,6 +274,5 @@ def _are_pieces(sizes: list[int], count: int) -> bool:
 
 
 def _joined(uncertain: UncertainDraw | None, request: DrawRequest, count: int) -> UncertainDraw:
-    return UncertainDraw(
-        uncertain.place if uncertain else request.place, count == 1 or (uncertain is not None and uncertain.of_a_number)
-    )
+    first = uncertain or UncertainDraw(request.place, of_a_number=False)
+    return replace(first, of_a_number=first.of_a_number or count == 1)

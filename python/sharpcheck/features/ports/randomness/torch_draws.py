@@ -97,13 +97,13 @@ class TorchDrawSupply:
         return again
 
     def has(self, family: str, size: int) -> bool:
-        return self.take_sized(family, size, in_training=False, keep=True) is not None
+        return any((draw.family, draw.size) == (family, size) for draw in self._fresh)
 
-    def take_sized(self, family: str, size: int, in_training: bool, *, keep: bool = False) -> TorchDraw | None:
+    def take_sized(self, family: str, size: int, in_training: bool) -> TorchDraw | None:
         """For a draw that the original makes without a call of torch's."""
         fitting = [draw for draw in self._fresh if (draw.family, draw.size) == (family, size)]
         found = max(fitting, key=lambda draw: draw.in_training == in_training, default=None)
-        if found is not None and not keep and (in_training or not found.in_training):
+        if found is not None and (in_training or not found.in_training):
             self._fresh.remove(found)
         return found
 

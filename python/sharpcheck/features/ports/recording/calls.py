@@ -14,6 +14,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 MOVES = ("to", "cpu", "cuda", "float", "double", "half", "bfloat16", "long", "type", "type_as")
 _ALIASES = {"truediv": "div", "true_divide": "div", "divide": "div", "multiply": "mul", "subtract": "sub"}
@@ -79,8 +80,8 @@ class TorchCall:
         named = [*(("", value) for value in self.args), *self.kwargs.items()]
         return tuple((name, _plain(value)) for name, value in named if name not in _PLACEMENT and _is_plain(value))
 
-    def with_tensors(self, change: Callable[[torch.Tensor], torch.Tensor]) -> TorchCall:
-        return TorchCall(self.op, self.function, map_tensors(self.args, change), map_tensors(self.kwargs, change))
+    def with_each(self, kind: type, change: Callable[[Any], Any]) -> TorchCall:
+        return TorchCall(self.op, self.function, *tree_map_only(kind, change, (self.args, self.kwargs)))
 
 
 def op_of(function: Any) -> str | None:
@@ -110,14 +111,6 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
         for item in value.values() if isinstance(value, dict) else value:
             if not isinstance(item, int | float):
                 yield from tensors_in(item)
-
-
-def map_tensors(value: Any, change: Callable[[Any], Any], kind: type = torch.Tensor) -> Any:
-    if isinstance(value, kind):
-        return change(value)
-    if type(value) is dict:
-        return {key: map_tensors(item, change, kind) for key, item in value.items()}
-    return type(value)(map_tensors(item, change, kind) for item in value) if type(value) in (list, tuple) else value
 
 
 def _is_plain(value: Any) -> bool:

@@ -10,8 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
-from sharpcheck.features.ports.recording.calls import TorchCall, map_tensors, tensors_in
+from sharpcheck.features.ports.recording.calls import TorchCall, tensors_in
 from sharpcheck.features.ports.recording.tape import ancestors, array_of
 from sharpcheck.features.ports.records import Array, Location, Node, NodeKind, TorchDraw
 
@@ -73,8 +74,8 @@ def rerun(call: TorchCall, result: Any, source: TorchDraw) -> Any:
     """The result that the call has with the source's numbers. They are drawn on the source's device."""
     device, home = torch.device(source.device), next(tensors_in(result)).device
     is_differentiable = source.family in _DIFFERENTIABLE
-    moved = call.with_tensors(
-        lambda each: each.to(device) if is_differentiable else each.detach().to(device, copy=True)
+    moved = call.with_each(
+        torch.Tensor, lambda each: each.to(device) if is_differentiable else each.detach().to(device, copy=True)
     )
     moved.kwargs.pop("generator", None)
     moved.kwargs.pop("pin_memory", None)
@@ -83,7 +84,7 @@ def rerun(call: TorchCall, result: Any, source: TorchDraw) -> Any:
     with _drawing_as(source):
         again = moved.run()
     if is_differentiable:
-        return map_tensors(again, lambda each: each.to(home))
+        return tree_map_only(torch.Tensor, lambda each: each.to(home), again)
     result.data.copy_(again.view(result.shape))
     return result
 

@@ -80,9 +80,8 @@ class ModelInventory:
     def add(self, tensor: torch.Tensor, place: Location | None) -> Weight:
         if (weight := self.find(tensor)) is None:
             key = next(self._numbers)
-            weight = self.weights[key] = Weight(
-                key, _shape_of(tensor), place, None, f"tensor@{place.line if place else 0}"
-            )
+            name = f"tensor@{place.line if place else 0}"
+            weight = self.weights[key] = Weight(key, _shape_of(tensor), place, None, name)
             self._keys[tensor], self._tensors[key] = key, weakref.ref(tensor)
             self.has_changed = self._is_stale = True
         return weight

@@ -15,7 +15,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from sharpcheck.features.ports.recording import draws
-from sharpcheck.features.ports.recording.calls import TorchCall, map_tensors, tensors_in
+from sharpcheck.features.ports.recording.calls import TorchCall, tensors_in
 from sharpcheck.features.ports.recording.tape import array_of, has_values
 from sharpcheck.features.ports.records import TorchDraw
 
@@ -77,7 +77,7 @@ class Lineage:
                     memories[memory] = given.clone()
                 elif memory not in memories:
                     memories[memory] = torch.zeros(given.size, dtype=torch.uint8, device=given.device).untyped_storage()
-            call = _with_views(step.call, lambda view: view.on(memories))
+            call = step.call.with_each(_View, lambda view: view.on(memories))
             with torch.no_grad():
                 result = call.run() if step.draw is None else draws.make_with(call, step.draw, next(replacements))
             for view, tensor in zip(step.results, tensors_in(result), strict=False):
@@ -97,8 +97,8 @@ class Lineages:
         steps = self._steps.get(tensor.untyped_storage()) if _is_plain(tensor) else None
         return Lineage(sorted(steps, key=lambda step: step.number), self._view_of(tensor)) if steps else None
 
-    def forget(self, tensor: torch.Tensor) -> None:
-        if _is_plain(tensor):
+    def forget(self, *tensors: torch.Tensor) -> None:
+        for tensor in filter(_is_plain, tensors):
             self._steps.pop(tensor.untyped_storage(), None)
 
     def remember_values(self, tensor: torch.Tensor) -> None:
@@ -117,8 +117,7 @@ class Lineages:
         is_fill = (may_draw and call.op.endswith("_")) or call.op in _FILLS
         filled = [each for each in written if is_fill and each.nbytes == each.untyped_storage().nbytes()]
         filled = [each for each in filled if sum(it.untyped_storage() is each.untyped_storage() for it in tensors) == 1]
-        for each in filled:
-            self.forget(each)
+        self.forget(*filled)
         filled += tensors[:1] if call.is_only_a_template else []
         read = [each for each in tensors if all(each is not it for it in filled)]
         earlier = set().union(*(self._steps.get(each.untyped_storage(), ()) for each in read))
@@ -128,19 +127,17 @@ class Lineages:
         # A batch may be a view of a whole dataset, which must not be copied for each call.
         is_large = any(each.untyped_storage().nbytes() > 4 * each.nbytes + _MOST_SPARE_BYTES for each in fixed)
         if len(earlier) >= _MOST_STEPS or is_large:
-            for each in written:
-                self.forget(each)
+            self.forget(*written)
             return None
         given: dict[int, torch.UntypedStorage | _View] = {}
         views = {id(each): self._view_of(each) for each in tensors}
         given |= {views[id(each)].memory: views[id(each)] for each in filled}
         given |= {views[id(each)].memory: each.untyped_storage().clone() for each in fixed}
-        return LineageCall(next(_numbers), call.with_tensors(lambda each: views[id(each)]), given, earlier)  # type: ignore[arg-type, return-value]
+        return LineageCall(next(_numbers), call.with_each(torch.Tensor, lambda each: views[id(each)]), given, earlier)
 
     def after(self, step: LineageCall, call: TorchCall, result: Any, draw: TorchDraw | None) -> None:
         if draw is not None and draw.family not in draws.OF_WEIGHTS:
-            for each in call.written:
-                self.forget(each)
+            self.forget(*call.written)
             return
         if not (draw or step.earlier):
             return
@@ -159,11 +156,6 @@ class Lineages:
         layout = int(tensor.storage_offset()), tuple(tensor.shape), tuple(tensor.stride())
         memory = self._memories.setdefault(storage, next(_numbers))
         return _View(memory, storage.nbytes(), tensor.device, tensor.dtype, layout)
-
-
-def _with_views(call: TorchCall, change: Any) -> TorchCall:
-    args, kwargs = (map_tensors(each, change, _View) for each in (call.args, call.kwargs))
-    return TorchCall(call.op, call.function, args, kwargs)
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:

@@ -65,7 +65,7 @@ class StepRecorder(abc.ABC):
         self.close_step()
         step = self.step
         if not step.backwards:
-            step.uncleared = {key for key, grad in self._grads().items() if grad.any()}
+            step.uncleared = {key for key, grad in self._grads(self.inventory.weights).items() if grad.any()}
         if step.has_closure and step.backwards:
             return
         for loss in losses:
@@ -76,7 +76,7 @@ class StepRecorder(abc.ABC):
     def end_backward(self) -> None:
         step = self.step
         if not (step.has_closure and step.raw_grads):
-            step.raw_grads, step.grad_edits = self._grads(), {}
+            step.raw_grads, step.grad_edits = self._grads(self.inventory.weights), {}
             self.grads_made()
         self._grad_storages = {storage_of(each.grad) for _, each in self.inventory.live() if _has_grad(each)}
 
@@ -135,10 +135,8 @@ class StepRecorder(abc.ABC):
         if not self._is_cut:
             self.step.grad_edits[place] = None
 
-    def _grads(self, keys: Iterable[int] | None = None) -> Values:
-        tensors = (
-            (key, self.inventory.tensor(key)) for key in (list(self.inventory.weights) if keys is None else keys)
-        )
+    def _grads(self, keys: Iterable[int]) -> Values:
+        tensors = ((key, self.inventory.tensor(key)) for key in keys)
         return {key: array_of(each.grad) for key, each in tensors if each is not None and _has_grad(each)}  # type: ignore[arg-type]
 
     def _begin_update(self, updates: dict[int, WeightUpdate]) -> None:

@@ -118,12 +118,8 @@ def _fused_groups(weights: Sequence[Weight], others: Sequence[Weight]) -> Iterat
             wanted[sum(each.shape[0] for each in group), *group[0].shape[1:]] -= 1
             family = [each for each in family if each not in group]
             yield group
-            biases = [
-                each
-                for part in group
-                for each in weights
-                if part.in_library and each.owner == part.owner and is_bias(each)
-            ]
+            owners = [part.owner for part in group if part.in_library]
+            biases = [each for owner in owners for each in weights if each.owner == owner and is_bias(each)]
             if len(biases) == len(group):
                 yield tuple(biases)
 

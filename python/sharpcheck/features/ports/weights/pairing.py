@@ -58,7 +58,8 @@ class Pairing:
         """A weight that neither program has used yet has no order to go by, and waits unless its name tells."""
         if key in self.links or (own := self._own.get(key)) is None:
             return self.links.get(key)
-        candidates = sorted((each for each in self._port if self._fits(own, each)), key=_order)
+        fitting = (each for each in self._port if self._fits(own, each))
+        candidates = sorted(fitting, key=lambda each: (each.first_use, each.first.key))
         if not candidates:
             self._note_misfit(own)
             return None
@@ -75,9 +76,11 @@ class Pairing:
             return None
         basis: Basis = "map" if own.entries else "name" if is_named else "order"
         is_guess = list(shared.values()).count(shared[best]) > 1
-        return self._link(own, best, Link(best.keys, own.keys, basis, _is_transposed(own, best), is_guess))
+        link = Link(best.keys, own.keys, basis, _is_transposed(own, best), is_guess)
+        self._link(own, best, link)
+        return link
 
-    def _link(self, own: WeightGroup, port: WeightGroup, link: Link) -> Link:
+    def _link(self, own: WeightGroup, port: WeightGroup, link: Link) -> None:
         self._port.remove(port)
         for key in own.keys:
             self.links[key] = link
@@ -85,7 +88,6 @@ class Pairing:
         self._owners[own.first.owner] = port.first.owner
         self._roots.setdefault(own.first.root, port.first.root)
         self.has_changed = True
-        return link
 
     def _fits(self, own: WeightGroup, port: WeightGroup) -> bool:
         one, other = own.first, port.first
@@ -122,12 +124,8 @@ class Pairing:
         )
 
     def _note_misfit(self, own: WeightGroup) -> None:
-        for other in self._port:
-            if (
-                own.entries
-                and other.entries == own.entries
-                and groups.is_bias(own.first) == groups.is_bias(other.first)
-            ):
+        for other in self._port if own.entries else ():
+            if other.entries == own.entries and groups.is_bias(own.first) == groups.is_bias(other.first):
                 entry = self._map_entries[min(own.entries)]
                 self._misfit = self._misfit or (
                     f"--map {entry.text}: the port's {other.first.name} has the shape {list(other.shape)}, "
@@ -142,10 +140,6 @@ def _families(weights: Iterable[Weight]) -> dict[tuple[str, str], set[str]]:
         name = groups.plain_name(weight.path)
         families[weight.root, groups.stem_of(name)].add(name)
     return families
-
-
-def _order(unit: WeightGroup) -> tuple[float, int]:
-    return unit.first_use, unit.first.key
 
 
 def _are_parallel(one: Weight, other: Weight) -> bool:

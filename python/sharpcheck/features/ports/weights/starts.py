@@ -12,8 +12,11 @@ from sharpcheck.features.ports.messages import StartCause
 from sharpcheck.features.ports.recording import draws
 from sharpcheck.features.ports.recording.lineage import Lineage
 from sharpcheck.features.ports.recording.tape import array_of
-from sharpcheck.features.ports.records import Array, Link, StartValue, TorchDraw, Values
+from sharpcheck.features.ports.records import Array, Link, StartValue, TorchDraw
 from sharpcheck.features.ports.weights import distributions
+
+type PortStarts = dict[int, StartValue]
+type OwnWeights = dict[int, tuple[torch.Tensor, Lineage | None]]
 
 _SAME = 1e-4
 _SAMPLE, _MOST_SAMPLES = 1024, 32
@@ -46,12 +49,7 @@ class StartComparer:
         self._copies: tuple[dict[bytes, bytes], dict[bytes, bytes]] = ({}, {})
 
     def compare(
-        self,
-        link: Link,
-        port: dict[int, StartValue],
-        own: dict[int, tuple[torch.Tensor, Lineage | None]],
-        rounding: float,
-        host_draws: int,
+        self, link: Link, port: PortStarts, own: OwnWeights, rounding: float, host_draws: int
     ) -> tuple[StartCause | None, Array, Array]:
         """What lies between the two, the original's own value, and the value that it is to go on with.
 
@@ -59,7 +57,7 @@ class StartComparer:
         """
         value = link.of_port({key: each.value for key, each in port.items()})
         assert value is not None
-        mine = _laid_out(link, {key: array_of(tensor) for key, (tensor, _) in own.items()}, value)
+        mine = link.of_original({key: array_of(tensor) for key, (tensor, _) in own.items()}, value.shape)
         is_random = any(lineage for _, lineage in own.values())
         is_copied_alike = not is_random or self._is_copied_alike(value, mine)
         if _are_close(value, mine, rounding).all():
@@ -67,7 +65,7 @@ class StartComparer:
         if is_copied_alike and self._is_remade(link, port, own, rounding, is_sorted=False):
             return StartCause.SEED, mine, value
         starts = {key: describe(*each) for key, each in own.items()}
-        fixed = _laid_out(link, {key: each.fixed | each.is_unseen for key, each in starts.items()}, value)
+        fixed = link.of_original({key: each.fixed | each.is_unseen for key, each in starts.items()}, value.shape)
         differs = ~_are_close(value, mine, rounding)
         if (fixed & differs).any():
             return StartCause.SET, mine, numpy.where(fixed, mine, value)
@@ -93,15 +91,8 @@ class StartComparer:
         port, own = (hashlib.sha256(each.tobytes()).digest() for each in values)
         return (self._copies[0].setdefault(port, own), self._copies[1].setdefault(own, port)) == (own, port)
 
-    def _is_remade(
-        self,
-        link: Link,
-        port: dict[int, StartValue],
-        own: dict[int, tuple[torch.Tensor, Lineage | None]],
-        rounding: float,
-        *,
-        is_sorted: bool,
-    ) -> bool | None:
+    @staticmethod
+    def _is_remade(link: Link, port: PortStarts, own: OwnWeights, rounding: float, *, is_sorted: bool) -> bool | None:
         """Whether the original's own code makes the port's value of the port's draws. None if it draws otherwise."""
         start, (tensor, lineage) = port[link.port[0]], own[link.original[0]]
         if len(port) > 1 or len(own) > 1 or lineage is None or not draws.are_alike(lineage.draws, start.draws):
@@ -109,7 +100,8 @@ class StartComparer:
         mine = array_of(tensor)
         if not _are_close(_remade(lineage, [each.source or each for each in lineage.draws], mine), mine, 0.0).all():
             return None
-        values = start.value, _laid_out(link, {link.original[0]: _remade(lineage, start.draws, mine)}, start.value)
+        remade = {link.original[0]: _remade(lineage, start.draws, mine)}
+        values = start.value, link.of_original(remade, start.value.shape)
         if numpy.isnan(values[1]).any():
             return None
         one, other = (numpy.sort(each, axis=None) for each in values) if is_sorted else values
@@ -131,12 +123,6 @@ def _remade(lineage: Lineage, sources: Sequence[TorchDraw], like: Array) -> Arra
         return array_of(lineage.remade(sources)).reshape(like.shape)
     except (RuntimeError, IndexError):
         return numpy.full(like.shape, numpy.nan)
-
-
-def _laid_out(link: Link, values: Values, like: Array) -> Array:
-    value = link.of_original(values, like.shape)
-    assert value is not None
-    return value
 
 
 def _are_close(one: Array, other: Array, rounding: float) -> Array:
