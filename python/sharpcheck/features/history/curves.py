@@ -1,7 +1,5 @@
 """Notes the losses, and the error of each step."""
 
-from collections.abc import Callable
-
 from sharpcheck.engine.checks import tensors
 from sharpcheck.engine.checks.call_check import CallCheck
 from sharpcheck.engine.mapping import Effect, ResultKind
@@ -10,7 +8,8 @@ from sharpcheck.engine.observers.observer import RunState
 from sharpcheck.engine.twins.coroutine import Finished, Paused
 from sharpcheck.engine.twins.graph import is_leaf
 from sharpcheck.features.history import measuring
-from sharpcheck.features.history.ledger import ErrorPoint, LedgerEntry, LossPoint
+from sharpcheck.features.history.journal import LedgerFile
+from sharpcheck.features.history.ledger import Ledger
 from sharpcheck.features.history.measuring import Pair
 from sharpcheck.model import events
 from sharpcheck.model.history import Measure, Point, SourceCall
@@ -19,8 +18,8 @@ from sharpcheck.model.history import Measure, Point, SourceCall
 class TrainingCurves:
     """A call that it is not told of was the same on both sides, bit for bit."""
 
-    def __init__(self, run_state: RunState, write: Callable[[LedgerEntry], None]) -> None:
-        self._run_state, self._write = run_state, write
+    def __init__(self, run_state: RunState, journal: LedgerFile) -> None:
+        self._run_state, self._journal = run_state, journal
         self._as_computed: dict[int, float | None] = {}
         """What PyTorch made of the results that may become losses."""
         self._worst: dict[Measure, Point] = {}
@@ -33,7 +32,7 @@ class TrainingCurves:
             loss = views[0]
         if isinstance(loss, events.TensorView) and (value := measuring.number_in(loss.data)) is not None:
             other = self._as_computed.get(loss.id, measuring.number_in(self._run_state.twins.tensors.get(loss.id)))
-            self._write(LossPoint(call, Point(self._step, value, other)))
+            self._journal.write(Ledger.add_loss, call, Point(self._step, value, other))
 
     def measure(self, check: CallCheck, event: events.Return | events.Enter) -> None:
         """Before the event is checked. What is found counts once `confirm` has been called."""
@@ -82,7 +81,7 @@ class TrainingCurves:
         point = Point(self._step, error)
         if (worst := self._worst.get(measure)) is None or point > worst:
             self._worst[measure] = point
-            self._write(ErrorPoint(measure, point))
+            self._journal.write(Ledger.add_error, measure, point)
 
     def _remember(self, result: events.Value, pairs: list[Pair]) -> None:
         if isinstance(result, events.TensorView) and result.requires_grad and pairs and result.data.numel() == 1:

@@ -90,7 +90,8 @@ class DeviceInventory:
         fields = view.fields.items()
         children = view.children | {name: each for name, each in fields if isinstance(each, events.ModuleView)}
         registered = {getattr(each, "id", None) for each in view.parameters.values()}
-        others = {name: each for name, each in fields if _is_parameter(each) and each.id not in registered}
+        loose = {name: each for name, each in fields if isinstance(each, events.TensorView) and each.is_parameter}
+        others = {name: each for name, each in loose.items() if each.id not in registered}
         held = []
         for name, tensor in (view.parameters | others | view.buffers).items():
             if isinstance(tensor, events.TensorView):
@@ -134,7 +135,3 @@ class DeviceInventory:
     def _has_room(self, fits: bool) -> bool:
         self.is_full |= not fits
         return fits
-
-
-def _is_parameter(field: events.ModuleView | events.TensorView) -> bool:
-    return isinstance(field, events.TensorView) and field.is_parameter

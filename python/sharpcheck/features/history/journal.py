@@ -4,10 +4,11 @@ The file is in a folder that is closed to other users, so its pickles are our ow
 """
 
 import pickle
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from sharpcheck.features.history.ledger import Ledger, LedgerEntry
+from sharpcheck.features.history.ledger import Ledger
 from sharpcheck.model.history import History
 
 _MOST_ENTRY_BYTES = 1 << 20
@@ -18,9 +19,10 @@ class LedgerFile:
         self._path, self._ledger = path, Ledger()
         self._start_anew()
 
-    def write(self, entry: LedgerEntry) -> None:
-        self._ledger.take(entry)
-        self._written += self._file.write(pickle.dumps(entry))
+    def write[*Given](self, method: Callable[[Ledger, *Given], None], *arguments: *Given) -> None:
+        """Calls a method of the ledger's. The entry is that call."""
+        method(self._ledger, *arguments)
+        self._written += self._file.write(pickle.dumps((method, arguments)))
         self._file.flush()
         if self._written > _MOST_ENTRY_BYTES:
             self._file.close()
@@ -43,5 +45,6 @@ def read(path: Path) -> tuple[History, ...]:
         # The worker may have died in the middle of the last entry.
         with suppress(EOFError, pickle.UnpicklingError):
             while True:
-                ledger.take(pickle.load(file))
+                method, arguments = pickle.load(file)
+                method(ledger, *arguments)
     return (ledger.closed(),)

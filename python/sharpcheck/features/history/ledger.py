@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from operator import add
-from typing import NamedTuple
 
 from sharpcheck.features.history.timeline import Changes, Timeline
 from sharpcheck.model.history import FindingMark, History, Measure, Module, Point, SourceCall, extremes
@@ -11,35 +10,6 @@ from sharpcheck.model.series import Series
 _MOST_LOSSES = 6
 
 _MOST_STRETCHES = 256
-
-
-class Structure(NamedTuple):
-    modules: dict[int, Module]
-
-
-class Placed(NamedTuple):
-    call: SourceCall
-    step: int | None
-    changes: Changes
-    threw: bool = False
-    differs: bool = False
-
-
-class LossPoint(NamedTuple):
-    call: SourceCall
-    point: Point
-
-
-class ErrorPoint(NamedTuple):
-    measure: Measure
-    point: Point
-
-
-class Omission(NamedTuple):
-    text: str
-
-
-type LedgerEntry = Structure | Placed | LossPoint | ErrorPoint | FindingMark | Omission
 
 
 class Ledger:
@@ -51,23 +21,26 @@ class Ledger:
         self._errors: dict[Measure, _PerStep] = {}
         self._remarks: dict[str, None] = {}
 
-    def take(self, entry: LedgerEntry) -> None:
-        match entry:
-            case Structure():
-                self._modules |= entry.modules
-            case Placed():
-                self._timeline.add(*entry)
-            case LossPoint() if entry.call in self._losses or len(self._losses) < _MOST_LOSSES:
-                (self._losses.get(entry.call) or self._losses.setdefault(entry.call, _PerStep(add))).add(entry.point)
-            case LossPoint():
-                self.take(Omission(f"Losses are plotted for the first {_MOST_LOSSES} places that call backward()."))
-            case ErrorPoint():
-                known = self._errors.get(entry.measure) or self._errors.setdefault(entry.measure, _PerStep(max))
-                known.add(entry.point)
-            case FindingMark():
-                self._marks.append(entry)
-            case Omission():
-                self._remarks[entry.text] = None
+    def add_modules(self, modules: dict[int, Module]) -> None:
+        self._modules |= modules
+
+    def place(self, call: SourceCall, step: int | None, changes: Changes, threw: bool, differs: bool) -> None:
+        self._timeline.add(call, step, changes, threw, differs)
+
+    def add_loss(self, call: SourceCall, point: Point) -> None:
+        if call in self._losses or len(self._losses) < _MOST_LOSSES:
+            (self._losses.get(call) or self._losses.setdefault(call, _PerStep(add))).add(point)
+        else:
+            self.remark(f"Losses are plotted for the first {_MOST_LOSSES} places that call backward().")
+
+    def add_error(self, measure: Measure, point: Point) -> None:
+        (self._errors.get(measure) or self._errors.setdefault(measure, _PerStep(max))).add(point)
+
+    def mark(self, mark: FindingMark) -> None:
+        self._marks.append(mark)
+
+    def remark(self, text: str) -> None:
+        self._remarks[text] = None
 
     def closed(self) -> History:
         """It takes no entry after this."""

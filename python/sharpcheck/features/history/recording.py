@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
-
-import torch
 
 from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.mapping.meanings import meaning_of
@@ -14,7 +13,7 @@ from sharpcheck.engine.placement.relocation import Relocation
 from sharpcheck.features.history.curves import TrainingCurves
 from sharpcheck.features.history.inventory import MOST_MODULES, DeviceInventory
 from sharpcheck.features.history.journal import LedgerFile
-from sharpcheck.features.history.ledger import Omission, Placed, Structure
+from sharpcheck.features.history.ledger import Ledger
 from sharpcheck.model import events
 from sharpcheck.model.findings import Severity
 from sharpcheck.model.history import FindingMark, SourceCall
@@ -40,10 +39,9 @@ class HistoryRecorder(Observer):
     def start(self, run_state: RunState) -> None:
         self._run_state, twin_globals = run_state, run_state.twin_globals
         # A replay on other devices still shows those of the run.
-        self._inventory = DeviceInventory(
-            run_state.twins, twin_globals.home_of if isinstance(twin_globals, Relocation) else _device_of
-        )
-        self._curves = TrainingCurves(run_state, self._journal.write)
+        device_of = twin_globals.home_of if isinstance(twin_globals, Relocation) else attrgetter("data.device")
+        self._inventory = DeviceInventory(run_state.twins, device_of)
+        self._curves = TrainingCurves(run_state, self._journal)
         run_state.log.watchers.append(lambda site, drafts, _: self._found.append((site, drafts)))
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
@@ -71,10 +69,9 @@ class HistoryRecorder(Observer):
             self._has_stopped = True
             self._open.clear()
             site = self._run_state.last_site
+            where = f", at line {site.line}" if site else ""
             with suppress(OSError):
-                self._journal.write(
-                    Omission(f"This history ends early{f', at line {site.line}' if site else ''}: {error!r}")
-                )
+                self._journal.write(Ledger.remark, f"This history ends early{where}: {error!r}")
 
     def _measure(self, event: events.Event) -> None:
         if isinstance(event, events.Return | events.Enter) and (check := self._run_state.open.get(event.call)):
@@ -138,21 +135,21 @@ class HistoryRecorder(Observer):
                 inventory.see_module(module, site, even_if_empty=True)
                 module = module.id
             module = inventory.module_of(drafts[0].twin) or module
-            self._journal.write(FindingMark(*key, module, inventory.slots_of(each.twin for each in drafts)))
+            self._journal.write(Ledger.mark, FindingMark(*key, module, inventory.slots_of(it.twin for it in drafts)))
         self._found.clear()
         return len(self._marked) > known
 
     def _save(self, site: events.Site, threw: bool, differs: bool) -> None:
         inventory, write = self._inventory, self._journal.write
         if inventory.new_modules:
-            write(Structure(inventory.new_modules))
+            write(Ledger.add_modules, inventory.new_modules)
             inventory.new_modules = {}
         if inventory.changes or threw or differs:
-            write(Placed(_call_at(site), self._run_state.log.step, inventory.changes, threw, differs))
+            write(Ledger.place, _call_at(site), self._run_state.log.step, inventory.changes, threw, differs)
             inventory.changes = {}
         if inventory.is_full and not self._has_said_full:
             self._has_said_full = True
-            write(Omission(_TOO_MANY))
+            write(Ledger.remark, _TOO_MANY)
 
 
 def _is_update(site: events.Site, view: events.TensorView) -> bool:
@@ -162,7 +159,3 @@ def _is_update(site: events.Site, view: events.TensorView) -> bool:
 
 def _call_at(site: events.Site) -> SourceCall:
     return SourceCall(site.file, site.line, site.title)
-
-
-def _device_of(view: events.TensorView) -> torch.device:
-    return view.data.device

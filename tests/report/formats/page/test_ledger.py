@@ -8,7 +8,7 @@ import pytest
 
 from sharpcheck import ProgramReport, Verdict, render_html
 from sharpcheck.features.history import journal
-from sharpcheck.features.history.ledger import ErrorPoint, Ledger, LossPoint, Placed, Structure
+from sharpcheck.features.history.ledger import Ledger
 from sharpcheck.model.history import (
     GRAD,
     ITSELF,
@@ -29,13 +29,13 @@ MAKE, MOVE, BACKWARD, CLEAR = (SourceCall("a.cs", line, f"call{line}()") for lin
 
 
 def put(call, step, modules, part, device):
-    return Placed(call, step, {Row(TensorSlot(module, "weight"), part): device for module in modules})
+    return call, step, {Row(TensorSlot(module, "weight"), part): device for module in modules}, False, False
 
 
 def history_of(entries):
     ledger = Ledger()
     for entry in entries:
-        ledger.take(entry)
+        ledger.place(*entry)
     return ledger.closed()
 
 
@@ -86,13 +86,13 @@ def test_a_stray_grad_is_kept_among_a_flood_of_moments(show):
 def test_ten_thousand_steps_of_a_large_model_make_a_small_page(show):
     layers, draw, ledger, sizes = range(1, 601), random.Random(0), Ledger(), {}
     modules = {each: Module("Linear", (), (ListedTensor("weight", (4, 4), False),)) for each in layers}
-    ledger.take(Structure(modules | {0: Module("Sequential", tuple((str(each), each) for each in layers), ())}))
-    ledger.take(put(MAKE, None, layers, ITSELF, "cuda:0"))
+    ledger.add_modules(modules | {0: Module("Sequential", tuple((str(each), each) for each in layers), ())})
+    ledger.place(*put(MAKE, None, layers, ITSELF, "cuda:0"))
     for step in range(1, 10_001):
-        ledger.take(put(CLEAR, step, layers[:2], GRAD, None))
-        ledger.take(put(BACKWARD, step, layers if step == 1 else layers[:2], GRAD, "cuda:0"))
-        ledger.take(LossPoint(BACKWARD, Point(step, loss := draw.random() + 100 / step, loss)))
-        ledger.take(ErrorPoint(Measure.WEIGHTS, Point(step, 0.25 if step == 7777 else draw.random() * 1e-7)))
+        ledger.place(*put(CLEAR, step, layers[:2], GRAD, None))
+        ledger.place(*put(BACKWARD, step, layers if step == 1 else layers[:2], GRAD, "cuda:0"))
+        ledger.add_loss(BACKWARD, Point(step, loss := draw.random() + 100 / step, loss))
+        ledger.add_error(Measure.WEIGHTS, Point(step, 0.25 if step == 7777 else draw.random() * 1e-7))
         if step in (1000, 10_000):
             sizes[step] = len(pickle.dumps(ledger))
     report = ProgramReport("a.cs", Verdict.AGREES, histories=(ledger.closed(),))
@@ -110,9 +110,9 @@ def test_a_journal_that_is_cut_anywhere_gives_all_before_the_cut(tmp_path, monke
     path = tmp_path / "history"
     writer = journal.LedgerFile(path)
     for step in range(1, 100):
-        writer.write(LossPoint(BACKWARD, Point(step, 1.0, 1.0)))
+        writer.write(Ledger.add_loss, BACKWARD, Point(step, 1.0, 1.0))
     before = path.stat().st_size
-    writer.write(LossPoint(BACKWARD, Point(100, 1.0, 1.0)))
+    writer.write(Ledger.add_loss, BACKWARD, Point(100, 1.0, 1.0))
     whole = path.read_bytes()
 
     assert before < len(whole) < 8000
