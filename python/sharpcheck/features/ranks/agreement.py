@@ -1,14 +1,12 @@
 """Checks that the ranks train as one model: each gets the mean of all their gradients, and their weights stay equal."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from sharpcheck.engine.checks import tensors
 from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.checks.tensors import is_superseded
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins import graph
@@ -117,15 +115,12 @@ class Agreement(Observer):
             # A model whose wrapper has been disposed is kept, since its last update is compared at the end.
             wrapper = self._service.wrappers.get(model.id)
             for each in model.parameters if wrapper or not any(each.writes for each in model.parameters) else ():
-                is_written = each.is_written()
-                if is_written:
+                if is_written := each.is_written():
                     each.note_write(site)
                     model.has_stepped_alone |= model.local_backward is not None
-                if (
-                    wrapper
-                    and each.unhooked_at is None
-                    and (each.is_replaced() or (is_written and not wrapper.is_hooked(each.index)))
-                ):
+                if not wrapper or each.unhooked_at is not None:
+                    continue
+                if each.is_replaced() or (is_written and not wrapper.is_hooked(each.index)):
                     each.unhooked_at = pack_site(site)
 
     def _after_backward(self, model: _Model, event: events.Return, reached: graph.TaintedLeaves) -> None:
@@ -138,10 +133,8 @@ class Agreement(Observer):
             )
             return
         known = self._run_state.twins.tensors
-        pairs = [(leaf, known[leaf.id]) for leaf in event.leaves if leaf.id in known and leaf.grad is not None]
-        found = {
-            id(twin): leaf.grad.data for leaf, twin in pairs if leaf.grad and not tensors.is_superseded(leaf, twin)
-        }
+        pairs = [(leaf, known[leaf.id]) for leaf in event.leaves if leaf.id in known]
+        found = {id(twin): leaf.grad.data for leaf, twin in pairs if leaf.grad and not is_superseded(leaf, twin)}
         grads = [found.get(id(each.twin)) for each in model.parameters]
         own = _weights_of(model)
         for note, each, grad in zip(own, model.parameters, grads, strict=True):

@@ -6,11 +6,10 @@ So one that some rank will never call gives a message with lines, where torch.di
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import distributed
@@ -18,6 +17,7 @@ from torch._C._distributed_c10d import FileStore, PrefixStore, Store, TCPStore
 
 from sharpcheck.features.ranks.membership import LOST_CONTACT, Membership
 from sharpcheck.model.report import Problem
+from sharpcheck.runner.worker.task import WorkerContext
 from sharpcheck.system import network, processes
 
 PATIENCE = timedelta(minutes=10)
@@ -28,19 +28,12 @@ type Position = tuple[str, int, int]
 """A file, a line and a column."""
 
 
-@dataclass(frozen=True)
-class WorkerHooks:
-    """What the group needs from the process that it is in."""
-
-    position: Callable[[], Position]
-    waiting: Callable[[str, Position], None]
-    """Is called with what the rank waits in, and then an empty text."""
-    fail: Callable[[Sequence[Problem]], NoReturn]
-
-
 class Group:
-    def __init__(self, member: Membership, worker: WorkerHooks, *, on_real_gpus: bool) -> None:
-        self.rank, self.size, self._worker = member.rank, member.world_size, worker
+    def __init__(
+        self, member: Membership, position: Callable[[], Position], worker: WorkerContext, *, on_real_gpus: bool
+    ) -> None:
+        self.rank, self.size = member.rank, member.world_size
+        self._position, self._waiting, self._fail = position, worker.exchange.write_waiting, worker.abort
         self._turn = threading.RLock()
         store: Store
         if member.address is None:
@@ -58,28 +51,28 @@ class Group:
     @contextmanager
     def meeting(self, purpose: str, note: Any = None) -> Iterator[list[Any]]:
         """For the collectives of one purpose. Gives each rank's note. Ends the job if a rank has come for another."""
-        position = self._worker.position()
+        position = self._position()
         with self._turn:
-            self._worker.waiting(purpose, position)
+            self._waiting(purpose, position)
             try:
                 met = self._gather([purpose, position, note])
             except RuntimeError as error:
-                self._worker.fail([_lost(purpose, position, error)])
+                self._fail([_lost(purpose, position, error)])
             if any(other != purpose for other, _, _ in met):
-                self._worker.fail(_stalls([(other, tuple(at)) for other, at, _ in met]))
-            self._worker.waiting("", position)
+                self._fail(_stalls([(other, tuple(at)) for other, at, _ in met]))
+            self._waiting("", position)
             try:
                 yield [each for _, _, each in met]
             except RuntimeError as error:
                 if not any(words in str(error) for words in ("Connection closed", "Connection reset", "Timed out")):
                     raise
-                self._worker.fail([_lost(purpose, position, error)])
+                self._fail([_lost(purpose, position, error)])
 
     def leave(self, note: Any) -> list[Any] | None:
         """This rank has ended. Gives each rank's note if all the others end too."""
         with self._turn, suppress(RuntimeError):
-            self._worker.waiting(_ENDED, self._worker.position())
-            met = self._gather([_ENDED, self._worker.position(), note])
+            self._waiting(_ENDED, self._position())
+            met = self._gather([_ENDED, self._position(), note])
             if all(purpose == _ENDED for purpose, _, _ in met):
                 return [each for _, _, each in met]
         return None
@@ -102,12 +95,10 @@ class Group:
 
 def _lost(purpose: str, position: Position, error: RuntimeError) -> Problem:
     file, line, column = position
+    message = f"{LOST_CONTACT} in {purpose}."
     if "Timed out" in str(error):
-        minutes = PATIENCE // timedelta(minutes=1)
-        return Problem(
-            f"it waited {minutes} minutes in {purpose}, and the others did not come.", line, column, file=file
-        )
-    return Problem(f"{LOST_CONTACT} in {purpose}.", line, column, file=file)
+        message = f"it waited {PATIENCE // timedelta(minutes=1)} minutes in {purpose}, and the others did not come."
+    return Problem(message, line, column, file=file)
 
 
 def _stalls(states: list[tuple[str, Position]]) -> list[Problem]:

@@ -5,7 +5,7 @@ import torch
 from sharpcheck.capture.bridge.runtime import started
 from sharpcheck.engine.observers.observer import Observer
 from sharpcheck.features.ranks.agreement import Agreement
-from sharpcheck.features.ranks.group import Group, WorkerHooks
+from sharpcheck.features.ranks.group import Group
 from sharpcheck.features.ranks.membership import Membership
 from sharpcheck.features.ranks.service import DistributedService
 from sharpcheck.model.errors import UsageError
@@ -25,9 +25,7 @@ def join(member: Membership, options: Options, context: WorkerContext) -> Observ
         torch.cuda.set_device(member.local_rank)
     torch.set_num_threads(max(1, torch.get_num_threads() // member.local_size))
     runtime = started()
-    group = Group(
-        member, WorkerHooks(runtime.position, context.exchange.write_waiting, context.abort), on_real_gpus=on_real_gpus
-    )
+    group = Group(member, runtime.position, context, on_real_gpus=on_real_gpus)
     service = DistributedService(group)
     runtime.join(member.rank, member.local_rank, member.world_size, service.serve)
     return Agreement(group, service)

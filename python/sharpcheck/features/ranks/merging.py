@@ -53,12 +53,9 @@ def _unchecked(reports: Sequence[ProgramReport]) -> list[Unchecked]:
 def _problems(reports: Sequence[ProgramReport]) -> list[Problem]:
     groups = _grouped((each.problems for each in reports), lambda each: each)
     causes = [alike for alike in groups if not alike[0][1].message.startswith(LOST_CONTACT)]
-    problems = []
-    for alike in causes or groups:
-        problem = alike[0][1]
-        ranks = problem.ranks or tuple(rank for rank, _ in alike)
-        problems.append(replace(problem, ranks=ranks))
-    return problems
+    return [
+        replace(alike[0][1], ranks=alike[0][1].ranks or tuple(rank for rank, _ in alike)) for alike in causes or groups
+    ]
 
 
 def _grouped[Item](by_rank: Iterable[Sequence[Item]], key: Callable[[Item], Hashable]) -> list[list[tuple[int, Item]]]:

@@ -1,7 +1,5 @@
 """Keeps the twins up with what torch.distributed does to the program's tensors. That is PyTorch's work already."""
 
-from __future__ import annotations
-
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.notes import notes_of

@@ -16,7 +16,7 @@ class GradSum:
     grad: torch.Tensor
     loss: LossScale
 
-    def plus(self, later: "GradSum") -> "GradSum":
+    def __add__(self, later: "GradSum") -> "GradSum":
         return GradSum(self.grad + later.grad, self.loss + later.loss)
 
 
@@ -71,8 +71,8 @@ class Contributions[K: Hashable]:
         if part is None:
             self._parts[key] = _DeviceGrads(added, added, earlier)
         else:
-            part.total = part.total.plus(added)
-            part.since_cleared = added if was_cleared else part.since_cleared.plus(added)
+            part.total += added
+            part.since_cleared = added if was_cleared else part.since_cleared + added
             part.adjusted = None
         self._expected = None
         self.revision += 1
@@ -85,7 +85,7 @@ class Contributions[K: Hashable]:
     def expected(self) -> list[ExpectedGrad]:
         if self._expected is None:
             self._expected = [
-                self._reduced([each.grad for each in sums], own)
+                _reduced([each.grad for each in sums], own)
                 for sums in self._readings()
                 for own in shares.expected_shares(tuple(each.loss for each in sums), self._devices, self._summed)
             ]
@@ -103,7 +103,7 @@ class Contributions[K: Hashable]:
         return share is not None and shares.is_mean_of_some(losses, share)
 
     def mixed(self, own: list[float]) -> ExpectedGrad:
-        return self._reduced([self.grad_of(key) for key in self], tuple(own))
+        return _reduced([self.grad_of(key) for key in self], tuple(own))
 
     def never_cleared(self) -> list[K]:
         return [key for key, part in self._parts.items() if part.left_over is not None]
@@ -121,10 +121,8 @@ class Contributions[K: Hashable]:
         if len(kept) == len(parts) and all(torch.equal(each, kept[0]) for each in kept):
             yield [GradSum(each.total.grad + kept[0], each.total.loss) for each in parts]
 
-    @staticmethod
-    def _reduced(grads: list[torch.Tensor], own: shares.Shares) -> ExpectedGrad:
-        grad = reference.reduce_grads(grads, own)
-        assert grad is not None
-        return ExpectedGrad(
-            grad, own, sum(share * values.largest(each) for share, each in zip(own, grads, strict=True))
-        )
+
+def _reduced(grads: list[torch.Tensor], own: shares.Shares) -> ExpectedGrad:
+    grad = reference.reduce_grads(grads, own)
+    assert grad is not None
+    return ExpectedGrad(grad, own, sum(share * values.largest(each) for share, each in zip(own, grads, strict=True)))

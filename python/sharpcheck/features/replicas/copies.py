@@ -116,8 +116,7 @@ class Copies:
     ) -> None:
         used = [each for source in copies for each in source.values()]
         if operation.module is not None and not operation.module.own:
-            own = (each for _, view in parameters_in(operation.module) for each in self._copies_in(view).values())
-            used += own
+            used += (each for _, view in parameters_in(operation.module) for each in self._copies_in(view).values())
         uses = self.uses_in([view, *sources] if operation.runs_module else sources)
         for copy in used:
             owner, device = self.owner(copy.weight), self._weights.home_of(view)

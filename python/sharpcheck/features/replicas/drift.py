@@ -37,7 +37,7 @@ def allowance(previous: Round | None, weights: torch.Tensor) -> float:
     if previous is None or previous.start is None or not previous.parameter.may_drift:
         return 0.0
     earlier = min(previous.drift, previous.drift_limit)
-    return earlier + added_by(previous, weights) + closeness.weight_rounding(weights, previous.parameter.dtype)
+    return earlier + added_by(previous, weights) + closeness.weight_rounding(weights, previous.parameter.twin.dtype)
 
 
 def added_by(round_: Round, weights: torch.Tensor) -> float:

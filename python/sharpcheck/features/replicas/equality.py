@@ -23,9 +23,9 @@ def are_equal(
     if previous is None:
         return closeness.within(weights, expected)
     own, theirs = previous.updates.get(member), previous.updates.get(other)
-    is_exact = own and theirs and own.optimizer and theirs.optimizer and _unlike_options(previous, member, theirs)
+    is_exact = own and theirs and own.optimizer and theirs.optimizer and _unlike_options(own, theirs)
     allowed = 0.0 if is_exact else drift.allowance(previous, expected)
-    return closeness.within(weights, closeness.stored_as(expected, previous.parameter.dtype), allowed)
+    return closeness.within(weights, closeness.stored_as(expected, previous.parameter.twin.dtype), allowed)
 
 
 def is_copy_of(update: ReplicaUpdate, weights: torch.Tensor, dtype: torch.dtype) -> bool:
@@ -41,7 +41,7 @@ def missed_update(previous: Round, member: DeclaredMember, weights: torch.Tensor
     # A step that was handed out and then undone everywhere, as after a bad loss, is one that one device could undo.
     if member in previous.updates or member in previous.handed_to or previous.start is None:
         return None
-    made = [each for each in previous.updates.values() if not is_copy_of(each, weights, previous.parameter.dtype)]
+    made = [each for each in previous.updates.values() if not is_copy_of(each, weights, previous.parameter.twin.dtype)]
     if not made or not previous.is_unchanged(member, weights):
         return None
     update = made[0]
@@ -58,7 +58,7 @@ def other_weights(
     site, cause = parameter.of(member).weight.written_at, None
     notes: tuple[str, ...] = ()
     if own and theirs and not are_equal(previous, member, own.after, other, theirs.after):
-        site, notes = own.site, _unlike_options(previous, member, theirs)
+        site, notes = own.site, _unlike_options(own, theirs)
         if notes:
             cause = parameter.of(member).weight.optimizer_at
         elif own.lineage and theirs.lineage and own.lineage.site is not theirs.lineage.site:
@@ -87,10 +87,7 @@ def unequal_at_end(last: Round, members: Sequence[DeclaredMember], now: torch.Te
             yield other_weights(last, member, weights, leading.member, leading.after)
 
 
-def _unlike_options(previous: Round, member: DeclaredMember, theirs: ReplicaUpdate) -> tuple[str, ...]:
-    own = previous.updates.get(member)
-    if own is None:
-        return ()
+def _unlike_options(own: ReplicaUpdate, theirs: ReplicaUpdate) -> tuple[str, ...]:
     mine, other = (
         {"the optimizer": each.optimizer, "the number of updates": each.times} | each.options for each in (own, theirs)
     )

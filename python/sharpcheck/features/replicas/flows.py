@@ -140,17 +140,13 @@ class Flows:
             lineage.round.grads.adjust(member, closeness.cpu_copy(operation.result.data))
 
 
-def _numel(round_: Round) -> int:
-    return round_.parameter.of(next(iter(round_.parameter.names))).twin.numel()
-
-
 def _fits(view: events.TensorView, round_: Round) -> bool:
-    return view.data.numel() == _numel(round_) and len(round_.grads) > 0
+    return view.data.numel() == round_.parameter.twin.numel() and len(round_.grads) > 0
 
 
 def _is_right_bucket(view: events.TensorView, lineages: list[GradLineage]) -> bool:
     """A flow lists its parameters in the order in which they were joined."""
-    sizes = [_numel(each.round) for each in lineages]
+    sizes = [each.round.parameter.twin.numel() for each in lineages]
     if view.data.numel() != sum(sizes):
         return False
     pieces = view.data.flatten().split(sizes)

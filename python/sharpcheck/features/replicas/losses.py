@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -145,16 +146,9 @@ def _as_term(node: Node) -> _Term | None:
     if node.name().startswith("NllLoss"):
         count = float(shape[0])
         # An earlier backward may have freed it, and then this one throws too.
-        if reduction == _MEAN and (total := _saved(node, "_saved_total_weight")) is not None:
-            count = total.item()
+        with suppress(RuntimeError):
+            count = node._saved_total_weight.item() if reduction == _MEAN else count
     return _Term(node, reduction == _SUM or node.name().startswith("SumBackward"), count, shape[0])
-
-
-def _saved(node: Node, name: str) -> Any:
-    try:
-        return getattr(node, name)
-    except RuntimeError:
-        return None
 
 
 def _holds_only_scalars(node: Node, output: int, depth: int) -> bool:

@@ -1,7 +1,5 @@
 """Hands a run's events to the declarations, and to the trackers that they share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from torch import distributed
@@ -176,7 +174,11 @@ class MultiDevice(Observer):
         self._copies.epoch += 1
         for member in members:
             self._adopt(member)
-        self._declarations.append(self._declaration(call, members))
+        summed, dim, rate = (argument(site, call.arguments, name) for name in ("summed", "dim", "rate"))
+        if site.name == "Replicas":
+            self._declarations.append(ReplicaSet(site, members, summed, self._log, self._flows, self._copies))
+        else:
+            self._declarations.append(ShardSet(site, members, summed, self._run_state, dim, rate))
         # A table's rate is judged against that of the replicas in the same step.
         self._declarations.sort(key=lambda each: isinstance(each, ShardSet))
 
@@ -189,13 +191,6 @@ class MultiDevice(Observer):
                 self._declarations.remove(old)
                 for local in old.parameters:
                     self._owners.pop(local.weight, None)
-
-    def _declaration(self, call: events.Call, members: list[DeclaredMember]) -> Declaration:
-        site = call.site
-        summed, dim, rate = (argument(site, call.arguments, name) for name in ("summed", "dim", "rate"))
-        if site.name == "Replicas":
-            return ReplicaSet(site, members, summed, self._log, self._flows, self._copies)
-        return ShardSet(site, members, summed, self._run_state, dim, rate)
 
 
 def _comes_from_other_ranks(call: events.Call) -> bool:

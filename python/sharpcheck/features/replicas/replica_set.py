@@ -74,7 +74,11 @@ class ReplicaSet(Declaration):
         active = [member for member in self.members if added[member]]
         uses = self._copies.uses_in(backward.roots)
         if not self._parameters and active:
-            self._bind()
+            # Not before, so that the program has had its chance to tie, copy and move.
+            self._report(starting.unlike_parts(self.members, self.site))
+            if self.is_active:
+                self._parameters = starting.paired(self.members)
+                self.index_weights()
         self._check_placement(active)
         parameters = self._parameters
         if uses and not parameters and not any(starting.unlike_parts(self.members, self.site)):
@@ -156,13 +160,6 @@ class ReplicaSet(Declaration):
             self.give_up("the replicas got gradients, but no update was seen to come from them")
         self._note_small_updates()
 
-    def _bind(self) -> None:
-        """At the first backward, when the program has had its chance to tie, copy and move."""
-        self._report(starting.unlike_parts(self.members, self.site))
-        if self.is_active:
-            self._parameters = starting.paired(self.members)
-            self.index_weights()
-
     def _finish_untrained(self, is_complete: bool) -> None:
         if not self._was_ready and (is_complete or any(each.has_run for each in self.members)):
             self._report(starting.unready(self.members, self.site))
@@ -229,7 +226,7 @@ class ReplicaSet(Declaration):
         parameter = self._masters.find(stepped.weight, stepped.flow, stepped.before)
         if parameter is None or parameter.round is None or parameter.round.start is None:
             return None
-        start, before = parameter.round.start, closeness.stored_as(stepped.before, parameter.dtype)
+        start, before = parameter.round.start, closeness.stored_as(stepped.before, parameter.twin.dtype)
         if parameter.previous is None and not parameter.round.updates and not closeness.within(before, start):
             master = f"the master copy on {stepped.device}"
             for_whom = str(parameter.round.first)

@@ -127,8 +127,9 @@ class ReplicatedParameter:
         return next(iter(self.names.values()))
 
     @property
-    def dtype(self) -> torch.dtype:
-        return self.of(next(iter(self.names))).twin.dtype
+    def twin(self) -> torch.Tensor:
+        """The first replica's."""
+        return self.of(next(iter(self.names))).twin
 
     def of(self, member: DeclaredMember) -> MemberParameter:
         return member.parameters[self.names[member]]

@@ -195,7 +195,7 @@ class ShardSet(Declaration):
             f"{rows.site.title} does not gather the rows of {{parameter}} in the declared order: "
             f"column {column}, from the shard on {{devices}}, is misplaced on {rows.device}"
         )
-        self._report([replace(shard.draft(rows.site, message, f"column {place}", f"column {column}"), step=self.step)])
+        self._report([shard.draft(rows.site, message, f"column {place}", f"column {column}", step=self.step)])
 
     def _record(self, shard: Shard, update: ShardUpdate) -> None:
         self.shadows.reset()

@@ -1,7 +1,8 @@
 """Each shard must get its own slice of the one-device update."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 
@@ -46,9 +47,9 @@ class Shard:
     update: ShardUpdate | None = None
     first_rate: float | None = None
 
-    def draft(self, site: events.Site, message: str, has: Shown, should: Shown) -> DeviceDraft:
+    def draft(self, site: events.Site, message: str, has: Shown, should: Shown, **fields: Any) -> DeviceDraft:
         device, is_grad = self.parameter.weight.device, not isinstance(has, str)
-        return draft_of(Code.SHARD_UPDATE, self.name, device, has, should, is_grad, at=site, message=message)
+        return draft_of(Code.SHARD_UPDATE, self.name, device, has, should, is_grad, at=site, message=message, **fields)
 
 
 @dataclass
@@ -153,15 +154,15 @@ class TableStep:
         )
         if factors and not _is_one(shard, factors[0]):
             notes.insert(0, f"Its gradient is {factors[0]:.3g} times one device's. Divide it, or the rate, by that.")
-        draft = shard.draft(update.site, message, f"in effect a rate of {rate:.3g}", f"{expected:.3g}")
-        self._add(draft, shard.parameter.weight.optimizer_at, tuple(notes))
+        sides, cause = (f"in effect a rate of {rate:.3g}", f"{expected:.3g}"), shard.parameter.weight.optimizer_at
+        self.judgement.drafts.append(shard.draft(update.site, message, *sides, cause=cause, notes=tuple(notes)))
 
     def _wrong_grad(self, shard: Shard, update: ShardUpdate, grad: torch.Tensor, allowed: float = 0.0) -> None:
         source = self._source(shard, grad, allowed) or "a gradient that is not its slice of the one-device gradient"
         message = f"{update.site.title} updates the shard of {{parameter}} on {{devices}} from {source}"
         expected = shard.grads.expected[0].grad
         shown = (grad, expected) if grad is update.grad else (source, "its own slice")
-        self._add(shard.draft(update.site, message, *shown), shard.grad_site, ())
+        self.judgement.drafts.append(shard.draft(update.site, message, *shown, cause=shard.grad_site))
 
     def _source(self, shard: Shard, grad: torch.Tensor, allowed: float) -> str | None:
         rounding = max(UPDATE_ROUNDING, shard.grads.rounding)
@@ -176,9 +177,6 @@ class TableStep:
         if any(closeness.factor_between(grad, shard.grads.grad_of(each), rounding, allowed) for each in shard.grads):
             return "the samples of one device alone"
         return None
-
-    def _add(self, draft: DeviceDraft, cause: events.Site | None, notes: tuple[str, ...]) -> None:
-        self.judgement.drafts.append(replace(draft, cause=cause, notes=notes))
 
     def _skip(self, update: ShardUpdate, reason: str) -> None:
         self.judgement.unchecked.append((update.site, reason))

@@ -61,25 +61,27 @@ def judge(round_: Round, updates: list[ReplicaUpdate], now: torch.Tensor, summed
             _judge_by_hand(round_, update, now, summed, into)
             continue
         into.rates.append(update.options.get("lr", 0.0))
-        if not (_has_right_grad(round_, update) or _weights_were_averaged(round_, now)):
-            into.drafts.append(_wrong_grad(round_, update, summed))
+        if not (_has_right_grad(round_, update, update.grad) or _weights_were_averaged(round_, now)):
+            expected = round_.grads.expected[0]
+            source, notes = _describe(round_, update, update.grad, expected, summed)
+            message = f"{update.site.title} updates {{parameter}} on {{devices}} from {source}"
+            into.drafts.append(_draft(round_, update, message, update.grad, expected.grad, notes))
         elif update.times == len(round_.parameter.names) > 1:
             message = f"{update.site.title} is applied {update.times} times to {{parameter}} on {{devices}} in one step"
             into.drafts.append(_draft(round_, update, message, f"{update.times} updates", "one"))
 
 
-def _has_right_grad(round_: Round, update: ReplicaUpdate) -> bool:
+def _has_right_grad(round_: Round, update: ReplicaUpdate, grad: torch.Tensor) -> bool:
     grads, lineage = round_.grads, update.lineage
-    assert update.grad is not None
     rounding = lineage.rounding if lineage else 0.0
-    if grads.is_right(update.grad, rounding):
+    if grads.is_right(grad, rounding):
         return True
     if lineage is None or lineage.round is not round_ or not (lineage.is_reduced and lineage.processed):
         return False
     if lineage.is_only_rescaled:
         return True
     # One device could clip or unscale its gradient, but has no reason to scale it by the number of devices.
-    return not any(grads.is_right(update.grad, rounding, times) for times in (len(grads), 1 / len(grads)))
+    return not any(grads.is_right(grad, rounding, times) for times in (len(grads), 1 / len(grads)))
 
 
 def _weights_were_averaged(round_: Round, now: torch.Tensor) -> bool:
@@ -88,7 +90,7 @@ def _weights_were_averaged(round_: Round, now: torch.Tensor) -> bool:
     if len(updates) < len(round_.grads) or any(each.optimizer != "SGD" for each in updates):
         return False
     largest = torch.stack([each.after.abs() for each in updates]).amax(0)
-    allowed = closeness.write_rounding(largest, now, round_.parameter.dtype, len(updates) + 1)
+    allowed = closeness.write_rounding(largest, now, round_.parameter.twin.dtype, len(updates) + 1)
     for expected in round_.grads.expected:
         grad = reference.reduce_grads([each.grad for each in updates], expected.shares)
         weights = reference.reduce_grads([each.after for each in updates], expected.shares)
@@ -102,7 +104,7 @@ def _judge_by_hand(round_: Round, update: ReplicaUpdate, now: torch.Tensor, summ
     lineage, grads = update.lineage, round_.grads
     assert lineage is not None and round_.start is not None
     change = (update.after if update.member is None else now) - round_.start
-    allowed = closeness.write_rounding(round_.start, round_.start + change, round_.parameter.dtype, len(grads) + 1)
+    allowed = closeness.write_rounding(round_.start, round_.start + change, round_.parameter.twin.dtype, len(grads) + 1)
     rounding = max(grads.rounding, lineage.rounding)
     fit = next(filter(None, (rate_of(change, each, rounding, allowed) for each in grads.expected)), None)
     rate = None if fit is None else fit.value
@@ -140,14 +142,6 @@ def _judge_by_hand(round_: Round, update: ReplicaUpdate, now: torch.Tensor, summ
 
 def _digits(number: float) -> int:
     return next(count for count in range(1, 18) if closeness.about(float(f"{number:.{count}g}"), number, 2e-3))
-
-
-def _wrong_grad(round_: Round, update: ReplicaUpdate, summed: bool) -> DeviceDraft:
-    grad, expected = update.grad, round_.grads.expected[0]
-    assert grad is not None
-    source, notes = _describe(round_, update, grad, expected, summed)
-    message = f"{update.site.title} updates {{parameter}} on {{devices}} from {source}"
-    return _draft(round_, update, message, grad, expected.grad, notes)
 
 
 def _describe(
