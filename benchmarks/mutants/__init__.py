@@ -1,1 +1,1 @@
-"""Measures the power to detect, on mutants of TorchSharp.dll. docs/detection.md has the method."""
+"""Measures the power to detect, on mutants of TorchSharp.dll. docs/reference/detection.md has the method."""

@@ -1,1 +1,1 @@
-"""Measures how many wrong ports `--against` lets pass. docs/detection.md has the method."""
+"""Measures how many wrong ports `--against` lets pass. docs/reference/detection.md has the method."""

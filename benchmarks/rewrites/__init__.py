@@ -1,1 +1,1 @@
-"""Checks that a verdict survives rewrites that change nothing. docs/detection.md has the method."""
+"""Checks that a verdict survives rewrites that change nothing. docs/reference/detection.md has the method."""

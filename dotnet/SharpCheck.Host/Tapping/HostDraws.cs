@@ -4,7 +4,7 @@ namespace SharpCheck.Host.Tapping;
 
 /// <summary>
 /// What woven code calls in place of <see cref="Random"/>'s methods. Under <c>--against</c>, each draw is written down for
-/// <c>ports/host_draws.py</c>, so that the original can be given the same numbers.
+/// <c>ports/randomness/host_draws.py</c>, so that the original can be given the same numbers.
 /// </summary>
 public static class HostDraws
 {

@@ -192,7 +192,7 @@ public static class Tap
             return frame is CallFrame { IsBeingRead: false } call ? call : null;
         }
         // Autograd's device threads are native, and inherit nothing from the thread that waits for them.
-        // Only the oldest backward uses them: see checks/overlapping_backwards.py.
+        // Only the oldest backward uses them: see observers/overlapping_backwards.py.
         lock (OpenBackwards)
         {
             return OpenBackwards.FirstOrDefault();

@@ -1,4 +1,4 @@
-"""A baseline as bytes. docs/accepting.md describes the format."""
+"""A baseline as bytes. docs/reference/accepting.md describes the format."""
 
 import json
 from dataclasses import asdict

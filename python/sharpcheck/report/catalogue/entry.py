@@ -1,4 +1,4 @@
-"""One known difference, and how to recognise its findings. docs/differences.md describes the keys."""
+"""One known difference, and how to recognise its findings. docs/reference/differences.md describes the keys."""
 
 from dataclasses import dataclass
 

@@ -1,1 +1,1 @@
-"""Calls the mapped overloads with generated arguments, under the oracle. docs/coverage.md says how to run it."""
+"""Calls the mapped overloads with generated arguments, under the oracle. See docs/reference/coverage.md."""

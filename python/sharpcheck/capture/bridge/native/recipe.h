@@ -7,7 +7,7 @@
 
 namespace sharpcheck {
 
-// How to make the twin of each call that has one outline. replay/recipes.py writes them.
+// How to make the twin of each call that has one outline. mapping/recipes.py writes them.
 class Recipe {
  public:
   // `written` is a Recipe of Python's, or None where the twin cannot be made without the mapping's rule.

@@ -1,4 +1,4 @@
-// Checks a plain call that is like one which Python has settled before. checks/repeats.py is its other half.
+// Checks a plain call that is like one which Python has settled before. engine/repeats.py is its other half.
 #include "repeating.h"
 
 #include <algorithm>
