@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from sharpcheck.cli import replay, repro
 from sharpcheck.cli.options import add_options, add_report_options
@@ -33,20 +33,13 @@ def _parser() -> argparse.ArgumentParser:
         prog="sharpcheck", description="Runs a TorchSharp program beside PyTorch, and reports where the two differ."
     )
     parser.add_argument("--version", action="version", version=f"sharpcheck {VERSION}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands: Any = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", parser_class=_Command)
     for name, purpose, epilog in (
         ("compare", "run programs on TorchSharp, and compare each call with PyTorch", _EXIT_CODES),
         ("run", "run programs on virtual GPUs, without comparing", None),
     ):
-        command = commands.add_parser(
-            name,
-            help=purpose,
-            description=purpose,
-            usage=f"sharpcheck {name} PROGRAM... [options] [-- program arguments]",
-            epilog=epilog,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
+        usage = f"sharpcheck {name} PROGRAM... [options] [-- program arguments]"
+        command = commands.add_parser(name, help=purpose, description=purpose, usage=usage, epilog=epilog)
         command.add_argument(
             "programs", nargs="+", metavar="PROGRAM", help="a source file, a project, a .dll, or - for stdin"
         )
@@ -54,11 +47,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--watch", action="store_true", help="run again whenever a file is saved")
     replay.add_command(commands)
     repro.add_command(commands)
-    explain = commands.add_parser("explain", help="describe a finding code or a known difference", allow_abbrev=False)
+    explain = commands.add_parser("explain", help="describe a finding code or a known difference")
     explain.add_argument("name", nargs="?", metavar="NAME", help="such as SC2001; without it, all are listed")
-    coverage = commands.add_parser(
-        "coverage", help="list the TorchSharp members that can be compared with PyTorch", allow_abbrev=False
-    )
+    coverage = commands.add_parser("coverage", help="list the TorchSharp members that can be compared with PyTorch")
     coverage.add_argument(
         "--format", choices=("text", "json"), default="text", help="the output format; json lists every member"
     )
@@ -68,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         default="not-mapped",
         help="which members to list before the totals",
     )
-    commands.add_parser("doctor", help="check the installation", allow_abbrev=False)
+    commands.add_parser("doctor", help="check the installation")
     for name in OPTIONS_OF:
         add_options(commands.choices[name], name)
     return parser
@@ -77,3 +68,8 @@ def _parser() -> argparse.ArgumentParser:
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(printable(message))
+
+
+class _Command(_Parser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **settings)

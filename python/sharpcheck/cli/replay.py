@@ -10,7 +10,7 @@ from sharpcheck.runner.traces.replaying import TARGETS, report_of
 
 
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    command = commands.add_parser("replay", help="check a saved trace again, without .NET", allow_abbrev=False)
+    command = commands.add_parser("replay", help="check a saved trace again, without .NET")
     command.add_argument("traces", nargs="+", metavar="FILE", help="a trace that `compare --trace` has saved")
     command.add_argument(
         "--on", choices=TARGETS, help="the devices to use for the run's GPUs (by default, virtual GPUs)"

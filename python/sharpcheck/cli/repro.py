@@ -21,15 +21,8 @@ _EXIT_CODES = """exit codes:
 
 
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    command = commands.add_parser(
-        "repro",
-        help=_PURPOSE,
-        description=_PURPOSE,
-        usage="sharpcheck repro PROGRAM [options] [-- program arguments]",
-        epilog=_EXIT_CODES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    usage = "sharpcheck repro PROGRAM [options] [-- program arguments]"
+    command = commands.add_parser("repro", help=_PURPOSE, description=_PURPOSE, usage=usage, epilog=_EXIT_CODES)
     command.add_argument("program", metavar="PROGRAM", help="a source file, a project, a .dll, or - for stdin")
     command.add_argument("--output", dest="folder", metavar="FOLDER", help="the folder to make; by default, NAME-repro")
     command.add_argument("--code", metavar="CODE", help="take the first finding with this code, such as SC2001")

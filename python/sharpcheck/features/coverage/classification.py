@@ -122,19 +122,16 @@ def _twin_class(member: ApiMember) -> type:
     """The PyTorch class of the objects that this member is called on."""
     if not member.site.has_receiver:
         return type(None)
+    finders = (lambda name: lookup(name, nn), optimizers.class_named, schedulers.class_named, distributions.class_named)
     for ancestor in (member.type, *member.ancestors):
         name = ancestor.rpartition(".")[2]
         if name in _STAND_INS:
             return _STAND_INS[name]
-        for find in (_layer_named, optimizers.class_named, schedulers.class_named, distributions.class_named):
+        for find in finders:
             with suppress(Unmapped):
                 if isinstance(found := find(name), type):
                     return found
     return object
-
-
-def _layer_named(name: str) -> Any:
-    return lookup(name, nn)
 
 
 def _blank(kind: type) -> object:

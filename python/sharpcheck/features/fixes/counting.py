@@ -20,7 +20,7 @@ class PassCounter(Observer):
         self._first_found: dict[Position, int] = {}
 
     def start(self, run_state: RunState) -> None:
-        run_state.log.watchers.append(lambda site, *_: self._found(_place(site)))
+        run_state.log.watchers.append(self._found)
 
     def before(self, event: events.Event) -> None:
         if isinstance(event, events.Call):
@@ -35,8 +35,8 @@ class PassCounter(Observer):
         rows = [(*place, count, self._first_found.get(place, 1)) for place, count in self._passes.items()]
         atomic.write(self._folder / f"{os.getpid()}.json", json.dumps(rows).encode())
 
-    def _found(self, place: Position) -> None:
-        self._first_found.setdefault(place, self._begun[place])
+    def _found(self, site: events.Site, *_: object) -> None:
+        self._first_found.setdefault(_place(site), self._begun[_place(site)])
 
 
 def _place(site: events.Site) -> Position:

@@ -1,8 +1,7 @@
 """A progress bar on standard error, if that is a terminal."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -29,11 +28,6 @@ class ProgressBar:
         self._failing += bool(report.exit_code)
         self._progress.update(self._task, advance=1, description=f", {self._failing} failing" * bool(self._failing))
 
-    @contextmanager
-    def shown(self) -> Iterator[None]:
+    def shown(self) -> AbstractContextManager[object]:
         """It is taken down in between, when reports are printed."""
-        if self._progress.disable:
-            yield
-        else:
-            with self._progress:
-                yield
+        return nullcontext() if self._progress.disable else self._progress

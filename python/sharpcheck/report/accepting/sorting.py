@@ -15,6 +15,7 @@ from sharpcheck.report.accepting.outline import Outline
 type Found = Finding | Unchecked
 
 _MAY_BE_ADDRESSED = re.compile(r"sharpcheck\s*(:|\saccept)", re.IGNORECASE)
+_outline = lru_cache(maxsize=64)(Outline)
 # In these a statement ends with its line, and not with a semicolon.
 _LANGUAGES_OF_LINES = (".fs", ".fsx", ".vb")
 _OPEN = re.compile(r"^ *(?:open \w|let \w+ =(?!.*;$))", re.MULTILINE)
@@ -80,12 +81,7 @@ def _outline_of(file: str, report: ProgramReport) -> Outline:
     source, name = report.sources.get(file, ""), file.lower()
     # Markdown, a notebook or standard input may hold F#.
     is_fsharp = not name.endswith(".cs") and (";" not in source or bool(_OPEN.search(source)))
-    return _outline(source, name.endswith(_LANGUAGES_OF_LINES) or is_fsharp)
-
-
-@lru_cache(maxsize=64)
-def _outline(source: str, by_line: bool) -> Outline:
-    return Outline(source, by_line=by_line)
+    return _outline(source, by_line=name.endswith(_LANGUAGES_OF_LINES) or is_fsharp)
 
 
 def _by_comments(

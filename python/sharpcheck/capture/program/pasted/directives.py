@@ -1,7 +1,9 @@
 """Takes out the lines that a script host or `dotnet run` would act on: `#r`, `#:package` and their kin."""
 
+import os
 import re
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 
 from sharpcheck.capture.program.pasted.cells import Cell, Language, Paste, SourceLine
@@ -55,9 +57,7 @@ def _directives_in(cell: Cell) -> list[tuple[int, re.Match[str]]]:
         real = {token.start for token in tokens(cell.text) if token.kind is TokenKind.DIRECTIVE}
     except RecursionError:
         return []
-    starts = [0]
-    for line in cell.lines:
-        starts.append(starts[-1] + len(line.text + line.ending))
+    starts = list(accumulate((len(line.text + line.ending) for line in cell.lines), initial=0))
     return [(index, found) for index, found in candidates if starts[index] + found[0].index("#") in real]
 
 
@@ -74,14 +74,7 @@ def _read(directive: re.Match[str], line: SourceLine, folder: Path, found: Direc
     elif word in ("load", ":project", ":include", ":ref", "!import"):
         message = f"`{shown}` needs code that is not in this file. Put that code here, or give a --reference."
         found.problems.append(Problem(message, *place))
-    elif word == "r" and not _BUILT_IN.fullmatch(re.split(r"[\\/]", target)[-1]) and _is_file(folder / target):
+    elif word == "r" and not _BUILT_IN.fullmatch(re.split(r"[\\/]", target)[-1]) and os.path.isfile(folder / target):  # noqa: PTH113
         found.references.append((folder / target).absolute())
     elif not word.startswith("!/"):
         found.repairs.append(Repair(f"ignored `{shown}`", *place))
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except (OSError, ValueError):
-        return False

@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -70,13 +69,7 @@ class FSharpScript:
     def repair(self, errors: list[FSharpError]) -> bool:
         """Returns whether anything has changed."""
         before = list(self.lines)
-        steps: tuple[Callable[[list[FSharpError]], None], ...] = (
-            self._characters,
-            self._old_api,
-            self._opens,
-            self._scopes,
-        )
-        for step in steps:
+        for step in (self._characters, self._old_api, self._opens, self._scopes):
             step(errors)
             # The errors' lines hold only as long as no line has been added.
             if len(self.lines) != len(before) or (step == self._characters and self.lines != before):

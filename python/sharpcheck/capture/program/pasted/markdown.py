@@ -22,24 +22,20 @@ def blocks(text: str) -> list[Cell]:
     for token in parser.parse(text):
         if token.type in ("fence", "code_block") and token.map and token.content.strip():
             first = token.map[0] + (token.type == "fence")
-            lines = [_placed(line.text, written[first + at]) for at, line in enumerate(lines_of(token.content))]
+            lines = [_placed(it.text, written[at].text, at + 1) for at, it in enumerate(lines_of(token.content), first)]
             lines[-1] = replace(lines[-1], text=lines[-1].text.rstrip().removesuffix("```"))
             info = token.info
             if info.rstrip().endswith((";", ")", "{")):
                 # The code begins right after the fence, where the tag belongs.
-                info, lines = "", [_placed(info.strip(), _stripped(written[first - 1])), *lines]
+                info, lines = "", [_placed(info.strip(), written[first - 1].text.rstrip(), first), *lines]
             found = _TAG.match(info)
             cells += _classified(found[1].lower() if found else "", tuple(lines))
     return cells
 
 
-def _stripped(line: SourceLine) -> SourceLine:
-    return replace(line, text=line.text.rstrip())
-
-
-def _placed(text: str, written: SourceLine) -> SourceLine:
+def _placed(text: str, written: str, number: int) -> SourceLine:
     """A quotation's marks and a list's indentation are gone from its start."""
-    return SourceLine(text, written.number, max(width(written.text) - width(text), 0) + 1)
+    return SourceLine(text, number, max(width(written) - width(text), 0) + 1)
 
 
 def _classified(tag: str, lines: tuple[SourceLine, ...]) -> list[Cell]:

@@ -36,10 +36,8 @@ _MOST_LINES_AHEAD = 30
 
 def cells(text: str) -> list[Cell]:
     """In the order of the text. What is not C# has the language UNKNOWN."""
-    found = []
-    for is_code, group in groupby(_Reader(text).sorted_lines(), lambda each: each[0]):
-        found.append(Cell(Language.CSHARP if is_code else Language.UNKNOWN, tuple(line for _, line in group)))
-    return found
+    groups = groupby(_Reader(text).sorted_lines(), lambda each: Language.CSHARP if each[0] else Language.UNKNOWN)
+    return [Cell(language, tuple(line for _, line in group)) for language, group in groups]
 
 
 class _Reader:

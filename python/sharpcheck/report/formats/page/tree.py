@@ -94,11 +94,9 @@ class _Tree:
             entries += [run] if len(run) >= _LEAST_FOLDED else [[each] for each in run]
 
         def is_marked(entry: ListedTensor | list[ModuleNode]) -> bool:
-            return (
-                TensorSlot(node.id, entry.name) in self._marks
-                if isinstance(entry, ListedTensor)
-                else entry[0] in self._leading
-            )
+            if isinstance(entry, ListedTensor):
+                return TensorSlot(node.id, entry.name) in self._marks
+            return entry[0] in self._leading
 
         def item(entry: ListedTensor | list[ModuleNode]) -> Html:
             if isinstance(entry, ListedTensor):
