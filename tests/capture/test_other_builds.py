@@ -30,6 +30,7 @@ def test_grads_left_on_the_old_gpu_are_found_at_the_move(tmp_path):
     report = sharpcheck.compare(HOP, torchsharp=build / "TorchSharp.dll", timeout=300)
     first = report.errors[0]
     assert (report.exit_code, report.versions["torchsharp"]) == (1, "0.101.4")
+    assert report.repairs[0].message.startswith("took the native library of TorchSharp 0.107.0, since")
     assert (first.code, first.line, first.column) == (Code.GRAD_DEVICE, 15, 5)
     assert first.message == "2 gradients stayed on cuda:0 when their parameters moved to cpu"
     assert [(item.subject, item.torchsharp, item.pytorch) for item in first.items] == [
@@ -124,11 +125,11 @@ def test_a_layers_wrong_setting_is_told_at_its_line_once_it_leads_to_an_error(co
         )
 
 
-def test_a_build_for_another_libtorch_is_refused_with_both_versions(tmp_path):
+def test_a_build_for_another_libtorch_never_gets_the_installed_native_library(tmp_path):
     report = sharpcheck.compare(HOP, torchsharp=patched(tmp_path, "other-libtorch"), timeout=300)
 
     assert report.verdict is Verdict.REFUSED
-    assert all(words in report.message for words in ("libtorch 2.7.1", "2.10.0", "torch==2.7.1"))
+    assert all(words in report.message for words in ("no libLibTorchSharp.so beside it", "libtorch 2.7.1"))
 
 
 def test_a_native_library_beside_the_build_is_the_one_that_is_used(tmp_path):

@@ -85,6 +85,8 @@ def test_the_doctor_is_content_with_no_gpu_and_no_xla():
         ".NET",
         "0.107.0",
         "2.10.0 in Python, 2.10.0 wanted",
+        "Shared         this capture works",
+        "Separate       this capture works",
         "8 virtual GPUs",
         "torch_xla",
     ):

@@ -4,6 +4,7 @@ using Microsoft.CodeAnalysis.CSharp;
 using Microsoft.CodeAnalysis.CSharp.Syntax;
 using Microsoft.CodeAnalysis.Text;
 using SharpCheck.Host.Compiling;
+using SharpCheck.Host.Compiling.Repairing;
 
 namespace SharpCheck.Host.Shrinking;
 
@@ -18,6 +19,8 @@ internal static class Polisher
     public static string Serve(PolishRequest request)
     {
         var model = Bind(request.Source, request.Torchsharp);
+        var calls = GradMethod.Uninvoked(model).SelectMany(name => GradMethod.AsCall(name).Edits).Select(edit => new TextChange(edit.Span, edit.Text));
+        model = Bind(model.SyntaxTree.GetText().WithChanges(calls.OrderBy(change => change.Span.Start)).ToString(), request.Torchsharp);
         model = Bind(new Simplifier(model).Visit(model.SyntaxTree.GetRoot()).ToFullString(), request.Torchsharp);
         var text = model.SyntaxTree.GetText();
         var changes = model.GetDiagnostics().SelectMany(diagnostic => Mend(diagnostic, text)).Distinct();

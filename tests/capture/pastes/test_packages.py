@@ -8,6 +8,7 @@ import sharpcheck
 from sharpcheck import UsageError
 from sharpcheck.capture.bridge.files import HOST
 from sharpcheck.capture.program import packages, toolchain
+from support.feeds import feed_in
 
 CECIL = {"lib/netstandard2.0/Mono.Cecil.dll": HOST / "Mono.Cecil.dll"}
 USE = 'Console.Write(new Mono.Cecil.AssemblyNameReference("a", null).Name);'
@@ -15,25 +16,8 @@ USE = 'Console.Write(new Mono.Cecil.AssemblyNameReference("a", null).Name);'
 
 @pytest.fixture
 def feed(tmp_path, monkeypatch):
-    (tmp_path / "feed").mkdir()
-    (tmp_path / "nuget.config").write_text(
-        '<configuration><config><add key="globalPackagesFolder" value="cache" /></config>'
-        '<packageSources><clear /><add key="mine" value="feed" /></packageSources></configuration>'
-    )
     monkeypatch.chdir(tmp_path)
-
-    def publish(name, version, files=(), needs=()):
-        listed = "".join(f'<dependency id="{each}" version="1.0.0" />' for each in needs)
-        with zipfile.ZipFile(tmp_path / f"feed/{name}.{version}.nupkg", "w") as package:
-            package.writestr(
-                f"{name}.nuspec",
-                f"<package><metadata><id>{name}</id><version>{version}</version><authors>a</authors>"
-                f"<description>d</description><dependencies>{listed}</dependencies></metadata></package>",
-            )
-            for inside, path in dict(files).items():
-                package.write(path, inside)
-
-    return publish
+    return feed_in(tmp_path)
 
 
 def unpacked(*wanted):
@@ -99,7 +83,7 @@ def test_a_version_of_torchsharp_is_fetched_for_the_option_and_for_a_pin(feed, b
     assert "0.107.0 in place of 0.109.0: the package" in build(pinned.replace("108", "109"), ".csx").repairs
 
 
-@pytest.mark.parametrize(("version", "words"), [("0.109.0", "none of NuGet's sources"), ("0.101.4", "older libtorch")])
+@pytest.mark.parametrize(("version", "words"), [("0.109.0", "none of NuGet's sources"), ("0.99.6", "older than 0.100")])
 def test_a_version_that_cannot_be_used_is_never_replaced_for_the_option(feed, version, words):
     with pytest.raises(UsageError, match=words):
         sharpcheck.compare("any.cs", torchsharp=version)

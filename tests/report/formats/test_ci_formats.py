@@ -174,3 +174,12 @@ def test_any_text_gives_valid_documents(text):
 def test_the_schemas_refuse_wrong_documents():
     assert not SARIF.is_valid(json.loads(sarif.render([report_with("x")]).replace('"warning"', '"mild"')))
     assert not JUNIT.is_valid(junit.render([report_with("x")]).replace("<failure", "<failure mood='bad'"))
+
+
+def test_both_formats_name_the_versions():
+    versions = {"torchsharp": "0.101.4", "libtorch": "2.1.0", "torch": "2.10.0"}
+    report = ProgramReport("a.cs", Verdict.AGREES, versions=versions)
+    properties = junit_suite(report, report).find("properties")
+
+    assert [(each.get("name"), each.get("value")) for each in properties] == list(versions.items())
+    assert sarif_run(report)["properties"]["versions"] == {"a.cs": versions}

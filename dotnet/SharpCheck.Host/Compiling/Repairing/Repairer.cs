@@ -18,7 +18,7 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
     private static readonly Func<Trial, IEnumerable<Fix>>[] Rules =
     [
         Usings.MendDirectives, Entries.RemoveMarks, Layout.Mend, Redeclarations.Unhide, Usings.Add, Notebooks.Mend, OldNames.Mend,
-        Usings.Qualify, OldModules.Mend,
+        GradMethod.Mend, Usings.Qualify, OldModules.Mend,
     ];
 
     private readonly Stopwatch clock = Stopwatch.StartNew();

@@ -1,7 +1,7 @@
 """A program that is ready to run, or the reasons why it is not."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sharpcheck.capture.bridge.files import TorchSharpBuild, TorchSharpFiles
@@ -50,3 +50,8 @@ class RefusedError(SharpcheckError):
     ) -> None:
         super().__init__(problems[0].message)
         self.problems, self.sources, self.repairs = list(problems), sources or {}, tuple(repairs)
+
+
+def naming_version(problems: Sequence[Problem], torchsharp: str) -> list[Problem]:
+    """The code may be right for the version that the user knows."""
+    return [replace(problems[0], message=f"with TorchSharp {torchsharp}: {problems[0].message}"), *problems[1:]]

@@ -50,7 +50,7 @@ def is_likely_separate(options: Options, torchsharp: TorchSharpFiles | None) -> 
     """As far as can be told before the program is built. `torchsharp` is the build that the user has chosen."""
     if options.capture is not None:
         return options.capture == "separate"
-    return any(obstacles_to_sharing(torchsharp and toolchain.version_of(torchsharp)))
+    return any(obstacles_to_sharing(toolchain.version_of(torchsharp) if torchsharp else None))
 
 
 def obstacles_to_sharing(build: TorchSharpBuild | None, *, needs_cuda: bool = False) -> Iterator[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sharpcheck.capture.bridge import files
 from sharpcheck.capture.program import project_cache
-from sharpcheck.capture.program.built import RefusedError
+from sharpcheck.capture.program.built import RefusedError, naming_version
 from sharpcheck.capture.program.project_errors import problems_in, sources_of
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import StrPath
@@ -77,8 +77,7 @@ def build(project: Path, torchsharp: str | None = None, *, real_devices: bool = 
     except RefusedError as error:
         if torchsharp is None:
             raise
-        problem = Problem(f"the project does not build with TorchSharp {torchsharp}.")
-        raise RefusedError([problem, *error.problems], error.sources) from None
+        raise RefusedError(naming_version(error.problems, torchsharp), error.sources) from None
 
 
 def foreign_packages(assembly: Path) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sharpcheck.capture.program import compiler, fsharp, packages, pasted, requirements, source, toolchain
-from sharpcheck.capture.program.built import Built, RefusedError
+from sharpcheck.capture.program.built import Built, RefusedError, naming_version
 from sharpcheck.capture.program.pasted import Cell, Language, Paste, directives
 from sharpcheck.capture.program.pasted.fsharp_repairs import LITERAL_OR_COMMENT
 from sharpcheck.capture.program.requirements import Requirements
@@ -88,7 +88,9 @@ def _build_paste(program: str, paste: Paste, options: Options, folder: Path) -> 
         builder = fsharp.build if paste.language is Language.FSHARP else _build_csharp
         built = builder(program, paste, needs, options, folder)
     except RefusedError as error:
-        problems = [*_other_version(needs, error), *_explained(error.problems)]
+        problems = _explained(error.problems)
+        if problems[0].code and needs.version.version != toolchain.version_of(toolchain.find(None)).version:
+            problems = naming_version(problems, needs.version.version)
         raise RefusedError(problems, sources, _grouped([*repairs, *error.repairs])) from None
     return replace(built, sources=sources, repairs=_grouped([*repairs, *built.repairs]))
 
@@ -144,14 +146,6 @@ def _extent(cell: Cell) -> str:
     start, last = cell.lines[0].text.strip(), cell.lines[-1].number
     quoted = f"`{start[:_WIDEST_QUOTE]}{'...' * (len(start) > _WIDEST_QUOTE)}`"
     return f"the text from {quoted} to line {last}" if last > cell.lines[0].number else quoted
-
-
-def _other_version(needs: Requirements, error: RefusedError) -> list[Problem]:
-    """The code may be right for the version that the user knows."""
-    installed = toolchain.version_of(toolchain.find(None)).version
-    if needs.version.version == installed or not error.problems[0].code:
-        return []
-    return [Problem(f"the program does not compile with TorchSharp {needs.version.version}.")]
 
 
 def _explained(problems: list[Problem]) -> list[Problem]:

@@ -12,7 +12,7 @@ from sharpcheck.model.findings import Code
 from sharpcheck.model.options import Options
 from sharpcheck.model.report import ProgramReport, Verdict
 from sharpcheck.system import scratch
-from sharpcheck.system.installation import PACKAGE
+from sharpcheck.system.installation import PACKAGE, pythons_torch
 
 PYTHON_FILE = "repro.py"
 
@@ -22,7 +22,8 @@ _SYNONYMS = {"byte": "uint8", "complexfloat32": "complex64", "complexfloat64": "
 # The Python program runs by itself, and the twin was kept in step with TorchSharp, so their last bits can differ.
 _DRIFT = 1e-3
 _ON_VIRTUAL_GPUS = (
-    "import runpy, sys; sys.path.append({root!r}); from sharpcheck import devices; devices.install({count}); "
+    "import runpy, sys; sys.path.append({root!r}); from sharpcheck.system import devices, labelled_devices; "
+    "(devices if devices.are_available() else labelled_devices).install({count}); "
     "runpy.run_path({file!r}, run_name='__main__')"
 )
 
@@ -55,7 +56,8 @@ def outcome_of(report: ProgramReport) -> ProgramOutput:
 def run_python(source: str, gpus: int, options: Options) -> ProgramOutput:
     """In a new interpreter, which has nothing of sharpcheck's but the virtual GPUs, if it needs them."""
     launcher = _ON_VIRTUAL_GPUS.format(root=str(PACKAGE.parent), count=gpus, file=PYTHON_FILE)
-    start = ["-c", launcher] if gpus and options.devices != "real" else [PYTHON_FILE]
+    has_real_gpus = options.devices == "real" and pythons_torch().has_cuda
+    start = ["-c", launcher] if gpus and not has_real_gpus else [PYTHON_FILE]
     with scratch.folder() as folder:
         (folder / PYTHON_FILE).write_text(source, encoding="utf-8")
         try:
