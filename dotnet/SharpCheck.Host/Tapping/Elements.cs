@@ -8,7 +8,7 @@ internal static unsafe class Elements
 {
     public const string Accessor = "TorchSharp.Utils.TensorAccessor";
 
-    /// <summary>The address of <c>locate</c>, in <c>bridge/native/elements.cpp</c>.</summary>
+    /// <summary>The address of <c>locate</c>, in <c>bridge/native/elements.cpp</c> or in <see cref="Separate.TensorReader"/>.</summary>
     public static nint Locator { get; set; }
 
     public static bool AreReadBy(Weaving.CallSite site) => site.Type == Accessor;

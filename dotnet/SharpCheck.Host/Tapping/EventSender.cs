@@ -5,7 +5,7 @@ using TorchSharp;
 namespace SharpCheck.Host.Tapping;
 
 /// <summary>
-/// Writes each event as one list, whose fields <c>bridge/decoding.py</c> takes by position. Its callers hold the turn.
+/// Writes each event as one list, whose fields <c>capture/decoding.py</c> takes by position. Its callers hold the turn.
 /// </summary>
 internal sealed class EventSender(IListener listener)
 {

@@ -26,7 +26,7 @@ internal enum Word : long
     Edges,
 }
 
-/// <summary>In the order of the makers in <c>bridge/decoding.py</c>, which take a record's fields by position.</summary>
+/// <summary>In the order of the makers in <c>capture/decoding.py</c>, which take a record's fields by position.</summary>
 internal enum Record : long
 {
     Disposed,
@@ -44,7 +44,7 @@ internal enum Record : long
     Numbers,
 }
 
-/// <summary>Values as 64-bit words, for <c>bridge/native/event_reader.cpp</c>. They never leave the process.</summary>
+/// <summary>Values as 64-bit words, for a listener in this process.</summary>
 internal sealed class WordWriter
 {
     private long[] words = new long[1024];
