@@ -10,7 +10,9 @@ from rich.table import Table
 from speed import measures
 from speed.workbench import Workbench
 
-_MEASURES = {each.__name__: each for each in (measures.small, measures.steps, measures.tiny, measures.memory)}
+_MEASURES = {
+    each.__name__: each for each in (measures.small, measures.steps, measures.tiny, measures.memory, measures.traces)
+}
 
 
 def main() -> int:

@@ -16,6 +16,7 @@ _FURTHER = 8
 _MEGABYTE = 1e6
 _LARGE_WIDTH = 2041
 _SEPARATE_STEP_BAR = 2.5
+_MOST_TRACE_MIB = 42.8
 _PAUSE_BETWEEN_EDITS = 1.0
 
 
@@ -93,6 +94,11 @@ def memory(bench: Workbench) -> Iterator[Row]:
     alone = (bench.csharp(built, _LARGE_WIDTH).peak_bytes - bench.csharp(built, 1).peak_bytes) / _MEGABYTE
     ours = peak("large.cs", _LARGE_WIDTH) - peak("large.cs", 1)
     yield Row("Memory for 100 million parameters under Adam", ours, alone, "MB", 2.5)
+
+
+def traces(bench: Workbench) -> Iterator[Row]:
+    size = bench.trace(bench.edited("mlp.cs"), steps=100).stat().st_size
+    yield Row("The trace of 100 steps of mlp.cs", size / (1 << 20), None, "MiB", _MOST_TRACE_MIB)
 
 
 def _when_quiet(times: list[float]) -> float:

@@ -110,6 +110,11 @@ class Workbench:
     def compare_separately(self, programs: list[Path], *arguments: object) -> Run:
         return _timed([*SHARPCHECK, *programs, "--capture", "separate", "--", *arguments])
 
+    def trace(self, program: Path, steps: int) -> Path:
+        path = program.with_suffix(".trace")
+        _timed([*SHARPCHECK, program, "--steps", steps, "--trace", path])
+        return path
+
     def oracle(self, programs: list[Path]) -> Run:
         """From a .NET process that calls Oracle.Compare, as a test does."""
         project = self.folder / "oracle"
