@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +23,7 @@ SOLUTIONS = (".sln", ".slnx")
 
 _HOSTED_MAJOR = 10
 _PORTABLE_FRAMEWORK = re.compile(r"(net|netcoreapp|netstandard)(\d+)\.(\d+)")
+_BEFORE_NET8 = re.compile(r"net[5-7]\.0|netcoreapp.*")
 _NO_SDK = "SDK was not found"
 _MOST_LISTED = 10
 _HERE = Path(__file__).parent
@@ -72,12 +74,7 @@ def build(project: Path, torchsharp: str | None = None, *, real_devices: bool = 
     """
     project = Path(os.path.normpath(project.absolute()))
     chosen = {"SharpCheckTorchSharp": torchsharp, "SharpCheckRealDevices": str(real_devices)} if torchsharp else {}
-    try:
-        return project_cache.build_in_cache(project, "".join(chosen.values()), partial(_build, project, chosen))
-    except RefusedError as error:
-        if torchsharp is None:
-            raise
-        raise RefusedError(naming_version(error.problems, torchsharp), error.sources) from None
+    return project_cache.build_in_cache(project, "".join(chosen.values()), partial(_build, project, chosen))
 
 
 def foreign_packages(assembly: Path) -> list[str]:
@@ -95,9 +92,18 @@ def _build(project: Path, chosen: dict[str, str], artifacts: Path) -> Path:
         raise UsageError('this project is not in the format of the .NET SDK. Give it Sdk="Microsoft.NET.Sdk".')
     framework = _chosen_framework(about["TargetFramework"] or about["TargetFrameworks"])
     common += ["--framework", framework] if framework and not about["TargetFramework"] else []
-    built = _properties(
-        project, ["build", *common, "--disable-build-servers", "-target:Build", "-getProperty:TargetPath,OutDir"]
-    )
+    try:
+        built = _properties(
+            project, ["build", *common, "--disable-build-servers", "-target:Build", "-getProperty:TargetPath,OutDir"]
+        )
+    except RefusedError as error:
+        if not chosen:
+            raise
+        *problems, last = naming_version(error.problems, chosen["SharpCheckTorchSharp"])
+        if framework and _BEFORE_NET8.fullmatch(framework):
+            note = f"For {framework}, NuGet may take the build for .NET Standard, which lacks members. Try net8.0."
+            last = replace(last, notes=(*last.notes, note))
+        raise RefusedError([*problems, last], error.sources) from None
     return Path(built["TargetPath"])
 
 
