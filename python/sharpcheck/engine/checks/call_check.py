@@ -167,7 +167,7 @@ class CallCheck:
 
     def enter(self, event: events.Enter) -> None:
         """TorchSharp has reached a callback. The twin should be waiting at the same one."""
-        comparison, twin_call = self._comparison, self._twin_call
+        comparison, twin_call = self._comparison, self._twin_call and self._twin_call.with_programs_masks()
         if self.effect is Effect.BACKWARD:
             self._twins.accumulating[event.call] = comparison.upstream.leaves
         state = twin_call.state if twin_call else None
@@ -231,6 +231,7 @@ class CallCheck:
             self._invocation.content = event.content
             has_failed = self.effect is Effect.SAVE and event.error and not throws.is_about_the_file(event.error)
             self._twin_call = TwinCall(SAVE_IN_MEMORY if has_failed else post_call.rule, self._invocation)
+        self._twin_call = self._twin_call and self._twin_call.with_programs_masks()
         throw, wrong = None, file_formats.wrong_loader(self.site, event.content) if event.error else None
         try:
             throw = self._judge(event, wrong)

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from sharpcheck.engine.twins.old_kernels import Replacing
 from sharpcheck.engine.twins.platform import Release
 
 _aten = torch.ops.aten
@@ -32,22 +32,9 @@ class Change:
     """Within it, PyTorch behaves in the old way."""
 
 
-class _Replacing(TorchDispatchMode):
-    def __init__(self, op: Any, old: Callable[..., Any]) -> None:
-        super().__init__()
-        self._op, self._old = op, old
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return (self._old if op is self._op else op)(*args, **kwargs or {})
-
-
 @contextmanager
 def _plain_softmax_in_attention() -> Iterator[None]:
-    with sdpa_kernel(SDPBackend.MATH), _Replacing(_aten._safe_softmax.default, torch.softmax):
+    with sdpa_kernel(SDPBackend.MATH), Replacing(_aten._safe_softmax.default, torch.softmax):
         yield
 
 

@@ -84,7 +84,7 @@ class Rounding:
     def _moved_by(self, convert: Convert, twin: torch.Tensor) -> float:
         call, place = self._call, self._place_of(twin)
         can_redraw = self._twin_globals.platform.has_other_kernels and meaning_of(call.invocation.site).runs_module
-        if place is None or (call.draws and (call.is_drawn_otherwise or not can_redraw)):
+        if place is None or (call.draws and (self._twin_globals.draws_elsewhere or not can_redraw)):
             return 0.0
         assert isinstance(call.state, Finished)
         # A rerun starts from the state that the call has left, so state is measured against another rerun.

@@ -27,10 +27,11 @@ class TakenDraws:
         """Before the two sides are compared."""
         self._comparison, self._call, self._made = comparison, call, tensors_in(made)
         dropouts = call.insides.dropouts if call.insides else []
-        self._recovered: Dropout | None = None
+        self._is_recovered = False
         for view, twin in zip(events.tensor_views_in(shown), self._made, strict=False):
-            if len(dropouts) == 1 and twin is dropouts[0].result and _recover(dropouts[0], view.data):
-                self._recovered = dropouts[0]
+            if len(dropouts) == 1 and twin is dropouts[0].result:
+                is_repeated = call.is_in_step and twin.device == view.data.device and torch.equal(twin, view.data)
+                self._is_recovered = is_repeated or _recover(dropouts[0], view.data)
         self._is_one_dropout = len(dropouts) == 1 and dropouts[0].is_given_source and self._ends_with(dropouts[0])
 
     def take(self, log: Log) -> bool:
@@ -44,10 +45,11 @@ class TakenDraws:
         by_release = f"this PyTorch draws others than {twin_globals.platform.libtorch_name}"
         why = "the twins' devices draw others" if twin_globals.draws_elsewhere else by_release
         computes = meaning_of(site).runs_module or not call.is_inline or (call.insides and call.insides.mixes_draws_in)
-        if not differing:
+        if computes and not (self._is_recovered or call.is_in_step):
             # Equal results say nothing of a mask where, for instance, a last layer starts from zeros.
-            for twin in self._made if computes and self._recovered is None else ():
+            for twin in self._made:
                 doubts.attach(twin, doubts.Doubt(doubts.Kind.DRAW))
+        if not differing:
             return False
         is_tested = not computes and _is_due(comparison)
         fits = draws.same_distribution(call, differing, may_be_rare=True) if is_tested else True

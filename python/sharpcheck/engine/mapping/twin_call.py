@@ -16,7 +16,7 @@ from sharpcheck.engine.twins.coroutine import Coroutine, Finished, Paused, Raise
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.insides import Insides
 from sharpcheck.engine.twins.invocation import Invocation
-from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.engine.twins.registry import overwrite, tensors_in
 from sharpcheck.model import events
 from sharpcheck.system import devices
 
@@ -83,8 +83,39 @@ class TwinCall:
     @property
     def is_drawn_otherwise(self) -> bool:
         """Whether its latest stretch has drawn numbers that the program's need not equal."""
-        is_old = self.insides is not None and self.insides.may_draw_otherwise
-        return self._twin_globals.draws_elsewhere or (is_old and self.draws)
+        if self._twin_globals.draws_elsewhere:
+            return True
+        if self.insides is None or not self.insides.may_draw_otherwise:
+            return False
+        # No release explains that only one side draws.
+        has_program_drawn = not shared.same_positions(self.positions_before, self._twin_globals.positions())
+        return bool(self.generators) or (self.has_drawn_by_default and has_program_drawn)
+
+    @property
+    def is_in_step(self) -> bool:
+        """Whether both sides have drawn from the same generators, and left them in the same places."""
+        twin_globals = self._twin_globals
+        return not twin_globals.draws_elsewhere and shared.same_positions(
+            self.positions_after, twin_globals.positions()
+        )
+
+    def with_programs_masks(self) -> "TwinCall":
+        """At the end of a stretch, when the generator shows in which of two ways an old libtorch draws its masks."""
+        insides, twin_globals = self.insides, self._twin_globals
+        if insides is None or not insides.may_use_mkl or not self.is_drawn_otherwise:
+            return self
+        if self.is_in_step or twin_globals.draws_elsewhere:
+            return self
+        twin_globals.draws_as_mkl = not twin_globals.draws_as_mkl
+        if not self.is_inline or any(each.is_given_source and each.is_in_place for each in insides.dropouts):
+            return self
+        for buffer, before in insides.buffers:
+            overwrite(buffer, before)
+        now = twin_globals.positions()
+        shared.rewind(self.positions_before)
+        again = TwinCall(self.rule, self.invocation, is_inline=True)
+        shared.rewind(now)
+        return again
 
     def resume(self, result: Any) -> None:
         coroutine = self._coroutine
@@ -120,7 +151,11 @@ class TwinCall:
         inputs, now = [other.receiver, *other.values], self._twin_globals.positions()
         shared.rewind(self.positions_before)
         try:
-            with self._twin_globals.process_state(), self._twin_globals.thread_state(replace(other.modes, grad=False)):
+            with (
+                self._twin_globals.process_state(),
+                self._twin_globals.thread_state(replace(other.modes, grad=False)),
+                Insides(other) if self.insides else nullcontext(),
+            ):
                 return [self._twin_globals.run(self.rule, other), inputs]
         finally:
             shared.rewind(now)

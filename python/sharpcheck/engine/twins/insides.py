@@ -1,5 +1,6 @@
 """Watches the functions inside a twin's call, where the program has other kernels or draws other numbers."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 from torch.overrides import TorchFunctionMode
 
-from sharpcheck.engine.twins import doubts, kinks
+from sharpcheck.engine.twins import doubts, kinks, old_kernels
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import tensors_in
 
@@ -32,8 +33,8 @@ _MIX_DRAWS_IN = frozenset((*_DROPOUTS, *_RNNS, *_ATTENTION, "alpha_dropout", "fe
 
 # On the CPU, MKL builds of libtorch made other values of the same generator state before this release.
 _NEW_DRAWS = (2, 7)
-_REDRAWN = _MIX_DRAWS_IN | {"bernoulli", "bernoulli_", "exponential_", "multinomial", "gumbel_softmax"}
-_REDRAWN |= {"randint", "randint_like", "random_"}
+_BERNOULLI = _MIX_DRAWS_IN | {"bernoulli", "bernoulli_"}
+_REDRAWN = _BERNOULLI | {"exponential_", "multinomial", "gumbel_softmax", "randint", "randint_like", "random_"}
 # Draws changed at some release from 2.11 to 2.14: `trunc_normal_` in every dtype, and these in half precision.
 _NEWER_DRAWS = ((2, 11), (2, 14))
 _REDRAWN_IN_HALF = {"uniform_", "kaiming_uniform_", "rand", "rand_like", "normal", "normal_", "randn", "randn_like"}
@@ -52,6 +53,7 @@ class Dropout:
     shared_dimensions: int
     is_given_source: bool
     """The call has its source as an argument, so that is the program's bit for bit."""
+    is_in_place: bool
 
 
 class Insides(TorchFunctionMode):
@@ -62,6 +64,9 @@ class Insides(TorchFunctionMode):
         self._has_newer_draws = self._platform.may_straddle(*_NEWER_DRAWS)
         self._runs_layers = isinstance(call.receiver, torch.nn.Module) and bool(call.receiver._modules)
         self.uses_tf32 = False
+        has_buffers = self._has_old_draws and isinstance(call.receiver, torch.nn.Module)
+        self.buffers = [(each, each.detach().clone()) for each in call.receiver.buffers()] if has_buffers else []
+        """With their values before the call, in case it must be made again with other draws."""
         self.begin_stretch()
 
     def begin_stretch(self) -> None:
@@ -69,20 +74,22 @@ class Insides(TorchFunctionMode):
         self.dropouts: list[Dropout] = []
         self.may_draw_otherwise = self._has_newer_draws and self._call.site.name == "trunc_normal_"
         """It has called a function for which the program's libtorch draws other values."""
-        self.mixes_draws_in = False
+        self.mixes_draws_in = self.may_use_mkl = False
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         name, options = getattr(function, "__name__", ""), options or {}
         if name in kinks.NAMES and self._runs_layers:
             return self._with_kinks(function, arguments, options)
-        if name in _DROPOUTS and (self._has_old_draws or self._platform.has_real_gpus) and _drops(arguments, options):
-            result = self._dropout(function, arguments[0], options)
-        else:
-            result = function(*arguments, **options)
-        if name in _REDRAWN:
-            self.mixes_draws_in |= name in _MIX_DRAWS_IN
-            self.may_draw_otherwise |= self._has_old_draws and any(each.is_cpu for each in tensors_in(result))
-        elif name in _REDRAWN_IN_HALF and self._has_newer_draws:
+        is_old = self._has_old_draws and name in _REDRAWN and all(x.is_cpu for x in tensors_in([arguments, options]))
+        with _as_mkl() if is_old and name in _BERNOULLI and self._call.twin_globals.draws_as_mkl else nullcontext():
+            if name in _DROPOUTS and (is_old or self._platform.has_real_gpus) and _drops(arguments, options):
+                result = self._dropout(function, arguments[0], options)
+            else:
+                result = function(*arguments, **options)
+        self.mixes_draws_in |= name in _MIX_DRAWS_IN
+        self.may_draw_otherwise |= is_old and all(each.is_cpu for each in tensors_in(result))
+        self.may_use_mkl |= is_old and name in _BERNOULLI
+        if name in _REDRAWN_IN_HALF and self._has_newer_draws:
             self.may_draw_otherwise |= result.dtype in (torch.float16, torch.bfloat16)
         if name in _PRODUCTS and self._platform.has_real_gpus and _allows_tf32(name):
             for each in tensors_in(result):
@@ -111,8 +118,12 @@ class Insides(TorchFunctionMode):
         shared = 1 if (function.__name__, source.dim()) == ("dropout2d", 3) else _DROPOUTS[function.__name__]
         is_given = any(source is each for each in self._call.inputs)
         shared = 0 if source.dim() <= 2 and function.__name__ == "dropout2d" else shared
-        self.dropouts.append(Dropout(copy, edge, mask, result, options["p"], shared, is_given))
+        self.dropouts.append(Dropout(copy, edge, mask, result, options["p"], shared, is_given, options["inplace"]))
         return result
+
+
+def _as_mkl() -> old_kernels.Replacing:
+    return old_kernels.Replacing(torch.ops.aten.bernoulli_.float, old_kernels.mkl_bernoulli_)
 
 
 def _drops(arguments: Any, options: dict[str, Any]) -> bool:

@@ -45,6 +45,8 @@ class TwinGlobals:
         self.witness: Callable[[Any, Any], Any] | None = None
         """Makes each twin call, on the twin's thread, for an observer that must see what PyTorch does inside it."""
         self.platform = Platform()
+        self.draws_as_mkl = True
+        """Whether a libtorch before 2.7 is a build with MKL, as NuGet's are. Its draws show if it is not."""
         self.draws_elsewhere = False
         """Up to the current event, the twin's call has drawn on a stand-in, which lacks the program's generator."""
         self.relocates = type(self).relocated is not TwinGlobals.relocated

@@ -1,0 +1,101 @@
+"""A program on an older libtorch. A trace is made to say so, and to hold what that release gives."""
+
+import pytest
+import torch
+
+import sharpcheck
+from sharpcheck import Verdict
+from support import forging
+from support.in_process import replay
+
+PROGRAM = """using TorchSharp; using static TorchSharp.torch; using static TorchSharp.torch.nn; manual_seed(1);
+    var x = linspace(1, 2, 24).view(1, 1, 3, 8);
+    functional.scaled_dot_product_attention(x, x, x, ones(3, 3, dtype: ScalarType.Bool).tril(-1));
+    Dropout(0.5).call(ones(100, requires_grad: true)).sum().backward();
+    zeros(200).exponential_();
+    ones(5, dtype: float16).sqrt();
+    var layer = Linear(1, 7);
+    init.ones_(layer.weight); init.constant_(layer.bias, 0.5f); init.constant_(layer.bias[0], -0.99999994f);
+    Sequential(layer, ReLU()).call(ones(1, 1)).sum().backward();
+"""
+
+
+@pytest.fixture(scope="module")
+def trace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("versions")
+    (folder / "program.cs").write_text(PROGRAM)
+    live = sharpcheck.compare(folder / "program.cs", trace=folder / "trace", timeout=180)
+    assert (live.verdict, live.findings) == (Verdict.AGREES, ()), str(live)
+    return folder / "trace"
+
+
+@pytest.fixture
+def on(trace, tmp_path):
+    def report(libtorch, edit):
+        described, events, blobs = forging.read(trace)
+        described["versions"]["libtorch"] = libtorch
+        edit(events, blobs)
+        return replay(forging.write(tmp_path / "edited", events, blobs, described))
+
+    return report
+
+
+def codes(report):
+    return [(each.code, each.line) for each in report.findings]
+
+
+def write_into(tensor, blobs, index, value):
+    values = torch.frombuffer(bytearray(blobs[tensor["data"]]), dtype=torch.float32)
+    values[index] = value
+    blobs.append(values.numpy().tobytes())
+    tensor["data"] = len(blobs) - 1
+
+
+def results_of(events, shape):
+    return [each for each in events if isinstance(each.get("result"), dict) and each["result"].get("shape") == shape]
+
+
+@pytest.mark.parametrize(
+    ("libtorch", "elements", "code"),
+    [("2.1.0", 8, "SC2012"), ("2.5.1", 8, "SC1007"), ("2.1.0", 9, "SC1007")],
+    ids=["as it was", "not in that release", "more than that"],
+)
+def test_a_change_counts_only_where_it_gives_torchsharps_values(on, libtorch, elements, code):
+    def edit(events, blobs):
+        write_into(results_of(events, [1, 1, 3, 8])[-1]["result"], blobs, slice(elements), torch.nan)
+
+    report = on(libtorch, edit)
+    assert codes(report) == [(code, 3)]
+    assert ("because of libtorch 2.1," in report.findings[0].message) == (code == "SC2012")
+
+
+def test_what_an_old_libtorch_draws_otherwise_is_taken_as_input(on):
+    def edit(events, blobs):
+        numbers = [number for each in events if (number := each.get("generators", {}).get("cpu")) is not None]
+        # Those before the dropout and before the exponential draw. The first is from before the seed.
+        for number in numbers[1:3]:
+            blobs[number] = torch.Generator().manual_seed(100 + number).get_state().numpy().tobytes()
+
+    report = on("2.5.1", edit)
+    assert [each for each in codes(report) if each[1] != 1] == []
+    assert [(each.line, each.essential) for each in report.unchecked] == [(5, False)]
+    assert on("2.7.1", edit).findings[-1].occurrences > report.findings[-1].occurrences
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("Half", "SC2012"), ("Long", "SC1011")])
+def test_a_missing_kernel_is_libtorchs_if_the_program_chose_the_dtype(on, dtype, code):
+    def edit(events, _):
+        message = f"\"sqrt_vml_cpu\" not implemented for '{dtype}'"
+        results_of(events, [5])[-1].update(result=None, error={"id": 999, "type": "Exception", "message": message})
+
+    assert codes(on("2.1.0", edit)) == [(code, 6)]
+
+
+@pytest.mark.parametrize(("libtorch", "grad", "found"), [("2.7.1", 0, []), ("2.7.1", 9, [9]), ("2.10.0", 0, [9])])
+def test_a_relu_that_other_rounding_has_closed_is_allowed_for(on, libtorch, grad, found):
+    def edit(events, blobs):
+        for leaf in [each for each in events if "leaves" in each][-1]["leaves"]:
+            if leaf["shape"][:1] == [7]:
+                write_into(leaf["grad"], blobs, 0, grad)
+
+    assert [each.line for each in on(libtorch, edit).findings] == found
