@@ -5,6 +5,7 @@ import torch
 
 import sharpcheck
 from sharpcheck import Verdict
+from sharpcheck.engine.twins.old_kernels import mkl_bernoulli_
 from support import forging
 from support.in_process import replay
 
@@ -17,6 +18,7 @@ PROGRAM = """using TorchSharp; using static TorchSharp.torch; using static Torch
     var layer = Linear(1, 7);
     init.ones_(layer.weight); init.constant_(layer.bias, 0.5f); init.constant_(layer.bias[0], -0.99999994f);
     Sequential(layer, ReLU()).call(ones(1, 1)).sum().backward();
+    Sequential(BatchNorm1d(2), Dropout(0.5), Linear(2, 2)).call(randn(9, 2));
 """
 
 
@@ -80,6 +82,22 @@ def test_what_an_old_libtorch_draws_otherwise_is_taken_as_input(on):
     assert [each for each in codes(report) if each[1] != 1] == []
     assert [(each.line, each.essential) for each in report.unchecked] == [(5, False)]
     assert on("2.7.1", edit).findings[-1].occurrences > report.findings[-1].occurrences
+
+
+def test_a_build_without_mkl_has_its_masks_repeated_too(on):
+    def edit(events, _):
+        """Leaves the dropout in the Sequential as the first."""
+        first, last = ([each.get("site", {}).get("line") for each in events].index(line) for line in (4, 5))
+        generators = [each["generators"] for each in events[first:last] if "generators" in each][-1]
+        events[first : last + 1] = [events[last] | {"generators": generators}]
+
+    report = on("2.5.1", edit)
+    assert (report.verdict, report.findings, report.unchecked) == (Verdict.AGREES, (), ()), str(report)
+
+
+def test_a_mask_is_drawn_as_libtorch_2_1_with_mkl_drew_it():
+    mask = mkl_bernoulli_(torch.zeros(40, dtype=torch.int32), 0.7, generator=torch.Generator().manual_seed(5))
+    assert "".join(map(str, mask.tolist())) == "1001100111101101100111111001100111010111"
 
 
 @pytest.mark.parametrize(("dtype", "code"), [("Half", "SC2012"), ("Long", "SC1011")])

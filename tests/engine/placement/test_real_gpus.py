@@ -86,17 +86,22 @@ def places(report):
     return [(each.code, each.line) for each in report.findings]
 
 
-def with_changed(trace, path, pick, change):
-    """The trace up to the last event in which `pick` finds a tensor, with other values in that."""
+def with_changed(trace, path, pick, change, which=-1):
+    """The trace up to an event in which `pick` finds a tensor, with other values in that."""
     described, events, blobs = forging.read(trace)
-    at, tensor = [(at, found) for at, each in enumerate(events) if (found := pick(each))][-1]
+    at, tensor = [(at, found) for at, each in enumerate(events) if (found := pick(each))][which]
     blobs.append(change(torch.frombuffer(bytearray(blobs[tensor["data"]]), dtype=torch.float32)).numpy().tobytes())
     tensor["data"] = len(blobs) - 1
     return forging.write(path, [*events[: at + 1], forging.END], blobs, described)
 
 
 def grad_of(shape):
-    return lambda event: next((each.get("grad") for each in event.get("leaves", ()) if each["shape"] == shape), None)
+    def pick(event):
+        return next(
+            (each["grad"] for each in event.get("leaves", ()) if each["shape"] == shape and "grad" in each), None
+        )
+
+    return pick
 
 
 def test_only_the_draws_are_taken_and_masks_are_recovered(run):
@@ -145,5 +150,5 @@ def test_tf32_is_allowed_for(run):
 
 
 def test_a_wrong_grad_is_found_in_spite_of_tf32(run, tmp_path):
-    changed = with_changed(run(TF32)[1], tmp_path / "changed", grad_of([16, 16, 3, 3]), lambda grad: grad * 2)
+    changed = with_changed(run(TF32)[1], tmp_path / "changed", grad_of([16, 16, 3, 3]), lambda grad: grad * 2, 0)
     assert [code for code, _ in places(replay(changed, shifted()))] == ["SC1009"]

@@ -1,5 +1,6 @@
 """Widens the tolerance for a tensor that has failed it, by as much as rounding can be shown to account for."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -13,7 +14,7 @@ from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins import doubts
 from sharpcheck.engine.twins.coroutine import Finished, attempt
 from sharpcheck.engine.twins.insides import TF32_ROUNDING
-from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.engine.twins.registry import modules_in, tensors_in
 
 type Convert = Callable[[torch.Tensor], torch.Tensor]
 
@@ -42,7 +43,7 @@ class Rounding:
         if not values.rounding_of(twin.dtype):
             return tolerance
         is_forward = call.rule.effect is Effect.COMPUTE and leaf is None
-        can_rerun = is_forward and call.is_inline and not meaning_of(call.invocation.site).is_in_place
+        can_rerun = is_forward and self._is_repeatable() and self._place_of(twin) is not None
         wider = replace(tolerance, noise=self._noise_in(twin) if can_rerun else 0.0)
         if not platform.has_other_kernels:
             return wider
@@ -55,55 +56,51 @@ class Rounding:
         elif is_single and platform.has_real_gpus and any(map(self._twin_globals.is_on_gpu, involved)):
             wider.rounding = _GPU_ROUNDING
         if tolerance.scale is None and is_forward and (uses_tf32 or not can_rerun):
-            wider.scale = cache(lambda: values.largest(twin))
+            wider.scale = cache(lambda: max(values.largest(twin), _spread_beside(twin, call.invocation.receiver)))
         if uses_tf32 and can_rerun:
             wider.noise += _WORST_CASE_FACTOR * self._moved_by(_as_tf32, twin)
         if (change := self._reach.by_kinks.get(id(leaf))) is not None:
             wider.noise += _WORST_CASE_FACTOR * values.largest(change)
         return wider
 
-    def _noise_in(self, twin: torch.Tensor) -> float:
-        """A float64 rerun shows how much of a result is rounding."""
-        inputs = tensors_in(self._call.invocation.inputs)
-        is_mixed = twin.dtype.to_real() is torch.float64 and any(
-            each.dtype.to_real() is torch.float32 for each in inputs
-        )
-        if is_mixed and not self._call.draws and self._place_of(twin) is not None:
-            # Either side may work on a float32 input in float32, before it meets the float64 ones.
-            return values.rounding_of(torch.float32) * values.largest(twin)
-        return _NOISE_FACTOR * self._moved_by(_as_float64, twin)
+    def _is_repeatable(self) -> bool:
+        call, meaning = self._call, meaning_of(self._call.invocation.site)
+        can_redraw = self._twin_globals.platform.has_other_kernels and meaning.runs_module
+        has_same_draws = not call.draws or (can_redraw and not self._twin_globals.draws_elsewhere)
+        return call.is_inline and has_same_draws and not meaning.is_in_place
 
     def _place_of(self, twin: torch.Tensor) -> int | None:
-        """Among the results and then the inputs. With the program's own kernels, only a result has noise."""
-        call = self._call
-        if not isinstance(call.state, Finished):
-            return None
-        inputs = call.invocation.inputs if self._twin_globals.platform.has_other_kernels else []
-        return next((at for at, each in enumerate(tensors_in([call.state.result, inputs])) if each is twin), None)
+        """Among the results."""
+        made = tensors_in(self._call.state.result) if isinstance(self._call.state, Finished) else []
+        return next((at for at, each in enumerate(made) if each is twin), None)
+
+    def _noise_in(self, twin: torch.Tensor) -> float:
+        """A float64 rerun shows how much of a result is rounding."""
+        is_wide, inputs = twin.dtype.to_real() is torch.float64, tensors_in(self._call.invocation.inputs)
+        if is_wide and any(each.dtype.to_real() is torch.float32 for each in inputs):
+            # Either side may work on a float32 input in float32, before it meets the float64 ones.
+            return values.rounding_of(torch.float32) * values.largest(twin)
+        noise = self._moved_by(_as_float64, twin)
+        is_other_draw = self._call.draws and noise > _MOST_NOISE_WITH_DRAWS * values.largest(twin)
+        return 0.0 if is_other_draw else _NOISE_FACTOR * noise
 
     def _moved_by(self, convert: Convert, twin: torch.Tensor) -> float:
-        call, place = self._call, self._place_of(twin)
-        can_redraw = self._twin_globals.platform.has_other_kernels and meaning_of(call.invocation.site).runs_module
-        if place is None or (call.draws and (self._twin_globals.draws_elsewhere or not can_redraw)):
-            return 0.0
-        assert isinstance(call.state, Finished)
-        # A rerun starts from the state that the call has left, so state is measured against another rerun.
-        is_result = place < len(tensors_in(call.state.result))
-        plain = [twin.detach()] if is_result else self._rerun(torch.clone)[place : place + 1]
-        moved = self._rerun(convert)[place : place + 1]
-        if not (plain and moved and plain[0].shape == moved[0].shape):
-            return 0.0
-        distance = values.largest(moved[0] - plain[0])
-        is_other_draw = (
-            call.draws and convert is _as_float64 and distance > _MOST_NOISE_WITH_DRAWS * values.largest(twin)
-        )
-        return 0.0 if is_other_draw else distance
+        moved = dict(enumerate(self._rerun(convert))).get(self._place_of(twin) or 0)
+        return values.largest(moved - twin.detach()) if moved is not None and moved.shape == twin.shape else 0.0
 
     def _rerun(self, convert: Convert) -> list[torch.Tensor]:
         if convert not in self._reruns:
             rerun = attempt(lambda: self._call.rerun(convert))
             self._reruns[convert] = tensors_in(rerun.result) if isinstance(rerun, Finished) else []
         return self._reruns[convert]
+
+
+def _spread_beside(twin: torch.Tensor, receiver: object) -> float:
+    """A running mean may be all cancellation, and has the rounding of the values that were averaged."""
+    for module in modules_in(receiver) if isinstance(receiver, torch.nn.Module) else ():
+        if module._buffers.get("running_mean") is twin and (variance := module._buffers.get("running_var")) is not None:
+            return math.sqrt(values.largest(variance))
+    return 0.0
 
 
 def _as_float64(tensor: torch.Tensor) -> torch.Tensor:

@@ -143,12 +143,12 @@ class TwinCall:
         finally:
             shared.rewind(positions)
 
-    def rerun(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> list[Any]:
-        """Make the call again, with the same draws, on copies that `convert` makes. Gives its result and those."""
+    def rerun(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+        """Make the call again, with the same draws, on copies that `convert` makes of its inputs."""
         other = copy.copy(self.invocation)
         other.receiver = _converted(other.receiver, convert)
         other.arguments = [replace(each, value=_converted(each.value, convert)) for each in other.given]
-        inputs, now = [other.receiver, *other.values], self._twin_globals.positions()
+        now = self._twin_globals.positions()
         shared.rewind(self.positions_before)
         try:
             with (
@@ -156,7 +156,7 @@ class TwinCall:
                 self._twin_globals.thread_state(replace(other.modes, grad=False)),
                 Insides(other) if self.insides else nullcontext(),
             ):
-                return [self._twin_globals.run(self.rule, other), inputs]
+                return self._twin_globals.run(self.rule, other)
         finally:
             shared.rewind(now)
 
