@@ -31,7 +31,8 @@ TorchSharp 0.107.0 is known to differ from PyTorch 2.10 in these {total} ways ({
 A finding that matches one carries its cause and fix. The catalogue never creates or hides a finding.
 
 `sharpcheck explain ID` prints a section of this page. The tests run both programs of every section: the first gives the
-finding, and the second agrees with PyTorch. Where the difference has been fixed, both agree. The programs assume these usings:
+finding, and the second agrees with PyTorch. Where the difference has been fixed, both agree.
+The programs assume these usings:
 
 ```csharp
 using TorchSharp;
@@ -57,8 +58,8 @@ a folder to read in place of that one; an empty folder gives the same findings w
 | `kind` | `bug` (TorchSharp's), `default` (a different default) or `trap` (a usage trap) |
 | `explanation`, `advice` | What differs and why; the workaround in a sentence |
 | `shows`, `workaround` | C# statements that give the finding, and ones that agree. Classes follow, unindented |
-| `after` | The newest TorchSharp that is known not to have it yet. It explains nothing for that version or an earlier one |
-| `fixed_in` | The release that fixed it. It explains nothing from that version on, and its advice begins with upgrading |
+| `after` | The newest TorchSharp that is known not to have it yet. It explains only later ones |
+| `fixed_in` | The release that fixed it. It explains only earlier ones, and its advice begins with upgrading |
 
 The other keys say which findings it explains, and all that are given must hold. `codes` and `calls` are required. A
 wildcard is as in a shell, and one of a list must match. `--format json` shows the fields.
