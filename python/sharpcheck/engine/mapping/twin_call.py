@@ -5,7 +5,6 @@ import dis
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from types import ModuleType
 from typing import Any, Self
 
 import torch
@@ -207,8 +206,6 @@ def _classify(error: Exception) -> Exception:
         return error
     if devices.is_unsupported(str(error)):
         return Unmapped(str(error).splitlines()[0])
-    if isinstance(error, AttributeError) and isinstance(error.obj, torch.Tensor | ModuleType):
-        return Unmapped(f"PyTorch {torch.__version__} has no {error.name}")
     if isinstance(error, _REFUSALS) or _is_raised_by_pytorch(error):
         return error
     return Unmapped(
