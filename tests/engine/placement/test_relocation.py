@@ -221,3 +221,16 @@ def test_options_that_do_not_go_together():
     for options in ({"on": "tpu"}, {"devices": 2}, {"on": "xla", "devices": "real"}):
         with pytest.raises(sharpcheck.UsageError):
             sharpcheck.replay_trace(STALE_GRADS, **options)
+
+
+def test_a_function_that_a_later_pytorch_has_removed_is_unchecked(tmp_path_factory, monkeypatch):
+    def removed(*_, **__):
+        raise RuntimeError("This function was deprecated since version 1.9 and is now removed.")
+
+    _, trace = recorded(tmp_path_factory, "eye(2).cholesky().sum();")
+    monkeypatch.setattr(torch.Tensor, "cholesky", removed)
+    monkeypatch.setattr("sharpcheck.engine.mapping.twin_call._HAS_LATER_REMOVALS", True)
+    report = replay(trace)
+
+    assert (report.verdict, report.findings) == (Verdict.UNCHECKED, ()), str(report)
+    assert [(each.call, "has removed it" in each.reason) for each in report.unchecked] == [("cholesky()", True)]

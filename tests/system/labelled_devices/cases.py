@@ -38,7 +38,15 @@ def test_placed(call, device):
 def test_the_default_device():
     with GPU:
         made = [torch.ones(1), torch.tensor([1]), torch.randperm(3), nn.Linear(1, 1).weight, ones("cpu")]
+        filled = torch.full((2,), 3.0, out=torch.empty(2))
     assert [each.device for each in made] == [GPU] * 4 + [CPU]
+    assert (filled.device, filled.tolist()) == (GPU, [3, 3])
+
+
+def test_the_places_of_a_split_must_be_on_the_cpu():
+    assert [each.device for each in ones(GPU).tensor_split(torch.tensor([1]))] == [GPU, GPU]
+    with pytest.raises(RuntimeError, match="to be on cpu, but it's on cuda:1"):
+        ones(GPU).tensor_split(torch.tensor([1], device=GPU))
 
 
 @pytest.mark.parametrize("convert", [torch.as_tensor, torch.asarray])

@@ -21,6 +21,8 @@ from sharpcheck.system import devices
 
 # PyTorch refuses input with these. Any other exception that it does not raise on purpose is the mapping's fault.
 _REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError, ArithmeticError)
+# PyTorch leaves a stub that throws. What it had removed by 2.10, TorchSharp's libtorch lacks too.
+_HAS_LATER_REMOVALS = torch.__version__ >= "2.11"
 
 
 class TwinCall:
@@ -206,6 +208,8 @@ def _classify(error: Exception) -> Exception:
         return error
     if devices.is_unsupported(str(error)):
         return Unmapped(str(error).splitlines()[0])
+    if _HAS_LATER_REMOVALS and "is now removed" in str(error):
+        return Unmapped("this version of PyTorch has removed it")
     if isinstance(error, _REFUSALS) or _is_raised_by_pytorch(error):
         return error
     return Unmapped(

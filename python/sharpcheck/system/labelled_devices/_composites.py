@@ -91,6 +91,14 @@ def _meshgrid(op: Any, arguments: Arguments) -> Any:
     return _decomposed(op, arguments)
 
 
+def _tensor_split(op: Any, arguments: Arguments) -> Any:
+    if (places := arguments["tensor_indices_or_sections"]).is_cuda:
+        raise RuntimeError(
+            f"tensor_split expected tensor_indices_or_sections to be on cpu, but it's on {places.device}"
+        )
+    return _decomposed(op, arguments)
+
+
 def _fft(op: Any, arguments: Arguments) -> Any:
     if arguments["self"].dtype in (torch.float16, torch.complex32):
         refuse_as_unsupported("An FFT in half precision")
@@ -270,6 +278,7 @@ _ON_GPU: dict[Any, Callable[[Any, Arguments], Any]] = {
         for dimensions in ("", "2", "n")
     },
     **dict.fromkeys((_aten.meshgrid.default, _aten.meshgrid.indexing), _meshgrid),
+    _aten.tensor_split.tensor_indices_or_sections: _tensor_split,
     _aten.scaled_dot_product_attention.default: _attention,
     **{op: _rnn for each in (_aten.lstm, _aten.gru, _aten.rnn_tanh, _aten.rnn_relu) for op in (each.input, each.data)},
 }

@@ -1,10 +1,11 @@
 """The ways to make a tensor or a storage on a GPU that do not reach the dispatcher with their device."""
 
-from functools import partial
+from functools import partial, partialmethod
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._device import DeviceContext
 from torch.utils._pytree import tree_map_only
 
 from sharpcheck.system.devices import _storage
@@ -21,8 +22,19 @@ def patch() -> None:
     replace(torch, "sparse_coo_tensor", partial(_sparse, torch.sparse_coo_tensor))
     for name in ("new_tensor", "new"):
         replace(Tensor, name, partial(_from_data, getattr(base, name)))
+    context_class: Any = DeviceContext
+    context_class.__torch_function__ = partialmethod(_with_default_device, DeviceContext.__torch_function__)
     storage_class: Any = torch.UntypedStorage
     storage_class.__new__ = staticmethod(_storage.new)
+
+
+def _with_default_device(
+    context: DeviceContext, original: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None
+) -> Any:
+    """A factory would hold the default device against the one that its `out` really has, which is the CPU."""
+    if kwargs and context.device.type == "cuda" and getattr(kwargs.get("out"), "is_cuda", False):
+        return function(*args, **kwargs)
+    return original(context, function, types, args, kwargs)
 
 
 def _from_data(function: Any, /, *args: Any, **kwargs: Any) -> Any:
