@@ -48,7 +48,7 @@ class Blame:
         if csharp is None or pytorch is None:
             return False
         wider = self._rounding.widened(tolerance, twin, leaf)
-        if wider != tolerance and values.gap(csharp, pytorch, wider) is None:
+        if wider is not tolerance and values.gap(csharp, pytorch, wider) is None:
             return True
         if self._call.is_drawn_otherwise:
             return False
