@@ -6,6 +6,7 @@ import torch
 import sharpcheck
 from sharpcheck import Verdict
 from sharpcheck.engine.twins.old_kernels import mkl_bernoulli_
+from sharpcheck.features.repro.choosing import Choice
 from support import forging
 from support.in_process import replay
 
@@ -19,6 +20,7 @@ PROGRAM = """using TorchSharp; using static TorchSharp.torch; using static Torch
     init.ones_(layer.weight); init.constant_(layer.bias, 0.5f); init.constant_(layer.bias[0], -0.99999994f);
     Sequential(layer, ReLU()).call(ones(1, 1)).sum().backward();
     Sequential(BatchNorm1d(2), Dropout(0.5), Linear(2, 2)).call(randn(9, 2));
+    tensor(new[] { 1f, 0, 1, 1 }).topk(2);
 """
 
 
@@ -71,6 +73,15 @@ def test_a_change_counts_only_where_it_gives_torchsharps_values(on, libtorch, el
     assert ("because of libtorch 2.1," in report.findings[0].message) == (code == "SC2012")
 
 
+def test_repro_files_nothing_against_torchsharp_for_it(on):
+    report = on(
+        "2.1.0",
+        lambda events, blobs: write_into(results_of(events, [1, 1, 3, 8])[-1]["result"], blobs, slice(8), torch.nan),
+    )
+    with pytest.raises(sharpcheck.UsageError, match="not TorchSharp's doing"):
+        Choice(None, None).among(report)
+
+
 def test_what_an_old_libtorch_draws_otherwise_is_taken_as_input(on):
     def edit(events, blobs):
         numbers = [number for each in events if (number := each.get("generators", {}).get("cpu")) is not None]
@@ -117,3 +128,12 @@ def test_a_relu_that_other_rounding_has_closed_is_allowed_for(on, libtorch, grad
                 write_into(leaf["grad"], blobs, 0, grad)
 
     assert [each.line for each in on(libtorch, edit).findings] == found
+
+
+@pytest.mark.parametrize(("indices", "found"), [([3, 0], []), ([0, 2], []), ([0, 1], [11]), ([3, 3], [11])])
+def test_other_kernels_may_pick_others_of_equal_elements(on, indices, found):
+    def edit(events, blobs):
+        blobs.append(torch.tensor(indices).numpy().tobytes())
+        [each for each in events if each.get("result")][-1]["result"]["items"][1]["data"] = len(blobs) - 1
+
+    assert [each.line for each in on("2.7.1", edit).findings] == found

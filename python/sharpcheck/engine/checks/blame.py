@@ -25,7 +25,7 @@ _THROWS = (Code.ONLY_TORCHSHARP_THROWS, Code.ONLY_PYTORCH_THROWS)
 _UP_TO_KERNELS = (Code.RESULT_VALUE, Code.DTYPE, Code.ONLY_PYTORCH_THROWS)
 _DOUBTS = {
     doubts.Kind.DRAW: "some of its gradients depend on random values that no result has shown",
-    doubts.Kind.KINK: "some of its gradients differ, and pass through a kink that other rounding may have crossed",
+    doubts.Kind.KINK: "some of its gradients differ, and pass a kink or a tie that other kernels may take otherwise",
 }
 
 
@@ -49,6 +49,11 @@ class Blame:
             return False
         wider = self._rounding.widened(tolerance, twin, leaf)
         if wider is not tolerance and values.gap(csharp, pytorch, wider) is None:
+            return True
+        if self._breaks_ties_otherwise(csharp, pytorch):
+            # The gradient goes to the elements that were picked.
+            for each in tensors_in(getattr(self._call.state, "result", None)):
+                doubts.attach(each, doubts.Doubt(doubts.Kind.KINK))
             return True
         if self._call.is_drawn_otherwise:
             return False
@@ -94,6 +99,18 @@ class Blame:
                 pairs = zip(tensors_in(call.state.result), old, strict=False)
                 found.append((change, {id(new): each for new, each in pairs if new.shape == each.shape}))
         return found
+
+    def _breaks_ties_otherwise(self, csharp: torch.Tensor, pytorch: torch.Tensor) -> bool:
+        """Which of equal elements comes first is up to the kernel, unless a stable order is asked for."""
+        call = self._call.invocation
+        is_free = meaning_of(call.site).ranks_elements and not call.get("stable")
+        if not (is_free and self._twin_globals.platform.has_other_kernels and csharp.dtype is torch.int64):
+            return False
+        ranked, dimension = tensors_in(call.inputs)[0].detach().cpu(), call.get("dim", -1)
+        if ranked.dim() == 0 or csharp.min() < 0 or csharp.max() >= ranked.size(dimension):
+            return False
+        are_distinct = bool(csharp.sort(dimension).values.diff(dim=dimension).all())
+        return are_distinct and torch.equal(ranked.gather(dimension, csharp), ranked.gather(dimension, pytorch))
 
     def _doubt_about(self, leaf: torch.Tensor | None) -> doubts.Kind | None:
         change = self._reach.by_draws.get(id(leaf))

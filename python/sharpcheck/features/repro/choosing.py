@@ -31,6 +31,11 @@ class Choice:
         )
         if found is None:
             raise UsageError(f"{report.program} has no such finding. It has {_listed(report.findings)}.")
+        if found.code is Code.OTHER_PARTY:
+            raise UsageError(
+                f"{found.code} at {found.file}({found.line},{found.column}) is not TorchSharp's doing, so there is "
+                f"nothing to file upstream.{others(report, found)}"
+            )
         if not _has_twin(found):
             raise UsageError(
                 f"{found.code} at {found.file}({found.line},{found.column}) is a mistake in how the program uses its "
@@ -47,7 +52,7 @@ def others(report: ProgramReport, taken: Finding) -> str:
 
 def _has_twin(finding: Finding) -> bool:
     """The rules for replicas, shards and ranks have the codes from 20 up."""
-    return int(finding.code[-3:]) < 20
+    return int(finding.code[-3:]) < 20 and finding.code is not Code.OTHER_PARTY
 
 
 def _listed(findings: tuple[Finding, ...]) -> str:
