@@ -164,7 +164,7 @@ class Lockstep:
         self.state.last_site, comparison = event.site, Comparison(self.twins, event.site)
         # A loader's step passes on what its collate function has thrown.
         if event.error is None or event.error.id not in self._throws:
-            plumbing.check(comparison, event)
+            plumbing.check(comparison, event, self.twin_globals.platform)
         if comparison.drafts:
             self.log.record(Place(event.site), comparison.drafts, None)
             if event.error is not None:

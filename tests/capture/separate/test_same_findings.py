@@ -102,3 +102,11 @@ def test_steps_and_an_original():
     report = both(SAMPLES / "port/Port.cs", against=SAMPLES / "port/original.py", steps=3)
 
     assert report.port.pairs
+
+
+def test_a_program_that_asks_for_a_gpu_where_it_has_none_fails_and_does_not_differ(write):
+    report = sharpcheck.compare(write("ones(2).to(CUDA);"), capture="separate", devices="real", timeout=180)
+
+    if report.devices.count:
+        pytest.skip("this machine has a GPU")
+    assert (report.verdict, report.findings) == (Verdict.FAILED, ()), str(report)

@@ -10,6 +10,7 @@ from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.plumbing import expected_of
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.notes import notes_of
+from sharpcheck.engine.twins.platform import Platform
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
@@ -18,7 +19,7 @@ from sharpcheck.model.findings import Code
 _MISUSES = ("ObjectDisposedException", "InvalidOperationException")
 
 
-def check(comparison: Comparison, event: events.Plumbing) -> None:
+def check(comparison: Comparison, event: events.Plumbing, platform: Platform) -> None:
     if event.site.type == "Assignment":
         _note_assignment(comparison.twins, event)
         return
@@ -36,7 +37,7 @@ def check(comparison: Comparison, event: events.Plumbing) -> None:
         # The host could not read it, and has said why.
         return
     if event.error is not None:
-        if not _is_missing_device(expected):
+        if not _is_missing_device(expected, platform):
             comparison.add(throws.only_in_csharp(event.error))
     elif isinstance(expected, torch.Tensor):
         _check_elements(
@@ -65,10 +66,10 @@ def _check_scope(comparison: Comparison, event: events.Plumbing) -> None:
         comparison.add(throws.only_in_csharp(event.error))
 
 
-def _is_missing_device(expected: Any) -> bool:
+def _is_missing_device(expected: Any, platform: Platform) -> bool:
     """TorchSharp looks for a device when it is named, and PyTorch when it is used."""
     kind = expected.type if isinstance(expected, torch.device) else "cpu"
-    return kind != "cpu" and not (kind == "cuda" and torch.cuda.is_available())
+    return kind != "cpu" and not (kind == "cuda" and platform.has_gpus and torch.cuda.is_available())
 
 
 def _check_elements(comparison: Comparison, read: events.Value, expected: torch.Tensor) -> None:

@@ -35,6 +35,14 @@ def check_sharing(comparison: Comparison, event: events.Return) -> None:
                 _check_sharing(comparison, view.storage == source_view.storage, twin, source)
 
 
+def check_returned_input(comparison: Comparison, view: events.TensorView, twin: torch.Tensor) -> None:
+    """For a result that already has another twin. It keeps that one, so no later write would show the difference."""
+    source = comparison.twins.tensors[view.id]
+    is_comparable = view.storage not in comparison.twins.copied and twin.layout == source.layout == torch.strided
+    if is_comparable and twin.numel() and any(each is source for each in tensors_in(comparison.inputs)):
+        _check_sharing(comparison, True, twin, source)
+
+
 def _paired(comparison: Comparison, value: events.Value) -> list[tuple[events.TensorView, torch.Tensor]]:
     known = comparison.twins.tensors
     return [(view, known[view.id]) for view in events.tensor_views_in(value) if view.id in known]

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from sharpcheck.engine.checks import saved_entries, side_effects, tensors, values, wording
+from sharpcheck.engine.checks import provenance, saved_entries, side_effects, tensors, values, wording
 from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic
 from sharpcheck.engine.mapping import ResultKind
 from sharpcheck.engine.mapping.meanings import meaning_of
@@ -110,6 +110,8 @@ def _check_tensor(
         _copy_to_twin(comparison, view)
     elif known is None or outcome is ResultKind.SUCCESSOR:
         twins.tensors[view.id] = twin
+    elif known is not twin and subject.result_path == () and outcome is ResultKind.EQUAL:
+        provenance.check_returned_input(comparison, view, twin)
 
 
 def _other_leafness(

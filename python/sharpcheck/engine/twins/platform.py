@@ -17,13 +17,16 @@ class Platform:
     """The program's, if the twins' torch is of another release."""
     has_real_gpus: bool = False
     """Their kernels and their random numbers are not the twins'."""
+    has_gpus: bool = True
+    """The twins may have some where the program has none."""
 
     @classmethod
     def of(cls, run: ProgramReport) -> Self:
         """From the heading of the live run."""
         libtorch = release_of(run.versions.get("libtorch") or run.versions.get("pytorch", ""))
         has_real_gpus = run.devices is not None and run.devices.kind == "real" and run.devices.count > 0
-        return cls(libtorch if libtorch and libtorch != TORCH else None, has_real_gpus)
+        has_gpus = run.devices is None or run.devices.count > 0
+        return cls(libtorch if libtorch and libtorch != TORCH else None, has_real_gpus, has_gpus)
 
     @property
     def has_other_kernels(self) -> bool:
