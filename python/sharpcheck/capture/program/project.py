@@ -84,7 +84,8 @@ def foreign_packages(assembly: Path) -> list[str]:
 
 
 def _build(project: Path, chosen: dict[str, str], artifacts: Path) -> Path:
-    properties = _PROPERTIES | chosen | {"ArtifactsPath": _escaped(artifacts), "UseArtifactsOutput": "true"}
+    unlocked = {"RestoreLockedMode": "false"} if chosen else {}
+    properties = _PROPERTIES | chosen | unlocked | {"ArtifactsPath": _escaped(artifacts), "UseArtifactsOutput": "true"}
     common = [str(project), *(f"-property:{name}={value}" for name, value in properties.items())]
     asked = "-getProperty:TargetFramework,TargetFrameworks,UsingMicrosoftNETSdk"
     about = _properties(project, ["msbuild", *common, asked])
