@@ -5,6 +5,7 @@ import pytest
 import sharpcheck
 from sharpcheck import Code, UsageError, Verdict
 from sharpcheck.capture.bridge.files import HOST
+from sharpcheck.capture.program import compiler
 from support.builds import patched
 from support.paths import ROOT
 
@@ -130,6 +131,17 @@ def test_a_build_for_another_libtorch_never_gets_the_installed_native_library(tm
 
     assert report.verdict is Verdict.REFUSED
     assert all(words in report.message for words in ("no libLibTorchSharp.so beside it", "libtorch 2.7.1"))
+
+
+def test_grad_is_called_where_it_is_a_method(write, tmp_path):
+    build = patched(tmp_path, "grad-method")
+    code = "var w = ones(2, requires_grad: true); (w * 3).sum().backward(); Console.Write(w.grad!.sum().ToSingle());"
+    report = sharpcheck.run(write(code), torchsharp=build, timeout=300)
+    assert (report.output, report.repairs[0].message) == ("6", "changed `grad` to the method `grad()`"), str(report)
+
+    source = "var w = TorchSharp.torch.ones(2); Console.Write(w.grad is null);"
+    polished = compiler.ask("Shrinking.Polisher", {"source": source, "torchsharp": str(build / "TorchSharp.dll")})
+    assert "w.grad() is null" in polished
 
 
 def test_a_native_library_beside_the_build_is_the_one_that_is_used(tmp_path):

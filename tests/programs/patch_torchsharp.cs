@@ -12,6 +12,13 @@ if (args[2] == "other-libtorch")
 {
     torch.Fields.Single(field => field.Name == "libtorchPackageVersion").Constant = "2.7.1.0";
 }
+else if (args[2] == "grad-method")
+{
+    var tensor = assembly.MainModule.GetType("TorchSharp.torch/Tensor");
+    var grad = tensor.Properties.Single(property => property.Name == "grad");
+    (grad.GetMethod.Name, grad.GetMethod.IsSpecialName) = ("grad", false);
+    tensor.Properties.Remove(grad);
+}
 else if (args[2] == "renamed-fields")
 {
     string[] names = ["_internal_params", "_internal_buffers", "_internal_submodules", "_names", "_state", "_last_lrs", "<sampler>k__BackingField", "stopIndex"];
