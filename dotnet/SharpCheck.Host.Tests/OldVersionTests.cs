@@ -9,7 +9,7 @@ public class OldVersionTests
     [Fact]
     public void The_host_names_only_what_every_version_of_TorchSharp_has()
     {
-        using var host = ModuleDefinition.ReadModule(typeof(CallSite).Assembly.Location);
+        using var host = ModuleDefinition.ReadModule(typeof(Weaver).Assembly.Location);
         var named = host.GetTypeReferences().Concat<MemberReference>(host.GetMemberReferences())
             .Where(each => (each as TypeReference ?? each.DeclaringType).Scope.Name is "TorchSharp" or "TorchVision")
             .Select(each => each.FullName);
