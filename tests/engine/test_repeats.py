@@ -7,12 +7,12 @@ import pytest
 from sharpcheck import Code, Verdict
 from support.builds import broken
 
-# Python imports this as it starts. It leaves a byte in a file for each event that reaches the judge.
+# Python imports this as it starts. It leaves a byte in a file for each event that reaches the checker.
 COUNTING = """
 import sys
 
 def count(code, _):
-    if code.co_qualname != "RunChecker._hear":
+    if code.co_qualname != "RunChecker._handle_events":
         return sys.monitoring.DISABLE
     with open(__file__ + ".heard", "ab") as file:
         file.write(b".")

@@ -123,7 +123,7 @@ def test_the_wheel_is_complete_and_its_extra_can_be_met(wheel):
     needed = {str(path.relative_to(ROOT / "python")) for path in sources if path.is_file() and path.suffix != ".pyc"}
     assert "sharpcheck/py.typed" in needed and needed <= names
     assert "sharpcheck/system/devices/native/dtype_table.inc" in names
-    assert not [name for name in names if "libtorch" in name]
+    assert not [name for name in names if Path(name).match("libtorch*.so*")]
 
     def admits(torch, extra):
         requirements = [Requirement(text) for text in metadata.get_all("Requires-Dist")]

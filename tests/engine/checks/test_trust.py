@@ -216,3 +216,18 @@ def test_a_field_that_is_used_after_a_state_dict_was_printed_is_no_entry(compare
     """)
 
     assert (report.verdict, report.unchecked) == (Verdict.AGREES, ())
+
+
+def test_a_write_to_a_result_that_is_its_own_input_does_not_agree(compare):
+    report = compare("""
+        var x = ones(3);
+        var y = cat([x]);
+        Console.WriteLine(y.sum().item<float>());
+        y.add_(1);
+        y[0] = tensor(5f);
+        y.narrow(0, 1, 1).zero_();
+        Console.WriteLine(x.sum().item<float>());
+    """)
+
+    assert report.verdict is Verdict.UNCHECKED
+    assert [line for _, line in essential(report)] == [5, 6, 7]

@@ -163,3 +163,7 @@ def test_optimizer(name, options):
 
     start = torch.randn(3, 3)
     assert_matches(train(start.to(GPU)), train(start), tolerance=1e-5)
+
+
+def test_conjugating_in_place():
+    assert torch.tensor([1 + 2j], device=GPU).conj_physical_().tolist() == [1 - 2j]

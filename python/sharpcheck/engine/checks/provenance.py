@@ -40,6 +40,8 @@ def check_returned_input(comparison: Comparison, view: events.TensorView, twin: 
     source = comparison.twins.tensors[view.id]
     is_comparable = view.storage not in comparison.twins.copied and twin.layout == source.layout == torch.strided
     if is_comparable and twin.numel() and any(each is source for each in tensors_in(comparison.inputs)):
+        if not _is_alias(twin, source):
+            comparison.twins.uncopied[view.storage] = comparison.site
         _check_sharing(comparison, True, twin, source)
 
 
@@ -48,9 +50,13 @@ def _paired(comparison: Comparison, value: events.Value) -> list[tuple[events.Te
     return [(view, known[view.id]) for view in events.tensor_views_in(value) if view.id in known]
 
 
-def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, source: torch.Tensor) -> None:
+def _is_alias(one: torch.Tensor, other: torch.Tensor) -> bool:
     # It answers False for any tensor that has names.
-    pytorch = torch._C._is_alias_of(unnamed(twin), unnamed(source))  # type: ignore[attr-defined]
+    return bool(torch._C._is_alias_of(unnamed(one), unnamed(other)))  # type: ignore[attr-defined]
+
+
+def _check_sharing(comparison: Comparison, csharp: bool, twin: torch.Tensor, source: torch.Tensor) -> None:
+    pytorch = _is_alias(twin, source)
     if csharp != pytorch:
         texts = ["a view of its input" if shares else "a copy" for shares in (csharp, pytorch)]
         comparison.add(Draft(Code.SHARING, "result", *texts, result_path=(), expected=pytorch))

@@ -28,6 +28,9 @@ def account_for_call(
         log.count_unchecked(site, str(obstacle), effect in _ALWAYS_COMPUTE or (obstacle.may_compute and computes))
     elif taken:
         log.count_unchecked(site, f"it leaves a value in {taken[0].subject} that no replayed call accounts for", True)
+    elif earlier := _writes_uncopied(comparison, event):
+        where = f"{earlier.title} at {earlier.line_from(site)}"
+        log.count_unchecked(site, f"it writes both the input and the result of {where}, and in PyTorch only one", True)
     else:
         log.count_compared()
 
@@ -35,6 +38,14 @@ def account_for_call(
 def account_for_untracked(log: Log, site: events.Site) -> None:
     """A tensor that no replayed call has made was computed out of sight."""
     log.count_unchecked(site, "it is given a tensor that no replayed call has made", True)
+
+
+def _writes_uncopied(comparison: Comparison, event: events.Return) -> events.Site | None:
+    """The two are one object in C#, so nothing tells which of them the program reads later."""
+    uncopied, meaning = comparison.twins.uncopied, meaning_of(comparison.site)
+    if not (uncopied and event.arguments and (meaning.writes_values or meaning.sets_elements)):
+        return None
+    return uncopied.get(getattr(event.arguments[0], "storage", 0))
 
 
 def _only_clears(site: events.Site, taken: Draft) -> bool:

@@ -34,6 +34,8 @@ class Twins:
         """The storages that the program can write to with no call that the twin repeats."""
         self.copied: set[int] = set()
         """Those of them with a tensor whose twin is a mere copy, and so is no view of any other twin."""
+        self.uncopied: dict[int, events.Site] = {}
+        """The storages of tensors that a call has returned as they were, where PyTorch made a copy."""
         self.has_custom_functions = False
         """Without one, a backward cannot call the program back."""
         self.accumulating: dict[int, dict[int, torch.Tensor]] = {}
@@ -56,6 +58,8 @@ class Twins:
             self.objects.pop(identity, None)
         self.exposed.difference_update(freed.storages)
         self.copied.difference_update(freed.storages)
+        for storage in self.uncopied.keys() & freed.storages:
+            del self.uncopied[storage]
 
     def tensor(self, view: events.TensorView) -> torch.Tensor:
         twin = self.tensors.get(view.id)

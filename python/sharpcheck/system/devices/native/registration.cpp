@@ -36,7 +36,7 @@ bool runs_whole_on_host(const c10::FunctionSchema& schema) {
   return is_one_of(c10::toString(schema.operator_name()),
                    {"aten::copy_", "aten::convolution", "aten::_convolution", "aten::convolution_backward",
                     "aten::kaiser_window", "aten::kaiser_window.periodic", "aten::kaiser_window.beta",
-                    "aten::mode.values"});
+                    "aten::mode.values", "aten::conj_physical_"});
 }
 
 // Public ops that real CUDA lacks.
