@@ -9,16 +9,19 @@ internal sealed unsafe class Connection
     private const int LargestWrite = 1 << 30;
     private readonly BufferedStream messages;
     private readonly FileStream answers;
+    private readonly SharedFile window;
 
     /// <param name="lifeline">Nothing is written to it. It closes when the checker ends, even while the program makes no calls.</param>
-    public Connection(long messages, long answers, long lifeline)
+    /// <param name="window">Takes the blobs of a message that fit, since a pipe is several times slower.</param>
+    public Connection(long messages, long answers, long lifeline, SharedFile window)
     {
+        this.window = window;
         (this.messages, this.answers) = (new(Open(messages, FileAccess.Write), 1 << 16), Open(answers, FileAccess.Read));
         var watched = Open(lifeline, FileAccess.Read);
         new Thread(() => Answer(watched)) { IsBackground = true }.Start();
     }
 
-    /// <summary>Each part goes with its length. The blobs follow bare, since the message lists them.</summary>
+    /// <summary>Each part goes with its length. The heading lists the blobs, and those that are not in the window follow bare.</summary>
     public int Send(Packer heading, Packer? content = null, List<(long Id, nint Start, long Length)>? blobs = null)
     {
         lock (messages)
@@ -27,10 +30,22 @@ internal sealed unsafe class Connection
             {
                 var body = content is null ? [] : content.Written;
                 var lengths = stackalloc int[] { heading.Written.Length, body.Length };
+                List<(nint Start, long Length)> piped = [];
+                var used = 0L;
+                foreach (var (_, start, length) in blobs ?? [])
+                {
+                    if (used + length > window.Length)
+                    {
+                        piped.Add((start, length));
+                        continue;
+                    }
+                    Buffer.MemoryCopy((void*)start, (byte*)window.Start + used, length, length);
+                    used += length;
+                }
                 messages.Write(new(lengths, 2 * sizeof(int)));
                 messages.Write(heading.Written);
                 messages.Write(body);
-                foreach (var (_, start, length) in blobs ?? [])
+                foreach (var (start, length) in piped)
                 {
                     for (long at = 0; at < length; at += LargestWrite)
                     {

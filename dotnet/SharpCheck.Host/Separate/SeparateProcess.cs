@@ -1,4 +1,3 @@
-using System.IO.MemoryMappedFiles;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
 using System.Text.Json;
@@ -14,13 +13,11 @@ namespace SharpCheck.Host.Separate;
 /// </summary>
 internal static class SeparateProcess
 {
-    private static MemoryMappedViewAccessor? progress;
-
     /// <param name="requestFile">What <c>capture/separate/process.py</c> has written.</param>
     public static void Run(string requestFile)
     {
         var request = JsonDocument.Parse(File.ReadAllBytes(requestFile)).RootElement;
-        Connection connection = new(request.Number("messages"), request.Number("answers"), request.Number("lifeline"));
+        Connection connection = new(request.Number("messages"), request.Number("answers"), request.Number("lifeline"), new(request.Text("window")!));
         // They were for the runtime, and the program is not to see them.
         Array.ForEach(request.Texts("hidden_variables"), name => Environment.SetEnvironmentVariable(name, null));
         VirtualGpus? gpus;
@@ -71,9 +68,7 @@ internal static class SeparateProcess
 
     private static void LeaveBreadcrumbs(JsonElement layout)
     {
-        var file = new FileStream(layout.Text("path")!, FileMode.Open, FileAccess.ReadWrite, FileShare.ReadWrite | FileShare.Delete);
-        progress = MemoryMappedFile.CreateFromFile(file, null, 0, MemoryMappedFileAccess.ReadWrite, HandleInheritability.None, leaveOpen: false).CreateViewAccessor();
-        var start = progress.SafeMemoryMappedViewHandle.DangerousGetHandle();
+        var start = new SharedFile(layout.Text("path")!).Start;
         Stacks.Breadcrumb = new(start, start + (int)layout.Number("file_at"), (int)layout.Number("file_bytes"));
     }
 

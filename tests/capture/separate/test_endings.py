@@ -41,6 +41,12 @@ def test_a_program_that_dies_keeps_its_findings(compare, ending, says):
     assert not is_running(int(report.output))
 
 
+def test_a_call_that_ends_the_process_is_a_finding_after_it_has_agreed_many_times(compare):
+    report = compare("for (var left = 9; ; left--) ones(2, 2).matmul(ones(left > 0 ? 2 : 3, 2));", capture="separate")
+
+    assert [each.code for each in report.errors] == [Code.ABORT]
+
+
 def test_a_program_that_makes_no_calls_ends_with_its_checker(compare):
     kills_checker = """
         var parent = int.Parse(File.ReadAllText("/proc/self/stat").Split(')')[^1].Split(' ')[2]);

@@ -6,12 +6,15 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy
+
 from sharpcheck.capture.bridge import files
 from sharpcheck.capture.program.built import Built, EntryPoint
 from sharpcheck.model.options import Options
 from sharpcheck.system import devices, libraries, pipes, processes
 from sharpcheck.system.devices import pointers
 
+_WINDOW_BYTES = 8 << 20
 _FOR_THE_RUNTIME = processes.RUNS_A_PROGRAM | processes.TAKES_TURNS
 
 
@@ -28,10 +31,14 @@ class ProgramProcess:
         )
         pipes.widen(messages)
         self.messages = open(messages, "rb")  # noqa: PTH123, SIM115
+        # Written out, so that a full disk is an error now, and not a crash later.
+        (window := folder / "window").write_bytes(bytes(_WINDOW_BYTES if options.oracle else 1))
+        self.window = numpy.memmap(window, mode="r").view(numpy.ndarray)
         theirs = {"messages": their_messages, "answers": their_answers, "lifeline": lifeline}
         settings = {name: value for name, value in _FOR_THE_RUNTIME.items() if name not in os.environ}
         request = {
             **theirs,
+            "window": str(window),
             "hidden_variables": [name for name in settings if name.startswith("DOTNET_")],
             "libtorch": list(map(str, built.libtorch)),
             "virtual_gpus": gpus and str(gpus),

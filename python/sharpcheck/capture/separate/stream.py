@@ -14,6 +14,7 @@ from sharpcheck.capture import decoding
 from sharpcheck.capture.separate.tensors import Place, TensorCopies
 from sharpcheck.capture.trace.decoding import Record
 from sharpcheck.capture.trace.shared_state import Change
+from sharpcheck.engine.numerics import Array
 from sharpcheck.model import events
 
 _LENGTHS = struct.Struct("<2i")
@@ -53,8 +54,8 @@ class Ended(msgspec.Struct, array_like=True, tag="ended"):
 
 
 class Stream:
-    def __init__(self, pipe: BufferedReader, sites: Callable[[int], events.Site]) -> None:
-        self._pipe, self._events = pipe, decoding.EventDecoder(sites)
+    def __init__(self, pipe: BufferedReader, window: Array, sites: Callable[[int], events.Site]) -> None:
+        self._pipe, self._window, self._events = pipe, window, decoding.EventDecoder(sites)
         # The host writes all but events as text.
         self._headings = msgspec.msgpack.Decoder(_Heading | Started | NotLoaded | Ended, strict=False)
         self._values = msgspec.msgpack.Decoder(ext_hook=self._extension)
@@ -97,12 +98,19 @@ class Stream:
             raise EOFError
         return read
 
+    def _read_blobs(self, listed: list[tuple[int, int]]) -> None:
+        """Each is in the window if it still fits there, and else in the pipe."""
+        used = 0
+        for identity, length in listed:
+            if used + length <= len(self._window):
+                blob, used = self._window[used : used + length].copy(), used + length
+            elif self._pipe.readinto((blob := numpy.empty(length, numpy.uint8)).data) < length:
+                raise EOFError
+            self._copies.blobs[identity] = blob
+
     def _records(self, heading: _Heading) -> list[Record]:
         copies, self._heading, self._shown = self._copies, heading, []
-        for identity, length in heading.blobs:
-            copies.blobs[identity] = blob = numpy.empty(length, numpy.uint8)
-            if self._pipe.readinto(blob.data) < length:
-                raise EOFError
+        self._read_blobs(heading.blobs)
         are_read = [copies.update(change) for change in heading.tensors]
         happened = self._events.decode(self._values.decode(self._content), heading.modes, self)
         for identity in heading.released_blobs:
