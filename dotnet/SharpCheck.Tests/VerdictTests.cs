@@ -75,7 +75,7 @@ public class VerdictTests
             ones(2);
             Environment.Exit(0);
         }));
-        Assert.Contains("before its end", error.Message);
+        Assert.Contains("before it had finished", error.Message);
     }
 
     [Fact]
