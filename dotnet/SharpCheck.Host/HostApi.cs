@@ -59,11 +59,9 @@ public static class HostApi
     /// <summary>Runs the program in a folder. The listener is the address of a C function, or 0.</summary>
     public static void Run(string folder, string[] arguments, string? entry, string? request, long listener, Action<string> ended)
     {
-        var program = WovenProgram.Load(folder);
-        Tap.Start(program.Sites, listener == 0 ? null : new SharedListener((nint)listener));
         KeepPythonAtExit();
-        DistributedJob.Tracer = new DistributedTracer();
-        ProgramRunner.Run(program, arguments, entry is null ? null : new(entry, request!), ending => ended(ending.ToJson()));
+        var checker = listener == 0 ? null : new SharedListener((nint)listener);
+        ProgramRunner.Run(folder, arguments, entry is null ? null : new(entry, request!), checker, ending => ended(ending.ToJson()));
     }
 
     /// <summary>At <c>Environment.Exit</c> pythonnet would shut itself down before the program's end has been reported.</summary>

@@ -22,9 +22,11 @@ internal static class ProgramRunner
     private const int MainStackBytes = 16 << 20;
 
     /// <summary>Runs the program. <paramref name="ended"/> is called however it ends, and must leave the process.</summary>
-    public static void Run(SavedProgram saved, string[] arguments, Entry? entry, Action<Ending> ended)
+    public static void Run(string folder, string[] arguments, Entry? entry, IListener? listener, Action<Ending> ended)
     {
-        var program = ProgramLoader.LoadProgram(saved.Folder, arguments);
+        Tap.Start(new SavedSites(folder), listener);
+        DistributedJob.Tracer = new DistributedTracer();
+        var program = ProgramLoader.LoadProgram(folder, arguments);
         Assembly.SetEntryAssembly(program);
         AppDomain.CurrentDomain.ProcessExit += (_, _) => End(new(Environment.ExitCode, null));
         AppDomain.CurrentDomain.UnhandledException += (_, unhandled) => End(Describe((Exception)unhandled.ExceptionObject));

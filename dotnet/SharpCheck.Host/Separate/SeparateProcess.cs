@@ -3,7 +3,6 @@ using System.Runtime.InteropServices;
 using System.Text.Json;
 using SharpCheck.Host.Running;
 using SharpCheck.Host.Tapping;
-using SharpCheck.Host.Weaving;
 
 namespace SharpCheck.Host.Separate;
 
@@ -58,11 +57,8 @@ internal static class SeparateProcess
         connection.Tell("started", RuntimeInformation.FrameworkDescription, $"{gpuCount}", $"{recorder is not null}");
 
         LeaveBreadcrumbs(request.GetProperty("progress"));
-        var program = WovenProgram.Load(request.Text("folder")!);
-        Tap.Start(program.Sites, recorder);
-        DistributedJob.Tracer = new DistributedTracer();
         Entry? entry = request.Text("runner") is { } runner ? new(runner, request.Text("request")!) : null;
-        ProgramRunner.Run(program, request.Texts("arguments"), entry, ending =>
+        ProgramRunner.Run(request.Text("folder")!, request.Texts("arguments"), entry, recorder, ending =>
             connection.Tell("ended", ending.ToJson(), $"{ProgramThreads.HasGivenUp}"));
     }
 

@@ -6,8 +6,6 @@ namespace SharpCheck.Host.Weaving;
 /// <param name="Names">The program's, and then those of its libraries.</param>
 internal sealed record WovenProgram(Image Image, IReadOnlyList<byte[]> Libraries, IReadOnlyList<CallSite> Sites, IReadOnlyList<string> Names)
 {
-    public static SavedProgram Load(string folder) => new(folder, new SavedSites(folder));
-
     public void Save(string folder)
     {
         var files = Names.Select(name => new WovenFile(name, $"{name}.dll")).ToList();
@@ -21,5 +19,3 @@ internal sealed record WovenProgram(Image Image, IReadOnlyList<byte[]> Libraries
         new ProgramLayout(files, null).Save(folder);
     }
 }
-
-internal sealed record SavedProgram(string Folder, IReadOnlyList<CallSite> Sites);

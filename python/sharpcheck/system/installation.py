@@ -1,6 +1,7 @@
 """Where sharpcheck is installed, and what to tell a user if that is incomplete or does not fit together."""
 
 import importlib.util
+import re
 import runpy
 from dataclasses import dataclass
 from functools import cache
@@ -41,3 +42,8 @@ def pythons_torch() -> PythonsTorch:
 
 def torch_command(version: str) -> str:
     return f"`pip install torch=={version}`"
+
+
+def release_of(version: str) -> tuple[int, ...]:
+    """Such as (2, 10), for any version or build of that release."""
+    return tuple(map(int, re.findall(r"[0-9]{1,9}", version)[:2]))

@@ -23,8 +23,8 @@ class ProgramProcess:
         self, built: Built, entry: EntryPoint | None, options: Options, folder: Path, progress: dict[str, object]
     ) -> None:
         """`folder` takes its files. `progress` says where it is to keep its place in the source."""
-        library = devices.library_for(built.version.libtorch, built.libtorch[0].parent)
-        gpus = None if options.devices == "real" else library
+        is_real = options.devices == "real"
+        gpus = None if is_real else devices.library_for(built.version.libtorch, built.libtorch[0].parent)
         self.has_virtual_gpus = gpus is not None
         (messages, their_messages), (their_answers, self._answers), (lifeline, self._lifeline) = (
             os.pipe() for _ in range(3)

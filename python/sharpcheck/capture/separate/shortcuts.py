@@ -8,6 +8,7 @@ import torch
 
 from sharpcheck.capture.bridge.tensor_views import load_tensor_views
 from sharpcheck.engine.checks.values import same_bits
+from sharpcheck.engine.twins.dimension_names import has_names
 from sharpcheck.engine.twins.kernels import Kernels
 from sharpcheck.model.errors import InstallationError
 from sharpcheck.system import devices
@@ -21,9 +22,7 @@ class _InPython(Kernels):
     def agrees(self, view: int, data: torch.Tensor, requires_grad: bool, twin: torch.Tensor, /) -> bool:
         ours = (requires_grad, data.dtype, data.device, data.shape, data.layout, torch.strided)
         theirs = (twin.requires_grad, twin.dtype, twin.device, twin.shape, twin.layout, twin.layout)
-        is_plain = not (
-            twin.is_meta or twin.is_quantized or any(getattr(data, "names", ())) or any(getattr(twin, "names", ()))
-        )
+        is_plain = not (twin.is_meta or twin.is_quantized or has_names(data) or has_names(twin))
         return ours == theirs and is_plain and same_bits(data, twin.detach())
 
 
@@ -36,11 +35,9 @@ class Shortcuts:
             with suppress(InstallationError, ImportError):
                 base = load_tensor_views()
                 base.read_gpus_in_place()
-        self._agrees = base.agrees
-        for name in vars(Kernels).keys() - {"agrees"}:
-            if not name.startswith("_"):
-                setattr(self, name, getattr(base, name))
-        self._overwrite, self.overwrite = base.overwrite, self._forget_and_overwrite
+        self._agrees, self._overwrite = base.agrees, base.overwrite
+        self.is_zero, self.excess, self.largest = base.is_zero, base.excess, base.largest
+        self.median_exceeds, self.generator_marks = base.median_exceeds, base.generator_marks
 
     def agrees(self, view: int, data: torch.Tensor, requires_grad: bool, twin: torch.Tensor, /) -> bool:
         if (
@@ -59,7 +56,7 @@ class Shortcuts:
             vars(twin)[_AGREED_WITH] = (weakref.ref(data), now)
         return is_same
 
-    def _forget_and_overwrite(self, view: int, twin: torch.Tensor, data: torch.Tensor, /) -> bool:
+    def overwrite(self, view: int, twin: torch.Tensor, data: torch.Tensor, /) -> bool:
         """That leaves the twin's version as it was."""
         vars(twin).pop(_AGREED_WITH, None)
         return bool(self._overwrite(view, twin, data))

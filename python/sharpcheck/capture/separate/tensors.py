@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from sharpcheck.capture.trace.tensors import unexpanded
 from sharpcheck.engine.twins.dimension_names import HAS_NAMED_TENSORS
 from sharpcheck.model import events
 
@@ -101,5 +102,4 @@ def _moved(data: torch.Tensor, device: torch.device) -> torch.Tensor:
     """An expanded tensor stays one, since it may stand for far more elements than it holds."""
     if 0 not in data.stride():
         return data.to(device)
-    distinct = [size if stride else min(size, 1) for size, stride in zip(data.shape, data.stride(), strict=True)]
-    return data.as_strided(distinct, data.stride()).to(device).expand(data.shape)
+    return data.as_strided(unexpanded(data.shape, data.stride()), data.stride()).to(device).expand(data.shape)

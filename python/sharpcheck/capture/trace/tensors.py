@@ -95,7 +95,7 @@ def _quantizer(tensor: torch.Tensor, store: Store) -> Json:
     }
 
 
-def _distinct(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+def unexpanded(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
     """The shape before it was expanded."""
     return [size if stride else min(size, 1) for size, stride in zip(shape, strides, strict=True)]
 
@@ -212,7 +212,7 @@ def _sizes(fields: Fields, name: str) -> list[int]:
 def _unpack(
     blob: Buffer, dtype: torch.dtype, shape: list[int], strides: list[int], device: torch.device
 ) -> torch.Tensor:
-    distinct, order = _distinct(shape, strides), _memory_order(strides)
+    distinct, order = unexpanded(shape, strides), _memory_order(strides)
     count = math.prod(distinct)
     if (size := memoryview(blob).nbytes) != count * dtype.itemsize:
         raise Malformed(f"a tensor of {count * dtype.itemsize} bytes has a blob of {size}")

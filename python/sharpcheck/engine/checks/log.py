@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-import torch
-
 from sharpcheck.engine.checks import wording
 from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.numerics import as_array
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Arrays, Code, Finding, Frame, Item, Severity, Unchecked
@@ -196,11 +195,5 @@ class Log:
     def _arrays(self, draft: Draft) -> Arrays | None:
         if not self._keep_values or draft.values is None:
             return None
-        csharp, pytorch = (None if side is None else _for_numpy(side).numpy() for side in draft.values)
+        csharp, pytorch = (None if side is None else as_array(side) for side in draft.values)
         return csharp, pytorch
-
-
-def _for_numpy(tensor: torch.Tensor) -> torch.Tensor:
-    tensor = tensor.dequantize() if tensor.is_quantized else tensor.to_dense().resolve_conj().resolve_neg()
-    lacking = {torch.bfloat16: torch.float32, torch.complex32: torch.complex64}
-    return tensor.to(lacking.get(tensor.dtype, tensor.dtype))

@@ -1,12 +1,12 @@
 """What the program ran on, where that is not what its twins run on."""
 
-import re
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 
 from sharpcheck.model.report import ProgramReport
+from sharpcheck.system.installation import release_of
 
 type Release = tuple[int, ...]
 
@@ -49,10 +49,6 @@ class Platform:
         return (
             self.libtorch is not None and min(self.libtorch, TORCH) < latest and max(self.libtorch, TORCH) >= earliest
         )
-
-
-def release_of(version: str) -> Release:
-    return tuple(map(int, re.findall(r"[0-9]{1,9}", version)[:2]))
 
 
 TORCH = release_of(torch.__version__)

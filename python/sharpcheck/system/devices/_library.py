@@ -11,7 +11,7 @@ from importlib.abc import MetaPathFinder
 from pathlib import Path
 
 from sharpcheck.model.errors import InstallationError
-from sharpcheck.system.installation import BUILT, LIBTORCH, REINSTALL, torch_command
+from sharpcheck.system.installation import BUILT, LIBTORCH, REINSTALL, release_of, torch_command
 from sharpcheck.system.libraries import file_name
 
 _FIRST_NEW_ABI_ON_NUGET = (2, 2)
@@ -29,9 +29,9 @@ def library_for(libtorch: str, folder: Path | None = None) -> Path | None:
 
     One version can have either C++ ABI, which the libraries in `folder` tell. Without that, it is taken to be NuGet's.
     """
-    name, series = file_name("sharpcheck_devices"), _series(libtorch)
+    name, series = file_name("sharpcheck_devices"), release_of(libtorch)
     builds = [
-        path for path in (*BUILT.glob(name), *BUILT.glob(f"older/*/{name}")) if _series(_built_for(path)) == series
+        path for path in (*BUILT.glob(name), *BUILT.glob(f"older/*/{name}")) if release_of(_built_for(path)) == series
     ]
     if not builds:
         return None
@@ -101,10 +101,6 @@ def _built_for(library: Path) -> str:
     return mark[1].decode() if mark else LIBTORCH
 
 
-def _series(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:2]))
-
-
 def _has_new_abi(library: Path) -> bool:
     """Whether it has or needs c10::Error's constructor with the std::string of C++11."""
     return re.search(rb"_ZN3c105ErrorC[12]ENS_14SourceLocationENSt7__cxx11", library.read_bytes()) is not None
@@ -118,7 +114,7 @@ def _find_torch(library: Path) -> Path:
         raise InstallationError(f"PyTorch is not installed. Run {torch_command(wanted)}.")
     folder = Path(spec.origin).parent
     found = runpy.run_path(str(folder / "version.py"))["__version__"]
-    if _series(found) != _series(wanted):
+    if release_of(found) != release_of(wanted):
         raise InstallationError(
             f"sharpcheck's virtual GPUs and its TorchSharp are built for libtorch {wanted}, and Python has {found}. "
             f"Run {torch_command(wanted)}."
