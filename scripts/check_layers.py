@@ -12,11 +12,12 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeAlias
 
 ROOT = Path(__file__).parents[1]
 
-type Module = tuple[str, ...]
-type Imports = list[tuple[Module, Module]]
+Module: TypeAlias = tuple[str, ...]
+Imports: TypeAlias = list[tuple[Module, Module]]
 
 
 def read_imports(package: Path) -> Imports:

@@ -3,6 +3,7 @@
 import argparse
 import secrets
 from collections import Counter
+from typing import TypeVar
 
 from sharpcheck.model.report import Verdict
 
@@ -40,7 +41,10 @@ def main() -> int:
     return 0 if is_met else 1
 
 
-def _listed[Kind: (Effect, Verdict)](counts: Counter[Kind]) -> str:
+Kind = TypeVar("Kind", Effect, Verdict)
+
+
+def _listed(counts: Counter[Kind]) -> str:
     return f"{counts.total()} ({', '.join(f'{name}: {count}' for name, count in counts.most_common()) or 'none'})"
 
 

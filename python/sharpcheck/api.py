@@ -4,7 +4,7 @@ Whatever is wrong with a program or a trace is in its report. Only a wrong optio
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, ParamSpec, Protocol, TypeVar
 
 from sharpcheck.features.fixes import checking
 from sharpcheck.features.repro.model import Reproduction
@@ -14,14 +14,17 @@ from sharpcheck.plugins import RUNNER
 from sharpcheck.runner.traces import replaying
 from sharpcheck.runner.traces.replaying import Target
 
+Keywords = ParamSpec("Keywords")
+Result_co = TypeVar("Result_co", covariant=True)
 
-class _TakesOptions[**Keywords, Result](Protocol):
-    def __call__(self, path: StrPath, *args: Keywords.args, **options: Keywords.kwargs) -> Result: ...
+
+class _TakesOptions(Protocol[Keywords, Result_co]):
+    def __call__(self, path: StrPath, *args: Keywords.args, **options: Keywords.kwargs) -> Result_co: ...
 
 
-def _keywords_of[**Keywords, Result](
+def _keywords_of(
     _: Callable[Keywords, Options],
-) -> Callable[[Callable[..., Result]], _TakesOptions[Keywords, Result]]:
+) -> Callable[[Callable[..., Result_co]], _TakesOptions[Keywords, Result_co]]:
     """Lets editors and type checkers see the options."""
     return lambda function: function
 

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 from sharpcheck.capture.bridge import files
 from sharpcheck.capture.program import captures, libtorch, toolchain
@@ -20,7 +21,7 @@ _PATIENCE_SECONDS = 120
 _ORDER = ("Python", "PyTorch", ".NET", "TorchSharp", "libtorch", "Shared", "Separate")
 _PROGRAM = "TorchSharp.torch.ones(2).sum();"
 
-type Row = tuple[str, bool, str]
+Row: TypeAlias = tuple[str, bool, str]
 """What was checked, whether it is fine, and what was found."""
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy
 import torch
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sharpcheck.engine.twins.dimension_names import unnamed
 
-type Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 _SAMPLE = 50_000
 _NOT_IN_NUMPY = {torch.bfloat16: torch.float32, torch.complex32: torch.complex64}

@@ -9,13 +9,13 @@ import enum
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import torch
 
 # A C# value: None, a number, a string, a torch.device, a slice, Ellipsis, a list, tuple or dict of values, or one of
 # the classes below.
-type Value = Any
+Value: TypeAlias = Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -279,7 +279,7 @@ class Stack:
     frames: list[tuple[str, int | None, str | None]]
 
 
-type Event = Call | Return | Enter | Exit | Plumbing | Freed | Stack
+Event: TypeAlias = Call | Return | Enter | Exit | Plumbing | Freed | Stack
 
 
 @dataclass(frozen=True)
@@ -300,7 +300,7 @@ class Ending:
     """The steps after which it was stopped on purpose."""
 
 
-type View = TensorView | ModuleView | OptimizerView | ObjectView | Disposed
+View: TypeAlias = TensorView | ModuleView | OptimizerView | ObjectView | Disposed
 
 _WHOLE_VIEWS = frozenset((TensorView, ModuleView, OptimizerView, Disposed))
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from sharpcheck.model.errors import UsageError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    type Arrays = tuple[NDArray[Any] | None, NDArray[Any] | None]
+    Arrays: TypeAlias = tuple[NDArray[Any] | None, NDArray[Any] | None]
 else:
     # msgspec evaluates the annotations, and numpy is slow to import.
     Arrays = tuple[Any, Any]

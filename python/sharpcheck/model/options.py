@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from sharpcheck.model.errors import UsageError
 
@@ -12,10 +12,10 @@ DEFAULT_DEVICES = 8
 MOST_DEVICES = 64
 MOST_RANKS = 64
 
-type StrPath = str | os.PathLike[str]
-type DeviceChoice = int | Literal["real"]
-type Capture = Literal["shared", "separate"]
-type Output = Literal["capture", "stdout", "stderr"]
+StrPath: TypeAlias = str | os.PathLike[str]
+DeviceChoice: TypeAlias = int | Literal["real"]
+Capture: TypeAlias = Literal["shared", "separate"]
+Output: TypeAlias = Literal["capture", "stdout", "stderr"]
 
 
 def _flag(purpose: str, takes: str | None = None) -> dict[str, Any]:

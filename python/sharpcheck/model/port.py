@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
-type Basis = Literal["map", "name", "order"]
+Basis: TypeAlias = Literal["map", "name", "order"]
 
 
 @dataclass(frozen=True)

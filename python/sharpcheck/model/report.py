@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from sharpcheck.model.findings import Finding, Severity, Unchecked
 from sharpcheck.model.history import History
@@ -82,8 +82,11 @@ class Acceptance:
     reason: str | None
 
 
+Found = TypeVar("Found", Finding, Unchecked)
+
+
 @dataclass(frozen=True)
-class Accepted[Found: (Finding, Unchecked)]:
+class Accepted(Generic[Found]):
     found: Found
     by: Acceptance
 
@@ -113,7 +116,7 @@ class Notice:
 
 FIX_GROUPS = ("fixed", "new", "remaining", "unconfirmed")
 
-type Position = tuple[str, int, int]
+Position: TypeAlias = tuple[str, int, int]
 """A file, a line and a column."""
 
 

@@ -1,7 +1,7 @@
 """Something for each step of a run, in bounded memory."""
 
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 
 class _OfAStep(Protocol):
@@ -9,7 +9,10 @@ class _OfAStep(Protocol):
     def step(self) -> int: ...
 
 
-class Series[Record: _OfAStep]:
+Record = TypeVar("Record", bound=_OfAStep)
+
+
+class Series(Generic[Record]):
     """It keeps the two ends, and what stands out in each stretch of steps. Stretches double as the run goes on."""
 
     def __init__(self, most_stretches: int, standing_out: Callable[[list[Record]], Iterable[Record]]) -> None:

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Collection
 from dataclasses import fields
-from typing import Any
+from typing import Any, TypeVar
 
 _TYPE_NAMES = {"str": "a string", "int": "a whole number", "array": "a list", "object": "a set of keys and values"}
 
 
-def convert[Result](table: object, kind: type[Result]) -> Result:
+Result = TypeVar("Result")
+
+
+def convert(table: object, kind: type[Result]) -> Result:
     """Raises ValueError. Keys that `kind` does not have are ignored."""
     import msgspec
 

@@ -1,7 +1,7 @@
 """How a feature plugs into a run."""
 
 from collections.abc import Callable, Iterator
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from sharpcheck.capture.program.built import Built
 from sharpcheck.model.options import Options
@@ -10,8 +10,8 @@ from sharpcheck.runner.review import Review
 from sharpcheck.runner.worker.job import Job
 from sharpcheck.runner.worker.task import Task
 
-type RunTask = Callable[[Task], ProgramReport]
-type RunJob = Callable[[Job], ProgramReport]
+RunTask: TypeAlias = Callable[[Task], ProgramReport]
+RunJob: TypeAlias = Callable[[Job], ProgramReport]
 
 
 class Feature:

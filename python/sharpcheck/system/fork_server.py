@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 from sharpcheck.system import processes, scratch
 from sharpcheck.system.forks import WITH_DOTNET
@@ -21,7 +21,7 @@ from sharpcheck.system.forks import WITH_DOTNET
 _LONGEST_REQUEST = 1 << 16
 
 
-type Prepare = Callable[[], Callable[[], None]]
+Prepare: TypeAlias = Callable[[], Callable[[], None]]
 """Called in the server before it forks a worker that is to have .NET. What it returns starts .NET in that worker."""
 
 

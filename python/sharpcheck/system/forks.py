@@ -8,10 +8,11 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeAlias
 
 from sharpcheck.system import processes, scratch
 
-type Command = tuple[str, ...]
+Command: TypeAlias = tuple[str, ...]
 """The module that calls `fork_server.serve`, and what it is given after that function's own arguments."""
 
 _MOST_SERVERS = 4

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 BY_USER = "the program was interrupted."
 BY_EDIT = "the program was stopped, because a file has changed."
@@ -27,7 +28,10 @@ def withdraw(*reasons: str) -> None:
     _requests.difference_update(reasons)
 
 
-def next_of[Item](items: queue.SimpleQueue[Item]) -> Item:
+Item = TypeVar("Item")
+
+
+def next_of(items: queue.SimpleQueue[Item]) -> Item:
     """The way for the main thread to wait for another, for however long.
 
     A Ctrl-C that comes just before it blocks does not wake it, so it naps. An Event would not do: KeyboardInterrupt

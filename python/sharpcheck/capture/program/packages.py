@@ -4,7 +4,7 @@ import functools
 import re
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.capture.program import compiler, sdk
 from sharpcheck.system import libraries, scratch
@@ -13,7 +13,7 @@ NATIVE = re.compile(r"libtorch($|[-.])|TorchSharp-(cpu|cuda|metal|mps|rocm)", re
 """libtorch.py chooses what serves for these."""
 _PROVIDED = rf"^(?:{NATIVE.pattern}|(?:TorchSharp|TorchVision|FSharp\.Core)$)"
 
-type Wanted = tuple[str, str | None]
+Wanted: TypeAlias = tuple[str, str | None]
 """An id, and a version or a range of them. None is the newest."""
 
 

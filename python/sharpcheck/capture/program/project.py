@@ -110,8 +110,8 @@ def _build(project: Path, chosen: dict[str, str], artifacts: Path) -> Path:
 
 def _projects_under(folder: Path) -> Iterator[Path]:
     """Those nearest to it. A project's own folder is not searched for more."""
-    for parent, folders, names in folder.walk():
-        here = [parent / name for name in sorted(names) if Path(name).suffix.lower() in SUFFIXES]
+    for parent, folders, names in os.walk(folder):
+        here = [Path(parent, name) for name in sorted(names) if Path(name).suffix.lower() in SUFFIXES]
         yield from here
         folders[:] = sorted(name for name in folders if not here and name[0] != "." and name != "node_modules")
 

@@ -62,7 +62,7 @@ def _artifacts_for(project: Path, variant: str, root: Path) -> Iterator[Path]:
             _mirror(original, mirror, [name])
             original, mirror = original / name, mirror / name
         _mirror(original, mirror, _WRITTEN_BY_BUILDS)
-        if not all(os.access(folder, os.W_OK) for folder, _, _ in entry.walk()):
+        if not all(os.access(folder, os.W_OK) for folder, _, _ in os.walk(entry)):
             raise PermissionError(f"{entry} is read-only")
         with project_seal.sealed(mirror, entry / _SEAL):
             yield mirror

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 from sharpcheck.model.errors import UsageError
 
-type Properties = Mapping[str, Sequence[str]]
+Properties: TypeAlias = Mapping[str, Sequence[str]]
 """The values of each property. Names are in lower case."""
-type Filter = Callable[[Properties], bool]
+Filter: TypeAlias = Callable[[Properties], bool]
 
 _TOKEN = re.compile(r"[()&|]|(?:\\.?|[^()&|\\])+", re.DOTALL)
 _PLAIN = r"(?:\\[\\()&|=!~]|[^\\=!~])"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -11,7 +11,7 @@ from sharpcheck.capture.trace.tensors import unexpanded
 from sharpcheck.engine.twins.dimension_names import HAS_NAMED_TENSORS
 from sharpcheck.model import events
 
-type Place = Callable[[torch.device], torch.device]
+Place: TypeAlias = Callable[[torch.device], torch.device]
 """The checker's device for one of the program's."""
 
 # As libtorch numbers them.

@@ -6,14 +6,14 @@ import reprlib
 import textwrap
 from collections.abc import Collection
 from types import UnionType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import msgspec
 
 from sharpcheck.capture.trace.format import MAX_JSON_BYTES, Malformed
 
-type Json = dict[str, Any]
-type JsonType = type | UnionType
+Json: TypeAlias = dict[str, Any]
+JsonType: TypeAlias = type | UnionType
 
 _REQUIRED: Any = object()
 _INTEGERS = range(-(1 << 63), 1 << 64)
@@ -35,7 +35,10 @@ def parse(text: bytes) -> "Fields":
         raise Malformed(f"it is not JSON ({str(error)[:100]})") from None
 
 
-def converted[Kind](value: Any, kind: type[Kind]) -> Kind:
+Kind = TypeVar("Kind")
+
+
+def converted(value: Any, kind: type[Kind]) -> Kind:
     try:
         return msgspec.convert(value, kind)
     except (msgspec.ValidationError, UnicodeError) as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,7 +17,7 @@ from sharpcheck.model.report import Devices, Notice, NoticeKind, Problem, Progra
 from sharpcheck.model.version import VERSION
 from sharpcheck.system.paths import Shortener
 
-type Position = Annotated[int, Meta(ge=0, le=MAX_POSITION)]
+Position: TypeAlias = Annotated[int, Meta(ge=0, le=MAX_POSITION)]
 
 
 class _Devices(Struct):

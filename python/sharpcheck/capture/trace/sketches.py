@@ -6,12 +6,12 @@ All tensors here are flat and on the CPU, with their elements in the order of a 
 import ctypes
 import hashlib
 import zlib
-from collections.abc import Buffer
 from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy
 import torch
+from typing_extensions import Buffer
 
 from sharpcheck.capture.trace.format import Malformed
 from sharpcheck.engine.numerics import Array, errors_of

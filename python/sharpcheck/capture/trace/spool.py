@@ -3,10 +3,12 @@
 import hashlib
 import struct
 from collections import OrderedDict
-from collections.abc import Buffer, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
+
+from typing_extensions import Buffer
 
 _LENGTH = struct.Struct("<Q")
 # A blob that has gone unused for this many others is stored again, which bounds the memory of a long run.

@@ -6,18 +6,20 @@ tensor that it reshapes, transposes or expands, and no stride can point outside 
 
 import math
 import re
-from collections.abc import Buffer, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import torch
+from typing_extensions import Buffer
 
 from sharpcheck.capture.trace.fields import Fields, Json, without_defaults
 from sharpcheck.capture.trace.format import MAX_DIMENSIONS, MAX_EVENT_TENSOR_BYTES, Malformed, TraceError
 from sharpcheck.capture.trace.sketches import Sketch, bytes_of
 from sharpcheck.engine.twins.dimension_names import HAS_NAMED_TENSORS, has_names, unnamed
 
-type Store = Callable[[Buffer], int]
-type Place = Callable[[torch.device], torch.device]
+Store: TypeAlias = Callable[[Buffer], int]
+Place: TypeAlias = Callable[[torch.device], torch.device]
 """Where a recorded device's tensors go."""
 
 _DTYPES: dict[str, torch.dtype] = {

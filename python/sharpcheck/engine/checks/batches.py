@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from sharpcheck.engine.checks import throws
 from sharpcheck.engine.checks.comparison import Comparison, Draft
@@ -10,7 +11,7 @@ from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
-type Sides = tuple[str, str]
+Sides: TypeAlias = tuple[str, str]
 
 
 @dataclass

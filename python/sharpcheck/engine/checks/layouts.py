@@ -1,5 +1,7 @@
 """Checks TorchSharp against the reference's rules for moves and for zero_grad."""
 
+from typing import TypeAlias
+
 import torch
 
 from sharpcheck.engine import reference
@@ -24,7 +26,7 @@ _CODES = {
 }
 _TOPICS = {Aspect.DEVICE: Topic.DEVICE, Aspect.REQUIRES_GRAD: Topic.REQUIRES_GRAD, Aspect.LEAF: Topic.IS_LEAF}
 
-type Pairs = dict[str, tuple[events.TensorView, torch.Tensor]]
+Pairs: TypeAlias = dict[str, tuple[events.TensorView, torch.Tensor]]
 
 
 def is_first_at(site: events.Site, twins: Twins) -> bool:

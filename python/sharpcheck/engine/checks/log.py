@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from sharpcheck.engine.checks import wording
 from sharpcheck.engine.checks.comparison import Draft
@@ -10,7 +11,7 @@ from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Arrays, Code, Finding, Frame, Item, Severity, Unchecked
 
-type Key = tuple[Code, tuple[str, int], str, object]
+Key: TypeAlias = tuple[Code, tuple[str, int], str, object]
 """A code, a file and line, the member that is called there, and the line of the cause."""
 
 

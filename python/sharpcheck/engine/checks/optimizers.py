@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -19,9 +19,9 @@ from sharpcheck.model.findings import Code
 _OPTION_ROUNDING = 1e-9
 _SUMS_OF_GRADS = ("exp_avg", "momentum_buffer", "grad_avg")
 
-type HeldParameter = tuple[str, events.TensorView, torch.Tensor, dict[str, Any]]
+HeldParameter: TypeAlias = tuple[str, events.TensorView, torch.Tensor, dict[str, Any]]
 """A parameter's name, view and twin, and its state in C#."""
-type Weights = dict[int, torch.Tensor]
+Weights: TypeAlias = dict[int, torch.Tensor]
 """Copies of an optimizer's twin parameters, by the id() of each."""
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import TypeAlias
 
 import torch
 
@@ -16,7 +17,7 @@ from sharpcheck.engine.twins.coroutine import Finished, attempt
 from sharpcheck.engine.twins.insides import TF32_ROUNDING
 from sharpcheck.engine.twins.registry import modules_in, tensors_in
 
-type Convert = Callable[[torch.Tensor], torch.Tensor]
+Convert: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 
 # Two float32 routes to a result may each be some times further from the exact one than the other is.
 _NOISE_FACTOR = 8

@@ -8,6 +8,7 @@ import enum
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from typing import TypeAlias
 
 import torch
 
@@ -22,7 +23,7 @@ from sharpcheck.engine.twins.registry import Twins, copy_of, overwrite, set_grad
 from sharpcheck.model.events import TensorView
 from sharpcheck.model.findings import Code
 
-type LazyTolerance = Callable[[], values.Tolerance]
+LazyTolerance: TypeAlias = Callable[[], values.Tolerance]
 """Most tensors are bit-equal, and never need theirs."""
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from types import GetSetDescriptorType
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.engine.mapping.table import Run
 from sharpcheck.engine.twins import spelling
@@ -14,7 +14,7 @@ from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.model.events import Site
 
-type Resolve = Callable[[Site, type], Any]
+Resolve: TypeAlias = Callable[[Site, type], Any]
 """Finds a member's counterpart, given the class of the receiver's twin. It raises Unmapped if there is none."""
 
 

@@ -6,7 +6,7 @@ through does the same whatever they are.
 
 from dataclasses import dataclass, replace
 from types import BuiltinMethodType, MethodType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 
@@ -17,7 +17,7 @@ from sharpcheck.engine.twins.registry import PLAIN_TYPES
 
 _UNCHANGING = PLAIN_TYPES | {torch.dtype, torch.layout, torch.memory_format}
 
-type Part = int | list[Part] | tuple[Part, ...]
+Part: TypeAlias = "int | list[Part] | tuple[Part, ...]"
 """An argument. A number is a place among what is given, or else, inverted, among the constants."""
 
 

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -12,7 +12,7 @@ from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.twin_globals import ModeScope
 from sharpcheck.model import events
 
-type Run = Callable[[Invocation], Any]
+Run: TypeAlias = Callable[[Invocation], Any]
 
 
 class Effect(enum.Enum):

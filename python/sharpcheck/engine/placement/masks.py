@@ -4,7 +4,7 @@ Most draws can simply be taken from a call's result. A mask is not in the result
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch.nn import functional
@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from sharpcheck.engine.twins.registry import tensors_in
 from sharpcheck.system.labelled_devices.generators import GPU_STATE, OFFSET_STEP, host_state
 
-type Arguments = tuple[Any, ...]
+Arguments: TypeAlias = tuple[Any, ...]
 
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
 # Each of these makes one draw, if it draws at all.

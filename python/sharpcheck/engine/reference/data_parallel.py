@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -10,8 +10,10 @@ from torch import nn
 from sharpcheck.engine.reference.reduction import Reduction, grad_shares, reduce_grads
 from sharpcheck.model.errors import UsageError
 
+M = TypeVar("M", bound=nn.Module)
 
-def replicate[M: nn.Module](module: M, devices: Sequence[torch.device | str]) -> list[M]:
+
+def replicate(module: M, devices: Sequence[torch.device | str]) -> list[M]:
     """A deep copy of the module on each device. The module itself is not changed, and its grads are not copied.
 
     The copies are equal and share no memory. Tied tensors stay tied within each, and a list that caches parameters,
@@ -22,7 +24,7 @@ def replicate[M: nn.Module](module: M, devices: Sequence[torch.device | str]) ->
     return [_copy_to(module, device) for device in devices]
 
 
-def _copy_to[M: nn.Module](module: M, device: torch.device | str) -> M:
+def _copy_to(module: M, device: torch.device | str) -> M:
     # A move after the copy would make new parameters on XLA, and leave ties and caches with the old ones.
     moved: dict[int, Any] = {id(buffer): buffer.detach().to(device, copy=True) for buffer in module.buffers()}
     for parameter in module.parameters():

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import torch
 
-type SlotKind = Literal["parameter", "buffer", "non-persistent buffer"]
+SlotKind: TypeAlias = Literal["parameter", "buffer", "non-persistent buffer"]
 
 
 @dataclass(frozen=True)

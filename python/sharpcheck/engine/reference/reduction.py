@@ -1,13 +1,13 @@
 """How the grads of several devices make the grad of one."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import torch
 
 from sharpcheck.model.errors import UsageError
 
-type Reduction = Literal["mean", "size", "sum"]
+Reduction: TypeAlias = Literal["mean", "size", "sum"]
 
 
 def grad_shares(sizes: Sequence[float], reduction: Reduction = "mean") -> list[float]:

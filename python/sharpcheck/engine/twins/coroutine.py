@@ -7,7 +7,7 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.engine.twins.errors import Unmapped
 
@@ -31,7 +31,7 @@ class Raised:
     error: Exception
 
 
-type State = Paused | Finished | Raised
+State: TypeAlias = Paused | Finished | Raised
 
 
 class _Abandon(BaseException):

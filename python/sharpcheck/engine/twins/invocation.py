@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, wraps
 from operator import attrgetter
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -29,10 +29,10 @@ _WRONG_SIGNATURE = re.compile(
 _WITH_SIGNATURE = (type, FunctionType)
 _NAME, _VALUE = attrgetter("name"), attrgetter("value")
 
-type Function = Callable[..., Any]
-type Handed = tuple[Function, tuple[Any, ...], dict[str, Any]]
+Function: TypeAlias = Callable[..., Any]
+Handed: TypeAlias = tuple[Function, tuple[Any, ...], dict[str, Any]]
 """A call of PyTorch's: the function, and its arguments by position and by name."""
-type Binding = tuple[int, tuple[str, ...]]
+Binding: TypeAlias = tuple[int, tuple[str, ...]]
 """How many arguments go by position, and the names of the rest."""
 
 _bindings: dict[tuple[events.Site, tuple[str, ...]], Binding] = {}

@@ -6,14 +6,14 @@ bits, so this can happen only inside a call that runs several layers.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch.autograd.graph import get_gradient_edge
 
 from sharpcheck.engine.twins.doubts import Doubt, Kind
 
-type Layer = Callable[[torch.Tensor], torch.Tensor]
+Layer: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 
 _POINTS: dict[str, tuple[float, ...]] = {
     **dict.fromkeys(("relu", "leaky_relu", "prelu", "elu", "selu"), (0.0,)),

@@ -1,6 +1,6 @@
 """An optimizer's options, which are plain fields in C# and entries of a group's dict in PyTorch."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -8,7 +8,7 @@ from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.model import events
 
-type Group = dict[str, Any]
+Group: TypeAlias = dict[str, Any]
 
 PAIRS = {"betas": ("beta1", "beta2"), "etas": ("etaminus", "etaplus"), "step_sizes": ("min_step", "max_step")}
 _HALVES = {half: (pair, index) for pair, halves in PAIRS.items() for index, half in enumerate(halves)}

@@ -1,14 +1,14 @@
 """What the program ran on, where that is not what its twins run on."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import torch
 
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.system.installation import release_of
 
-type Release = tuple[int, ...]
+Release: TypeAlias = tuple[int, ...]
 
 
 @dataclass(frozen=True)

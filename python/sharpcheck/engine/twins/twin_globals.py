@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import repeat
 from operator import is_
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -19,7 +19,7 @@ from sharpcheck.model.events import Modes, TensorView
 _CPU = torch.device("cpu")
 _MOST_RECENT = 32
 
-type Positions = dict[torch.Generator, torch.Tensor]
+Positions: TypeAlias = dict[torch.Generator, torch.Tensor]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVarTuple
 
 from sharpcheck.features.history.ledger import Ledger
 from sharpcheck.model.history import History
@@ -14,12 +15,15 @@ from sharpcheck.model.history import History
 _MOST_ENTRY_BYTES = 1 << 20
 
 
+Given = TypeVarTuple("Given")
+
+
 class LedgerFile:
     def __init__(self, path: Path) -> None:
         self._path, self._ledger = path, Ledger()
         self._start_anew()
 
-    def write[*Given](self, method: Callable[[Ledger, *Given], None], *arguments: *Given) -> None:
+    def write(self, method: Callable[[Ledger, *Given], None], *arguments: *Given) -> None:
         """Calls a method of the ledger's. The entry is that call."""
         method(self._ledger, *arguments)
         self._written += self._file.write(pickle.dumps((method, arguments)))

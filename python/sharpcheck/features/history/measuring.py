@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 import numpy
 import torch
@@ -10,7 +11,7 @@ from sharpcheck.engine.numerics import as_array, errors_of
 from sharpcheck.engine.twins import kernels
 from sharpcheck.model import events
 
-type Pair = tuple[events.TensorView | None, torch.Tensor | None]
+Pair: TypeAlias = tuple[events.TensorView | None, torch.Tensor | None]
 """A side that is None counts as zeros, as a missing gradient does."""
 
 

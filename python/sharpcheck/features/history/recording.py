@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
 
 from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.mapping.meanings import meaning_of
@@ -26,6 +27,9 @@ class _RunningCall:
     site: events.Site
     module: events.ModuleView | int | None
     """The innermost one that is running."""
+
+
+Given = TypeVar("Given")
 
 
 class HistoryRecorder(Observer):
@@ -58,7 +62,7 @@ class HistoryRecorder(Observer):
     def finish(self, ending: events.Ending) -> None:
         self._attempt(self._mark, None)
 
-    def _attempt[Given](self, task: Callable[[Given], object], given: Given) -> None:
+    def _attempt(self, task: Callable[[Given], object], given: Given) -> None:
         """A full disk, or a fault of ours here, must not cost the verdict."""
         if self._has_stopped:
             self._found.clear()

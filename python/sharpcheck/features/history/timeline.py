@@ -1,6 +1,7 @@
 """Folds changes of device into a bounded list of moments. A loop that goes round the same ones adds none."""
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from sharpcheck.model.history import GRAD, ITSELF, Moment, Row, SourceCall, TensorSlot
 
@@ -8,7 +9,7 @@ _FIRST, _NOTABLE, _LAST = 24, 16, 12
 _MOST_OPEN = 16
 _MOST_DEVICES = 255
 
-type Changes = dict[Row, str | None]
+Changes: TypeAlias = dict[Row, str | None]
 
 
 @dataclass

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy
 from numpy.typing import NDArray
@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from sharpcheck.model.events import Site
 from sharpcheck.model.port import Basis
 
-type Array = NDArray[Any]
-type Values = dict[int, Array]
+Array: TypeAlias = NDArray[Any]
+Values: TypeAlias = dict[int, Array]
 """By the key of a weight."""
 
 

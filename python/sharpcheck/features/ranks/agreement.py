@@ -1,7 +1,7 @@
 """Checks that the ranks train as one model: each gets the mean of all their gradients, and their weights stay equal."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -18,7 +18,7 @@ from sharpcheck.features.ranks.twin_sync import news_in
 from sharpcheck.features.ranks.watched import WatchedParameter, arithmetic_of, digest, pack_site
 from sharpcheck.model import events
 
-type Notes = list[list[dict[str, Any]]]
+Notes: TypeAlias = list[list[dict[str, Any]]]
 """For each parameter, what each rank says of it."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import distributed
@@ -10,7 +10,7 @@ from torch import distributed
 from sharpcheck.features.ranks import collectives
 from sharpcheck.features.ranks.group import Group
 
-type Forward = Callable[[], list[torch.Tensor]]
+Forward: TypeAlias = Callable[[], list[torch.Tensor]]
 
 
 class DataParallel:

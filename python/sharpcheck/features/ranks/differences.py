@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import torch
 
@@ -14,9 +15,9 @@ from sharpcheck.features.ranks.watched import PackedSite, unpack_site
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
-type Writes = Sequence[Sequence[tuple[PackedSite, int]]]
+Writes: TypeAlias = Sequence[Sequence[tuple[PackedSite, int]]]
 """For each rank, those of one parameter."""
-type Difference = tuple[int, Draft]
+Difference: TypeAlias = tuple[int, Draft]
 """The first rank whose tensor is not that of rank 0, and how they differ."""
 
 

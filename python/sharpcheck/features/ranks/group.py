@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import distributed
@@ -24,7 +24,7 @@ PATIENCE = timedelta(minutes=10)
 _ENDED = "ended"
 _USUAL_BYTES = 512
 
-type Position = tuple[str, int, int]
+Position: TypeAlias = tuple[str, int, int]
 """A file, a line and a column."""
 
 

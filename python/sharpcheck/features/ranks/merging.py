@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from sharpcheck.features.ranks.membership import LOST_CONTACT
 from sharpcheck.model import verdict
@@ -58,7 +59,10 @@ def _problems(reports: Sequence[ProgramReport]) -> list[Problem]:
     ]
 
 
-def _grouped[Item](by_rank: Iterable[Sequence[Item]], key: Callable[[Item], Hashable]) -> list[list[tuple[int, Item]]]:
+Item = TypeVar("Item")
+
+
+def _grouped(by_rank: Iterable[Sequence[Item]], key: Callable[[Item], Hashable]) -> list[list[tuple[int, Item]]]:
     groups: dict[Hashable, list[tuple[int, Item]]] = {}
     for rank, items in enumerate(by_rank):
         for item in items:

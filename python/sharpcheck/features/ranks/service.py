@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -12,7 +12,7 @@ from sharpcheck.features.ranks.data_parallel import DataParallel
 from sharpcheck.features.ranks.group import Group
 from sharpcheck.system import devices
 
-type Request = dict[str, Any]
+Request: TypeAlias = dict[str, Any]
 
 
 class _ForwardThrewError(Exception):

@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -10,7 +10,7 @@ from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model import events
 from sharpcheck.system import devices
 
-type PackedSite = list[Any]
+PackedSite: TypeAlias = list[Any]
 """A site, as it is sent to the other ranks."""
 
 # Enough to find the one at fault, in a program that goes on changing weights and never runs another backward.

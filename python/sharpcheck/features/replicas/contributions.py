@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import torch
 
@@ -39,7 +40,10 @@ class ExpectedGrad:
     """The largest that an element could be if nothing cancelled, which is what rounding goes by."""
 
 
-class Contributions[K: Hashable]:
+K = TypeVar("K", bound=Hashable)
+
+
+class Contributions(Generic[K]):
     def __init__(self, devices: int, summed: bool, dtype: torch.dtype) -> None:
         self._devices, self._summed = devices, summed
         self.rounding = max(values.rounding_of(dtype), closeness.LEAST_ROUNDING)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import torch
 
@@ -44,7 +45,7 @@ class WeightUse:
     """The replica whose forward was running, where that was seen."""
 
 
-type _Copies = dict[tuple[TrackedWeight, bool], WeightCopy]
+_Copies: TypeAlias = dict[tuple[TrackedWeight, bool], WeightCopy]
 
 
 class Copies:

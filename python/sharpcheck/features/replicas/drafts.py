@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -15,7 +15,7 @@ from sharpcheck.model.findings import Code
 
 _MOST_LISTED = 8
 
-type Shown = torch.Tensor | str
+Shown: TypeAlias = torch.Tensor | str
 
 
 @dataclass(eq=False, kw_only=True)

@@ -6,6 +6,7 @@ or by a hand-written optimizer, is what one device would make of it too.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TypeAlias
 
 import torch
 
@@ -17,7 +18,7 @@ from sharpcheck.features.replicas.operations import Operation, Write
 from sharpcheck.features.replicas.rounds import GradLineage, ReplicatedParameter, Round
 from sharpcheck.model import events
 
-type Flow = dict[ReplicatedParameter, GradLineage]
+Flow: TypeAlias = dict[ReplicatedParameter, GradLineage]
 
 
 class Flows:

@@ -7,17 +7,17 @@ gradients alone cannot tell which.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 
 from sharpcheck.features.replicas.closeness import about
 
-type Node = Any
+Node: TypeAlias = Any
 
 _MEAN, _SUM = 1, 2  # ATen's values for a loss's reduction
 # How many operations may lie between a stack of losses and its reduction.
@@ -65,6 +65,9 @@ class _Term:
     rows: float
 
 
+K = TypeVar("K")
+
+
 class LossGraph:
     """Make it before the twin's backward, which then shows the factor on each scalar. Close it afterwards."""
 
@@ -82,7 +85,7 @@ class LossGraph:
         for handle in self._handles:
             handle.remove()
 
-    def losses[K: Hashable](
+    def losses(
         self, owner: Callable[[Node], K | None], input_shapes: Mapping[K, tuple[int, ...]]
     ) -> dict[K, LossScale]:
         """`owner` gives the device at which a path from the loss ends."""
@@ -158,7 +161,7 @@ def _holds_only_scalars(node: Node, output: int, depth: int) -> bool:
     return depth > 0 and bool(children) and all(_holds_only_scalars(*each, depth - 1) for each in children)
 
 
-def _owners_below[K](root: Node, owner: Callable[[Node], K | None]) -> Iterator[K]:
+def _owners_below(root: Node, owner: Callable[[Node], K | None]) -> Iterator[K]:
     pending, seen = [root], {root}
     while pending:
         node = pending.pop()

@@ -1,6 +1,7 @@
 """Hands a run's events to the declarations, and to the trackers that they share."""
 
 from collections.abc import Iterator
+from typing import TypeVar
 
 from torch import distributed
 
@@ -22,6 +23,9 @@ from sharpcheck.model import events
 from sharpcheck.model.events import tensor_views_in
 
 _EXPECT = "SharpCheck.Expect"
+
+
+D = TypeVar("D", bound=Declaration)
 
 
 class MultiDevice(Observer):
@@ -96,7 +100,7 @@ class MultiDevice(Observer):
     def _active(self) -> list[Declaration]:
         return [each for each in self._declarations if each.is_active]
 
-    def _active_of[D: Declaration](self, kind: type[D]) -> Iterator[D]:
+    def _active_of(self, kind: type[D]) -> Iterator[D]:
         return (each for each in self._declarations if each.is_active and isinstance(each, kind))
 
     def _running(self, call: events.Call) -> DeclaredMember | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -135,7 +135,7 @@ class ReplicatedParameter:
         return member.parameters[self.names[member]]
 
 
-type Places = dict[TrackedWeight, tuple[ReplicatedParameter, DeclaredMember]]
+Places: TypeAlias = dict[TrackedWeight, tuple[ReplicatedParameter, DeclaredMember]]
 
 
 def places_of(parameters: Iterable[ReplicatedParameter]) -> Places:

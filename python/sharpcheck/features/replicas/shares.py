@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import TypeAlias
 
 from sharpcheck.engine import reference
 from sharpcheck.features.replicas.closeness import about
 from sharpcheck.features.replicas.losses import LossScale
 
-type Shares = tuple[float, ...]
+Shares: TypeAlias = tuple[float, ...]
 
 
 @lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import torch
 
@@ -14,7 +15,7 @@ from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
-type BufferPairs = dict[tuple[DeclaredMember, str], tuple[torch.Tensor, torch.Tensor]]
+BufferPairs: TypeAlias = dict[tuple[DeclaredMember, str], tuple[torch.Tensor, torch.Tensor]]
 
 _OWN_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 _COPY_FIRST = "Build the model once, and copy its weights into each replica, as with load_state_dict()."

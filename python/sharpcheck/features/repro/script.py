@@ -8,13 +8,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 # None, a number, a string, a slice, Ellipsis, a list, tuple or dict of values, or one of the classes below.
-type Value = Any
-type Script = tuple[Step, ...]
+Value: TypeAlias = Any
+Script: TypeAlias = tuple["Step", ...]
 """Its last step is the one that the rest is there for."""
-type Place = tuple[str, int, int, str]
+Place: TypeAlias = tuple[str, int, int, str]
 """A file, line, column and member. All the rounds of a loop have their steps at the same places."""
 
 NO_GRAD, INFERENCE, DISPOSE_SCOPE = "no_grad", "inference_mode", "NewDisposeScope"

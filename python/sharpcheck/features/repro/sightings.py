@@ -6,14 +6,14 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.features.repro.printing.classes import with_classes
 from sharpcheck.features.repro.script import Script, TensorFacts, Variable
 from sharpcheck.features.repro.stand_ins import seeded
 from sharpcheck.model.findings import Code, Finding
 
-type Inputs = dict[Variable, tuple[TensorFacts, list[Any]]]
+Inputs: TypeAlias = dict[Variable, tuple[TensorFacts, list[Any]]]
 
 UNSEEDED = "the GPU is not seeded"
 _GIST_LENGTH = 70

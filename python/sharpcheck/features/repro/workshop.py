@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.capture.program import compiler, toolchain
 from sharpcheck.capture.program.built import Built
@@ -25,7 +25,7 @@ from sharpcheck.system import scratch
 CSHARP_FILE = "repro.cs"
 _USUAL_TIMEOUT = 300
 
-type Watch = Callable[[Built, Path], MakeObserver]
+Watch: TypeAlias = Callable[[Built, Path], MakeObserver]
 """Makes the observer that leaves its sightings in this file."""
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.capture.program import assembly, captures
 from sharpcheck.capture.program.built import Built, EntryPoint, RefusedError
@@ -24,7 +24,7 @@ from sharpcheck.runner.review import Review
 from sharpcheck.runner.worker.job import Job
 from sharpcheck.system import scratch
 
-type Json = dict[str, Any]
+Json: TypeAlias = dict[str, Any]
 
 
 class OracleService:

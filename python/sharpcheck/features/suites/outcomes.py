@@ -68,7 +68,7 @@ def _problem(failure: Message, report: ProgramReport, messages: Sequence[Message
     first, *inner = (_NATIVE_STACK.sub("", text or "").strip() for text in failure["Messages"])
     who = "the test" if failure["$type"] == "test-failed" else "the test's cleanup"
     message = f"{who} failed: {first}" if _is_assertion(failure) else f"{who} threw {kinds[0]}: {first}"
-    notes = [f"Caused by {kind}: {text.partition('\n')[0]}" for kind, text in zip(kinds[1:], inner, strict=True)]
+    notes = [f"Caused by {kind}: " + text.partition("\n")[0] for kind, text in zip(kinds[1:], inner, strict=True)]
     if (row := _name_of(failure, messages)) not in (None, report.test):
         notes.append(f"In {row}.")
     if output := (failure.get("Output") or report.output or "").splitlines():

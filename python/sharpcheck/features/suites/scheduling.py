@@ -3,12 +3,15 @@
 import queue
 import threading
 from collections.abc import Callable, Generator, Sequence
+from typing import TypeVar
 
 from sharpcheck.features.suites.xunit import XunitCase
 from sharpcheck.system import interruption
 
+Result = TypeVar("Result")
 
-def as_finished[Result](
+
+def as_finished(
     cases: Sequence[XunitCase], run: Callable[[XunitCase], Result], width: int
 ) -> Generator[tuple[XunitCase, Result]]:
     """No test is started once the generator has been closed."""

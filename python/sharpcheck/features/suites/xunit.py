@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.capture.program.built import Built, EntryPoint
 from sharpcheck.capture.program.suite_filters import Properties
@@ -15,7 +15,7 @@ from sharpcheck.runner.feature import RunJob
 from sharpcheck.runner.worker.job import Job
 from sharpcheck.system import scratch
 
-type Message = dict[str, Any]
+Message: TypeAlias = dict[str, Any]
 
 _DISCOVERY_SETTINGS = ("preEnumerateTheories", "methodDisplay", "methodDisplayOptions")
 

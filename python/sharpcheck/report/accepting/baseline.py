@@ -61,7 +61,7 @@ class Baseline:
 
     def key_of(self, path: str) -> str:
         """Relative to the baseline, so that the two can move together."""
-        return Path(path).resolve().relative_to(self._path.parent, walk_up=True).as_posix()
+        return Path(os.path.relpath(Path(path).resolve(), self._path.parent)).as_posix()
 
     def _all_entries_of(self, program: str) -> list[BaselineEntry]:
         return self._programs.get(self.key_of(program), [])

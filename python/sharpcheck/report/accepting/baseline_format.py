@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.model.findings import Code
 from sharpcheck.report import validation
@@ -15,7 +15,7 @@ _VERSION_KEY = "sharpcheck_baseline"
 _REQUIRED = ("code", "call", "statement")
 _BLANK = asdict(BaselineEntry("", "", ""))
 
-type Programs = dict[str, list[BaselineEntry]]
+Programs: TypeAlias = dict[str, list[BaselineEntry]]
 
 
 class DamagedError(ValueError):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import TypeAlias
 
 from sharpcheck.model.findings import Finding, Unchecked
 from sharpcheck.model.report import Acceptance, Accepted, Notice, NoticeKind, ProgramReport, Verdict
@@ -12,7 +13,7 @@ from sharpcheck.report.accepting.comments import Comments
 from sharpcheck.report.accepting.entries import BaselineEntry, entry_for, pair
 from sharpcheck.report.accepting.outline import Outline
 
-type Found = Finding | Unchecked
+Found: TypeAlias = Finding | Unchecked
 
 _MAY_BE_ADDRESSED = re.compile(r"sharpcheck\s*(:|\saccept)", re.IGNORECASE)
 _outline = lru_cache(maxsize=64)(Outline)

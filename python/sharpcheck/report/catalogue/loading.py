@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.model.errors import InstallationError, UsageError
 from sharpcheck.model.findings import Code, KnownDifference
@@ -20,7 +20,7 @@ BUILT_IN = Path(__file__).parent / "entries"
 _ID = re.compile(r"[a-z0-9]+(-[a-z0-9]+)+")
 _PATTERN_KEYS = validation.keys_of(Pattern)
 
-type Table = dict[str, Any]
+Table: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True)

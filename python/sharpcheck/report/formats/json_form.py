@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeAlias
 
 from sharpcheck.model.findings import Finding
 from sharpcheck.model.report import FIX_GROUPS, Fix, ProgramReport
@@ -10,7 +10,7 @@ from sharpcheck.report import escaping
 
 FORMAT = 1
 
-type Json = dict[str, Any]
+Json: TypeAlias = dict[str, Any]
 
 
 def render(reports: list[ProgramReport]) -> str:

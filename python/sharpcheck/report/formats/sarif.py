@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import quote
 
 from sharpcheck.model.findings import Finding, Unchecked
@@ -13,7 +13,7 @@ from sharpcheck.report.catalogue.codes import load_meanings
 from sharpcheck.report.escaping import printable
 from sharpcheck.report.formats import json_form
 
-type Json = dict[str, Any]
+Json: TypeAlias = dict[str, Any]
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _ROOT = "%SRCROOT%"

@@ -174,7 +174,8 @@ def _summary(report: ProgramReport) -> str:
     if report.stopped_after:
         parts.append(f"stopped after {_count(report.stopped_after, 'step')}")
     reason = f" {report.message}" if report.message and not report.problems else ""
-    return f"{report.test or report.program}: {report.verdict}{f' ({", ".join(parts)})' if parts else ''}.{reason}"
+    counts = f" ({', '.join(parts)})" if parts else ""
+    return f"{report.test or report.program}: {report.verdict}{counts}.{reason}"
 
 
 def _count(number: int, noun: str) -> str:

@@ -5,6 +5,7 @@ here is part of the trace format: a later release may pair more, and never less.
 """
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import torch
 
@@ -16,8 +17,8 @@ from sharpcheck.engine.twins.coroutine import Finished, Paused
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.model import events
 
-type Pair = tuple[events.TensorView, torch.Tensor]
-type Candidate = tuple[events.TensorView, object]
+Pair: TypeAlias = tuple[events.TensorView, torch.Tensor]
+Candidate: TypeAlias = tuple[events.TensorView, object]
 
 
 def pairs_in(event: object, run_state: RunState) -> dict[int, Pair]:

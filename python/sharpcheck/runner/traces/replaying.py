@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import Literal, NoReturn, TypeAlias
 
 from sharpcheck.capture.trace import manifest
 from sharpcheck.capture.trace.archive import Archive
@@ -18,7 +18,7 @@ from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.runner.worker.task import Server, Task
 from sharpcheck.system.devices import are_available
 
-type Target = Literal["cpu", "cuda", "labels", "xla"]
+Target: TypeAlias = Literal["cpu", "cuda", "labels", "xla"]
 TARGETS = ("cpu", "cuda", "labels", "xla")
 
 

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self, TypeAlias
 
 from sharpcheck.model.options import DeviceChoice, Options
 from sharpcheck.model.report import Problem
@@ -26,7 +26,7 @@ class WorkerContext:
     """Ends the run, with a report of what has been found so far."""
 
 
-type MakeObserver = Callable[[WorkerContext], Observer]
+MakeObserver: TypeAlias = Callable[[WorkerContext], "Observer"]
 """A function of a module, or a partial of one. It imports the observer, and with that torch, only when it is called."""
 
 

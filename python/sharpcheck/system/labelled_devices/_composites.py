@@ -6,7 +6,7 @@ The rules are those of attention.cpp, cudnn_rnn.cpp and fused_graph.cpp in devic
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 from sharpcheck.system.labelled_devices._labels import is_gpu, label_of, refuse_as_unsupported, tensors_in
 
-type Arguments = dict[str, Any]
+Arguments: TypeAlias = dict[str, Any]
 
 _C: Any = torch._C
 _aten = torch.ops.aten

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -24,7 +24,7 @@ from sharpcheck.system.labelled_devices._labels import (
     tensors_in,
 )
 
-type Arguments = dict[str, Any]
+Arguments: TypeAlias = dict[str, Any]
 
 _C: Any = torch._C
 _CPU_KERNEL = _C.DispatchKeySet(DispatchKey.CPU)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -14,8 +14,8 @@ from torch.utils._pytree import tree_map_only
 from sharpcheck.system import devices
 from sharpcheck.system.labelled_devices._labels import tensors_in
 
-type Arguments = dict[str, Any]
-type Rule = Callable[[Any, Arguments], Any]
+Arguments: TypeAlias = dict[str, Any]
+Rule: TypeAlias = Callable[[Any, Arguments], Any]
 """Makes an op's call on a GPU."""
 
 _TABLE = Path(devices.__file__).with_name("native") / "dtype_table.inc"

@@ -16,7 +16,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch.jit._script import RecursiveScriptModule
@@ -24,7 +24,7 @@ from torch.jit._script import RecursiveScriptModule
 from sharpcheck.features.ports.in_original.overlay import Overlay
 from sharpcheck.system import landlock
 
-type Function = Callable[..., Any]
+Function: TypeAlias = Callable[..., Any]
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # Functions that are given one path: their module, their name, and that argument's position and name.

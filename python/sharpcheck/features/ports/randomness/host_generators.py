@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, MutableSequence, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy
 
@@ -14,9 +14,9 @@ from sharpcheck.features.ports.randomness.host_draws import DrawRequest, HostDra
 from sharpcheck.features.ports.recording.calls import TorchCall
 from sharpcheck.features.ports.records import Array, TorchDraw
 
-type Replacement = Callable[..., Any]
+Replacement: TypeAlias = Callable[..., Any]
 """A method of `_Draw`, which takes the call's arguments. It returns None to keep the call's own result."""
-type Share = Callable[[Callable[[], Any], Callable[[HostDrawSupply, DrawRequest, Any], Any]], Any]
+Share: TypeAlias = Callable[[Callable[[], Any], Callable[[HostDrawSupply, DrawRequest, Any], Any]], Any]
 """Makes the call, and then, if the program is the caller, has its result replaced."""
 
 _NOT_DRAWS = ("seed", "get_state", "set_state", "getstate", "setstate", "spawn")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import TypeAlias
 
 from sharpcheck.features.ports.records import Weight
 
@@ -13,7 +14,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ATTENTION = {"query": "q", "queries": "q", "key": "k", "keys": "k", "value": "v", "values": "v", "val": "v"}
 _ATTENTION |= {spelling: letter for letter in "qkv" for spelling in (letter, f"w{letter}", f"{letter}proj")}
 
-type Names = Sequence[tuple[str, ...]]
+Names: TypeAlias = Sequence[tuple[str, ...]]
 """One side of each entry of `--map`."""
 
 

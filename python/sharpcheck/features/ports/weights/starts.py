@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy
 import torch
@@ -15,8 +16,8 @@ from sharpcheck.features.ports.recording.tape import array_of
 from sharpcheck.features.ports.records import Array, Link, StartValue, TorchDraw
 from sharpcheck.features.ports.weights import distributions
 
-type PortStarts = dict[int, StartValue]
-type OwnWeights = dict[int, tuple[torch.Tensor, Lineage | None]]
+PortStarts: TypeAlias = dict[int, StartValue]
+OwnWeights: TypeAlias = dict[int, tuple[torch.Tensor, Lineage | None]]
 
 _SAME = 1e-4
 _SAMPLE, _MOST_SAMPLES = 1024, 32

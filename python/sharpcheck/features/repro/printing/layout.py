@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from sharpcheck.features.repro.script import KEYWORDS, Script, Step, StepKind, Variable, leaves_of
 
@@ -147,7 +148,7 @@ class Block:
     body: list["Node"]
 
 
-type Node = Line | Block
+Node: TypeAlias = Line | Block
 
 
 def outline(lines: list[Line], *, loop: str, block: str) -> list[Node]:

@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import torch
 
@@ -39,7 +40,7 @@ _PROPERTIES = ("weight", "bias", "running_mean", "running_var", "num_batches_tra
 _WITH_PROPERTIES = ("Linear", "Bilinear", "Conv", "Embedding", "BatchNorm", "InstanceNorm", "LayerNorm", "GroupNorm")
 
 View = events.TensorView | events.ModuleView | events.OptimizerView | events.ObjectView | events.Listing
-type Way = Callable[[], Variable]
+Way: TypeAlias = Callable[[], Variable]
 """Adds the steps that reach something, such as `layer.weight`. It holds no view, which would keep memory alive."""
 
 

@@ -1,6 +1,7 @@
 """The calls that Python says with syntax, or that the twin repeats in a way that no person would write."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import torch
 
@@ -12,7 +13,7 @@ from sharpcheck.features.repro.recording.expressions import PythonExpressionWrit
 from sharpcheck.features.repro.script import BINARY_OPERATORS, UNARY_OPERATORS, File, Step
 from sharpcheck.model.events import Numbers
 
-type Idiom = Callable[[Invocation, PythonExpressionWriter, Step], str]
+Idiom: TypeAlias = Callable[[Invocation, PythonExpressionWriter, Step], str]
 
 _FAMILIES = (
     (torch.Tensor, "Tensor"),
@@ -190,7 +191,8 @@ def _register(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
 @_idiom("Module", "state_dict")
 def _state_dict(call: Invocation, say: PythonExpressionWriter, step: Step) -> str:
     prefix = next((each.value for each in call.given if each.name == "prefix"), None)
-    return f"{say(call.receiver)}.state_dict({f'prefix={say(prefix + ".")}' if prefix else ''})"
+    argument = f"prefix={say(prefix + '.')}" if prefix else ""
+    return f"{say(call.receiver)}.state_dict({argument})"
 
 
 @_idiom("Module Optimizer", "load load_state_dict")

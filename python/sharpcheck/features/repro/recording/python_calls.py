@@ -4,7 +4,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -18,7 +18,7 @@ from sharpcheck.features.repro.recording.bindings import Unwritable
 from sharpcheck.features.repro.recording.expressions import PythonExpressionWriter
 from sharpcheck.features.repro.script import Phrase, Step
 
-type Made = tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]
+Made: TypeAlias = tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]
 
 _TORCH = str(Path(torch.__file__).parent)
 _MAPPING = str(Path(mapping.__file__).parent)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import batched, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 from sharpcheck.report.formats.page import axes
@@ -108,7 +108,7 @@ class _Chart:
 def _peaks(points: Sequence[tuple[int, float]]) -> list[tuple[int, float]]:
     """Rounding comes and goes from step to step, and a line through all of it would fill the chart."""
     size = math.ceil(len(points) / _MOST_PEAKS) or 1
-    peaks = (max(batch, key=lambda point: point[1]) for batch in batched(points, size))
+    peaks = (max(points[at : at + size], key=lambda point: point[1]) for at in range(0, len(points), size))
     return sorted({*points[:1], *peaks, *points[-1:]})
 
 

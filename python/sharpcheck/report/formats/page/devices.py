@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import TypeAlias
 
 from sharpcheck.model.findings import Code, Finding, Severity
 from sharpcheck.model.history import GRAD, ITSELF, History, Moment, TensorSlot
@@ -14,7 +15,7 @@ _MOST_GROUPS, _MOST_COLUMNS = 24, 9
 _OPEN_NAMES, _MOST_NAMES = 2, 300
 _HUES = 8
 
-type Track = tuple[int, ...]
+Track: TypeAlias = tuple[int, ...]
 """A device for each moment."""
 
 

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from sharpcheck.report.escaping import without_controls
 
@@ -14,7 +15,7 @@ class Html(str):
     __slots__ = ()
 
 
-type Content = str | Iterable[Content] | None
+Content: TypeAlias = "str | Iterable[Content] | None"
 
 
 def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Html:
