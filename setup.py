@@ -34,7 +34,7 @@ def run(*command: str | Path) -> None:
 def build_host(folder: Path) -> None:
     dotnet = find_tool("dotnet", "the .NET 10 SDK")
     # A later SDK's analyzers must not be able to fail an install.
-    settings = ["-c", "Release", "-v", "q", "-p:RunAnalyzers=false", "--disable-build-servers"]
+    settings = ["-c", "Release", "-r", "linux-x64", "-v", "q", "-p:RunAnalyzers=false", "--disable-build-servers"]
     run(dotnet, "build", "dotnet/SharpCheck.Host", "-o", folder, *settings)
     # Roslyn's translations come with the SDK's copy of it.
     for translation in {file.parent for file in folder.glob("*/*.resources.dll")}:
