@@ -37,7 +37,7 @@ internal static class Recompilation
 
     private static IEnumerable<MetadataReference> ReferencesOf(Symbols symbols, IReadOnlyDictionary<string, string> managed)
     {
-        foreach (var path in Directory.EnumerateFiles(Framework, "*.dll"))
+        foreach (var path in References.Framework)
         {
             yield return References.Of(path);
         }

@@ -32,7 +32,7 @@ internal static class ProgramCompiler
     public static CSharpCompilation Prepare(SyntaxTree program, IEnumerable<string> references) => CSharpCompilation.Create(
         "Program",
         [program, Usings],
-        FrameworkAssemblies().Concat(references).Select(References.Of),
+        References.Framework.Concat(references).Select(References.Of),
         new CSharpCompilationOptions(OutputKind.ConsoleApplication, allowUnsafe: true));
 
     public static CompiledProgram Compile(string source, string path, IEnumerable<string> references)
@@ -77,7 +77,4 @@ internal static class ProgramCompiler
         var start = diagnostic.Location.GetLineSpan().StartLinePosition;
         return new(diagnostic.Id, start.Line + 1, start.Character + 1, diagnostic.GetMessage());
     }
-
-    private static IEnumerable<string> FrameworkAssemblies() =>
-        Directory.EnumerateFiles(Path.GetDirectoryName(typeof(object).Assembly.Location)!, "*.dll");
 }

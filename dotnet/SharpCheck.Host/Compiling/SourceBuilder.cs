@@ -5,10 +5,12 @@ namespace SharpCheck.Host.Compiling;
 
 internal sealed record SourceRequest(Paste Paste, string Path, string Torchsharp, string[] References, bool Tapped, string Folder);
 
+internal sealed record SourceAnswer(IReadOnlyList<CompilerError> Errors, IReadOnlyList<Repair> Repairs, string Text, IEnumerable<int> Lines);
+
 /// <summary>Compiles and weaves one file into a folder that a worker can run. What does not compile is repaired first.</summary>
 internal static class SourceBuilder
 {
-    public static object Serve(SourceRequest request)
+    public static SourceAnswer Serve(SourceRequest request)
     {
         string[] references = [request.Torchsharp, HostFiles.SharpCheck, .. request.References];
         var (draft, compiled) = Repairer.Compile(request.Paste, request.Path, references);
@@ -17,6 +19,6 @@ internal static class SourceBuilder
             var woven = Weaver.Weave(compiled, request.Torchsharp, request.References, request.Tapped);
             (draft.IsAsGiven() ? woven : Relocator.Relocate(woven, draft, request.Path, references)).Save(request.Folder);
         }
-        return new { compiled.Errors, draft.Repairs, draft.Text, Lines = draft.GivenLines() };
+        return new(compiled.Errors, draft.Repairs, draft.Text, draft.GivenLines());
     }
 }

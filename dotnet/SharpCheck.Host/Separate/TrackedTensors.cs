@@ -10,7 +10,7 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
     private const long MostBytesBetweenSweeps = 1 << 20;
     private readonly Dictionary<nint, Tracked> byIdentity = [];
     private readonly Dictionary<nint, Storage> storages = [];
-    private readonly List<Tracked> oldestFirst = [];
+    private readonly List<Tracked> oldestFirst = [], shown = [];
     private readonly Packer description = new();
     private readonly List<Blob> used = [];
     private long lastId, eventNumber, bytesSinceSweep;
@@ -34,13 +34,14 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
         (trustsVersions, ChangeCount, HasDoubt) = (!followsWrites, 0, false);
         eventNumber++;
         Changes.Clear();
+        shown.Clear();
     }
 
     /// <summary>Its number, or 0 for an undefined tensor.</summary>
     public long Show(nint handle, bool retainsGrad = false) => Track(handle, retainsGrad)?.Id ?? 0;
 
     /// <summary>The program can now write the memory of this event's tensors with no call, and so with no new version.</summary>
-    public void Expose() => oldestFirst.ForEach(each => each.Storage?.IsExposed |= each.ShownIn == eventNumber);
+    public void Expose() => shown.ForEach(each => each.Storage?.IsExposed = true);
 
     /// <summary>All that can have a grad.</summary>
     public long[] ShowLeaves()
@@ -98,6 +99,7 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
         if (tensor.ShownIn != eventNumber)
         {
             tensor.ShownIn = eventNumber;
+            shown.Add(tensor);
             Describe(tensor);
         }
         return tensor;

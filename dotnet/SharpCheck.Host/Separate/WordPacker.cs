@@ -7,7 +7,7 @@ namespace SharpCheck.Host.Separate;
 internal unsafe ref struct WordPacker(ReadOnlySpan<long> words, Packer packer, TrackedTensors tensors, Blobs blobs, List<Blob> arrays)
 {
     // Beside those of Record.
-    private const int Tuple = 64, Tensor = 65, Parameter = 66, Elements = 67, Tree = 68;
+    public const int Tuple = 64, Tensor = 65, Parameter = 66, Elements = 67, Tree = 68;
     private static readonly Dictionary<long, int> ElementSizes = new() { [0] = 1, [1] = 1, [11] = 1, [2] = 2, [5] = 2, [15] = 2, [27] = 2, [3] = 4, [6] = 4, [28] = 4, [10] = 16 };
     private readonly ReadOnlySpan<long> words = words;
     private int next;

@@ -11,7 +11,7 @@ namespace SharpCheck.Host.Serving;
 internal static class CompilerProcess
 {
     // Roslyn recurses over the syntax.
-    private const int StackBytes = 256 << 20;
+    public const int StackBytes = 256 << 20;
 
     public static void Run()
     {

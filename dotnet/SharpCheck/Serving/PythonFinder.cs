@@ -1,6 +1,6 @@
 namespace SharpCheck.Serving;
 
-/// <summary>Where Python may be. This is all that the package knows of the operating system.</summary>
+/// <summary>Where Python may be.</summary>
 internal static class PythonFinder
 {
     private const string Setting = "SHARPCHECK_PYTHON";
@@ -11,16 +11,12 @@ internal static class PythonFinder
     /// </summary>
     public static T First<T>(Func<string, string?> variable, Func<string, T> start)
     {
-        if (!OperatingSystem.IsLinux())
-        {
-            throw new OracleException("sharpcheck runs on Linux x64 only. On Windows, run `dotnet test` inside WSL.");
-        }
         List<string> tried = [];
         foreach (var (source, python) in Candidates(variable).DistinctBy(each => each.Python ?? each.Source))
         {
             try
             {
-                return python is null ? throw new OracleException(source == "PATH" ? "it has no python3 or python" : "not set")
+                return python is null ? throw new OracleException(source switch { "PATH" => "it has no python3 or python", PrivateEnvironment.Command => "it has not been run", _ => "not set" })
                     : File.Exists(python) ? start(python)
                     : throw new OracleException("there is no such file");
             }
@@ -32,37 +28,42 @@ internal static class PythonFinder
         throw new OracleException($"""
             No Python with sharpcheck {PythonServer.Version} was found. These were tried, in order:
             {string.Join('\n', tried)}
-            Install it in Python 3.12 or 3.13, from the wheel that goes with this package:
-              python3 -m venv .venv && .venv/bin/pip install sharpcheck-{PythonServer.Version}-*.whl
-            Then activate that environment, or set {Setting} to the full path of .venv/bin/python.
+            This command of the .NET tool SharpCheck.Record {PythonServer.Version} downloads one into a private folder:
+              {PrivateEnvironment.Command}
+            To use a Python of your own, install sharpcheck's wheel in it, and set {Setting} to its full path.
             """);
     }
+
+    public static string InCondaEnvironment(string folder) => OperatingSystem.IsWindows() ? Path.Combine(folder, "python.exe") : Path.Combine(folder, "bin", "python");
+
+    public static IEnumerable<string> OnPath(Func<string, string?> variable, params string[] names) =>
+        from folder in (variable("PATH") ?? "").Split(Path.PathSeparator, StringSplitOptions.RemoveEmptyEntries)
+        from name in names
+        let path = Path.GetFullPath(Path.Combine(folder.Trim('"'), Executable(name)))
+        where File.Exists(path)
+        select path;
+
+    public static string Executable(string name) => OperatingSystem.IsWindows() && !name.EndsWith(".exe", StringComparison.OrdinalIgnoreCase) ? name + ".exe" : name;
 
     private static IEnumerable<(string Source, string? Python)> Candidates(Func<string, string?> variable)
     {
         if (variable(Setting) is { Length: > 0 } chosen)
         {
             // The user's own choice is never passed over for another Python.
-            yield return (Setting, (chosen.Contains('/') ? null : OnPath(chosen).FirstOrDefault()) ?? Path.GetFullPath(chosen));
+            yield return (Setting, (Path.GetFileName(chosen) == chosen ? OnPath(variable, chosen).FirstOrDefault() : null) ?? Path.GetFullPath(chosen));
             yield break;
         }
         yield return (Setting, null);
-        foreach (var name in new[] { "VIRTUAL_ENV", "CONDA_PREFIX" })
-        {
-            yield return (name, variable(name) is { Length: > 0 } folder ? Path.Combine(folder, "bin", "python") : null);
-        }
+        yield return ("VIRTUAL_ENV", variable("VIRTUAL_ENV") is { Length: > 0 } venv ? Path.Combine(venv, OperatingSystem.IsWindows() ? "Scripts" : "bin", Executable("python")) : null);
+        yield return ("CONDA_PREFIX", variable("CONDA_PREFIX") is { Length: > 0 } conda ? InCondaEnvironment(conda) : null);
+        yield return (PrivateEnvironment.Command, new PrivateEnvironment(variable).Python);
         // pipx and uv put only a link to the command on PATH.
-        var besideCommand = OnPath("sharpcheck")
-            .Select(command => Path.Combine(Path.GetDirectoryName(File.ResolveLinkTarget(command, true)?.FullName ?? command)!, "python"));
-        var pythons = OnPath("python3", "python").Concat(besideCommand.Where(File.Exists)).DistinctBy(Path.GetDirectoryName);
+        var besideCommand = OnPath(variable, "sharpcheck")
+            .Select(command => Path.Combine(Path.GetDirectoryName(File.ResolveLinkTarget(command, true)?.FullName ?? command)!, Executable("python")));
+        var pythons = OnPath(variable, "python3", "python").Concat(besideCommand.Where(File.Exists)).DistinctBy(Path.GetDirectoryName);
         foreach (var python in pythons.DefaultIfEmpty())
         {
             yield return ("PATH", python);
         }
-
-        IEnumerable<string> OnPath(params string[] names) =>
-            (variable("PATH") ?? "").Split(Path.PathSeparator, StringSplitOptions.RemoveEmptyEntries)
-                .SelectMany(folder => names.Select(name => Path.GetFullPath(Path.Combine(folder, name))))
-                .Where(File.Exists);
     }
 }

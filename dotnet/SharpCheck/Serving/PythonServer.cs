@@ -58,6 +58,8 @@ internal sealed class PythonServer
             RedirectStandardOutput = true,
             RedirectStandardError = true,
             StandardInputEncoding = new UTF8Encoding(false),
+            StandardOutputEncoding = Encoding.UTF8,
+            CreateNoWindow = true,
         };
         // A torch.py among the test's files must not be imported.
         start.Environment["PYTHONSAFEPATH"] = "1";

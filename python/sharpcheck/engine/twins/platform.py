@@ -7,6 +7,7 @@ import torch
 
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.system.installation import release_of
+from sharpcheck.system.libraries import RUNTIME_IDENTIFIER
 
 Release: TypeAlias = tuple[int, ...]
 
@@ -19,6 +20,8 @@ class Platform:
     """Their kernels and their random numbers are not the twins'."""
     has_gpus: bool = True
     """The twins may have some where the program has none."""
+    is_other_system: bool = False
+    """Another compiler, or another processor, rounds otherwise."""
 
     @classmethod
     def of(cls, run: ProgramReport) -> Self:
@@ -26,11 +29,13 @@ class Platform:
         libtorch = release_of(run.versions.get("libtorch") or run.versions.get("pytorch", ""))
         has_real_gpus = run.devices is not None and run.devices.kind == "real" and run.devices.count > 0
         has_gpus = run.devices is None or run.devices.count > 0
-        return cls(libtorch if libtorch and libtorch != TORCH else None, has_real_gpus, has_gpus)
+        # A trace that names none is from the only system that could record then.
+        is_other_system = run.versions.get("system", "linux-x64") != RUNTIME_IDENTIFIER
+        return cls(libtorch if libtorch and libtorch != TORCH else None, has_real_gpus, has_gpus, is_other_system)
 
     @property
     def has_other_kernels(self) -> bool:
-        return self.libtorch is not None or self.has_real_gpus
+        return self.libtorch is not None or self.has_real_gpus or self.is_other_system
 
     @property
     def is_older(self) -> bool:

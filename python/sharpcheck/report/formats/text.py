@@ -7,6 +7,7 @@ from sharpcheck.model.findings import Code, Finding, most_serious_first
 from sharpcheck.model.port import Port
 from sharpcheck.model.report import FIX_GROUPS, Fix, ProgramReport, Verdict, locate, name_ranks
 from sharpcheck.report.escaping import printable
+from sharpcheck.system.libraries import RUNTIME_IDENTIFIER
 
 _MOST_ROWS = 8
 _MOST_FRAMES = 8
@@ -80,7 +81,9 @@ def versions_lines(report: ProgramReport) -> Iterator[str]:
     versions = report.versions
     if report.capture == "separate" and {"torchsharp", "libtorch", "torch"} <= versions.keys():
         against = f", compared with PyTorch {versions['torch']}" if report.calls.seen else ""
-        yield f"{report.program}: TorchSharp {versions['torchsharp']} on libtorch {versions['libtorch']}{against}."
+        system = versions.get("system", RUNTIME_IDENTIFIER)
+        libtorch = versions["libtorch"] + (f" for {system}" if system != RUNTIME_IDENTIFIER else "")
+        yield f"{report.program}: TorchSharp {versions['torchsharp']} on libtorch {libtorch}{against}."
 
 
 def _finding(finding: Finding, source: str, originals: dict[str, str]) -> Iterator[str]:
@@ -168,7 +171,9 @@ def _summary(report: ProgramReport) -> str:
         parts.append(f"{sum(each.found.count for each in report.accepted_unchecked)} accepted unchecked")
     if report.devices and report.verdict is not Verdict.REFUSED:
         devices = report.devices
-        parts.append("on the CPU" if devices.kind == "cpu" else f"on {_count(devices.count, devices.noun)}")
+        parts.append(
+            "on the CPU" if devices.kind == "cpu" or not devices.count else f"on {_count(devices.count, devices.noun)}"
+        )
     if report.ranks:
         parts.append(f"in {_count(report.ranks, 'rank')}")
     if report.stopped_after:

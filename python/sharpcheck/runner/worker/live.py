@@ -12,6 +12,7 @@ from sharpcheck.model.report import Devices, Problem, ProgramReport, Verdict
 from sharpcheck.model.verdict import LAST_CALL
 from sharpcheck.runner.worker.checker import RunChecker
 from sharpcheck.runner.worker.exchange import Exchange
+from sharpcheck.system.libraries import RUNTIME_IDENTIFIER
 
 _THREADS_LEFT = (
     "Main has returned, and a thread that makes no calls keeps the program from ending. "
@@ -33,7 +34,7 @@ def skip_profiling() -> None:
 def heading_of(built: Built, devices: Devices, dotnet: str) -> ProgramReport:
     """The report, before anything has been found."""
     versions = {"torchsharp": built.version.version, "libtorch": built.version.libtorch, "dotnet": dotnet}
-    versions |= dict.fromkeys(("torch", "pytorch"), str(torch.__version__))
+    versions |= dict.fromkeys(("torch", "pytorch"), str(torch.__version__)) | {"system": RUNTIME_IDENTIFIER}
     return ProgramReport(built.program, Verdict.FAILED, devices=devices, versions=versions, capture=built.capture)
 
 

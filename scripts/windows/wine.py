@@ -1,0 +1,45 @@
+"""A Windows to test on: Wine, with programs from conda-forge. All of it is kept in build/windows."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2].absolute()
+FOLDER = ROOT / "build" / "windows"
+
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("DOTNET_ROOT", "PYTHON"))} | {
+    "WINEPREFIX": str(FOLDER / "wine"),
+    "WINEDEBUG": "-all",
+    # Intel's OpenMP asks about the processors in a way that Wine 8 cannot answer.
+    "KMP_AFFINITY": "disabled",
+}
+
+
+def installed(name: str, *packages: str) -> Path:
+    """A conda environment for Windows."""
+    if not (prefix := FOLDER / name).exists():
+        micromamba = ["micromamba"] if shutil.which("micromamba") else ["pixi", "exec", "micromamba"]
+        settings = ["--platform", "win-64", "--override-channels", "--channel", "conda-forge"]
+        subprocess.run(
+            [*micromamba, "create", "--yes", "--quiet", "--prefix", prefix, *settings, *packages], check=True
+        )
+    return prefix
+
+
+def path_of(path: Path) -> str:
+    return "Z:" + str(path.absolute()).replace("/", "\\")
+
+
+def run(*command: str | Path, folder: Path = ROOT, **variables: str) -> subprocess.CompletedProcess[str]:
+    """Its standard error is in its output."""
+    if not shutil.which("wine"):
+        sys.exit("This needs Wine. On Debian: apt-get install wine wine64")
+    if not (FOLDER / "wine").exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        for setting_up in (["wineboot", "-i"], ["winecfg", "-v", "win10"]):
+            subprocess.run(setting_up, env=ENVIRONMENT, stderr=subprocess.DEVNULL, check=True)
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    environment = ENVIRONMENT | variables
+    return subprocess.run(["wine", *command], cwd=folder, env=environment, errors="replace", timeout=900, **streams)
