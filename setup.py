@@ -1,18 +1,23 @@
-"""Adds the C++ libraries and the .NET host to the wheel. The rest is in pyproject.toml."""
+"""Adds the .NET host to the wheel, and to the Linux one the C++ libraries. The rest is in pyproject.toml."""
 
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
 from setuptools import Distribution, setup
 from setuptools.command.build import build
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import ExecError
 
 ROOT = Path(__file__).parent.absolute()
+
+CAN_BE_NATIVE = sysconfig.get_platform() == "linux-x86_64" and sys.version_info >= (3, 12)
+IS_PURE = bool(os.environ.get("SHARPCHECK_PURE")) or not CAN_BE_NATIVE
 
 # Also where this Python's environment keeps its programs, since it may not be activated.
 TOOL_PATH = os.pathsep.join(
@@ -34,8 +39,10 @@ def run(*command: str | Path) -> None:
 def build_host(folder: Path) -> None:
     dotnet = find_tool("dotnet", "the .NET 10 SDK")
     # A later SDK's analyzers must not be able to fail an install.
-    settings = ["-c", "Release", "-r", "linux-x64", "-v", "q", "-p:RunAnalyzers=false", "--disable-build-servers"]
-    run(dotnet, "build", "dotnet/SharpCheck.Host", "-o", folder, *settings)
+    settings = ["-c", "Release", "-v", "q", "-p:RunAnalyzers=false", "--disable-build-servers"]
+    run(dotnet, "build", "dotnet/SharpCheck.Host", "-o", folder, *settings, *([] if IS_PURE else ["-r", "linux-x64"]))
+    # TorchSharp's native libraries for every system. A run takes those for its own from NuGet.
+    shutil.rmtree(folder / "runtimes", ignore_errors=True)
     # Roslyn's translations come with the SDK's copy of it.
     for translation in {file.parent for file in folder.glob("*/*.resources.dll")}:
         shutil.rmtree(translation)
@@ -64,21 +71,35 @@ class Build(build):
         super().run()
 
 
-class BuildBinaries(build_ext):
+def built_folder(command: build_py | build_ext) -> Path:
+    return (ROOT / "python" if command.editable_mode else Path(command.build_lib).absolute()) / "sharpcheck" / "_built"
+
+
+class BuildWithHost(build_py):
     def run(self) -> None:
-        packages = ROOT / "python" if self.editable_mode else Path(self.build_lib).absolute()
-        built = packages / "sharpcheck" / "_built"
-        build_host(built / "host")
-        build_libraries(built)
+        super().run()
+        build_host(built_folder(self) / "host")
 
 
-class BinaryDistribution(Distribution):
+class BuildLibraries(build_ext):
+    def run(self) -> None:
+        build_libraries(built_folder(self))
+
+
+class NativeDistribution(Distribution):
+    """It can run the shared capture, and so needs what that does."""
+
     def has_ext_modules(self) -> bool:
         return True
 
+    def parse_config_files(self, *arguments: object, **options: object) -> None:
+        super().parse_config_files(*arguments, **options)
+        needed = [*self.install_requires, *self.extras_require["shared"]]
+        self.install_requires = self.metadata.install_requires = needed
+
 
 setup(
-    distclass=BinaryDistribution,
-    cmdclass={"build": Build, "build_ext": BuildBinaries},
-    options={"bdist_wheel": {"py_limited_api": "cp312"}},
+    distclass=Distribution if IS_PURE else NativeDistribution,
+    cmdclass={"build": Build, "build_py": BuildWithHost, "build_ext": BuildLibraries},
+    options={} if IS_PURE else {"bdist_wheel": {"py_limited_api": "cp312"}},
 )

@@ -1,6 +1,6 @@
-"""Puts the wheel and the NuGet package in dist/, or in the folder given. Run `pixi run build-native` first.
+"""Puts the two wheels and the NuGet package in dist/, or in the folder given. Run `pixi run build-native` first.
 
-The wheel also gets the virtual GPUs for older libtorch versions, if `pixi run build-older-devices` has built them.
+The Linux wheel also gets the virtual GPUs for older libtorches, if `pixi run build-older-devices` has built them.
 """
 
 import os
@@ -14,11 +14,15 @@ ROOT = Path(__file__).parents[1].absolute()
 PLATFORM = "manylinux_2_35_x86_64"
 
 
+def build_wheel(folder: Path, *settings: str, **variables: str) -> None:
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--quiet"]
+    subprocess.run([*build, *settings, "--outdir", str(folder), str(ROOT)], env=os.environ | variables, check=True)
+
+
 def package(folder: Path) -> None:
-    wheel = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--quiet"]
-    environment = os.environ | {"SHARPCHECK_BUILT_LIBRARIES": str(ROOT / "python/sharpcheck/_built")}
+    build_wheel(folder, SHARPCHECK_PURE="1")
     platform = f"--config-setting=--build-option=--plat-name={PLATFORM}"
-    subprocess.run([*wheel, platform, "--outdir", str(folder), str(ROOT)], env=environment, check=True)
+    build_wheel(folder, platform, SHARPCHECK_BUILT_LIBRARIES=str(ROOT / "python/sharpcheck/_built"))
     nuget = [
         "dotnet",
         "pack",

@@ -40,6 +40,11 @@ def pythons_torch() -> PythonsTorch:
     )
 
 
+def is_pure() -> bool:
+    """Whether this is the wheel that has no native code."""
+    return not any(BUILT.glob("*.so"))
+
+
 def torch_command(version: str) -> str:
     return f"`pip install torch=={version}`"
 

@@ -3,9 +3,16 @@
 import ctypes
 import os
 import struct
+import sys
+import sysconfig
 from pathlib import Path
 
-RUNTIME_IDENTIFIER = "linux-x64"
+_SYSTEM, _FILE_NAME = {"win32": ("win", "{}.dll"), "darwin": ("osx", "lib{}.dylib")}.get(
+    sys.platform, ("linux", "lib{}.so")
+)
+# An x64 Python may be emulated on Arm, and one for macOS may hold both kinds of code.
+_MACHINE = sysconfig.get_platform() if sys.platform == "win32" else os.uname().machine
+RUNTIME_IDENTIFIER = f"{_SYSTEM}-{'arm64' if _MACHINE.endswith(('arm64', 'aarch64')) else 'x64'}"
 
 # With GCC 13, merely including <iostream> asks for this version, for one symbol that is never called.
 _IOSTREAM_MARK = b"_ZSt21ios_base_library_initv"
@@ -21,7 +28,7 @@ _CLOSE_ON_EXEC = 1
 
 
 def file_name(library: str) -> str:
-    return f"lib{library}.so"
+    return _FILE_NAME.format(library)
 
 
 def zero_new_tensors(is_wanted: bool) -> None:
@@ -59,6 +66,8 @@ def loadable_torchsharp(path: Path, folder: Path) -> Path:
 
 def _without_iostream_mark(original: bytes) -> bytearray | None:
     """None if the library needs more from that version than the mark."""
+    if not original.startswith(b"\x7fELF"):
+        return None
     (table,), (count,) = struct.unpack_from("<Q", original, 0x28), struct.unpack_from("<H", original, 0x3C)
     sections = list(_SECTION.iter_unpack(original[table : table + count * _SECTION.size]))
     by_type = {kind: rest for kind, *rest in sections}

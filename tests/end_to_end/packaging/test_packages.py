@@ -74,12 +74,37 @@ def wheel(dist):
 
 
 @pytest.fixture(scope="module")
+def pure_wheel(dist):
+    return dist / f"sharpcheck-{sharpcheck.__version__}-py3-none-any.whl"
+
+
+@pytest.fixture(scope="module")
 def venv(wheel, tmp_path_factory):
     return install(wheel, tmp_path_factory.mktemp("installed"))
 
 
 def test_the_wheel_does_the_main_job(venv, tmp_path):
     check_the_main_job(venv, tmp_path)
+
+
+def test_the_pure_wheel_finds_a_difference_and_says_that_it_has_no_gpus(pure_wheel, tmp_path):
+    command = [install(pure_wheel, tmp_path) / "bin/sharpcheck", "compare", "--format", "json"]
+    programs = [ROOT / "samples/zero-grad/broken.cs", ROOT / "samples/stale-grads/broken.cs"]
+    done = subprocess.run([*command, *programs], cwd=tmp_path, env=USERS_ENVIRONMENT, capture_output=True, timeout=300)
+    on_cpu, on_gpus = json.loads(done.stdout)["programs"]
+
+    assert (on_cpu["capture"], on_cpu["verdict"], on_cpu["findings"][-1]["code"]) == ("separate", "differs", "SC1010")
+    assert on_gpus["verdict"] == "failed" and "Virtual GPUs need sharpcheck's Linux wheel" in json.dumps(on_gpus)
+
+
+def test_only_the_linux_wheel_has_native_code_and_needs_pythonnet(wheel, pure_wheel):
+    def native_parts(path):
+        with zipfile.ZipFile(path) as archive:
+            libraries = [name for name in archive.namelist() if re.search(r"\.(so|dylib)$|/runtimes/", name)]
+            metadata = archive.read(f"sharpcheck-{sharpcheck.__version__}.dist-info/METADATA").decode()
+        return bool(libraries), bool(re.search(r"^Requires-Dist: pythonnet[^;\n]*$", metadata, re.MULTILINE))
+
+    assert (native_parts(wheel), native_parts(pure_wheel)) == ((True, True), (False, False))
 
 
 def test_an_install_from_git_does_the_main_job(tmp_path):
@@ -93,10 +118,10 @@ def test_an_install_from_git_does_the_main_job(tmp_path):
     check_the_main_job(venv, tmp_path / "work")
 
 
-def test_no_file_names_a_folder_of_the_build(dist, wheel, tmp_path_factory):
+def test_no_file_names_a_folder_of_the_build(dist, wheel, pure_wheel, tmp_path_factory):
     folders = [str(tmp_path_factory.getbasetemp()), sys.base_prefix + "/", f"{ROOT}/", f"{Path.home()}/.nuget"]
     marks = [folder.encode(encoding) for folder in folders for encoding in ("utf-8", "utf-16-le")]
-    for package in wheel, dist / f"SharpCheck.{sharpcheck.__version__}.nupkg":
+    for package in wheel, pure_wheel, dist / f"SharpCheck.{sharpcheck.__version__}.nupkg":
         with zipfile.ZipFile(package) as archive:
             contents = {name: archive.read(name) for name in archive.namelist()}
         assert [(name, mark) for name, content in contents.items() for mark in marks if mark in content] == []

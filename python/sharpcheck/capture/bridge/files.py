@@ -13,6 +13,8 @@ HOST = BUILT / "host"
 _ASSEMBLY = "TorchSharp.dll"
 _PROJECT = "src/TorchSharp/TorchSharp.csproj"
 _NATIVE = file_name("LibTorchSharp")
+INSTALLED_NATIVE = HOST.absolute() / _NATIVE
+"""It stands for that of the installed TorchSharp. The pure wheel lacks the file, and takes it from NuGet."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def built_file(path: Path) -> Path:
 def find_torchsharp(choice: Path | None) -> TorchSharpFiles:
     """The user's build, given as a file, a folder or a checkout, or else the one that is installed."""
     if choice is None:
-        return TorchSharpFiles(built_file(HOST / _ASSEMBLY), built_file(HOST / _NATIVE))
+        return TorchSharpFiles(built_file(HOST / _ASSEMBLY), INSTALLED_NATIVE)
     assembly = choice / _ASSEMBLY if choice.is_dir() else choice
     if (choice / _PROJECT).is_file() and not assembly.is_file():
         assembly = _latest_build(choice)
@@ -63,7 +65,7 @@ def find_torchsharp(choice: Path | None) -> TorchSharpFiles:
         processor = RUNTIME_IDENTIFIER.partition("-")[2]
         beside.append(output.with_name(processor + output.suffix) / "Native" / _NATIVE)
     native = next((path for path in beside if path.is_file()), None)
-    return TorchSharpFiles(assembly, native or built_file(HOST / _NATIVE).absolute())
+    return TorchSharpFiles(assembly, native or INSTALLED_NATIVE)
 
 
 def _latest_build(checkout: Path) -> Path:

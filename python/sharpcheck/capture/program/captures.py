@@ -14,6 +14,8 @@ from sharpcheck.model.options import Options
 from sharpcheck.model.report import Notice, NoticeKind
 from sharpcheck.system import devices, installation
 
+_NO_VIRTUAL_GPUS = "only sharpcheck's wheel for Linux x64 and Python 3.12 or later has virtual GPUs"
+
 
 def chosen_for(built: Built, options: Options, directory: Path, brought: Brought | None = None) -> Built:
     """The search for nuget.config starts in `directory`."""
@@ -34,7 +36,8 @@ def chosen_for(built: Built, options: Options, directory: Path, brought: Brought
     chosen, repairs = libtorch.chosen_for(built, brought, directory)
     notices = built.notices
     if options.devices != "real" and not chosen.has_virtual_gpus:
-        message = f"there are no virtual GPUs for libtorch {chosen.version}, so it saw this machine's real devices."
+        lack = f"there are no virtual GPUs for libtorch {chosen.version}"
+        message = f"{_NO_VIRTUAL_GPUS if installation.is_pure() else lack}, so it saw this machine's real devices."
         notices += (Notice(NoticeKind.REAL_DEVICES, built.program, message),)
     return replace(
         built, capture="separate", libtorch=chosen.libraries, repairs=(*built.repairs, *repairs), notices=notices

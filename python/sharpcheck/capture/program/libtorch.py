@@ -1,6 +1,5 @@
 """Finds the libtorch on which a program runs in a process of its own."""
 
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from sharpcheck.system import devices, installation
 from sharpcheck.system.libraries import RUNTIME_IDENTIFIER, file_name
 
 _CPU, _CUDA = file_name("torch_cpu"), file_name("torch_cuda")
-_PACKAGE, _IN_PACKAGE = f"libtorch-cpu-{RUNTIME_IDENTIFIER}", f"runtimes/{RUNTIME_IDENTIFIER}/native"
+_PACKAGE = f"libtorch-cpu-{RUNTIME_IDENTIFIER}"
 
 
 @dataclass
@@ -57,8 +56,7 @@ def at_hand(build: TorchSharpBuild, directory: Path) -> Path | None:
     """The folder of one that need not be fetched."""
     if (torch := installation.pythons_torch()).version == build.libtorch:
         return torch.folder / "lib"
-    package = packages.installed(_PACKAGE, build.libtorch_package, directory)
-    return package and package / _IN_PACKAGE
+    return packages.natives_at_hand(_PACKAGE, build.libtorch_package, directory)
 
 
 def _unfit(built: Built, brought: Brought) -> str | None:
@@ -85,9 +83,7 @@ def _own_folder(built: Built, brought: Brought) -> Path | None:
 
 
 def _fetched(build: TorchSharpBuild, directory: Path) -> Path:
-    version = build.libtorch_package
-    print(f"sharpcheck: fetching {_PACKAGE} {version} into NuGet's cache, once.", file=sys.stderr, flush=True)
     try:
-        return packages.install(_PACKAGE, version, directory) / _IN_PACKAGE
+        return packages.natives_of(_PACKAGE, build.libtorch_package, directory)
     except UsageError as error:
         raise UsageError(f"TorchSharp {build.version} needs its libtorch, and {error}") from error

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -29,14 +30,19 @@ def unpack(
     return unpacked
 
 
-def installed(name: str, version: str, directory: Path) -> Path | None:
-    """Its folder in NuGet's cache, if it is there. The search for nuget.config starts in `directory`."""
+def natives_at_hand(name: str, version: str, directory: Path) -> Path | None:
+    """The folder of its libraries for this system, if the nuget.config for `directory` has it in its cache."""
     folder = _ask_installer(name, version, directory, fetch=False)
-    return None if folder is None else Path(folder)
+    return None if folder is None else Path(folder, "runtimes", libraries.RUNTIME_IDENTIFIER, "native")
 
 
-def install(name: str, version: str, directory: Path) -> Path:
-    return Path(_ask_installer(name, version, directory, fetch=True))
+def natives_of(name: str, version: str, directory: Path) -> Path:
+    """The same, after fetching it if need be."""
+    if (folder := natives_at_hand(name, version, directory)) is not None:
+        return folder
+    print(f"sharpcheck: fetching {name} {version} into NuGet's cache, once.", file=sys.stderr, flush=True)
+    folder = _ask_installer(name, version, directory, fetch=True)
+    return Path(folder, "runtimes", libraries.RUNTIME_IDENTIFIER, "native")
 
 
 def _ask_installer(name: str, version: str, directory: Path, *, fetch: bool) -> Any:

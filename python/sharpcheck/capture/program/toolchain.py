@@ -11,6 +11,7 @@ from sharpcheck.capture.program import compiler, packages
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Repair
+from sharpcheck.system.libraries import RUNTIME_IDENTIFIER
 
 _VERSION = re.compile(r"v?\d{1,9}(?:\.\d{1,9}){1,3}(?:-[\w.-]+)?", re.ASCII)
 _OLDEST_MINOR = 100
@@ -62,15 +63,16 @@ def released(version: str, directory: Path | None = None) -> files.TorchSharpFil
 
 def with_own_native(torchsharp: files.TorchSharpFiles, directory: Path) -> tuple[files.TorchSharpFiles, list[Repair]]:
     """For a build that has no native library, and so was given the installed one. Their functions may differ."""
-    installed = files.find_torchsharp(None)
-    if torchsharp.native != installed.native.absolute():
+    if torchsharp.native != files.INSTALLED_NATIVE:
         return torchsharp, []
+    installed = files.find_torchsharp(None)
     build, theirs = version_of(torchsharp), version_of(installed)
     lack = f"TorchSharp {build.version} has no {installed.native.name} beside it"
-    if build == theirs:
-        return torchsharp, []
     if build.libtorch == theirs.libtorch:
-        return torchsharp, [Repair(f"took the native library of TorchSharp {theirs.version}, since {lack}")]
+        if not installed.native.is_file():
+            torchsharp = replace(torchsharp, native=_released_native(theirs.version, directory))
+        taken = Repair(f"took the native library of TorchSharp {theirs.version}, since {lack}")
+        return torchsharp, [] if build == theirs else [taken]
     try:
         release = released(build.version, directory)
         if release.native == torchsharp.native or version_of(release).libtorch != build.libtorch:
@@ -78,6 +80,15 @@ def with_own_native(torchsharp: files.TorchSharpFiles, directory: Path) -> tuple
     except UsageError as error:
         raise UsageError(f"{lack}, and {error} Or build it, and put it beside {torchsharp.assembly}.") from error
     return replace(torchsharp, native=release.native), []
+
+
+def _released_native(version: str, directory: Path) -> Path:
+    native = packages.natives_of("TorchSharp", version, directory) / files.INSTALLED_NATIVE.name
+    if not native.is_file():
+        raise UsageError(
+            f"TorchSharp {version} has no native library for {RUNTIME_IDENTIFIER}. Name a build with --torchsharp."
+        )
+    return native
 
 
 def version_of(torchsharp: files.TorchSharpFiles) -> files.TorchSharpBuild:

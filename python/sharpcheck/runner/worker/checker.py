@@ -18,10 +18,15 @@ from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events, verdict
 from sharpcheck.model.errors import OWN_FAULT
 from sharpcheck.model.options import Options
-from sharpcheck.model.report import Calls, Problem, ProgramReport, Verdict
+from sharpcheck.model.report import Calls, Devices, Problem, ProgramReport, Verdict
 from sharpcheck.runner.worker import device_pointers
 from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.system import devices
+
+_NO_GPU = (
+    "It asks for a GPU, and has neither a virtual nor a real one. Virtual GPUs need sharpcheck's Linux wheel, which "
+    "also runs in WSL. A real one needs a project that references TorchSharp's CUDA package."
+)
 
 
 class RunChecker:
@@ -123,6 +128,8 @@ class RunChecker:
         problem = Problem(message, exception.line, exception.column, file=exception.file)
         if devices.is_unsupported(message):
             return replace(problem, notes=("Run it with --devices real.",))
+        if "CUDA did not initialise" in message and self._report.devices == Devices("real", 0):
+            return replace(problem, notes=(_NO_GPU,))
         if throw := self._lockstep.throw_of(exception.id):
             site = throw.site
             return Problem(message, site.line, site.column, notes=(throw.in_pytorch, *throw.devices), file=site.file)
