@@ -12,7 +12,9 @@ public static class Expect
     /// <summary>Declares copies of one model, each on its own device, that are trained on parts of each batch.</summary>
     /// <param name="modules">The replicas. Leave out a master copy that runs no batch.</param>
     /// <param name="summed">Whether their grads are summed. By default they are averaged.</param>
-    public static void Replicas(IEnumerable<nn.Module> modules, bool summed = false) => Read(modules, nameof(modules));
+    /// <param name="sameBatch">Whether they are meant to get the same samples, as with other dropout or augmentation.</param>
+    public static void Replicas(IEnumerable<nn.Module> modules, bool summed = false, bool sameBatch = false) =>
+        Read(modules, nameof(modules));
 
     /// <summary>Declares the parts of one embedding table, each on its own device.</summary>
     /// <param name="shards">One module for each part, in the table's order. Each has one parameter.</param>

@@ -17,6 +17,12 @@ _MOVES = _names(
     "column_stack parameters_to_vector Parameter AsParameter .ctor"
 )
 _LOOKUPS = _names("embedding embedding_bag gather index_put_ index_copy_")
+_SELECTS = _names(
+    "index index_select get_TensorItems gather take take_along_dim masked_select flip flipud fliplr roll rot90"
+)
+_PUTS = _names("set_TensorItems index_put_ index_copy_ put_ masked_scatter_")
+_DRAWS = _names("normal normal_ uniform_ bernoulli bernoulli_ multinomial poisson random_ exponential_ sample")
+_FORMULAS = _names("arange linspace logspace eye zeros ones full empty zeros_like ones_like full_like empty_like")
 _ADJUSTS = _names("add add_ op_Addition mul mul_ op_Multiply masked_fill masked_fill_")
 _LINEAR = _ADJUSTS | _names("div div_ op_Division sum mean where zero_ index_add_ matmul mm")
 _AUTOGRAD = _names("backward gradient apply get_grad set_grad requires_grad_ with_requires_grad")
@@ -41,10 +47,20 @@ class Dataflow:
         self.only_moves = name in _MOVES
         """It puts elements elsewhere, and computes nothing."""
         self.moves_or_looks_up = self.only_moves or name in _LOOKUPS
+        self.selects = name in _SELECTS
+        """Its result has elements of its first tensor, in another order or only some."""
+        self.puts = name in _PUTS
+        self.reorders = name in ("sort", "argsort", "msort", "topk", "unique", "index_copy", "scatter", "index_add")
         self.concatenates = name in ("cat", "concat", "concatenate", "hstack")
         self.stacks = name.endswith("stack")
+        self.joins = self.concatenates or self.stacks
         self.detaches = name == "detach"
         self.is_autograd = name in _AUTOGRAD
+
+        self.draws = name in _DRAWS or name.startswith("rand")
+        self.shuffles = name == "randperm"
+        self.generates = name in _FORMULAS
+        self.normalizes_batch = name in ("batch_norm", "instance_norm")
 
         self.is_linear = name in _LINEAR
         self.adds = name in ("add", "add_", "op_Addition", "lerp", "lerp_")

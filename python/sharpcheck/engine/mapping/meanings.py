@@ -53,6 +53,7 @@ class Meaning:
         self.disposes = name == "Dispose"
 
         self.sets_training_mode = name in ("train", "eval")
+        self.reads_training_mode = name == "get_training"
         self.lists_parameters = name in ("parameters", "named_parameters")
         self.registers_fields = name == "RegisterComponents"
         self.fills_container = name in _FILL_A_CONTAINER
@@ -72,6 +73,7 @@ class Meaning:
         self.sets_learning_rate = name == "set_LearningRate"
         self.saves_optimizer = name == "save_state_dict"
 
+        self.collates = name == "collate"
         self.makes_batch = name in ("collate", "fetch")
 
 

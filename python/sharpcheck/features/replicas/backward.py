@@ -31,7 +31,7 @@ class BackwardPass:
     def __init__(self, call: events.Call, twins: Twins, watched: list[MemberParameter]) -> None:
         self.site = call.site
         self.roots = events.tensor_views_in(call.arguments[0])
-        roots = [twins.tensors[each.id] for each in self.roots if each.id in twins.tensors]
+        self.root_twins = roots = [twins.tensors[each.id] for each in self.roots if each.id in twins.tensors]
         self._upstream = graph.upstream_of(roots)
         self._upstream.unknown |= len(roots) < len(self.roots)
         self.graph = LossGraph(roots)

@@ -36,6 +36,7 @@ class ExpectedGrad:
 
     grad: torch.Tensor
     shares: shares.Shares
+    losses: tuple[LossScale, ...]
     size: float
     """The largest that an element could be if nothing cancelled, which is what rounding goes by."""
 
@@ -52,6 +53,8 @@ class Contributions(Generic[K]):
         self._parts: dict[K, _DeviceGrads] = {}
         self._expected: list[ExpectedGrad] | None = None
         self.revision = 0
+        self.fitting: list[ExpectedGrad] = []
+        """The readings by which a gradient was first found to be right."""
 
     def __contains__(self, key: K) -> bool:
         return key in self._parts
@@ -78,7 +81,7 @@ class Contributions(Generic[K]):
             part.total += added
             part.since_cleared = added if was_cleared else part.since_cleared + added
             part.adjusted = None
-        self._expected = None
+        self._expected, self.fitting = None, []
         self.revision += 1
 
     def adjust(self, key: K, grad: torch.Tensor) -> None:
@@ -89,7 +92,7 @@ class Contributions(Generic[K]):
     def expected(self) -> list[ExpectedGrad]:
         if self._expected is None:
             self._expected = [
-                _reduced([each.grad for each in sums], own)
+                _reduced(sums, own)
                 for sums in self._readings()
                 for own in shares.expected_shares(tuple(each.loss for each in sums), self._devices, self._summed)
             ]
@@ -97,7 +100,12 @@ class Contributions(Generic[K]):
 
     def is_right(self, grad: torch.Tensor, rounding: float = 0.0, times: float = 1.0) -> bool:
         rounding = max(rounding, self.rounding)
-        if any(closeness.within(grad, each.grad * times, rounding * each.size * times) for each in self.expected):
+        fits = (
+            each for each in self.expected if closeness.within(grad, each.grad * times, rounding * each.size * times)
+        )
+        if (fit := next(fits, None)) is not None:
+            if not self.fitting and times == 1:
+                self.fitting = [fit, *fits]
             return True
         losses = tuple(each.since_cleared.loss for each in self._parts.values())
         if self._summed or times != 1 or losses[0].per_element is None:
@@ -107,7 +115,7 @@ class Contributions(Generic[K]):
         return share is not None and shares.is_mean_of_some(losses, share)
 
     def mixed(self, own: list[float]) -> ExpectedGrad:
-        return _reduced([self.grad_of(key) for key in self], tuple(own))
+        return _reduced([each.since_cleared for each in self._parts.values()], tuple(own))
 
     def never_cleared(self) -> list[K]:
         return [key for key, part in self._parts.items() if part.left_over is not None]
@@ -126,7 +134,9 @@ class Contributions(Generic[K]):
             yield [GradSum(each.total.grad + kept[0], each.total.loss) for each in parts]
 
 
-def _reduced(grads: list[torch.Tensor], own: shares.Shares) -> ExpectedGrad:
+def _reduced(sums: list[GradSum], own: shares.Shares) -> ExpectedGrad:
+    grads = [each.grad for each in sums]
     grad = reference.reduce_grads(grads, own)
     assert grad is not None
-    return ExpectedGrad(grad, own, sum(share * values.largest(each) for share, each in zip(own, grads, strict=True)))
+    size = sum(share * values.largest(each) for share, each in zip(own, grads, strict=True))
+    return ExpectedGrad(grad, own, tuple(each.loss for each in sums), size)

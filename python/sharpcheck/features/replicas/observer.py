@@ -12,6 +12,9 @@ from sharpcheck.features.replicas.backward import BackwardPass
 from sharpcheck.features.replicas.copies import Copies
 from sharpcheck.features.replicas.declaration import Declaration
 from sharpcheck.features.replicas.flows import Flows
+from sharpcheck.features.replicas.inputs.audit import Audit
+from sharpcheck.features.replicas.inputs.passes import PassTracker
+from sharpcheck.features.replicas.inputs.steps import StepInputs
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.operations import Operation, Write, argument
 from sharpcheck.features.replicas.replica_set import ReplicaSet
@@ -39,6 +42,9 @@ class MultiDevice(Observer):
         self._copies = Copies(self._weights, self._owners.get)
         self._unlike = UnlikeGrads(self._log, self._weights, self._owners.__contains__)
         self._declarations: list[Declaration] = []
+        self._passes = PassTracker(run_state, self._replicas)
+        self._audits: dict[events.Site, Audit] = {}
+        """By the place of the declaration, since a program may build its replicas anew for each step."""
         self._inside: dict[int | None, DeclaredMember | None] = {}
         """For each open call, the replica whose forward it is part of."""
         self._begun: dict[int, BackwardPass | OptimizerStep] = {}
@@ -96,6 +102,14 @@ class MultiDevice(Observer):
         is_complete = ending.exception is None and not ending.exit_code and ending.stopped_after is None
         for each in self._active():
             each.finish(is_complete)
+        used = self._passes.take_used()
+        for audit in self._audits.values():
+            audit.note_used(used)
+            for draft in audit.finish(is_complete):
+                self._log.report([draft])
+
+    def _replicas(self) -> list[DeclaredMember]:
+        return [member for each in self._active_of(ReplicaSet) for member in each.members]
 
     def _active(self) -> list[Declaration]:
         return [each for each in self._declarations if each.is_active]
@@ -120,6 +134,7 @@ class MultiDevice(Observer):
         self._unlike.follow(operation)
         if not is_declared:
             return
+        self._passes.follow(call, operation)
         self._flows.follow(operation)
         if any(isinstance(each, events.Numbers) for each in operation.arguments) and not operation.inputs:
             self._flows.recognise(operation, [one for each in self._active_of(ReplicaSet) for one in each.open_rounds])
@@ -180,7 +195,9 @@ class MultiDevice(Observer):
             self._adopt(member)
         summed, dim, rate = (argument(site, call.arguments, name) for name in ("summed", "dim", "rate"))
         if site.name == "Replicas":
-            self._declarations.append(ReplicaSet(site, members, summed, self._log, self._flows, self._copies))
+            audit = self._audits.setdefault(site, Audit(bool(argument(site, call.arguments, "sameBatch"))))
+            inputs = StepInputs(self._passes, audit, self._audits.values(), self._log)
+            self._declarations.append(ReplicaSet(site, members, summed, self._log, self._flows, self._copies, inputs))
         else:
             self._declarations.append(ShardSet(site, members, summed, self._run_state, dim, rate))
         # A table's rate is judged against that of the replicas in the same step.

@@ -6,13 +6,14 @@ import torch
 
 from sharpcheck.engine.checks import values
 from sharpcheck.engine.checks.log import Log
-from sharpcheck.features.replicas import closeness, drift, equality, foreign, starting, updates
+from sharpcheck.features.replicas import closeness, drafts, drift, equality, foreign, starting, updates
 from sharpcheck.features.replicas.backward import AddedGrad, BackwardPass, has_grad, nonzero_grad
 from sharpcheck.features.replicas.contributions import Contributions, GradSum
 from sharpcheck.features.replicas.copies import Copies
 from sharpcheck.features.replicas.declaration import Declaration
 from sharpcheck.features.replicas.drafts import DeviceDraft
 from sharpcheck.features.replicas.flows import Flow, Flows
+from sharpcheck.features.replicas.inputs.steps import StepInputs
 from sharpcheck.features.replicas.losses import LossScale
 from sharpcheck.features.replicas.master_copies import MasterCopies
 from sharpcheck.features.replicas.members import DeclaredMember
@@ -34,10 +35,18 @@ class ReplicaSet(Declaration):
     noun = "replica"
 
     def __init__(
-        self, site: events.Site, members: list[DeclaredMember], summed: bool, log: Log, flows: Flows, copies: Copies
+        self,
+        site: events.Site,
+        members: list[DeclaredMember],
+        summed: bool,
+        log: Log,
+        flows: Flows,
+        copies: Copies,
+        inputs: StepInputs,
     ) -> None:
         super().__init__(site, members, summed, log)
         self._flows, self._copies, self._owner = flows, copies, copies.owner
+        self._inputs = inputs
         self._parameters: list[ReplicatedParameter] = []
         self._places: Places = {}
         self._masters = MasterCopies(members[0], copies.owner)
@@ -102,6 +111,8 @@ class ReplicaSet(Declaration):
                 assert parameter.round is not None
                 self._contribute(parameter.round, member, got, losses.get(member, LossScale()), backward.site)
         self._conclude(unequal)
+        if active:
+            self._inputs.add(max(each.step for each in self.open_rounds), backward, active, self._cleared)
         self._report(foreign.foreign_weights(uses, parameters, reached, self._owner, self.step))
 
     def after_step(self, stepped: SteppedParameter) -> None:
@@ -159,6 +170,7 @@ class ReplicaSet(Declaration):
         if not self._has_updated:
             self.give_up("the replicas got gradients, but no update was seen to come from them")
         self._note_small_updates()
+        self._inputs.close()
 
     def _finish_untrained(self, is_complete: bool) -> None:
         if not self._was_ready and (is_complete or any(each.has_run for each in self.members)):
@@ -253,6 +265,7 @@ class ReplicaSet(Declaration):
             self._allow_drift()
         current.updates[member] = update
         self._has_updated = True
+        self._inputs.updated.add(current.step)
         self._self_updated.update(filter(None, [member]))
         self._copies.epoch += 1
         if current.is_judged and current.start is not None:
@@ -281,6 +294,8 @@ class ReplicaSet(Declaration):
         self.rates = judgement.rates or self.rates
         self._report(judgement.drafts or unequal or self._unequal_start_buffers())
         self._note_unchecked(judgement)
+        for warning in judgement.warnings if self.is_active else ():
+            drafts.report(self._log, [replace(warning, cause=self._inputs.split_at(warning.step))])
 
     def _unequal_start_buffers(self) -> list[DeviceDraft]:
         """Checked once, when all the replicas have run."""

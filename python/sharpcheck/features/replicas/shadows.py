@@ -9,16 +9,14 @@ from typing import Any
 
 import torch
 
-from sharpcheck.engine.mapping import TABLE
 from sharpcheck.engine.mapping.dataflow import dataflow_of
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import RunState
-from sharpcheck.engine.twins.errors import Unmapped
-from sharpcheck.engine.twins.invocation import Invocation
-from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.features.replicas import closeness
+from sharpcheck.features.replicas.inputs.geometry import like, memory_of
 from sharpcheck.features.replicas.members import MemberParameter
 from sharpcheck.features.replicas.operations import Operation
+from sharpcheck.features.replicas.repeating import repeat
 from sharpcheck.model import events
 
 _LOOKUPS = (torch.nn.Embedding, torch.nn.EmbeddingBag, torch.nn.Sequential, torch.nn.Flatten)
@@ -49,16 +47,10 @@ class Gathered:
     """It only passes on a gradient that has been counted further down."""
 
 
-class _Substitutes(Twins):
-    def __init__(self, twins: Twins, tensors: dict[int, torch.Tensor]) -> None:
-        super().__init__()
-        self.objects, self.tensors = twins.objects, tensors
-
-
 class Shadows:
     def __init__(self, shards: list[MemberParameter], width: int | None, run: RunState) -> None:
         """`width` is that of a whole row, for a table that is split by column."""
-        self._shards, self._width, self._twins, self._twin_globals = shards, width, run.twins, run.twin_globals
+        self._shards, self._width, self._twins, self._run = shards, width, run.twins, run
         self._leaves: dict[int, torch.Tensor] = {}
         self._shadows: dict[int, _Shadow] = {}
         self._made_from: dict[int, frozenset[int]] = {}
@@ -85,7 +77,7 @@ class Shadows:
             )
         grads = dict(zip(self._leaves, found, strict=True))
         return [
-            closeness.cpu_copy(_like(each.twin, grads[at])) if at in grads else torch.zeros_like(each.values())
+            closeness.cpu_copy(like(each.twin, grads[at])) if at in grads else torch.zeros_like(each.values())
             for at, each in enumerate(self._shards)
         ]
 
@@ -122,8 +114,8 @@ class Shadows:
             self._made_from[view.id] = made_from - {view.id}
             if view.storage not in given and twin is not None and result.requires_grad and twin.shape == result.shape:
                 with torch.enable_grad():
-                    memory = _memory_of(twin).clone()
-                    _like(twin, memory).copy_(result)
+                    memory = memory_of(twin).clone()
+                    like(twin, memory).copy_(result)
                 self._shadows[view.storage] = _Shadow(memory, shards, site)
 
     def _of(self, view: events.TensorView) -> _Shadow | None:
@@ -135,7 +127,7 @@ class Shadows:
     def _of_shard(self, at: int) -> _Shadow:
         shard = self._shards[at]
         if at not in self._leaves:
-            self._leaves[at] = _memory_of(shard.twin).clone().requires_grad_()
+            self._leaves[at] = memory_of(shard.twin).clone().requires_grad_()
         return _Shadow(self._leaves[at], frozenset([at]), shard.placed_at)
 
     def _look_up(self, call: events.Call, module: events.ModuleView) -> bool:
@@ -147,7 +139,7 @@ class Shadows:
         if not found or any(each._forward_hooks or each._forward_pre_hooks for each in layer.modules()):
             return False
         at, name = found[0]
-        weight = _like(named[name], self._of_shard(at).memory).clone()
+        weight = like(named[name], self._of_shard(at).memory).clone()
         given = tuple(self._twins.translate(call.arguments[1:]))
         try:
             self._results[call.id] = [torch.func.functional_call(layer, {name: weight}, given)], {}, frozenset([at])
@@ -171,7 +163,7 @@ class Shadows:
                     self.gathered[view.id].handle.remove()
                 made_from = self._made_from.get(view.id, frozenset())
                 rows = Gathered(
-                    twin, _like(twin, shadow.memory), self._twin_globals.home_of(view), shadow.site, made_from
+                    twin, like(twin, shadow.memory), self._run.twin_globals.home_of(view), shadow.site, made_from
                 )
                 rows.handle = twin.register_hook(_appender(rows.grads))
                 self.gathered[view.id], is_watching = rows, True
@@ -180,33 +172,19 @@ class Shadows:
     def _repeat(self, call: events.Call, views: list[events.TensorView], known: dict[int, _Shadow]) -> None:
         meaning, shards = meaning_of(call.site), frozenset[int]().union(*(each.shards for each in known.values()))
         twins = {view.id: self._twins.tensor(view) for view in views}
-        tensors = {
-            key: _like(twin, known[key].memory) if key in known else twin.detach() for key, twin in twins.items()
-        }
+        tensors = {key: like(twin, known[key].memory) if key in known else twin.detach() for key, twin in twins.items()}
         written = {}
         if meaning.is_in_place or meaning.sets_elements:
             target, twin = views[0], twins[views[0].id]
             if not twin.is_floating_point() or any(each.weight.storage == target.storage for each in self._shards):
                 return
-            memory = (known[target.id].memory if target.id in known else _memory_of(twin)).clone()
-            tensors[target.id] = _like(twin, memory)
+            memory = (known[target.id].memory if target.id in known else memory_of(twin)).clone()
+            tensors[target.id] = like(twin, memory)
             written[target.storage] = _Shadow(memory, shards, call.site)
-        try:
-            invocation = Invocation(call.as_written(), _Substitutes(self._twins, tensors), self._twin_globals)
-            result = TABLE.find(call.site, None, None).run(invocation)
-        except (Unmapped, RuntimeError, IndexError, ValueError, TypeError):
-            # The program's own call is judged elsewhere. Here the rows are lost, which leaves the update unchecked.
-            return
-        self._results[call.id] = tensors_in(result), written, shards
+        # Where it fails, the rows are lost, which leaves the update unchecked.
+        if (results := repeat(call, tensors, self._run)) is not None:
+            self._results[call.id] = results, written, shards
 
 
 def _appender(grads: list[torch.Tensor]) -> Any:
     return lambda grad: None if grad is None else grads.append(grad.detach().clone())
-
-
-def _memory_of(twin: torch.Tensor) -> torch.Tensor:
-    return twin.detach().as_strided((twin.untyped_storage().nbytes() // twin.element_size(),), (1,), 0)
-
-
-def _like(twin: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
-    return memory.as_strided(twin.shape, twin.stride(), twin.storage_offset())

@@ -32,6 +32,26 @@ def is_mean_of_some(losses: tuple[LossScale, ...], share: float) -> bool:
     return about(count, round(count), 1e-5) and max(rows) < round(count) <= sum(elements) and not is_one_devices
 
 
+def sample_weights(losses: tuple[LossScale, ...], shares: Shares) -> tuple[list[float], list[float]] | None:
+    """The size of each device's part and the weight of one of its samples, if parts of unlike sizes weigh the same."""
+    if any(each.is_shared or not each.weights for each in losses):
+        return None
+    # A sum is made a mean by dividing it, perhaps by the number of samples that a mask leaves.
+    sizes = [each.sizes[0] for each in losses]
+    totals = [
+        share * (each.passes if each.per_element else each.weights[0])
+        for share, each in zip(shares, losses, strict=True)
+    ]
+    are_counts = all(size >= 1 and about(size, round(size)) for size in sizes)
+    if not are_counts or _are_equal(sizes) or not _are_equal(totals):
+        return None
+    return sizes, [total / size for total, size in zip(totals, sizes, strict=True)]
+
+
+def _are_equal(numbers: list[float]) -> bool:
+    return all(about(each, numbers[0]) for each in numbers)
+
+
 def _readings(losses: tuple[LossScale, ...], devices: int, summed: bool) -> Iterator[Shares]:
     count = len(losses)
     if summed:

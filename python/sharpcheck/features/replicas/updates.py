@@ -6,7 +6,7 @@ import torch
 
 from sharpcheck.engine import reference
 from sharpcheck.engine.checks import values
-from sharpcheck.features.replicas import closeness
+from sharpcheck.features.replicas import closeness, shares
 from sharpcheck.features.replicas.contributions import ExpectedGrad
 from sharpcheck.features.replicas.drafts import DeviceDraft, Shown, draft_of, listed
 from sharpcheck.features.replicas.rounds import ReplicaUpdate, Round
@@ -22,6 +22,8 @@ _IF_SUMMED = "If the sum is intended, as when the rate makes up for it, declare 
 @dataclass
 class Judgement:
     drafts: list[DeviceDraft] = field(default_factory=list)
+    warnings: list[DeviceDraft] = field(default_factory=list)
+    """Each is a finding of its own."""
     unchecked: list[tuple[events.Site, str]] = field(default_factory=list)
     """What could not be checked."""
     rates: list[float] = field(default_factory=list)
@@ -69,6 +71,7 @@ def judge(round_: Round, updates: list[ReplicaUpdate], now: torch.Tensor, summed
         elif update.times == len(round_.parameter.names) > 1:
             message = f"{update.site.title} is applied {update.times} times to {{parameter}} on {{devices}} in one step"
             into.drafts.append(_draft(round_, update, message, f"{update.times} updates", "one"))
+    into.warnings = into.warnings or _uneven(round_, updates[0])
 
 
 def _has_right_grad(round_: Round, update: ReplicaUpdate, grad: torch.Tensor) -> bool:
@@ -123,10 +126,7 @@ def _judge_by_hand(round_: Round, update: ReplicaUpdate, now: torch.Tensor, summ
         return
     if rate is not None and (lineage.divided or summed or len(grads) == 1):
         return
-    if rate is not None and _digits(rate) < _digits(rate / len(grads)):
-        reason = "it applies the summed gradients at a rate that seems to include the division by the number of devices"
-        into.unchecked.append((update.site, f"{reason}; if it does, declare the replicas with `summed: true`"))
-    elif rate is None and is_whole and update.is_partial:
+    if rate is None and is_whole and update.is_partial:
         into.unchecked.append((update.site, "it updates part of a replica's parameter from part of the gradients"))
     else:
         if lineage.round is not round_:
@@ -140,8 +140,28 @@ def _judge_by_hand(round_: Round, update: ReplicaUpdate, now: torch.Tensor, summ
         into.drafts.append(_draft(round_, update, message, source, f"their {'sum' if summed else 'mean'}", notes))
 
 
-def _digits(number: float) -> int:
-    return next(count for count in range(1, 18) if closeness.about(float(f"{number:.{count}g}"), number, 2e-3))
+def _uneven(round_: Round, update: ReplicaUpdate) -> list[DeviceDraft]:
+    """If every reading that the gradient fits makes some samples count more than others."""
+    grads = round_.grads
+    spreads = [shares.sample_weights(each.losses, each.shares) for each in grads.fitting]
+    if not spreads or not all(spreads):
+        return []
+    used, (sizes, weights), devices = grads.fitting[0], spreads[0] or ((), ()), list(grads)
+    mean = sum(size * weight for size, weight in zip(sizes, weights, strict=True)) / sum(sizes)
+    even = grads.mixed([share * mean / weight for share, weight in zip(used.shares, weights, strict=True)]).grad
+    error = float((used.grad - even).norm() / even.norm())
+    most, least = (devices[weights.index(pick(weights))] for pick in (max, min))
+    message = (
+        f"parts of sizes {listed(f'{each:g}' for each in sizes)} are weighed equally, "
+        f"so a sample on {most} counts {max(weights) / min(weights):.3g} times as much as one on {least}"
+    )
+    notes = (
+        f"The gradient of {round_.parameter.name} is {error:.1%} off the one-device gradient.",
+        "Multiply each device's gradient or loss by its share of the samples, and add them up.",
+    )
+    site = (update.lineage and update.lineage.mixed_at) or update.site
+    draft = draft_of(Code.UNEVEN_PARTS, round_.parameter.name, update.device, used.grad, even, is_grad=True)
+    return [replace(draft, at=site, message=message, notes=notes, step=round_.step)]
 
 
 def _describe(

@@ -172,7 +172,7 @@ manual_seed(0);
     Expect.Replicas(replicas);
     Backward(replicas);
     Reduce(replicas, grads => grads.sum([0L]));
-    Quietly(() => replicas.SelectMany(each => each.parameters()).ToList().ForEach(p => p.sub_(p.grad! * 0.1))); // SC1025 ^1 "from the sum of the replicas' gradients"
+    Quietly(() => replicas.SelectMany(each => each.parameters()).ToList().ForEach(p => p.sub_(p.grad! * (0.1 / 3)))); // SC1025 ^1 "from the sum of the replicas' gradients"
 }
 {
     var replicas = Replicate(3, Small);

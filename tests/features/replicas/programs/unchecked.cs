@@ -32,13 +32,6 @@ Expect.Shards([Embedding(2, 2), Embedding(2, 2)], dim: 2); // "no dimension 2"
     });
 }
 {
-    var replicas = Replicate(3, Small);
-    Expect.Replicas(replicas);
-    Backward(replicas);
-    Sum(replicas);
-    Quietly(() => Array.ForEach(replicas, each => each.parameters().ToList().ForEach(p => p.sub_(p.grad! * (0.1 / 3))))); // "seems to include the division"
-}
-{
     var shards = new[] { 0, 1 }.Select(d => Embedding(3, 2).to(Gpu(d))).ToList();
     Expect.Shards(shards);
     Array.ForEach([0, 1], d => cat(shards.Select(each => each.call(arange(2, device: Home(each))).to(Gpu(d))).ToList(), 1).square().mean().backward());
