@@ -66,23 +66,3 @@ def test_the_ranks_findings_are_merged(compare):
     assert [(each.line, each.ranks) for each in report.findings] == [(4, (1,)), (6, (0, 1))]
     assert report.exit_code == 1
     assert "on ranks 0 and 1." in str(report)
-
-
-def test_a_declaration_does_not_judge_grads_that_come_from_other_ranks(compare):
-    report = compare(
-        """
-        manual_seed(0);
-        var model = Linear(2, 2);
-        SharpCheck.Expect.Replicas([model]);
-        var optimizer = optim.SGD(model.parameters(), 0.1);
-        for (var step = 0; step < 2; step++) {
-            model.zero_grad();
-            model.call(ones(2) * SharpCheck.Distributed.Rank).sum().backward();
-            foreach (var p in model.parameters()) SharpCheck.Distributed.AllReduce(p.grad, SharpCheck.ReduceOp.Average);
-            optimizer.step();
-        }
-        """,
-        ranks=2,
-    )
-
-    assert (report.verdict, report.findings, [each.line for each in report.unchecked]) == (Verdict.UNCHECKED, (), [4])

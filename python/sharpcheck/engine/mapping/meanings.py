@@ -6,7 +6,7 @@ of the program's own that nothing replays.
 
 from functools import lru_cache
 
-from sharpcheck.model.events import Site
+from sharpcheck.model.events import Call, Event, Site
 
 CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _FILL_A_CONTAINER = (*CONTAINERS, ".ctor", "Add", "append", "extend", "Insert", "set_Item")
@@ -82,6 +82,11 @@ _named = lru_cache(maxsize=8192)(Meaning)
 
 def meaning_of(site: Site) -> Meaning:
     return _named(site.name)
+
+
+def news_in(event: Event) -> str | None:
+    """The name of a DistributedNews, if the event is one."""
+    return event.site.name if type(event) is Call and event.site.type == "SharpCheck.Distributed" else None
 
 
 def archives_tensor(site: Site) -> bool:

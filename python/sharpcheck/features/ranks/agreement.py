@@ -7,15 +7,14 @@ import torch
 
 from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.checks.tensors import is_superseded
-from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.mapping.meanings import meaning_of, news_in
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.registry import overwrite, set_grad
 from sharpcheck.features.ranks import collectives, differences
 from sharpcheck.features.ranks.group import Group
 from sharpcheck.features.ranks.service import DistributedService
-from sharpcheck.features.ranks.twin_sync import news_in
-from sharpcheck.features.ranks.watched import WatchedParameter, arithmetic_of, digest, pack_site
+from sharpcheck.features.ranks.watched import WatchedParameter, arithmetic_of, digest, note_write
 from sharpcheck.model import events
 
 Notes: TypeAlias = list[list[dict[str, Any]]]
@@ -42,11 +41,18 @@ class Agreement(Observer):
         self._models: dict[int, _Model] = {}
         self._calls: dict[int, events.Site] = {}
         self._reached: dict[int, graph.TaintedLeaves] = {}
+        self.averaged: list[torch.Tensor] = []
+        """The twins whose gradients the latest event has averaged."""
+
+    @property
+    def has_diverged(self) -> bool:
+        return any(each.has_diverged for each in self._models.values())
 
     def start(self, run_state: RunState) -> None:
         self._run_state = run_state
 
     def before(self, event: events.Event) -> None:
+        self.averaged = []
         if isinstance(event, events.Call):
             self._calls[event.id] = event.site
             if meaning_of(event.site).is_backward and self._models:
@@ -116,12 +122,12 @@ class Agreement(Observer):
             wrapper = self._service.wrappers.get(model.id)
             for each in model.parameters if wrapper or not any(each.writes for each in model.parameters) else ():
                 if is_written := each.is_written():
-                    each.note_write(site)
+                    note_write(each.writes, site, each.twin)
                     model.has_stepped_alone |= model.local_backward is not None
                 if not wrapper or each.unhooked_at is not None:
                     continue
                 if each.is_replaced() or (is_written and not wrapper.is_hooked(each.index)):
-                    each.unhooked_at = pack_site(site)
+                    each.unhooked_at = site
 
     def _after_backward(self, model: _Model, event: events.Return, reached: graph.TaintedLeaves) -> None:
         """Both sides have made the call. The twins' gradients are still this rank's own."""
@@ -147,6 +153,7 @@ class Agreement(Observer):
             if self._are_alike(model, notes):
                 self._check_weights(model, notes, site)
                 self._check_grads(model, notes, grads, site)
+        self.averaged += (each.twin for each in model.parameters)
         model.last_backward, model.last_step = site, self._run_state.log.step
         model.local_backward, model.has_stepped_alone = None, False
         for each in model.parameters:
@@ -160,7 +167,7 @@ class Agreement(Observer):
             if (difference := differences.difference_in(each.name, each.twin, _may_round(notes[at])))
         }
         if found:
-            writes = [each["writes"] for each in notes[min(found)]]
+            writes = {rank: each["writes"] for rank, each in enumerate(notes[min(found)])}
             self._report(model, differences.for_weights(list(found.values()), writes, noticed, model.last_step))
 
     def _check_grads(self, model: _Model, notes: Notes, grads: list[torch.Tensor | None], site: events.Site) -> None:
@@ -212,7 +219,7 @@ def _differ(by_rank: list[dict[str, Any]], key: str) -> bool:
 
 def _may_round(by_rank: list[dict[str, Any]]) -> bool:
     """Only unlike machines round differently, and that is no excuse where the ranks have made other calls."""
-    calls = {tuple(tuple(site[:2]) for site, _ in rank["writes"]) for rank in by_rank}
+    calls = {tuple(site for site, _ in rank["writes"]) for rank in by_rank}
     return _differ(by_rank, "arithmetic") and len(calls) == 1
 
 

@@ -1,6 +1,6 @@
 """Finds how the ranks' tensors differ, and words the finding. Every rank comes to the same one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -11,12 +11,10 @@ from sharpcheck.engine.checks import values
 from sharpcheck.engine.checks.comparison import Draft, snapshot
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.features.ranks import collectives
-from sharpcheck.features.ranks.watched import PackedSite, unpack_site
+from sharpcheck.features.ranks.watched import Writes
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
-Writes: TypeAlias = Sequence[Sequence[tuple[PackedSite, int]]]
-"""For each rank, those of one parameter."""
 Difference: TypeAlias = tuple[int, Draft]
 """The first rank whose tensor is not that of rank 0, and how they differ."""
 
@@ -26,11 +24,15 @@ def difference_in(subject: str, tensor: torch.Tensor, may_round: bool) -> Differ
     size = torch.distributed.get_world_size()
     gathered = [torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device) for _ in range(size)]
     collectives.all_gather(gathered, tensor.detach())
-    first = gathered[0]
-    for rank, theirs in enumerate(gathered):
+    return difference_among(subject, dict(enumerate(gathered)), may_round)
+
+
+def difference_among(subject: str, by_rank: Mapping[int, torch.Tensor], may_round: bool) -> Difference | None:
+    leader, first = next(iter(by_rank.items()))
+    for rank, theirs in by_rank.items():
         gap = values.gap(theirs, first, values.Tolerance()) or (None if may_round else _any_gap(theirs, first))
         if gap is not None:
-            sides = (f"{gap.torchsharp} on rank {rank}", f"{gap.pytorch}, as on rank 0")
+            sides = (f"{gap.torchsharp} on rank {rank}", f"{gap.pytorch}, as on rank {leader}")
             both = (snapshot(theirs), snapshot(first))
             return rank, Draft(Code.RANKS_PART, subject, *sides, rule=gap.rule, values=both)
     return None
@@ -44,18 +46,22 @@ def _any_gap(theirs: torch.Tensor, first: torch.Tensor) -> values.Gap | None:
     return values.Gap(repr(worst.one), repr(worst.other), rule)
 
 
-def for_weights(found: Sequence[Difference], writes: Writes, noticed: events.Site, step: int | None) -> list[Draft]:
+def for_weights(
+    found: Sequence[Difference], writes: Mapping[int, Writes], noticed: events.Site, step: int | None
+) -> list[Draft]:
     """`writes` are those of the first parameter that differs. The first that the two ranks did not share is wrong."""
-    rank, what = found[0][0], _subjects(found)
-    ours, theirs = writes[0], writes[rank]
+    leader, rank, what = min(writes), found[0][0], _subjects(found)
+    ours, theirs = writes[leader], writes[rank]
     shared = next((at for at, pair in enumerate(zip(ours, theirs, strict=False)) if pair[0][1] != pair[1][1]), None)
     shared = min(len(ours), len(theirs)) if shared is None else shared
-    site, message = noticed, f"at {noticed.title}, ranks 0 and {rank} differ in {what}"
+    site, message = noticed, f"at {noticed.title}, ranks {leader} and {rank} differ in {what}"
     if not shared == len(ours) == len(theirs):
-        writer, other = (rank, 0) if shared < len(theirs) else (0, rank)
-        site = unpack_site(writes[writer][shared][0])
-        if any(tuple(each[:2]) == (site.line, site.column) for each, _ in writes[other][shared:]):
-            message = f"after {site.title}, ranks 0 and {rank} differ in {what}"
+        writer, other = (rank, leader) if shared < len(theirs) else (leader, rank)
+        if shared < min(len(ours), len(theirs)) and len(theirs) < len(ours):
+            writer, other = other, writer
+        site = writes[writer][shared][0]
+        if any(each is site for each, _ in writes[other][shared:]):
+            message = f"after {site.title}, ranks {leader} and {rank} differ in {what}"
         else:
             message = f"{site.title} changes {what} on rank {writer}, and not on rank {other}"
     advice = "Every rank must change its weights in the same way, from the averaged gradients alone."
@@ -63,12 +69,12 @@ def for_weights(found: Sequence[Difference], writes: Writes, noticed: events.Sit
 
 
 def for_grads(
-    found: Sequence[Difference], unhooked: tuple[str, PackedSite] | None, idle: str | None, backward: events.Site
+    found: Sequence[Difference], unhooked: tuple[str, events.Site] | None, idle: str | None, backward: events.Site
 ) -> list[Draft]:
     """`unhooked` is a parameter that has lost its hook, with the call that did it. `idle` got no gradient."""
     outcome = f"ranks 0 and {found[0][0]} get different gradients"
     if unhooked is not None:
-        name, site = unhooked[0], unpack_site(unhooked[1])
+        name, site = unhooked
         advice = (
             "Write to a parameter with copy_(), which keeps its hook."
             if meaning_of(site).is_in_place

@@ -3,7 +3,6 @@
 So one that some rank will never call gives a message with lines, where torch.distributed would hang or mix up data.
 """
 
-import json
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ import torch
 from torch import distributed
 from torch._C._distributed_c10d import FileStore, PrefixStore, Store, TCPStore
 
+from sharpcheck.features.ranks import mail
 from sharpcheck.features.ranks.membership import LOST_CONTACT, Membership
 from sharpcheck.model.report import Problem
 from sharpcheck.runner.worker.task import WorkerContext
@@ -35,6 +35,7 @@ class Group:
         self.rank, self.size = member.rank, member.world_size
         self._position, self._waiting, self._fail = position, worker.exchange.write_waiting, worker.abort
         self._turn = threading.RLock()
+        self._is_left_alone = False
         store: Store
         if member.address is None:
             store = FileStore(member.meeting, member.world_size)
@@ -59,7 +60,7 @@ class Group:
             except RuntimeError as error:
                 self._fail([_lost(purpose, position, error)])
             if any(other != purpose for other, _, _ in met):
-                self._fail(_stalls([(other, tuple(at)) for other, at, _ in met]))
+                self._fail(_stalls([(other, at) for other, at, _ in met]))
             self._waiting("", position)
             try:
                 yield [each for _, _, each in met]
@@ -70,21 +71,24 @@ class Group:
 
     def leave(self, note: Any) -> list[Any] | None:
         """This rank has ended. Gives each rank's note if all the others end too."""
+        if self._is_left_alone:
+            return None
         with self._turn, suppress(RuntimeError):
             self._waiting(_ENDED, self._position())
             met = self._gather([_ENDED, self._position(), note])
             if all(purpose == _ENDED for purpose, _, _ in met):
                 return [each for _, _, each in met]
+        self._is_left_alone = True
         return None
 
     def _gather(self, value: Any) -> list[Any]:
-        text = json.dumps(value).encode()
+        text = mail.packed(value)
         framed = len(text).to_bytes(8, "little") + text
         received = self._gather_bytes(framed, _USUAL_BYTES)
         lengths = [8 + int.from_bytes(each[:8], "little") for each in received]
         if max(lengths) > _USUAL_BYTES:
             received = self._gather_bytes(framed, max(lengths))
-        return [json.loads(each[8:length]) for each, length in zip(received, lengths, strict=True)]
+        return [mail.unpacked(each[8:length]) for each, length in zip(received, lengths, strict=True)]
 
     def _gather_bytes(self, data: bytes, size: int) -> list[bytes]:
         buffers = [bytearray(size) for _ in range(self.size)]

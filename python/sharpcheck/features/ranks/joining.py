@@ -4,10 +4,10 @@ import torch
 
 from sharpcheck.capture.bridge.runtime import started
 from sharpcheck.engine.observers.observer import Observer
-from sharpcheck.features.ranks.agreement import Agreement
 from sharpcheck.features.ranks.group import Group
 from sharpcheck.features.ranks.membership import Membership
 from sharpcheck.features.ranks.service import DistributedService
+from sharpcheck.features.ranks.training import Training
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options
 from sharpcheck.runner.worker.task import WorkerContext
@@ -28,4 +28,4 @@ def join(member: Membership, options: Options, context: WorkerContext) -> Observ
     group = Group(member, runtime.position, context, on_real_gpus=on_real_gpus)
     service = DistributedService(group)
     runtime.join(member.rank, member.local_rank, member.world_size, service.serve)
-    return Agreement(group, service)
+    return Training(group, service)

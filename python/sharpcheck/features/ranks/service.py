@@ -24,12 +24,14 @@ class DistributedService:
         self._group = group
         self._native = load_tensor_views()
         self.wrappers: dict[int, DataParallel] = {}
+        self.latest: Request = {}
+        """What the program has asked for last."""
         if devices.installed_count() is not None:
             self._native.time_on_host()
 
     def serve(self, text: str, forward: Callable[[], str | None] | None) -> str | None:
         """Gives the message of the exception that C# is to throw, if any."""
-        request = json.loads(text)
+        request = self.latest = json.loads(text)
         try:
             if forward is not None:
                 self._forward(request, forward)

@@ -1,16 +1,12 @@
 """Keeps the twins up with what torch.distributed does to the program's tensors. That is PyTorch's work already."""
 
+from sharpcheck.engine.mapping.meanings import news_in
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registration import ProgramModule
 from sharpcheck.engine.twins.registry import overwrite
 from sharpcheck.model import events
-
-
-def news_in(event: events.Event) -> str | None:
-    """The name of a DistributedNews, if the event is one."""
-    return event.site.name if type(event) is events.Call and event.site.type == "SharpCheck.Distributed" else None
 
 
 class DistributedTwinSync(Observer):

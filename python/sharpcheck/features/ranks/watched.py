@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 
@@ -10,8 +10,8 @@ from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model import events
 from sharpcheck.system import devices
 
-PackedSite: TypeAlias = list[Any]
-"""A site, as it is sent to the other ranks."""
+Writes: TypeAlias = list[tuple[events.Site, int]]
+"""Each call that has changed a parameter, with the digest that it left."""
 
 # Enough to find the one at fault, in a program that goes on changing weights and never runs another backward.
 _MOST_WRITES = 16
@@ -23,9 +23,8 @@ class WatchedParameter:
     twin: torch.Tensor
     """It has the C# tensor's values after every call."""
     index: int
-    writes: list[tuple[PackedSite, int]] = field(default_factory=list)
-    """Each call that changed it, with the digest that it left."""
-    unhooked_at: PackedSite | None = None
+    writes: Writes = field(default_factory=list)
+    unhooked_at: events.Site | None = None
 
     def __post_init__(self) -> None:
         self._version = self.twin._version
@@ -40,9 +39,10 @@ class WatchedParameter:
         """TorchSharp's moves make new parameters, which the wrapper knows nothing of."""
         return notes_of(self.twin).replaced_at is not self._replaced_at
 
-    def note_write(self, site: events.Site) -> None:
-        if len(self.writes) < _MOST_WRITES:
-            self.writes.append((pack_site(site), digest(self.twin)))
+
+def note_write(writes: Writes, site: events.Site, twin: torch.Tensor) -> None:
+    if len(writes) < _MOST_WRITES:
+        writes.append((site, digest(twin)))
 
 
 def digest(tensor: torch.Tensor) -> int:
@@ -55,12 +55,3 @@ def arithmetic_of(tensor: torch.Tensor) -> str:
     if tensor.is_cuda and devices.installed_count() is None:
         return torch.cuda.get_device_name(tensor.device)
     return f"{tensor.device.type} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
-
-
-def pack_site(site: events.Site) -> PackedSite:
-    return [site.line, site.column, site.type, site.name, site.kind, site.receiver_type, site.file]
-
-
-def unpack_site(fields: PackedSite) -> events.Site:
-    line, column, owner, name, kind, receiver_type, file = fields
-    return events.Site(line, column, owner, name, kind, (), "", [], False, receiver_type, file)

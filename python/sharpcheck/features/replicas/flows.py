@@ -39,6 +39,16 @@ class Flows:
         flow = self.of(grad) if is_added or not self.covers_storage(grad) else {}
         self._flows[grad.storage] = _merged([flow, {parameter: lineage}])
 
+    def receive(self, view: events.TensorView, sent: list[Flow], site: events.Site, averages: bool) -> None:
+        """A collective has overwritten the tensor with another, or with the sum or the mean of several."""
+        flow = {parameter: replace(each, site=site) for parameter, each in _merged(sent).items()}
+        if len(sent) > 1:
+            flow = {
+                parameter: replace(each, mixed_at=site, processed=True, divided=each.divided or averages)
+                for parameter, each in flow.items()
+            }
+        self._flows[view.storage] = _rounded(flow if self.covers_storage(view) else self.of(view) | flow, view)
+
     def forget(self, freed: events.Freed) -> None:
         for storage in freed.storages:
             self._flows.pop(storage, None)

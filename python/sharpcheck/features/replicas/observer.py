@@ -5,9 +5,8 @@ from typing import TypeVar
 
 from torch import distributed
 
-from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.mapping.meanings import meaning_of, news_in
 from sharpcheck.engine.observers.observer import Observer, RunState
-from sharpcheck.features.ranks.twin_sync import news_in
 from sharpcheck.features.replicas.backward import BackwardPass
 from sharpcheck.features.replicas.copies import Copies
 from sharpcheck.features.replicas.declaration import Declaration
@@ -69,7 +68,7 @@ class MultiDevice(Observer):
             return
         if _comes_from_other_ranks(event):
             for each in self._active():
-                each.give_up("it covers one process, and tensors come from other ranks. Use Distributed.DataParallel")
+                each.give_up("tensors come from other ranks, and this one has several of them; give each rank one")
             return
         self._flows.inspect(event)
         for shards in self._active_of(ShardSet):
@@ -185,6 +184,9 @@ class MultiDevice(Observer):
         if not all(isinstance(each, events.ModuleView | events.TensorView) for each in items):
             self._log.list_unchecked(site, "some of what it is given is null or has been disposed", True)
             return
+        if len(items) == 1 and _is_one_of_several_ranks():
+            # features/ranks checks it, together with those of the other ranks.
+            return
         members = [DeclaredMember(index, view, site, self._weights) for index, view in enumerate(items)]
         identities = [each.identity for each in members]
         if any([member.identity for member in each.members] == identities for each in self._declarations):
@@ -217,4 +219,8 @@ class MultiDevice(Observer):
 def _comes_from_other_ranks(call: events.Call) -> bool:
     """A single number is a loss or a count, for a log."""
     is_received = news_in(call) == "Received" and any(each.data.numel() > 1 for each in tensor_views_in(call.arguments))
-    return is_received and distributed.is_initialized() and distributed.get_world_size() > 1
+    return is_received and _is_one_of_several_ranks()
+
+
+def _is_one_of_several_ranks() -> bool:
+    return distributed.is_initialized() and distributed.get_world_size() > 1

@@ -1,6 +1,7 @@
 """Knows every parameter of the program, and which call last gave it values."""
 
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -41,6 +42,9 @@ class WeightTracker:
         self._by_id: dict[int, TrackedWeight] = {}
         self._by_storage: dict[int, list[TrackedWeight]] = {}
         self.writes = 0
+
+    def __iter__(self) -> Iterator[TrackedWeight]:
+        return iter(dict.fromkeys(self._by_id.values()))
 
     def of(self, view: events.TensorView) -> TrackedWeight | None:
         return self._by_id.get(view.id)

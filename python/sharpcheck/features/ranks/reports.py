@@ -1,0 +1,78 @@
+"""What a rank tells the others about its training. It does so only where the program itself makes the ranks meet."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import torch
+
+from sharpcheck.features.ranks.watched import Writes
+from sharpcheck.features.replicas.contributions import GradSum
+from sharpcheck.model import events
+
+Key: TypeAlias = tuple[str, tuple[int, ...], int]
+"""Names a parameter on all ranks: its name, its shape, and how many like it came before."""
+
+
+@dataclass(frozen=True)
+class Added:
+    """What one or more backwards have added to a gradient."""
+
+    grads: GradSum
+    earlier: torch.Tensor | None
+    was_cleared: bool
+
+
+@dataclass(frozen=True)
+class Weights:
+    values: torch.Tensor
+    writes: Writes
+    """Since the ranks last had equal ones."""
+    options: dict[str, Any]
+    """Of the latest step."""
+    site: events.Site
+    """Where they were used."""
+    step: int
+
+
+@dataclass(frozen=True)
+class Averaging:
+    """A rank has stepped alone, and has then been given other weights."""
+
+    before: torch.Tensor
+    after: torch.Tensor
+    site: events.Site
+    cause: events.Site
+    step: int
+
+
+@dataclass
+class ParameterReport:
+    """Each field is set only if it is news."""
+
+    first: Weights | None = None
+    """Those that its first backward was computed from."""
+    latest: Weights | None = None
+    added: list[Added] = field(default_factory=list)
+    """To a gradient that has not been used yet."""
+    averaging: Averaging | None = None
+    ends: list[Weights] = field(default_factory=list)
+    """As the last update left them, and as the program did."""
+    is_updated: bool = False
+
+
+@dataclass(frozen=True)
+class SentGrad:
+    """One parameter's GradLineage, in a tensor that a collective has sent."""
+
+    key: Key
+    ranks: frozenset[int]
+    is_reduced: bool
+    rest: dict[str, Any]
+
+
+@dataclass
+class RankReport:
+    parameters: dict[Key, ParameterReport]
+    sent: list[SentGrad]
+    arithmetic: str
+    has_failed: bool

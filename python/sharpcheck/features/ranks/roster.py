@@ -1,0 +1,66 @@
+"""Pairs a rank's parameters with those of the other ranks, and knows which make up one model."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from sharpcheck.features.ranks.parameters import Rank, RankParameter
+from sharpcheck.features.ranks.reports import Key
+from sharpcheck.features.replicas.members import DeclaredMember, MemberParameter
+from sharpcheck.features.replicas.operations import Operation, parameters_in
+from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
+from sharpcheck.model import events
+
+
+class Roster:
+    """A parameter is counted from when it is first declared, sent or trained. So a rank may have spare models."""
+
+    def __init__(self, weights: WeightTracker, rank: int, size: int) -> None:
+        self._weights = weights
+        self.ranks = [Rank(each) for each in range(size)]
+        self.rank = self.ranks[rank]
+        self._homes: dict[TrackedWeight, tuple[int, int, str]] = {}
+        """The size and the id of the largest module that has held it, and its name there."""
+        self._counts: Counter[tuple[str, tuple[int, ...]]] = Counter()
+        self.by_weight: dict[TrackedWeight, RankParameter] = {}
+        self.by_key: dict[Key, RankParameter] = {}
+        self.left_out: set[TrackedWeight] = set()
+        """Those that other rules cover."""
+        self.input_shape: tuple[int, ...] = ()
+
+    def __iter__(self) -> Iterator[RankParameter]:
+        return iter(self.by_key.values())
+
+    def follow(self, operation: Operation) -> None:
+        module = operation.result if isinstance(operation.result, events.ModuleView) else operation.module
+        if module is not None:
+            self.note_module(module)
+        # The outermost module is the last to return.
+        if operation.runs_module and operation.modes.grad and operation.inputs:
+            self.input_shape = tuple(operation.inputs[0].data.shape)
+
+    def note_module(self, module: events.ModuleView) -> None:
+        named = list(parameters_in(module))
+        for name, view in named:
+            if (weight := self._weights.of(view)) is not None and self._homes.get(weight, (0,))[0] < len(named):
+                self._homes[weight] = len(named), module.id, name
+                if weight in self.by_weight:
+                    self.by_weight[weight].model = module.id
+
+    def enrol(self, weights: Iterable[TrackedWeight]) -> list[RankParameter]:
+        chosen = [each for each in weights if each not in self.left_out]
+        for weight in chosen:
+            if weight not in self.by_weight and (twin := weight.twin()) is not None:
+                _, model, name = self._homes.get(weight, (0, 0, ""))
+                kind = name, tuple(weight.shape)
+                key = (*kind, self._counts[kind])
+                self._counts[kind] += 1
+                site = weight.written_at
+                names: dict[DeclaredMember, str] = dict.fromkeys(
+                    self.ranks, name or f"the parameter from line {site.line}"
+                )
+                local = MemberParameter(weight, self._weights.twins, twin)
+                parameter = RankParameter(
+                    names, key=key, local=local, rank=self.rank, model=model, made_at=site, used_at=site
+                )
+                self.by_weight[weight] = self.by_key[key] = parameter
+        return [self.by_weight[each] for each in chosen if each in self.by_weight]
