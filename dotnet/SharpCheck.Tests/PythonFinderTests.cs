@@ -8,6 +8,8 @@ public sealed class PythonFinderTests : IDisposable
     private readonly string root = Directory.CreateTempSubdirectory().FullName;
     private readonly Dictionary<string, string> variables = [];
 
+    public PythonFinderTests() => variables["SHARPCHECK_HOME"] = root;
+
     public void Dispose() => Directory.Delete(root, recursive: true);
 
     [Fact]
@@ -28,6 +30,18 @@ public sealed class PythonFinderTests : IDisposable
     }
 
     [Fact]
+    public void The_private_environment_comes_before_the_path_once_its_set_up_has_ended()
+    {
+        var (own, onPath) = (Script($"{PythonServer.Version}/.pixi/envs/default/bin/python", ""), Script("bin/python", ""));
+        variables["PATH"] = $"{root}/bin";
+        Assert.Equal(onPath, PythonFinder.First(variables.GetValueOrDefault, found => found));
+
+        File.WriteAllText(new PrivateEnvironment(variables.GetValueOrDefault).Receipt, "");
+
+        Assert.Equal(own, PythonFinder.First(variables.GetValueOrDefault, found => found));
+    }
+
+    [Fact]
     public void The_error_lists_each_place_and_how_to_install()
     {
         Script("venv/bin/python", "echo \"No module named 'sharpcheck'\" >&2; exit 1");
@@ -43,11 +57,12 @@ public sealed class PythonFinderTests : IDisposable
               SHARPCHECK_PYTHON: not set
               VIRTUAL_ENV: {root}/venv/bin/python: sharpcheck is not installed there
               CONDA_PREFIX: not set
+              sharpcheck-record setup: it has not been run
               PATH: {root}/old/python3: it has sharpcheck 0.0.1
               PATH: {root}/tools/sharpcheck/python: something else
             """,
             message);
-        Assert.Contains("pip install", message);
+        Assert.Contains("\n  sharpcheck-record setup\n", message);
     }
 
     [Fact]
@@ -55,7 +70,7 @@ public sealed class PythonFinderTests : IDisposable
     {
         (variables["SHARPCHECK_PYTHON"], variables["PATH"]) = ($"{root}/missing", Environment.GetEnvironmentVariable("PATH")!);
 
-        Assert.Contains($"SHARPCHECK_PYTHON: {root}/missing: there is no such file\nInstall", Failure());
+        Assert.Contains($"SHARPCHECK_PYTHON: {root}/missing: there is no such file\nThis command", Failure());
     }
 
     [Fact]

@@ -33,7 +33,7 @@ def main(folders: list[Path]) -> int:
                 continue
             given = (str(copy).replace("/", "\\"), "--trace", "run.trace")
             recording = wine.run(*recorder, *given, folder=Path(folder), NUGET_PACKAGES=wine.path_of(PACKAGES))
-            replayed = sharpcheck.replay("run.trace")
+            replayed = sharpcheck.replay_trace("run.trace")
         if _essence(live) == _essence(replayed):
             same += 1
         else:
