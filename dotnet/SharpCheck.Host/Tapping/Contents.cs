@@ -13,14 +13,16 @@ internal sealed class Contents
 
     public static Contents? Before(CallSite site, object?[] arguments)
     {
-        if (site.Name is not ("save" or "Save" or "save_state_dict" or "load" or "Load" or "load_state_dict"))
+        if (site.Name is not ("save" or "Save" or "save_state_dict" or "load" or "Load" or "load_state_dict")
+            && !site.Type.StartsWith($"{TapRules.PyBridge}.", StringComparison.Ordinal))
         {
             return null;
         }
-        var isSaving = site.Name.StartsWith("save", StringComparison.OrdinalIgnoreCase);
+        var isSaving = site.Name.StartsWith("save", StringComparison.OrdinalIgnoreCase) || site.Name == "PickleStateDict";
         return arguments.Select(Underlying).FirstOrDefault(each => each is not null) switch
         {
-            string path => new(path, 0, isSaving),
+            // The checker's working folder need not be the program's.
+            string { Length: > 0 } path when !path.Contains('\0') => new(Path.GetFullPath(path), 0, isSaving),
             Stream { CanSeek: true } stream and (FileStream or MemoryStream) => new(stream, stream.Position, isSaving),
             _ => null,
         };

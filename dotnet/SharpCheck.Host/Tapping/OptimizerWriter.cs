@@ -111,11 +111,16 @@ internal static class OptimizerWriter
             ?? optimizer.parameters().Select(parameter => ((Parameter?)parameter, (OptimizerState?)null));
     }
 
-    /// <summary>Null for one that has been collected.</summary>
-    private static Parameter? ParameterOf(nint handle, OptimizerState state) =>
-        ParameterOfState is { } field ? (Parameter?)field.GetValue(state)
-        : ByState.GetValue(state, _ => ByHandle.GetValueOrDefault(handle)) is { } weak && weak.TryGetTarget(out var parameter) ? parameter
-        : null;
+    /// <summary>Null for one that has been collected. It is remembered, since PyBridge's <c>load_py</c> clears the field.</summary>
+    private static Parameter? ParameterOf(nint handle, OptimizerState state)
+    {
+        var held = (Parameter?)ParameterOfState?.GetValue(state);
+        if (!ByState.TryGetValue(state, out var first))
+        {
+            ByState.Add(state, first = held is null ? ByHandle.GetValueOrDefault(handle) : new(held));
+        }
+        return held ?? (first is not null && first.TryGetTarget(out var parameter) ? parameter : null);
+    }
 
     private static IEnumerable<Parameter> ParametersIn(object? argument) =>
         ((argument as IPrefetched)?.Items ?? argument as IEnumerable ?? Array.Empty<object>())

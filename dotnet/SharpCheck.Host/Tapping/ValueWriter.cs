@@ -4,6 +4,7 @@ using System.Numerics;
 using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
+using SharpCheck.Host.Weaving;
 using TorchSharp;
 using TorchSharp.Modules;
 using static TorchSharp.torch;
@@ -147,7 +148,8 @@ internal sealed class ValueWriter
     private static bool IsLibrary(Type? type) => type is not null && (type.Assembly == typeof(Tensor).Assembly || IsLibrary(type.BaseType));
 
     /// <summary>A collection class of the program's would run the program's code.</summary>
-    private static bool IsOwn(object value) => value is not Array && Callbacks.IsWoven(value.GetType().Assembly) && !value.GetType().Name.StartsWith('<');
+    private static bool IsOwn(object value) => value is not Array && Callbacks.IsWoven(value.GetType().Assembly) && !value.GetType().Name.StartsWith('<')
+        && value.GetType().Namespace != TapRules.PyBridge;
 
     private void WriteToEnd(ReadOnlySpan<object?> items)
     {

@@ -5,6 +5,9 @@ namespace SharpCheck.Host.Weaving;
 /// <summary>Decides which calls are worth an event.</summary>
 internal static class TapRules
 {
+    /// <summary>The assembly and the namespace of a library whose calls are checked as wholes, against Python's readers.</summary>
+    public const string PyBridge = "TorchSharp.PyBridge";
+
     // These build arguments, read elements or manage memory, and have no twins.
     private static readonly HashSet<string> PlumbingTypes =
     [
@@ -32,6 +35,10 @@ internal static class TapRules
         if (type.FullName is "SharpCheck.Expect")
         {
             return true;
+        }
+        if (type.Scope?.Name == PyBridge && method.Module.Assembly.Name.Name != PyBridge)
+        {
+            return !method.HasThis;
         }
         return IsTorchSharp(type)
             && !type.IsValueType

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from operator import attrgetter
@@ -12,6 +11,7 @@ from typing import Any, Protocol
 import torch
 
 from sharpcheck.model import events
+from sharpcheck.model.content import Content
 from sharpcheck.model.errors import SharpcheckError
 
 _CALL, _RETURN, _ENTER, _EXIT, _STACK, _PLUMBING, _SITE = range(7)
@@ -102,13 +102,10 @@ class EventDecoder:
         return variant
 
 
-def _content(source: str | events.Numbers, start: int, end: int | None) -> bytes | None:
+def _content(source: str | events.Numbers, start: int, end: int | None) -> Content | None:
     if isinstance(source, events.Numbers):
-        return source.data[start:end].numpy().tobytes()
-    # Reading a pipe or a device would take the program's data, or wait for ever.
-    with suppress(OSError, ValueError):
-        return Path(source).read_bytes()[start:end] if Path(source).is_file() else None
-    return None
+        return Content(source.data.numpy().tobytes(), "", start, end)
+    return Content.at(Path(source), start, end)
 
 
 def _key(key: events.Value) -> events.Value:

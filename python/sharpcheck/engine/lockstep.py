@@ -12,10 +12,12 @@ from sharpcheck.engine.checks.throws import Throw
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
+from sharpcheck.engine.observers.frozen_by_load import FrozenByLoad
 from sharpcheck.engine.observers.idle_parameters import IdleParameters
 from sharpcheck.engine.observers.mislisted import MislistedParameters
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.observers.overlapping_backwards import OverlappingBackwards
+from sharpcheck.engine.observers.partial_loads import PartialLoads
 from sharpcheck.engine.observers.state_dict_entries import StateDictEntries
 from sharpcheck.engine.observers.unset_memory import UnsetMemory
 from sharpcheck.engine.plain_call import PlainCalls
@@ -48,6 +50,8 @@ class Lockstep:
             UnsetMemory(),
             MislistedParameters(),
             IdleParameters(),
+            FrozenByLoad(),
+            PartialLoads(),
             StateDictEntries(),
             *observers,
         ]

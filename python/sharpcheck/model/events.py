@@ -13,6 +13,8 @@ from typing import Any, Literal, TypeAlias
 
 import torch
 
+from sharpcheck.model.content import Content
+
 # A C# value: None, a number, a string, a torch.device, a slice, Ellipsis, a list, tuple or dict of values, or one of
 # the classes below.
 Value: TypeAlias = Any
@@ -228,7 +230,7 @@ class Return:
     result: Value
     error: Thrown | None
     arguments: list[Value]
-    content: bytes | None  # what it has saved or loaded
+    content: Content | None  # what it has saved or loaded
     reread: bool  # TorchSharp enumerated a lazy argument again, and got other items
     leaves: list[TensorView]  # every tensor that can have a grad, after a call that may reach any of them
     modes: Modes

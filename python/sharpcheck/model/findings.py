@@ -87,6 +87,8 @@ class Code(enum.StrEnum):
     PORT_RANDOM_DATA = "SC2042"
     PORT_LOSS = "SC2043"
     PORT_GRAD_MODE = "SC2044"
+    NOT_LOADED = "SC2050"
+    IGNORED_KEYS = "SC2051"
 
     @property
     def severity(self) -> Severity:

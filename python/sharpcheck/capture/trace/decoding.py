@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from sharpcheck.capture.trace import shared_state
 from sharpcheck.capture.trace.archive import Archive
@@ -11,8 +12,10 @@ from sharpcheck.capture.trace.fields import Fields, parse
 from sharpcheck.capture.trace.format import MAX_NESTING, MAX_PARAMETERS, MAX_POSITION, Malformed
 from sharpcheck.capture.trace.tensors import Omitted, Place, TensorReader
 from sharpcheck.capture.trace.values import ValueReader
-from sharpcheck.engine.twins.checkpoints import RecordedContent
+from sharpcheck.engine.twins.errors import NotComputed
+from sharpcheck.engine.twins.python_files import Unreadable
 from sharpcheck.model import events
+from sharpcheck.model.content import Content
 from sharpcheck.model.report import Problem
 
 _KINDS = ("call", "return", "enter", "exit", "plumbing", "freed", "stack", "end", "abort")
@@ -143,12 +146,22 @@ class _Decoder:
             raise Malformed("the arguments do not fit the member that is called")
         return arguments
 
-    def _content(self, fields: Fields) -> RecordedContent:
-        content = RecordedContent(self._archive.blob(fields.natural("data")) if "data" in fields else b"")
+    def _content(self, fields: Fields, is_in_folder: bool = False) -> Content:
+        name = fields.get("name", str, "")
+        if "files" in fields and not is_in_folder:
+            files = [self._content(each, is_in_folder=True) for each in fields.parts("files")]
+            return Content(None, name, files={each.name: each for each in files}, is_recorded=True)
+        data = bytes(self._archive.blob(fields.natural("data"))) if "data" in fields else b""
+        decoded: events.Value = None
         if "tensor" in fields:
-            tensor = content.tensor = self._tensors.read(fields.part("tensor"))
-            tensor.requires_grad = fields.flag("requires_grad") and tensor.dtype.to_real().is_floating_point
-        return content
+            decoded = self._tensors.read(fields.part("tensor"))
+            decoded.requires_grad = fields.flag("requires_grad") and decoded.dtype.to_real().is_floating_point
+        elif "unpickled" in fields:
+            unpickled = self._values.read(fields.raw("unpickled"))
+            decoded = tree_map_only(events.Numbers, lambda numbers: numbers.data, unpickled)
+        elif "refusal" in fields:
+            decoded = (NotComputed if fields.flag("has_code") else Unreadable)(fields.get("refusal", str))
+        return Content(None if fields.flag("missing") else data, name, is_recorded=True, decoded=decoded)
 
     def _site(self, event: Fields) -> events.Site:
         if not isinstance(event.raw("site"), dict):

@@ -1,6 +1,7 @@
 """Writes events in the trace's own terms. Each field is spelled out, so that the classes can change and it cannot."""
 
 import math
+from collections.abc import Mapping
 
 import torch
 
@@ -9,9 +10,11 @@ from sharpcheck.capture.trace.fields import Json, without_defaults
 from sharpcheck.capture.trace.format import MAX_NESTING, Malformed
 from sharpcheck.capture.trace.spool import SpoolWriter
 from sharpcheck.engine.checks.throws import without_native_stack
-from sharpcheck.engine.mapping.meanings import archives_tensor
-from sharpcheck.engine.twins import checkpoints
+from sharpcheck.engine.mapping.meanings import archives_tensor, is_pybridge, is_script, meaning_of
+from sharpcheck.engine.twins import checkpoints, python_files
+from sharpcheck.engine.twins.errors import NotComputed
 from sharpcheck.model import events
+from sharpcheck.model.content import Content
 
 # A sketch would save little of a smaller tensor.
 _FEWEST_OMITTED_BYTES = 4 << 10
@@ -86,22 +89,36 @@ class Encoder:
         return {"result": self._value(event.result)} | without_defaults(
             error=event.error and _thrown(event.error),
             arguments=self._value(event.arguments),
-            content=self._content(self._open.pop(event.call), event.content),
+            content=self._content(self._open.pop(event.call), event, event.content),
             reread=event.reread,
             leaves=self._value(event.leaves),
             settings={name: self._value(value) for name, value in (event.settings or {}).items()},
         )
 
-    def _content(self, site: events.Site, content: bytes | None) -> Json | None:
+    def _content(self, site: events.Site, event: events.Return, content: Content | None) -> Json | None:
         if content is None:
             return None
-        if not archives_tensor(site):
-            return {"data": self._store(content)}
-        # libtorch's archives hold pickles and code, so the trace gets only the tensor.
-        tensor = checkpoints.unarchive(content)
-        if tensor is None:
-            return {"data": None}
-        return {"tensor": tensors.encode(tensor.detach(), self._store), "requires_grad": tensor.requires_grad}
+        fields: Json = {"name": content.name}
+        if content.files is not None:
+            name = python_files.name_in(event.arguments)
+            read = python_files.files_to_load(content, name) if meaning_of(site).loads_folder else {}
+            return fields | {"files": [self._content(site, event, each) for each in read.values() if each.source]}
+        if content.source is None:
+            return fields | {"missing": True}
+        # Archives hold pickles and code, so the trace gets what was read from one. The bytes only explain a failure.
+        if archives_tensor(site) and (tensor := checkpoints.unarchive(content)) is not None:
+            fields |= {"tensor": tensors.encode(tensor.detach(), self._store), "requires_grad": tensor.requires_grad}
+        elif is_pybridge(site) and python_files.is_pickle(content):
+            fields |= self._unpickled(content)
+        elif not (is_script(site) and not site.has_receiver):
+            return fields | {"data": self._store(content.read())}
+        return fields | ({"data": self._store(content.read())} if event.error else {})
+
+    def _unpickled(self, content: Content) -> Json:
+        try:
+            return {"unpickled": self._value(_as_value(python_files.unpickle(content)))}
+        except (NotComputed, python_files.Unreadable) as refusal:
+            return {"refusal": str(refusal), "has_code": isinstance(refusal, NotComputed)}
 
     def _site(self, site: events.Site) -> int | Json:
         """In full the first time, and then by its number."""
@@ -242,3 +259,14 @@ def _thrown(error: events.Thrown | events.Uncaught) -> Json:
 
 def _uncaught(error: events.Uncaught) -> Json:
     return _thrown(error) | {"file": error.file, "line": error.line, "column": error.column}
+
+
+def _as_value(held: object) -> events.Value:
+    """What a pickle holds, in the values that the format has."""
+    if isinstance(held, Mapping):
+        return {_as_value(key): _as_value(item) for key, item in held.items()}
+    if isinstance(held, list | tuple):
+        return (list if isinstance(held, list) else tuple)(map(_as_value, held))
+    if isinstance(held, torch.Tensor) and checkpoints.is_readable(held):
+        return events.Numbers(held.detach())
+    return held if held is None or isinstance(held, int | float | str) else type(held).__name__

@@ -232,7 +232,7 @@ class CallCheck:
             has_failed = self.effect is Effect.SAVE and event.error and not throws.is_about_the_file(event.error)
             self._twin_call = TwinCall(SAVE_IN_MEMORY if has_failed else post_call.rule, self._invocation)
         self._twin_call = self._twin_call and self._twin_call.with_programs_masks()
-        throw, wrong = None, file_formats.wrong_loader(self.site, event.content) if event.error else None
+        throw, wrong = None, file_formats.wrong_file(self.site, event.arguments, event.content) if event.error else None
         try:
             throw = self._judge(event, wrong)
             obstacle = None
@@ -255,17 +255,22 @@ class CallCheck:
             )
         if obstacle or self._has_differed or event.error:
             post_call.adopt(event)
+        if event.error and event.content and meaning_of(self.site).loads:
+            # How much of its file a load has taken in before it fails is input.
+            comparison.taken.clear()
         obstacle = obstacle or (self._blame.obstacle if self._blame else None)
         if post_call.tainted.found and not obstacle:
             obstacle = Unmapped("some of its gradients pass through a call that differed or was not replayed")
         trust.account_for_call(self._log, comparison, event, self.effect, obstacle, self._has_differed)
         return throw
 
-    def _judge(self, event: events.Return, wrong: file_formats.WrongLoader | None) -> throws.Throw | None:
+    def _judge(self, event: events.Return, wrong: file_formats.WrongFile | None) -> throws.Throw | None:
         """Raises Unmapped if the call cannot be compared."""
         comparison, twin_call = self._comparison, self._twin_call
         if event.error and wrong and wrong.pytorch_loads_it:
             return throws.judge_wrong_loader(comparison, wrong, event.error)
+        if wrong is not None:
+            raise NotComputed("its file cannot be loaded")
         if twin_call is None:
             assert self._obstacle is not None
             raise self._obstacle

@@ -8,11 +8,12 @@ import torch
 
 from sharpcheck.engine.checks import suspicions, values
 from sharpcheck.engine.checks.comparison import Comparison, Draft
-from sharpcheck.engine.mapping.meanings import meaning_of
+from sharpcheck.engine.mapping.meanings import is_pybridge, meaning_of
 from sharpcheck.engine.twins import optimizer_files, options
 from sharpcheck.engine.twins.checkpoints import is_readable
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.model import events
+from sharpcheck.model.content import Content
 from sharpcheck.model.findings import Code
 
 # PyTorch keeps some of an optimizer's scalars in float32.
@@ -39,7 +40,7 @@ def note_start(comparison: Comparison, view: events.OptimizerView, twin: torch.o
             suspicions.suspect(comparison, Draft(Code.OPTIMIZER_STATE, subject, *sides, twin=twin, key=subject))
 
 
-def check_file(comparison: Comparison, view: events.OptimizerView, content: bytes) -> None:
+def check_file(comparison: Comparison, view: events.OptimizerView, content: Content | None) -> None:
     """What has been written must be what the optimizer holds, which is compared with its twin after every call."""
     held = [each.data for _, state in view.held for each in state.values() if isinstance(each, events.TensorView)]
     twin = comparison.twins.objects.get(view.id)
@@ -48,8 +49,8 @@ def check_file(comparison: Comparison, view: events.OptimizerView, content: byte
     if not (optimizer_files.has_known_layout(view.type) and is_listed_once and all(map(is_readable, held))):
         return
     try:
-        file = optimizer_files.read(view.type, content)
-    except Unmapped:
+        file = (optimizer_files.unpickle if is_pybridge(comparison.site) else optimizer_files.read)(view.type, content)
+    except (Unmapped, ValueError, LookupError, RuntimeError):
         file = None
     if file is None or (len(file.groups), len(file.states)) != (len(view.groups), len(view.held)):
         comparison.add(Draft(Code.STATE_VALUE, "the file", "bytes that cannot be read back", "a state dict"))

@@ -51,7 +51,7 @@ class PostCallChecks:
         if isinstance(result, ModeScope) and result.now != event.modes:
             comparison.add(side_effects.other_modes(event.modes, result.now))
         if meaning_of(comparison.site).saves_optimizer and isinstance(event.arguments[0], events.OptimizerView):
-            optimizer_state.check_file(comparison, event.arguments[0], event.content or b"")
+            optimizer_state.check_file(comparison, event.arguments[0], event.content)
         if isinstance(result, Saved):
             results.check_saved(comparison, result)
         elif outcome is not ResultKind.UNRELATED and comparison.site.kind != "constructed" and not self.tainted.found:

@@ -209,10 +209,13 @@ def _lacks_a_registration(owner: object) -> bool:
 def check_saved(comparison: Comparison, saved: Saved) -> None:
     """A file has values, and neither devices nor requires_grad."""
     if saved.csharp is None:
-        comparison.add(Draft(Code.STATE_VALUE, "the file", "bytes that cannot be read back", "a state dict"))
+        notes = (saved.refusal,) if saved.refusal else ()
+        comparison.add(
+            Draft(Code.STATE_VALUE, "the file", "bytes that cannot be read back", "a state dict", notes=notes)
+        )
         return
     _check_keys(comparison, saved.csharp, saved.pytorch)
-    for key in saved.csharp.keys() & saved.pytorch.keys():
+    for key in filter(saved.csharp.__contains__, saved.pytorch):
         view = events.TensorView(0, 0, saved.csharp[key].detach().cpu(), False, True, None)
         twin = saved.pytorch[key].detach().to("cpu", copy=True)
         if draft := tensors.difference(f"saved {key}", tensors.Role.STATE, view, twin):
@@ -234,7 +237,7 @@ def _check_dictionary(
 
 
 def _check_keys(comparison: Comparison, csharp: Mapping[Any, Any], twin: Mapping[Any, Any]) -> None:
-    owner = next(iter(comparison.inputs), None)
+    owner = next((each for each in comparison.inputs if each is not None), None)
     for key in (*csharp, *twin):
         if (key in csharp) != (key in twin):
             draft = Draft(Code.REGISTRATION, key, *("saved" if key in side else "not saved" for side in (csharp, twin)))

@@ -7,7 +7,7 @@ import torch
 
 from sharpcheck.engine.checks import optimizers, provenance, stand_ins
 from sharpcheck.engine.checks.comparison import Comparison, Draft
-from sharpcheck.engine.checks.file_formats import WrongLoader
+from sharpcheck.engine.checks.file_formats import WrongFile
 from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
@@ -36,7 +36,7 @@ class Throw:
     """The call that left a grad behind, if that is why."""
 
 
-def unjudged(site: events.Site, obstacle: Unmapped, wrong: WrongLoader | None) -> Throw:
+def unjudged(site: events.Site, obstacle: Unmapped, wrong: WrongFile | None) -> Throw:
     if wrong is not None:
         return Throw(site, wrong.advice)
     if isinstance(obstacle, UsesDisposed):
@@ -44,7 +44,7 @@ def unjudged(site: events.Site, obstacle: Unmapped, wrong: WrongLoader | None) -
     return Throw(site, f"It is not known whether PyTorch throws too: {obstacle}.")
 
 
-def judge_wrong_loader(comparison: Comparison, wrong: WrongLoader, error: events.Thrown) -> Throw:
+def judge_wrong_loader(comparison: Comparison, wrong: WrongFile, error: events.Thrown) -> Throw:
     comparison.add(replace(only_in_csharp(error), notes=(wrong.advice,)))
     return Throw(comparison.site, wrong.advice)
 

@@ -33,6 +33,10 @@ class Meaning:
 
         self.is_in_place = name.endswith("_")
         self.writes_values = self.is_in_place and name not in ("requires_grad_", "detach_")
+        self.copies_values = name in ("copy_", "ReadBytesFromStream", "Load", "set_weight", "set_bias")
+        self.ignores_values = name.endswith("_like") or name.startswith("new_") or name == "get_grad"
+        self.transposes = name in ("t", "get_T", "get_mT", "transpose", "permute")
+        self.is_about_requires_grad = "requires_grad" in name
         self.sets_elements = name == "set_TensorItems"
         self.may_write = name.endswith(("_", "with_requires_grad")) or name.startswith("set_")
         """A call on a tensor that can change it."""
@@ -61,17 +65,18 @@ class Meaning:
         self.keeps_structure = self.runs_module or self.clears_grads or self.lists_parameters or name in _READ_A_PART
         """It leaves a module's parts and modes as they were."""
         self.gives_state_dict = name == "state_dict"
-        self.loads_weights = name in ("load", "load_state_dict")
+        self.loads_weights = name in ("load", "load_state_dict", "load_py", "load_safetensors", "load_checkpoint")
 
-        self.loads = name.lower().startswith("load")
-        self.saves = name.lower().startswith("save")
+        self.loads = name.lower().startswith(("load", "unpickle"))
+        self.loads_folder = name == "load_checkpoint"
+        self.saves = name.lower().startswith(("save", "pickle"))
         self.loads_tensor = name == "Load"
         self.loads_state_dict = name == "load_state_dict"
         self.maps_file = name == "from_file"
 
         self.adds_param_group = name == "add_param_group"
         self.sets_learning_rate = name == "set_LearningRate"
-        self.saves_optimizer = name == "save_state_dict"
+        self.saves_optimizer = name in ("save_state_dict", "save_py")
 
         self.collates = name == "collate"
         self.makes_batch = name in ("collate", "fetch")
@@ -87,6 +92,14 @@ def meaning_of(site: Site) -> Meaning:
 def news_in(event: Event) -> str | None:
     """The name of a DistributedNews, if the event is one."""
     return event.site.name if type(event) is Call and event.site.type == "SharpCheck.Distributed" else None
+
+
+def is_pybridge(site: Site) -> bool:
+    return site.type.startswith("TorchSharp.PyBridge.")
+
+
+def is_script(site: Site) -> bool:
+    return site.type.startswith("TorchSharp.torch.jit")
 
 
 def archives_tensor(site: Site) -> bool:

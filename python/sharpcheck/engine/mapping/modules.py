@@ -7,7 +7,9 @@ from torch import nn
 
 from sharpcheck.engine.mapping.convention import member, nothing
 from sharpcheck.engine.mapping.table import Effect, ResultKind, Table, never
+from sharpcheck.engine.twins.checkpoints import Checkpoint, shapes_in
 from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.loads import Load
 from sharpcheck.engine.twins.notes import hand_over, notes_of
 from sharpcheck.engine.twins.registration import ProgramModule
 from sharpcheck.engine.twins.registry import modules_in
@@ -146,4 +148,6 @@ def _load_state_dict(call: Invocation) -> Any:
     skipped = call.take("skip") or []
     kept = {name: tensor for name, tensor in call.receiver.state_dict().items() if name in skipped}
     source = {name: tensor for name, tensor in call.shift().items() if name not in skipped}
-    return tuple(call.call(call.receiver.load_state_dict, source | kept))
+    keys = tuple(call.call(call.receiver.load_state_dict, source | kept))
+    call.twins.last_load = Load("the state dict", call.receiver, Checkpoint(shapes_in(source), source.get), skipped)
+    return keys

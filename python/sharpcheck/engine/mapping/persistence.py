@@ -4,6 +4,7 @@ import copy
 import hashlib
 import io
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -11,10 +12,12 @@ import torch
 
 from sharpcheck.engine.mapping.convention import Convention, nothing
 from sharpcheck.engine.mapping.table import Effect, ResultKind, Rule, Table
-from sharpcheck.engine.twins.checkpoints import Reader, is_readable
+from sharpcheck.engine.twins import checkpoints, loads, optimizer_files, python_files
+from sharpcheck.engine.twins.checkpoints import Checkpoint, is_readable
 from sharpcheck.engine.twins.errors import NotComputed, Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.model.content import Content
 
 rows = Table()
 
@@ -23,9 +26,10 @@ rows = Table()
 class Saved:
     """What TorchSharp has written, and what PyTorch would have."""
 
-    csharp: dict[str, torch.Tensor] | None
+    csharp: Mapping[str, torch.Tensor] | None
     """None if the file cannot be read back."""
     pytorch: dict[str, torch.Tensor]
+    refusal: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class _OptimizerFile:
     state: _OptimizerState
 
 
-# Each optimizer has a layout of its own in a file, so the twin keeps what it would have written, under the bytes' hash.
+# The twin keeps what it would have written, under the bytes' hash, so that a difference in its state lasts.
 _optimizer_files: deque[_OptimizerFile] = deque(maxlen=8)
 
 
@@ -61,39 +65,43 @@ rows.add("torch.Tensor", "ReadBytesFromStream", Convention(_reads_input, _reads_
 rows.add("torch.nn.Module", "Create", Convention(_reads_input, _reads_input))
 
 
+def saved_state(call: Invocation, state: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {key: each for key, each in state.items() if key not in call.get("skip", ())}
+
+
+def load_module(call: Invocation, module: torch.nn.Module, checkpoint: Checkpoint) -> None:
+    title, skipped = python_files.title(call.content), call.get("skip", ())
+    call.twins.last_load = loads.load(module, title, checkpoint, skipped, call.get("strict", True))
+
+
 @rows.row("Module", "save", effect=Effect.SAVE, needs_content=True)
 @rows.row("torch.nn.Module", "save_state_dict", effect=Effect.SAVE, needs_content=True)
 def _save_module(call: Invocation) -> Saved:
-    skipped = call.get("skip", ())
-    state = call.receiver.state_dict() if call.site.has_receiver else call["sd"]
-    kept = {key: each for key, each in state.items() if key not in skipped}
-    reader = Reader(call.content)
+    kept = saved_state(call, call.receiver.state_dict() if call.site.has_receiver else call["sd"])
     try:
-        return Saved(reader.state_dict(), kept)
+        return Saved(checkpoints.state_dict(call.content), kept)
     except Unmapped:
         # A stream may hold back some of its bytes, and a file cannot.
-        if call.get("location") is None or not all(map(is_readable, kept.values())):
+        if call.content is None or call.get("location") is None or not all(map(is_readable, kept.values())):
             raise
         return Saved(None, kept)
 
 
 @rows.row("Module", "load", needs_content=True, outcome=ResultKind.UNRELATED)
 def _load_module(call: Invocation) -> None:
-    skipped = call.get("skip", ())
-    kept = {key: tensor for key, tensor in call.receiver.state_dict().items() if key in skipped}
-    call.receiver.load_state_dict(Reader(call.content).state_dict() | kept, strict=call.get("strict", True))
+    load_module(call, call.receiver, checkpoints.state_dict(call.content))
 
 
 @rows.row("TensorExtensionMethods", "Save", effect=Effect.SAVE, needs_content=True)
 def _save_tensor(call: Invocation) -> Saved:
-    return Saved({"tensor": Reader(call.content).tensor()}, {"tensor": call["tensor"]})
+    return Saved({"tensor": checkpoints.tensor(call.content)}, {"tensor": call["tensor"]})
 
 
 @rows.row("TensorExtensionMethods torch.Tensor", "Load", needs_content=True)
 def _load_tensor(call: Invocation) -> torch.Tensor | None:
     if call.get("skip"):
         raise NotComputed("PyTorch cannot skip a tensor in a stream")
-    loaded, target = Reader(call.content).tensor(), call.get("tensor")
+    loaded, target = checkpoints.tensor(call.content), call.get("tensor")
     if target is None:
         return loaded
     if (loaded.shape, loaded.dtype) != (target.shape, target.dtype):
@@ -106,10 +114,10 @@ def _load_tensor(call: Invocation) -> torch.Tensor | None:
 @rows.row("torch torch.Tensor", "save", effect=Effect.SAVE, needs_content=True)
 def _archive_tensor(call: Invocation) -> Saved:
     tensor = call.receiver if call.site.has_receiver else call.values[0]
-    return Saved({"tensor": Reader(call.content).archived_tensor()}, {"tensor": tensor})
+    return Saved({"tensor": checkpoints.archived_tensor(call.content)}, {"tensor": tensor})
 
 
-rows.add("torch torch.Tensor", "load", lambda call: Reader(call.content).archived_tensor(), needs_content=True)
+rows.add("torch torch.Tensor", "load", lambda call: checkpoints.archived_tensor(call.content), needs_content=True)
 rows.add("Optimizer", "state_dict", lambda call: _OptimizerState(call.receiver.state_dict()))
 
 # What these hold is compared after each of the optimizer's calls.
@@ -126,14 +134,21 @@ def _save_optimizer(call: Invocation) -> None:
     if call.content is None:
         raise Unmapped("its bytes cannot be read: only files and memory streams can")
     state = _OptimizerState(copy.deepcopy(call.receiver.state_dict()))
-    _optimizer_files.appendleft(_OptimizerFile(len(call.content), hashlib.sha256(call.content).digest(), state))
+    _optimizer_files.appendleft(_OptimizerFile(call.content.size, _digest(call.content, call.content.size), state))
 
 
 @rows.row("Optimizer", "load_state_dict", needs_content=True)
 def _load_optimizer(call: Invocation) -> None:
-    content = call.content or b""
-    known = (file.state for file in _optimizer_files if hashlib.sha256(content[: file.length]).digest() == file.digest)
-    state = call.get("state_dict") or next(known, None)
-    if state is None:
+    if (state := call.get("state_dict")) is None:
+        content = checkpoints.present(call.content)
+        state = next((file.state for file in _optimizer_files if _digest(content, file.length) == file.digest), None)
+    if state is not None:
+        call.receiver.load_state_dict(copy.deepcopy(state.state_dict))
+        return
+    if not optimizer_files.has_known_layout(kind := call.raw_receiver.type):
         raise NotComputed("the checkpoint was not saved lately in this run, so PyTorch has none to load")
-    call.receiver.load_state_dict(copy.deepcopy(state.state_dict))
+    call.receiver.load_state_dict(optimizer_files.read(kind, content).state_dict_for(call.receiver))
+
+
+def _digest(content: Content, length: int) -> bytes:
+    return hashlib.sha256(content.read(length)).digest()

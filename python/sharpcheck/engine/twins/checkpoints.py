@@ -7,11 +7,13 @@ for each entry its key, as a length and UTF-8, and its tensor.
 import io
 import math
 import struct
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
 
 import torch
 
 from sharpcheck.engine.twins.errors import NotComputed, Unmapped
+from sharpcheck.model.content import Content
 
 # By their numbers in libtorch.
 _DTYPES = {
@@ -28,39 +30,106 @@ _DTYPES = {
     11: torch.bool,
     15: torch.bfloat16,
 }
+_LONGEST_NUMBER_BITS = 70
 
 
-class RecordedContent(bytes):
-    """Bytes from a trace. libtorch must never open them, since its archives can hold code."""
+class EndsTooSoon(Unmapped):
+    def __init__(self) -> None:
+        super().__init__("its bytes end too soon to be a checkpoint")
 
-    tensor: torch.Tensor | None = None
-    """What the archive held, if the call wrote or read one."""
+
+class Checkpoint(Mapping[Any, Any]):
+    """A state dict whose entries are read one at a time, since all of them may not fit beside the program's."""
+
+    def __init__(self, shapes: dict[Any, tuple[int, ...] | None], fetch: Callable[[Any], Any]) -> None:
+        self.shapes, self._fetch = shapes, fetch
+        """The shape is None for an entry that is no tensor."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._fetch(key)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.shapes
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.shapes)
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+
+def shapes_in(state: Mapping[Any, Any]) -> dict[Any, tuple[int, ...] | None]:
+    return {key: tuple(each.shape) if isinstance(each, torch.Tensor) else None for key, each in state.items()}
 
 
 def is_readable(tensor: torch.Tensor) -> bool:
     return tensor.dtype in _DTYPES.values() and tensor.layout == torch.strided and not tensor.is_meta
 
 
-def unarchive(content: bytes) -> torch.Tensor | None:
-    try:
-        tensor = getattr(torch.jit.load(io.BytesIO(content)), "0")
-    except (RuntimeError, AttributeError):
-        return None
+def present(content: Content | None) -> Content:
+    if content is None:
+        raise NotComputed("its bytes cannot be read: only files and memory streams can")
+    if content.source is None:
+        raise NotComputed("there is no such file")
+    return content
+
+
+def unarchive(content: Content) -> torch.Tensor | None:
+    """As libtorch's own `torch::save` writes one. Its archives can hold code, so those of a trace are never opened."""
+    tensor = content.decoded
+    if not content.is_recorded:
+        try:
+            tensor = getattr(torch.jit.load(io.BytesIO(content.read())), "0")
+        except (RuntimeError, AttributeError):
+            return None
     return tensor if isinstance(tensor, torch.Tensor) else None
 
 
+def archived_tensor(content: Content | None) -> torch.Tensor:
+    if (tensor := unarchive(present(content))) is None:
+        raise Unmapped("its bytes are not a tensor that libtorch has saved")
+    return tensor
+
+
+def tensor(content: Content | None) -> torch.Tensor:
+    with Reader(content) as reader:
+        return reader.tensor()
+
+
+def state_dict(content: Content | None) -> Checkpoint:
+    with Reader(content) as reader:
+        entries = reader.entries()
+
+    def fetch(key: str) -> torch.Tensor:
+        with Reader(content, entries[key][0]) as reader:
+            return reader.tensor()
+
+    return Checkpoint({key: shape for key, (_, shape) in entries.items()}, fetch)
+
+
 class Reader:
-    def __init__(self, content: bytes | None) -> None:
-        if content is None:
-            raise NotComputed("its bytes cannot be read: only files and memory streams can")
-        self._content, self._stream = content, io.BytesIO(content)
+    def __init__(self, content: Content | None, at: int = 0) -> None:
+        content = present(content)
+        self._stream, self._start, self._size = content.open(), content.start, content.size
+        self._stream.seek(at, io.SEEK_CUR)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stream.close()
+
+    @property
+    def position(self) -> int:
+        return self._stream.tell() - self._start
 
     @property
     def is_at_end(self) -> bool:
-        return self._stream.tell() == len(self._content)
+        return self.position == self._size
 
-    def state_dict(self) -> dict[str, torch.Tensor]:
-        return {self.text(): self.tensor() for _ in range(self.number())}
+    def entries(self) -> dict[str, tuple[int, tuple[int, ...]]]:
+        """Passes over a state dict, and gives the position and the shape of each of its tensors."""
+        return {self.text(): (self.position, self.skip_tensor()) for _ in range(self.number())}
 
     def text(self) -> str:
         return self._take(self.number()).decode(errors="replace")
@@ -70,30 +139,37 @@ class Reader:
         return struct.unpack(f"<{form}", self._take(struct.calcsize(f"<{form}")))[0]
 
     def tensor(self) -> torch.Tensor:
+        dtype, shape = self.heading()
+        self._require(math.prod(shape) * dtype.itemsize)
+        data = bytearray(math.prod(shape) * dtype.itemsize)
+        self._stream.readinto(data)
+        flat = torch.frombuffer(data, dtype=dtype) if data else torch.empty(0, dtype=dtype, device="cpu")
+        return flat.reshape(shape)
+
+    def skip_tensor(self) -> tuple[int, ...]:
+        dtype, shape = self.heading()
+        self._stream.seek(self._require(math.prod(shape) * dtype.itemsize), io.SEEK_CUR)
+        return shape
+
+    def heading(self) -> tuple[torch.dtype, tuple[int, ...]]:
         dtype = _DTYPES.get(self.number())
         if dtype is None:
             raise Unmapped("its bytes are not a tensor of a known dtype")
-        shape = [self.number() for _ in range(self.number())]
-        data = bytearray(self._take(math.prod(shape) * dtype.itemsize))
-        return (torch.frombuffer(data, dtype=dtype) if data else torch.empty(0, dtype=dtype, device="cpu")).reshape(
-            shape
-        )
-
-    def archived_tensor(self) -> torch.Tensor:
-        """As libtorch's own `torch::save` writes one."""
-        content = self._content
-        tensor = content.tensor if isinstance(content, RecordedContent) else unarchive(content)
-        if tensor is None:
-            raise Unmapped("its bytes are not a tensor that libtorch has saved")
-        return tensor
+        return dtype, tuple(self.number() for _ in range(self.number()))
 
     def number(self) -> int:
-        number = shift = 0
-        while (byte := self._take(1)[0]) & 0x80:
-            number, shift = number | (byte & 0x7F) << shift, shift + 7
-        return number | byte << shift
+        number = 0
+        for shift in range(0, _LONGEST_NUMBER_BITS, 7):
+            byte = self._take(1)[0]
+            number |= (byte & 0x7F) << shift
+            if not byte & 0x80:
+                return number
+        raise Unmapped("its bytes are not a checkpoint")
 
     def _take(self, count: int) -> bytes:
-        if count > len(self._content) - self._stream.tell():
-            raise Unmapped("its bytes end too soon to be a checkpoint")
-        return self._stream.read(count)
+        return self._stream.read(self._require(count))
+
+    def _require(self, count: int) -> int:
+        if count > self._size - self.position:
+            raise EndsTooSoon
+        return count

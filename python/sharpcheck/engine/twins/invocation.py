@@ -20,6 +20,7 @@ from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.registry import Twins, tensors_in
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.model import events
+from sharpcheck.model.content import Content
 
 _WRONG_SIGNATURE = re.compile(
     r"invalid combination of arguments|unexpected keyword|takes (no|\d+|from|at most|exactly) |missing \d+ required"
@@ -73,7 +74,7 @@ class Invocation:
         self.given = tuple(arguments)
         self.arguments: list[Argument] = arguments
         self.inputs: list[Any] = [self.receiver] + [argument.value for argument in arguments]
-        self.content: bytes | None = None
+        self.content: Content | None = None
         self.different_defaults: list[DifferentDefault] = []
         self.handed: Handed | None = None
         """What `call` or `apply` has last handed to PyTorch."""

@@ -6,7 +6,11 @@ One has the optimizer's name, the numbers of groups and of parameters, each grou
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
+from sharpcheck.engine.twins import options, python_files
 from sharpcheck.engine.twins.checkpoints import Reader
+from sharpcheck.model.content import Content
 
 _ADAM = "beta1 beta2 eps weight_decay"
 # The options after the two rates, and the state. A tensor marked `?` has a flag before it, and may be absent.
@@ -32,21 +36,50 @@ class OptimizerFile:
     groups: list[dict[str, Any]]
     states: list[dict[str, Any]]
 
+    def state_dict_for(self, twin: torch.optim.Optimizer) -> dict[str, Any]:
+        """As PyTorch would have saved it. The file does not say which parameters are in which group."""
+        groups = twin.state_dict()["param_groups"]
+        if (len(groups), sum(len(each["params"]) for each in groups)) != (len(self.groups), len(self.states)):
+            raise ValueError("the checkpoint has other numbers of parameters or of groups than the optimizer")
+        for group, saved in zip(groups, self.groups, strict=True):
+            for name, value in saved.items():
+                # PyTorch has an initial rate only once a scheduler has set it.
+                if name != "InitialLearningRate" or value != saved["LearningRate"] or "initial_lr" in group:
+                    options.write(group, name, value)
+        # PyTorch has no state before the first step.
+        started = {at: each for at, each in enumerate(self.states) if each.get("step") != 0 or "sum" in each}
+        state = {at: {key: value for key, value in each.items() if value is not None} for at, each in started.items()}
+        return {"state": state, "param_groups": groups}
+
 
 def has_known_layout(optimizer: str) -> bool:
     return optimizer in _LAYOUTS
 
 
-def read(optimizer: str, content: bytes) -> OptimizerFile:
-    """Raises Unmapped if the bytes are not what an optimizer of this class saves."""
-    reader = Reader(content)
-    reader.text()
-    options, state = (each.split() for each in _LAYOUTS[optimizer])
-    options = ["InitialLearningRate", "LearningRate", *options]
-    group_count, state_count = reader.number(), reader.number()
-    groups = [{name: reader.plain("?" if name in _FLAGS else "d") for name in options} for _ in range(group_count)]
-    states = [{name.rstrip("?"): _entry(reader, name) for name in state} for _ in range(state_count)]
+def read(optimizer: str, content: Content | None) -> OptimizerFile:
+    """Raises Unmapped if the bytes are not what an optimizer saves, and ValueError if they are another class's."""
+    names, state = (each.split() for each in _LAYOUTS[optimizer])
+    names = ["InitialLearningRate", "LearningRate", *names]
+    with Reader(content) as reader:
+        if (written := reader.text()) != optimizer:
+            raise ValueError(f"{python_files.title(content)} holds the state of {written}, and not of {optimizer}")
+        group_count, state_count = reader.number(), reader.number()
+        groups = [{name: reader.plain("?" if name in _FLAGS else "d") for name in names} for _ in range(group_count)]
+        states = [{name.rstrip("?"): _entry(reader, name) for name in state} for _ in range(state_count)]
     return OptimizerFile(groups, states)
+
+
+def unpickle(optimizer: str, content: Content | None) -> OptimizerFile:
+    """The same of a state dict in PyTorch's format. What it lacks is None."""
+    names, state = (each.replace("?", "").split() for each in _LAYOUTS[optimizer])
+    saved = dict(python_files.pickled(content))
+    groups = [{name: options.read(group, name) for name in ("LearningRate", *names)} for group in saved["param_groups"]]
+    entries = [saved["state"].get(at, {}) for group in saved["param_groups"] for at in group["params"]]
+    return OptimizerFile(groups, [{name: _plain(name, each.get(name)) for name in state} for each in entries])
+
+
+def _plain(name: str, value: Any) -> Any:
+    return value.item() if name in _NUMBERS and isinstance(value, torch.Tensor) else value
 
 
 def _entry(reader: Reader, name: str) -> Any:

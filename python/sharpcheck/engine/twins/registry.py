@@ -9,6 +9,7 @@ import torch
 from sharpcheck.engine.twins import graph, kernels, spelling
 from sharpcheck.engine.twins.coroutine import call_program
 from sharpcheck.engine.twins.errors import Unmapped, UsesDisposed
+from sharpcheck.engine.twins.loads import Load
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model import events
 
@@ -49,6 +50,8 @@ class Twins:
         """The tensors of optimizers that have not stepped. They are filled with a constant, and are not untracked."""
         self.entry_places: list[int] = []
         """Which arguments of the call that begins are a state dict's entries. See observers/state_dict_entries.py."""
+        self.last_load: Load | None = None
+        """Until observers/partial_loads.py has taken it."""
 
     def forget(self, freed: events.Freed) -> None:
         for tensor in freed.tensors:

@@ -236,7 +236,7 @@ class ScriptRecorder(Observer):
         elif effect is Effect.SCHEDULE and meaning.is_step and receiver.state is not None:
             return replace(step, follows=self._optimizer_steps.get(receiver.state.id))
         elif step.arguments and isinstance(step.arguments[0 if step.receiver else -1].value, File):
-            content = event.content or b""
+            content = event.content.read() if event.content else b""
             if meaning.saves:
                 self._saves.append((len(content), hash(content), step))
                 return step
