@@ -80,9 +80,9 @@ def _save_module(call: Invocation) -> Saved:
     kept = saved_state(call, call.receiver.state_dict() if call.site.has_receiver else call["sd"])
     try:
         return Saved(checkpoints.state_dict(call.content), kept)
-    except Unmapped:
+    except Unmapped as obstacle:
         # A stream may hold back some of its bytes, and a file cannot.
-        if call.content is None or call.get("location") is None or not all(map(is_readable, kept.values())):
+        if not obstacle.may_compute or call.get("location") is None or not all(map(is_readable, kept.values())):
             raise
         return Saved(None, kept)
 
@@ -131,7 +131,7 @@ rows.add(
 
 @rows.row("Optimizer", "save_state_dict", effect=Effect.SAVE, needs_content=True)
 def _save_optimizer(call: Invocation) -> None:
-    if call.content is None:
+    if call.content is None or call.content.source is None:
         raise Unmapped("its bytes cannot be read: only files and memory streams can")
     state = _OptimizerState(copy.deepcopy(call.receiver.state_dict()))
     _optimizer_files.appendleft(_OptimizerFile(call.content.size, _digest(call.content, call.content.size), state))
