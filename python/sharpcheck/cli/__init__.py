@@ -1,6 +1,5 @@
 """The command line."""
 
-import io
 import os
 import sys
 import traceback
@@ -12,7 +11,7 @@ from sharpcheck.cli.printing import INTERRUPTED
 from sharpcheck.model.errors import InstallationError, UsageError
 from sharpcheck.model.report import Verdict
 from sharpcheck.report.escaping import printable, printable_lines
-from sharpcheck.system import interruption
+from sharpcheck.system import console, interruption
 
 _READER_GONE = 141
 _COMMANDS = {
@@ -27,8 +26,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    console.allow_any_text()
     options = parse(sys.argv[1:] if argv is None else argv)
     try:
         return _COMMANDS[options.command](options)

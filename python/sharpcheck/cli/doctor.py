@@ -92,7 +92,7 @@ def _probed(options: Options, shared: Path | None) -> Iterator[Row]:
     except subprocess.TimeoutExpired as expired:
         output = expired.output or b""
     finally:
-        processes.stop(process)
+        process.stop()
     yield from (json.loads(line) for line in output.decode(errors="replace").splitlines() if line.startswith('["'))
     if process.returncode:
         yield "Checks", False, f"stopped with {processes.describe_exit(process.returncode)}. {installation.REINSTALL}"

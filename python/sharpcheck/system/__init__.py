@@ -1,1 +1,1 @@
-"""The operating system and the devices. It is written for Linux x64."""
+"""The operating system and the devices. All that differs between Linux, Windows and macOS is here."""

@@ -1,145 +1,99 @@
-"""Asks a fork server for workers. There is one server for each command, and it ends with this process."""
+"""Asks a fork server for workers, on Linux. There is one server for each command, and it ends with this process."""
 
 import os
-import select
 import socket
 import subprocess
-import threading
-from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import TypeAlias
 
 from sharpcheck.system import processes, scratch
 
 Command: TypeAlias = tuple[str, ...]
-"""The module that calls `fork_server.serve`, and what it is given after that function's own arguments."""
+"""The module that calls `workers.await_job`, and its own arguments."""
 
 _MOST_SERVERS = 4
-WITH_DOTNET, WITHOUT_DOTNET = b"+", b"-"
-# Python, torch and .NET read these as they load, so a worker cannot take them on later.
 _READ_AT_LOAD = (
-    "LD_",
-    "OMP_",
-    "MKL_",
-    "KMP_",
-    "ATEN_",
-    "TORCH",
-    "PYTORCH",
-    "CUDA_",
-    "PYTHON",
-    "DOTNET_",
-    "COMPlus_",
-    "LANG",
-    "LC_",
-    "TZ",
-)
+    "LD_", "DYLD_", "OMP_", "MKL_", "KMP_", "ATEN_", "TORCH", "PYTORCH", "CUDA_", "PYTHON", "DOTNET_", "COMPLUS_",
+    "LANG", "LC_", "TZ",
+)  # fmt: skip
+
+_servers: dict[object, tuple[processes.Process, socket.socket]] = {}
 
 
-class WorkerProcess:
-    def __init__(self, line: socket.socket, server: subprocess.Popen[bytes]) -> None:
+def settings_read_at_load() -> object:
+    """Python, torch and .NET read these as they load, so a worker cannot take them on later."""
+    return frozenset(item for item in os.environ.items() if item[0].upper().startswith(_READ_AT_LOAD))
+
+
+class Forked:
+    """Stands for a `processes.Process`. The server sends its process id on the line, and later its exit code."""
+
+    def __init__(self, line: socket.socket, server: processes.Process) -> None:
         self._line, self._server = line, server
         self._heard = b""
-        self.exit_code: int | None = None
+        self.returncode: int | None = None
 
     @property
     def pid(self) -> int | None:
-        """None until it has been forked, which waits for torch to load."""
         return int(self._heard.split()[0]) if b"\n" in self._heard else None
 
-    def fileno(self) -> int:
-        return self._line.fileno()
-
-    def listen(self) -> None:
-        """Wait for its next news."""
-        news = b""
-        with suppress(ConnectionError):
+    def wait_for(self, seconds: float | None) -> None:
+        """Or until its next news."""
+        if self.returncode is not None or self._line.fileno() < 0:
+            return
+        self._line.settimeout(seconds)
+        try:
             news = self._line.recv(64)
+        except (TimeoutError, BlockingIOError):
+            return
+        except ConnectionError:
+            news = b""
         self._heard += news
         if self._heard.count(b"\n") == 2:
-            self.exit_code = int(self._heard.split()[1])
+            self.returncode = int(self._heard.split()[1])
         elif not news:
-            self.exit_code = self._server.wait()
+            self.returncode = self._server.wait()
+        else:
+            self.wait_for(0)
 
-    def ask_to_stop(self) -> None:
-        if self.exit_code is None:
-            with suppress(OSError):
-                self._line.shutdown(socket.SHUT_WR)
+    def kill(self) -> None:
+        with suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
 
     def stop(self) -> None:
-        """End it, and whatever its program has started."""
-        self.ask_to_stop()
-        while self.exit_code is None and self.pid is not None:
-            self.listen()
+        """One that is yet to be forked is not waited for, since torch may still be loading."""
+        self.kill()
+        self.wait_for(0)
+        while self.returncode is None and self.pid is not None:
+            self.wait_for(None)
         self._line.close()
 
 
-def stop_together(workers: Sequence[WorkerProcess]) -> None:
-    """So that none has time to notice that another has gone."""
-    for worker in workers:
-        worker.ask_to_stop()
-    for worker in workers:
-        worker.stop()
-
-
-def wait_for_news(workers: Sequence[WorkerProcess], seconds: float) -> None:
-    running = {worker.fileno(): worker for worker in workers if worker.exit_code is None}
-    poll = select.poll()
-    for descriptor in running:
-        poll.register(descriptor, select.POLLIN)
-    for descriptor, _ in poll.poll(1000 * max(seconds, 0)):
-        running[descriptor].listen()
-
-
-class _Server:
-    def __init__(self, command: Command) -> None:
-        module, *more = command
-        self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs:
-            arguments = (str(theirs.fileno()), str(os.getpid()), str(scratch.root()), *more)
-            self.process = processes.start(module, *arguments, stdout=subprocess.DEVNULL, descriptors=[theirs.fileno()])
-
-
-_lock = threading.RLock()
-_servers: dict[object, _Server] = {}
-
-
-def warm_up(command: Command, *, with_dotnet: bool) -> None:
-    """Start the server, and perhaps a spare worker with .NET."""
-    with _lock, suppress(ConnectionError):
-        _server_for(command).requests.send(WITH_DOTNET if with_dotnet else WITHOUT_DOTNET)
-
-
-def fork(command: Command, folder: Path, streams: Sequence[int], *, with_dotnet: bool) -> WorkerProcess:
-    """A worker for the job in `folder`, with these descriptors as its standard input, output and error."""
+def fork(command: Command, inbox: int, with_dotnet: bool) -> Forked:
+    """One thread at a time may call this."""
+    server, requests = _server_for(command)
     ours, theirs = socket.socketpair()
-    with _lock, theirs:
-        server = _server_for(command)
-        # A server that has just died shows as a worker that never started.
-        with suppress(ConnectionError):
-            request = (WITH_DOTNET if with_dotnet else WITHOUT_DOTNET) + os.fsencode(folder)
-            socket.send_fds(server.requests, [request], [theirs.fileno(), *streams])
-    return WorkerProcess(ours, server.process)
+    # A server that has just died shows as a worker that never started.
+    with theirs, suppress(ConnectionError):
+        socket.send_fds(requests, [bytes([with_dotnet])], [theirs.fileno(), inbox])
+    return Forked(ours, server)
 
 
-def _server_for(command: Command) -> _Server:
-    key = (command, *sorted(item for item in os.environ.items() if item[0].startswith(_READ_AT_LOAD)))
-    with _lock:
-        server = _servers.pop(key, None)
-        if server is None or server.process.poll() is not None:
-            server = _Server(command)
-        _servers[key] = server
-        if len(_servers) > _MOST_SERVERS:
-            # It sees its workers out before it ends.
-            _servers.pop(next(iter(_servers))).requests.close()
-        return server
+def _server_for(command: Command) -> tuple[processes.Process, socket.socket]:
+    key = command, settings_read_at_load()
+    server = _servers.pop(key, None)
+    if server is None or server[0].poll() is not None:
+        requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            arguments = (*command, str(os.getpid()), str(scratch.root()))
+            server = processes.start(*arguments, stdin=theirs.fileno(), stdout=subprocess.DEVNULL), requests
+    _servers[key] = server
+    if len(_servers) > _MOST_SERVERS:
+        # It sees its workers out before it ends.
+        _servers.pop(next(iter(_servers)))[1].close()
+    return server
 
 
-def _forget_servers() -> None:
-    global _lock
-    _lock = threading.RLock()
+def forget_servers() -> None:
     while _servers:
-        _servers.popitem()[1].requests.close()
-
-
-os.register_at_fork(after_in_child=_forget_servers)
+        _servers.popitem()[1][1].close()

@@ -1,8 +1,10 @@
 """Asks the runs in progress to stop, so that each still gives the report of what it has done."""
 
+import math
 import queue
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
@@ -31,15 +33,17 @@ def withdraw(*reasons: str) -> None:
 Item = TypeVar("Item")
 
 
-def next_of(items: queue.SimpleQueue[Item]) -> Item:
-    """The way for the main thread to wait for another, for however long.
+def next_of(items: queue.SimpleQueue[Item], seconds: float = math.inf) -> Item:
+    """The way for the main thread to wait for another, for however long. Raises TimeoutError after `seconds`.
 
     A Ctrl-C that comes just before it blocks does not wake it, so it naps. An Event would not do: KeyboardInterrupt
     can come between its lock's release and the wait, which ends in a RuntimeError.
     """
-    while True:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
         with suppress(queue.Empty):
             return items.get(timeout=_NAP_SECONDS)
+    raise TimeoutError
 
 
 @contextmanager

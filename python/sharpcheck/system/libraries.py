@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import platform
 import struct
 import sys
 import sysconfig
@@ -11,7 +12,7 @@ _SYSTEM, _FILE_NAME = {"win32": ("win", "{}.dll"), "darwin": ("osx", "lib{}.dyli
     sys.platform, ("linux", "lib{}.so")
 )
 # An x64 Python may be emulated on Arm, and one for macOS may hold both kinds of code.
-_MACHINE = sysconfig.get_platform() if sys.platform == "win32" else os.uname().machine
+_MACHINE = sysconfig.get_platform() if sys.platform == "win32" else platform.machine()
 RUNTIME_IDENTIFIER = f"{_SYSTEM}-{'arm64' if _MACHINE.endswith(('arm64', 'aarch64')) else 'x64'}"
 
 # With GCC 13, merely including <iostream> asks for this version, for one symbol that is never called.

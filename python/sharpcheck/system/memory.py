@@ -1,6 +1,7 @@
 """How much memory processes hold, and sizes as people write them."""
 
 import re
+import sys
 from contextlib import suppress
 
 from sharpcheck.model.errors import UsageError
@@ -10,7 +11,7 @@ _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,15})?) ?(?:([KMGT])(?:I?B)?)?")
 
 
 def held_by_family(pid: int) -> int:
-    """Bytes, of a process and all that descend from it. Libraries and other mapped files are not counted."""
+    """Bytes, of a process and all that descend from it. Mapped files, such as libraries, count only on macOS."""
     import psutil
 
     held = 0
@@ -18,8 +19,11 @@ def held_by_family(pid: int) -> int:
         root = psutil.Process(pid)
         for process in (root, *root.children(recursive=True)):
             with suppress(psutil.Error):
-                usage = process.memory_full_info()
-                held += usage.rss - usage.shared + usage.swap
+                if sys.platform == "linux":
+                    usage = process.memory_full_info()
+                    held += usage.rss - usage.shared + usage.swap
+                else:
+                    held += process.memory_info().private if sys.platform == "win32" else process.memory_info().rss
     return held
 
 

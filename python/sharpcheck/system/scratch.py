@@ -1,12 +1,13 @@
 """Temporary folders, which do not outlast a process that is killed.
 
-They share one root, which the fork server removes when this process has gone. If that is killed too, the next process
-to make such a folder in the same place removes those whose lock nobody holds.
+They share one root. The next process to make such a folder in the same place removes those whose lock nobody holds.
+A fork server does not wait for that, and removes the root when this process has gone.
 """
 
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from pathlib import Path
 
 from sharpcheck.system import processes
 
-_LOCK = "sharpcheck.lock"
+_LOCK, _CLAIMED = "lock", "sharpcheck.claimed"
 _HIDDEN = ".sharpcheck-"
 
 _lock = threading.Lock()
@@ -44,8 +45,8 @@ def hidden_in(parent: Path) -> Iterator[Path]:
         made = _claim(parent.absolute(), _HIDDEN, held)
         try:
             if os.getpid() in _roots:
-                (link := root() / made.name).symlink_to(made)
-                held.callback(link.unlink, missing_ok=True)
+                (note := root() / made.name).write_bytes(os.fsencode(made))
+                held.callback(note.unlink, missing_ok=True)
             yield made
         finally:
             remove(made)
@@ -53,38 +54,47 @@ def hidden_in(parent: Path) -> Iterator[Path]:
 
 def cache() -> Path:
     """For what is kept between runs, and can be done without. Raises RuntimeError if the user has no home folder."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "sharpcheck"
+    chosen = os.environ.get("XDG_CACHE_HOME") or (os.environ.get("LOCALAPPDATA") if sys.platform == "win32" else None)
+    usual = "Library/Caches" if sys.platform == "darwin" else ".cache"
+    return Path(chosen or Path.home() / usual).absolute() / "sharpcheck"
 
 
 def remove(made: Path) -> None:
-    """A root takes its hidden folders with it. The lock goes last, so that a removal which is cut short is resumed."""
+    """A root takes its hidden folders with it. The claim goes last, so that a removal which fails is resumed."""
     with suppress(OSError):
         for path in made.iterdir():
-            if path.is_symlink() and path.name.startswith(_HIDDEN):
-                shutil.rmtree(path.readlink(), ignore_errors=True)
-            elif path.is_dir():
+            if path.is_dir():
                 shutil.rmtree(path, ignore_errors=True)
-            elif path.name != _LOCK:
+            elif path.name not in (_LOCK, _CLAIMED):
+                if path.name.startswith(_HIDDEN) and (noted := Path(os.fsdecode(path.read_bytes()))).name == path.name:
+                    shutil.rmtree(noted, ignore_errors=True)
                 path.unlink()
-    shutil.rmtree(made, ignore_errors=True)
+        if {path.name for path in made.iterdir()} <= {_LOCK, _CLAIMED}:
+            shutil.rmtree(made)
 
 
 @atexit.register
 def remove_root() -> None:
     if os.getpid() in _roots:
-        remove(_roots[os.getpid()][0])
+        made, held = _roots[os.getpid()]
+        with held:
+            remove(made)
 
 
 def _claim(parent: Path, prefix: str, held: ExitStack) -> Path:
-    for lock in parent.glob(f"{prefix}*/{_LOCK}"):
+    for other in (claim.parent for claim in parent.glob(f"{prefix}*/{_CLAIMED}")):
         with suppress(OSError):
-            if lock.parent.lstat().st_uid == os.getuid() and not lock.parent.is_symlink():
-                with processes.locked(lock, wait=False):
-                    remove(lock.parent)
+            if _is_own(other) and not other.is_symlink():
+                with processes.locked(other / _LOCK, wait=False):
+                    remove(other)
     made = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
-    # It gets its name only once it is held. Where files cannot be locked, the folder is never taken for abandoned.
+    # It is claimed only once it is held. Where files cannot be locked, the folder is never taken for abandoned.
     with suppress(OSError):
-        (made / "unlocked").touch()
-        held.enter_context(processes.locked(made / "unlocked", wait=False))
-        (made / "unlocked").rename(made / _LOCK)
+        (made / _LOCK).touch()
+        held.enter_context(processes.locked(made / _LOCK, wait=False))
+        (made / _CLAIMED).touch()
     return made
+
+
+def _is_own(path: Path) -> bool:
+    return sys.platform == "win32" or path.lstat().st_uid == os.getuid()

@@ -2,20 +2,20 @@
 
 import json
 import os
-import subprocess
+import queue
 import threading
 from typing import Any
 
 from sharpcheck.capture.bridge import files
 from sharpcheck.model.errors import OWN_FAULT, InstallationError, UsageError
-from sharpcheck.system import processes
+from sharpcheck.system import interruption, processes
 
 PATIENCE_SECONDS = 300
 # A young heap that is used again is quicker than new pages from the kernel.
 _SETTINGS = {"DOTNET_GCgen0size": "0x1000000", **processes.QUICK_START}
 
 _lock = threading.Lock()
-_processes: dict[int, subprocess.Popen[bytes]] = {}
+_processes: dict[int, processes.Process] = {}
 
 
 def ask(service: str, request: object) -> Any:
@@ -26,7 +26,7 @@ def ask(service: str, request: object) -> Any:
             line = _exchange(process, json.dumps({"service": service, "request": request}))
         except BaseException:
             # Its answer would be taken for that of the next request.
-            processes.stop(process)
+            process.stop()
             raise
     reply = json.loads(line)
     if "refusal" in reply:
@@ -36,7 +36,7 @@ def ask(service: str, request: object) -> Any:
     return reply["answer"]
 
 
-def _running() -> subprocess.Popen[bytes]:
+def _running() -> processes.Process:
     process = _processes.get(os.getpid())
     if process is None or process.poll() is not None:
         host = files.built_file(files.HOST / "SharpCheck.Host.dll")
@@ -44,25 +44,33 @@ def _running() -> subprocess.Popen[bytes]:
     return process
 
 
-def _exchange(process: subprocess.Popen[bytes], request: str) -> bytes:
-    assert process.stdin is not None and process.stdout is not None and process.stderr is not None
-    patience = threading.Timer(PATIENCE_SECONDS, processes.stop, [process])
-    patience.daemon = True
-    patience.start()
+def _exchange(process: processes.Process, request: str) -> bytes:
+    assert process.stderr is not None
+    # On a thread, since on Windows Ctrl-C does not end a read.
+    answers = queue.SimpleQueue[bytes]()
+    threading.Thread(target=lambda: answers.put(_answer_to(request, process)), daemon=True).start()
     try:
-        process.stdin.write(f"{request}\n".encode())
-        process.stdin.flush()
-        line: bytes = process.stdout.readline()
-    except BrokenPipeError:
-        line = b""
-    finally:
-        ran_out = not patience.is_alive()
-        patience.cancel()
-    if line:
-        return line
+        if line := interruption.next_of(answers, PATIENCE_SECONDS):
+            return line
+    except TimeoutError:
+        raise _given_up() from None
     said = process.stderr.read(2000).decode(errors="replace").strip()
     if said.startswith("Stack overflow"):
         raise UsageError("the program is nested too deeply for the compiler. Split its deepest expression.")
-    if ran_out or process.wait() < 0:
-        raise UsageError(f"the compiler gave up, or took over {PATIENCE_SECONDS} seconds. Make the program smaller.")
+    if processes.has_crashed(process.wait()):
+        raise _given_up()
     raise InstallationError(f".NET 10 could not be started. Install it, and point DOTNET_ROOT at it.\n{said}")
+
+
+def _given_up() -> UsageError:
+    return UsageError(f"the compiler gave up, or took over {PATIENCE_SECONDS} seconds. Make the program smaller.")
+
+
+def _answer_to(request: str, process: processes.Process) -> bytes:
+    assert process.stdin is not None and process.stdout is not None
+    try:
+        process.stdin.write(f"{request}\n".encode())
+        process.stdin.flush()
+        return bytes(process.stdout.readline())
+    except OSError:
+        return b""

@@ -171,8 +171,5 @@ def _dotnets() -> list[Path]:
 
 def _run(command: Sequence[Path | str], folder: Path) -> tuple[int, str, str]:
     process = processes.start_dotnet(command, folder, **_SETTINGS)
-    try:
-        output, errors = process.communicate()
-    finally:
-        processes.stop(process)
+    output, errors = process.output()
     return process.returncode, output.decode(errors="replace"), errors.decode(errors="replace")

@@ -26,10 +26,8 @@ class ProgramProcess:
         is_real = options.devices == "real"
         gpus = None if is_real else devices.library_for(built.version.libtorch, built.libtorch[0].parent)
         self.has_virtual_gpus = gpus is not None
-        (messages, their_messages), (their_answers, self._answers), (lifeline, self._lifeline) = (
-            os.pipe() for _ in range(3)
-        )
-        pipes.widen(messages)
+        messages, their_messages = pipes.wide_pipe()
+        (their_answers, self._answers), (lifeline, self._lifeline) = os.pipe(), os.pipe()
         self.messages = open(messages, "rb")  # noqa: PTH123, SIM115
         # Written out, so that a full disk is an error now, and not a crash later.
         (window := folder / "window").write_bytes(bytes(_WINDOW_BYTES if options.oracle else 1))
@@ -37,7 +35,7 @@ class ProgramProcess:
         theirs = {"messages": their_messages, "answers": their_answers, "lifeline": lifeline}
         settings = {name: value for name, value in _FOR_THE_RUNTIME.items() if name not in os.environ}
         request = {
-            **theirs,
+            **{name: pipes.bequeath(descriptor) for name, descriptor in theirs.items()},
             "window": str(window),
             "hidden_variables": [name for name in settings if name.startswith("DOTNET_")],
             "libtorch": list(map(str, built.libtorch)),
@@ -56,7 +54,9 @@ class ProgramProcess:
             "request": entry and entry.request,
         }
         (path := folder / "request.json").write_text(json.dumps(request))
-        self._process = subprocess.Popen(_command(path), pass_fds=list(theirs.values()), env=os.environ | settings)
+        self._process = subprocess.Popen(
+            _command(path), stdin=0, stdout=1, stderr=2, close_fds=False, env=os.environ | settings
+        )
         for descriptor in theirs.values():
             os.close(descriptor)
 
@@ -68,7 +68,7 @@ class ProgramProcess:
         """
         try:
             os.write(self._answers, bytes([wants_stack + 2 * exposes_memory + 4 * only_reads]))
-        except BrokenPipeError:
+        except OSError:
             return
 
     def wait(self) -> int:

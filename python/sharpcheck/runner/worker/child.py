@@ -7,9 +7,7 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,11 +16,11 @@ from sharpcheck.model.errors import OWN_FAULT, InstallationError, UsageError
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
 from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.runner.worker.task import Server, Task
-from sharpcheck.system import devices, fork_server, labelled_devices, processes
+from sharpcheck.system import devices, labelled_devices, processes, workers
 
 
 def preload(server: Server) -> Exception | None:
-    """All that can be done before a fork. It must start no thread. Each worker reports the failure, if there is one."""
+    """All that can be done before a job comes, and so before a fork. It must start no thread. A failure is kept."""
     # PyTorch's advice about the twin's calls is of no use to the user.
     warnings.simplefilter("ignore")
     # Imports leave little garbage, and would set off hundreds of collections.
@@ -48,11 +46,9 @@ def preload(server: Server) -> Exception | None:
     return None
 
 
-def prepare_dotnet(failure: Exception | None) -> Callable[[], None]:
-    if failure is not None:
-        return lambda: None
-    importlib.import_module("sharpcheck.capture.bridge.runtime").preload()
-    return start_dotnet
+def prepare_dotnet() -> None:
+    with suppress(Exception):
+        importlib.import_module("sharpcheck.capture.bridge.runtime").preload()
 
 
 def start_dotnet() -> None:
@@ -64,7 +60,7 @@ def start_dotnet() -> None:
 
 def work(failure: Exception | None, folder: Path) -> NoReturn:
     exchange = Exchange(folder)
-    task: Task = exchange.read_task()
+    task: Task = exchange.take_task()
     try:
         if failure is not None:
             raise failure
@@ -86,9 +82,10 @@ def work(failure: Exception | None, folder: Path) -> NoReturn:
 
 
 def main() -> NoReturn:
-    descriptor, owner, scratch, server = sys.argv[1:]
+    server, *how = sys.argv[1:]
     failure = preload(Server(**json.loads(server)))
-    fork_server.serve(int(descriptor), int(owner), scratch, partial(prepare_dotnet, failure), partial(work, failure))
+    steps = (prepare_dotnet, start_dotnet) if failure is None else (lambda: None, lambda: None)
+    work(failure, workers.await_job(how, *steps))
 
 
 if __name__ == "__main__":

@@ -43,8 +43,13 @@ class Exchange:
         (self.folder / "task").write_bytes(pickle.dumps(task))
         (self.folder / "progress").write_bytes(bytes(_SIZE))
 
-    def read_task(self) -> Any:
-        return pickle.loads((self.folder / "task").read_bytes())
+    def take_task(self) -> Any:
+        task = pickle.loads((self.folder / "task").read_bytes())
+        (self.folder / "begun").touch()
+        return task
+
+    def has_begun(self) -> bool:
+        return (self.folder / "begun").exists()
 
     def counts(self) -> memoryview:
         """The calls seen and the calls compared, to be written in place."""

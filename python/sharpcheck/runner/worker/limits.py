@@ -1,6 +1,7 @@
 """Decides when running workers are to be stopped."""
 
 import math
+import os
 import time
 from collections.abc import Sequence
 
@@ -11,7 +12,9 @@ from sharpcheck.system import interruption, memory
 
 STALL_SECONDS = 600
 """With no timeout, this long without a call into TorchSharp is taken for a hang."""
-_AWAITS_INPUT = " It may be waiting for standard input, a pipe that is still open. If it needs none, add < /dev/null."
+_AWAITS_INPUT = (
+    f" It may be waiting for standard input, a pipe that is still open. If it needs none, add < {os.devnull}."
+)
 
 
 class Limits:

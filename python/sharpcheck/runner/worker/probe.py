@@ -79,6 +79,6 @@ def _probe_shared(torchsharp: files.TorchSharpFiles) -> None:
 
 
 if __name__ == "__main__":
-    processes.tie_to_parent()
+    processes.leave_no_core_file()
     probe(sys.argv[1], Path(sys.argv[2]) if sys.argv[2] else None)
     os._exit(0)

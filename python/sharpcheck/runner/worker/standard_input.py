@@ -1,12 +1,11 @@
 """Gives each worker all of this process's standard input, if that is a file or a pipe.
 
-Nothing is taken from a pipe until a program reads, since it may hold the rest of a shell's `while read` loop. What is
-taken is kept, for the other ranks, the Python original and the next program.
+On Linux nothing is taken from a pipe until a program reads, since it may hold the rest of a shell's `while read` loop.
+What is taken is kept, for the other ranks, the Python original and the next program.
 """
 
 import functools
 import os
-import select
 import stat
 import tempfile
 import threading
@@ -24,9 +23,9 @@ _NAP_SECONDS = 0.02
 
 class _File:
     def feed(self, writing: int, is_over: threading.Event) -> None:
-        offset = os.lseek(0, 0, os.SEEK_CUR)
-        while data := os.pread(0, _CHUNK, offset):
-            offset += _send(writing, data, is_over)
+        offset = pipes.position_in(0)
+        while not is_over.is_set() and (data := pipes.read_at(0, offset, _CHUNK)):
+            offset += os.write(writing, data)
 
 
 class _Pipe:
@@ -41,7 +40,7 @@ class _Pipe:
         return pipes.is_from_launcher(0)
 
     def feed(self, writing: int, is_over: threading.Event) -> None:
-        while not (self._kept.tell() or _has_news()):
+        while not (self.has_spoken or pipes.has_news(0)):
             if self.is_given_up or is_over.wait(_NAP_SECONDS):
                 return
         with self._turn:
@@ -51,18 +50,18 @@ class _Pipe:
             if is_over.wait(_NAP_SECONDS):
                 return
         while data := self._read(offset, is_over):
-            offset += _send(writing, data, is_over)
+            offset += os.write(writing, data)
 
     def _read(self, offset: int, is_over: threading.Event) -> bytes:
         while not is_over.is_set():
             with self._turn:
                 if offset < self._kept.tell():
-                    return os.pread(self._kept.fileno(), _CHUNK, offset)
-                if _has_news():
+                    return pipes.read_at(self._kept.fileno(), offset, _CHUNK)
+                if pipes.has_news(0):
                     if not self._kept.write(os.read(0, _CHUNK)):
                         break
                     continue
-            select.select([0], [], [], _NAP_SECONDS)
+            pipes.has_news(0, _NAP_SECONDS)
         return b""
 
 
@@ -81,7 +80,6 @@ def copy(*, with_terminal: bool = False) -> Iterator[int]:
     def feed() -> None:
         with suppress(OSError):
             if source is not None:
-                os.set_blocking(writing, False)
                 source.feed(writing, is_over)
         os.close(writing)
 
@@ -91,8 +89,9 @@ def copy(*, with_terminal: bool = False) -> Iterator[int]:
         yield reading
     finally:
         is_over.set()
-        thread.join()
+        # A write fails now, unless something that has outlived the worker holds the pipe.
         os.close(reading)
+        thread.join(1)
 
 
 def give_up_if_silent() -> None:
@@ -106,7 +105,7 @@ def is_given_up() -> bool:
 
 def is_awaited() -> bool:
     """Whether a program that reads it to its end would have to wait."""
-    return isinstance(source := _source(), _Pipe) and not source.is_given_up and not _has_news()
+    return isinstance(source := _source(), _Pipe) and not source.is_given_up and not pipes.has_news(0)
 
 
 def _source() -> _File | _Pipe | None:
@@ -121,17 +120,3 @@ def _source() -> _File | _Pipe | None:
         key = (status.st_dev, status.st_ino)
         return _pipes.get(key) or _pipes.setdefault(key, _Pipe())
     return _File() if stat.S_ISREG(status.st_mode) else None
-
-
-def _has_news() -> bool:
-    """Data, or its end."""
-    return bool(select.select([0], [], [], 0)[0])
-
-
-def _send(writing: int, data: bytes, is_over: threading.Event) -> int:
-    poll = select.poll()
-    poll.register(writing, select.POLLOUT)
-    while not poll.poll(1000 * _NAP_SECONDS):
-        if is_over.is_set():
-            raise BrokenPipeError
-    return os.write(writing, data)

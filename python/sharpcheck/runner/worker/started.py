@@ -8,22 +8,27 @@ from datetime import timedelta
 
 from sharpcheck.model import verdict
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
-from sharpcheck.runner.worker import standard_input, terminal
+from sharpcheck.runner.worker import standard_input
 from sharpcheck.runner.worker.exchange import Exchange, WorkerProgress
 from sharpcheck.runner.worker.job import Job
 from sharpcheck.runner.worker.limits import Limits
 from sharpcheck.runner.worker.streams import Destination, destination
 from sharpcheck.runner.worker.task import Server, Task
-from sharpcheck.system import forks, interruption, processes, scratch
+from sharpcheck.system import console, interruption, processes, scratch, workers
 
 _GLANCE_SECONDS = 0.05
 _QUIET_SECONDS = 3
 
 
 class RunningTask:
-    def __init__(self, task: Task, exchange: Exchange, worker: forks.WorkerProcess, output: Destination) -> None:
+    def __init__(self, task: Task, exchange: Exchange, worker: workers.Worker, output: Destination) -> None:
         self.task, self.exchange, self.worker, self.output = task, exchange, worker, output
         self._has_failed: bool | None = None
+
+    def wait_until(self, is_ready: Callable[[], bool]) -> None:
+        """Or until it has ended. No limit applies, since torch is loading."""
+        while not is_ready() and self.worker.exit_code is None:
+            self.worker.wait_for(_GLANCE_SECONDS / 10)
 
     def has_failed(self) -> bool:
         if self._has_failed is None and self.worker.exit_code is not None:
@@ -60,10 +65,10 @@ def run_alone(task: Task) -> ProgramReport:
 
 
 def warm_up(server: Server) -> None:
-    forks.warm_up(_command_of(server), with_dotnet=not server.takes_turns)
+    workers.warm_up(_command_of(server), with_dotnet=not server.takes_turns)
 
 
-def _command_of(server: Server) -> forks.Command:
+def _command_of(server: Server) -> tuple[str, ...]:
     return "sharpcheck.runner.worker.child", json.dumps(asdict(server))
 
 
@@ -74,7 +79,7 @@ def start(task: Task, output: Destination) -> Iterator[RunningTask]:
         exchange.write_task(task)
         streams = [given if each is None else each for each in output.streams]
         with_dotnet = isinstance(task, Job) and not task.server.takes_turns
-        worker = forks.fork(_command_of(task.server), folder, streams, with_dotnet=with_dotnet)
+        worker = workers.start(_command_of(task.server), folder, streams, with_dotnet=with_dotnet)
         try:
             yield RunningTask(task, exchange, worker, output)
         finally:
@@ -83,23 +88,23 @@ def start(task: Task, output: Destination) -> Iterator[RunningTask]:
 
 def reports_of(started: Sequence[RunningTask], is_hopeless: Callable[[], bool] = lambda: False) -> list[ProgramReport]:
     """Of the workers of one job. Waits until all have ended, a limit is reached, or there is no point in waiting."""
-    workers, task, output = [each.worker for each in started], started[0].task, started[0].output
-    for worker in workers:
-        while worker.pid is None and worker.exit_code is None:
-            worker.listen()
+    team, task, output = [each.worker for each in started], started[0].task, started[0].output
+    for each in started:
+        each.wait_until(each.exchange.has_begun)
     limits, reason = Limits(task.options, output), None
     # A suite has a bar of its own, and under `run` the terminal is the program's.
     shows_progress = task.options.oracle and task.options.output != "capture" and not getattr(task, "entry", None)
     with interruption.heeded():
-        while reason is None and any(worker.exit_code is None for worker in workers):
-            forks.wait_for_news(workers, _GLANCE_SECONDS)
+        while reason is None and (alive := [worker for worker in team if worker.exit_code is None]):
+            for worker in alive:
+                worker.wait_for(_GLANCE_SECONDS / len(alive))
             progress = [each.exchange.read_progress() for each in started]
-            running = [worker.pid for worker in workers if worker.pid is not None and worker.exit_code is None]
+            running = [worker.pid for worker in team if worker.pid is not None and worker.exit_code is None]
             reason = "" if is_hopeless() else limits.broken_by(running, progress)
-            if shows_progress and limits.seconds > _QUIET_SECONDS and terminal.is_interactive():
+            if shows_progress and limits.seconds > _QUIET_SECONDS and console.is_interactive():
                 output.terminal.show(_status(task.program, progress, limits.seconds))
-        reasons = [reason if worker.exit_code is None else None for worker in workers]
-        forks.stop_together(workers)
+        reasons = [reason if worker.exit_code is None else None for worker in team]
+        workers.stop_together(team)
         output.drain()
         output.terminal.clear()
         return [each.report(why) for each, why in zip(started, reasons, strict=True)]

@@ -32,7 +32,7 @@ MakeObserver: TypeAlias = Callable[[WorkerContext], "Observer"]
 
 @dataclass(frozen=True)
 class Server:
-    """What a worker must have from before its fork. There is one fork server for each."""
+    """What a worker must load before its job comes. On Linux there is one fork server for each."""
 
     devices: DeviceChoice = "real"
     takes_turns: bool = False

@@ -1,18 +1,13 @@
 """One line of progress at the foot of a terminal, which makes way for the program's output."""
 
 import os
-import select
-import sys
 import threading
 from contextlib import suppress
 
 from sharpcheck.report.escaping import printable
+from sharpcheck.system import pipes
 
 _ERASE_LINE = b"\r\x1b[K"
-
-
-def is_interactive() -> bool:
-    return sys.stderr.isatty() and os.environ.get("TERM", "dumb") not in ("dumb", "unknown")
 
 
 class Terminal:
@@ -53,8 +48,4 @@ class Terminal:
 def _write_all(descriptor: int, data: bytes) -> None:
     # A reader that has gone, such as `head`, is no reason to stop the check.
     with suppress(OSError):
-        while data:
-            try:
-                data = data[os.write(descriptor, data) :]
-            except BlockingIOError:
-                select.select([], [descriptor], [])
+        pipes.write_all(descriptor, data)
