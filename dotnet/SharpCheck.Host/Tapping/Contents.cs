@@ -24,6 +24,7 @@ internal sealed class Contents
             // The checker's working folder need not be the program's.
             string { Length: > 0 } path when !path.Contains('\0') => new(Path.GetFullPath(path), 0, isSaving),
             Stream { CanSeek: true } stream and (FileStream or MemoryStream) => new(stream, stream.Position, isSaving),
+            byte[] bytes => new(bytes, 0, isSaving),
             _ => null,
         };
     }
@@ -44,6 +45,6 @@ internal sealed class Contents
     {
         BinaryReader reader => reader.BaseStream,
         BinaryWriter writer => writer.BaseStream,
-        _ => argument is string or Stream ? argument : null,
+        _ => argument is string or Stream or byte[] ? argument : null,
     };
 }

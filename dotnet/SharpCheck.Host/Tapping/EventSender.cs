@@ -38,7 +38,9 @@ internal sealed class EventSender(IListener listener)
         values.WriteList(call.Arguments);
         // TorchSharp's own iterators over a module or a scheduler are safe to read. Others may run the program's code.
         var isListing = result is IEnumerable and not (ICollection or string or torch.nn.Module)
-            && call.Receiver is torch.nn.Module or torch.optim.lr_scheduler.LRScheduler;
+            && call.Receiver is torch.nn.Module or torch.optim.lr_scheduler.LRScheduler
+            // Each pass over a script's submodules makes new objects, which would all free the same handles.
+            && !(call.Receiver is torch.jit.ScriptModule && call.Site.Name is "children" or "named_children" or "modules" or "named_modules");
         try
         {
             result = isListing ? new Listing(result!, Items((IEnumerable)result!)) : result;

@@ -17,7 +17,7 @@ from sharpcheck import Verdict
 from sharpcheck.capture.trace.archive import Archive
 from sharpcheck.capture.trace.decoding import read_records
 from sharpcheck.model import events
-from support.paths import CASES, ROOT, SAMPLES
+from support.paths import CASES, ROOT
 
 pytestmark = pytest.mark.xdist_group("recorder")
 

@@ -21,6 +21,7 @@ from sharpcheck.engine.mapping import (
     schedulers,
     settings,
     tensors,
+    torchscript,
 )
 from sharpcheck.engine.mapping.table import Effect, ResultKind, Rule, Table
 
@@ -45,5 +46,6 @@ for _area in (
     schedulers,
     settings,
     tensors,
+    torchscript,
 ):
     TABLE.merge(_area.rows)

@@ -13,6 +13,7 @@ from sharpcheck.engine.twins.loads import Load
 from sharpcheck.engine.twins.notes import hand_over, notes_of
 from sharpcheck.engine.twins.registration import ProgramModule
 from sharpcheck.engine.twins.registry import modules_in
+from sharpcheck.engine.twins.scripts import Scripted, take_buffers
 
 rows = Table()
 
@@ -20,7 +21,7 @@ rows.add("torch.nn.Module Loss WeightedLoss Modules.ParameterLessModule", ".ctor
 rows.add("Module", "RegisterComponents", nothing)
 
 
-def _runs_program_code(call: Invocation) -> bool:
+def runs_program_code(call: Invocation) -> bool:
     return any(
         module._forward_hooks
         or module._forward_pre_hooks
@@ -30,7 +31,7 @@ def _runs_program_code(call: Invocation) -> bool:
     )
 
 
-@rows.row("Module", "call forward", calls_back=_runs_program_code)
+@rows.row("Module", "call forward", calls_back=runs_program_code)
 def _forward(call: Invocation) -> Any:
     twin = call.receiver
     if call.site.name == "call":
@@ -90,8 +91,13 @@ rows.add(
 )
 rows.add("Module", "_to", _move, effect=Effect.MOVE)
 rows.add("Module", "zero_grad", member, effect=Effect.ZERO_GRAD)
-rows.add("Module", "eval", member, outcome=ResultKind.UNRELATED)
-rows.add("Module", "train", lambda call: call.receiver.train(*call.values), outcome=ResultKind.UNRELATED)
+
+
+@rows.row("Module", "train eval", outcome=ResultKind.UNRELATED)
+def _set_mode(call: Invocation) -> None:
+    twin = call.receiver
+    call.twins.has_lost_script_mode |= call.raw_receiver.type == "ScriptModule" and not isinstance(twin, Scripted)
+    getattr(twin, call.site.name)(*call.values)
 
 
 @rows.row("Module", "Dispose", effect=Effect.HOUSEKEEPING)
@@ -122,6 +128,8 @@ def _register(call: Invocation) -> None:
 
 @rows.row("Module", "parameters named_parameters buffers named_buffers children named_children modules named_modules")
 def _listing(call: Invocation) -> list[Any]:
+    if "buffers" in call.site.name:
+        take_buffers(call.receiver)
     persistent_only = call.take("include_nonpersistent") is False
     if not persistent_only:
         return list(member(call))
@@ -140,6 +148,7 @@ def _part(call: Invocation) -> Any:
 @rows.row("Module", "state_dict")
 def _state_dict(call: Invocation) -> Any:
     prefix = call.take("prefix")
+    take_buffers(call.receiver)
     return call.receiver.state_dict(destination=call.take("destination"), prefix=f"{prefix}." if prefix else "")
 
 

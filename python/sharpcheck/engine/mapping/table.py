@@ -9,6 +9,7 @@ import torch
 
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.scripts import Scripted
 from sharpcheck.engine.twins.twin_globals import ModeScope
 from sharpcheck.model import events
 
@@ -81,6 +82,7 @@ def never(call: Invocation) -> bool:
 
 # A call is also looked up under the family of its receiver's twin, whichever C# class declares the method.
 _FAMILIES: tuple[tuple[type, str], ...] = (
+    (Scripted, "Script"),
     (torch.nn.Module, "Module"),
     (torch.optim.Optimizer, "Optimizer"),
     (torch.optim.lr_scheduler.LRScheduler, "Scheduler"),

@@ -19,7 +19,6 @@ OLD_MEMBERS = MEMBERS.with_name("old_members.toml")
 
 class GuardedGlobals(TwinGlobals):
     is_trusted = False
-    """The events come live from the user's own program, which could do all this by itself."""
 
     def run(self, rule: Rule, call: Invocation) -> Any:
         if rule.is_open and not self.is_trusted and not is_listed(call.site):

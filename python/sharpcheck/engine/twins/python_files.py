@@ -117,7 +117,7 @@ def files_to_load(folder: Content, name: str | None) -> dict[str, Content]:
 
 def in_folder(content: Content | None, name: str | None) -> Checkpoint:
     if content is None or content.files is None:
-        raise NotComputed("there is no such folder")
+        raise NotComputed("its folder cannot be read")
     main, *shards = files_to_load(content, name).values()
     if not main.name.endswith(".json"):
         return _by_extension(main)

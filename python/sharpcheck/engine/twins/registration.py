@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from sharpcheck.engine.twins import graph
+from sharpcheck.engine.twins import graph, scripts
 from sharpcheck.engine.twins.coroutine import call_program
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.notes import notes_of
@@ -45,7 +45,8 @@ class Parts:
 def module_twin(view: events.ModuleView, twins: Twins) -> torch.nn.Module:
     twin: torch.nn.Module | None = twins.objects.get(view.id)
     if twin is None:
-        twin = twins.objects[view.id] = UnmappedModule(view.type)
+        part = scripts.part_shown(view, twins.objects, twins.tensors) if view.type == "ScriptModule" else None
+        twin = twins.objects[view.id] = UnmappedModule(view.type) if part is None else part
     return twin
 
 

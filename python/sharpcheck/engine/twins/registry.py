@@ -50,6 +50,9 @@ class Twins:
         """The tensors of optimizers that have not stepped. They are filled with a constant, and are not untracked."""
         self.entry_places: list[int] = []
         """Which arguments of the call that begins are a state dict's entries. See observers/state_dict_entries.py."""
+        self.has_scripts = False
+        """Whether TorchScript has a twin, which it will not have in a replay."""
+        self.has_lost_script_mode = False
         self.last_load: Load | None = None
         """Until observers/partial_loads.py has taken it."""
 

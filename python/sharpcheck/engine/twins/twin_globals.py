@@ -36,6 +36,9 @@ class TwinGlobals:
     A trace is replayed in a subclass, which limits what may be called, and may put other devices for the GPUs.
     """
 
+    is_trusted = True
+    """The events come live from the user's own program, which could do by itself all that they ask for."""
+
     def __init__(self) -> None:
         self.default_dtype = torch.float32
         self.default_device = _CPU

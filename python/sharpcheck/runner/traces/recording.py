@@ -77,7 +77,7 @@ class TraceRecorder(Observer):
         run_state = self._run_state
         check = None if isinstance(event, events.Call) else run_state.open.get(event.call)
         site = event.site if isinstance(event, events.Call) else check.site if check else None
-        if site is None:
+        if site is None or run_state.twins.has_scripts:
             return {}
         self._passes[site] += isinstance(event, events.Call)
         is_first_step = (run_state.log.step or 1) == 1 and self._passes[site] <= _FIRST_STEP_PASSES
