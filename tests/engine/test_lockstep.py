@@ -71,17 +71,16 @@ def test_a_seed_that_misses_the_gpus_matters_only_once_they_draw(compare):
 def test_a_step_that_is_not_replayed_is_not_a_pass_and_raises_no_alarm(compare):
     report = compare("""
         var layer = Linear(2, 1);
-        var scripted = jit.compile("def twice(x: Tensor) -> Tensor:\\n    return x * 2\\n");
         var optimizer = optim.SGD(layer.parameters(), 0.1);
-        ((Tensor)scripted.invoke("twice", layer.call(ones(2)))).sum().backward();
+        F.pad(layer.call(ones(2)), 1).sum().backward();
         optimizer.step();
         layer.call(ones(2));
     """)
 
     assert (found(report), report.exit_code) == ([], 5)
     assert [(each.call, each.line) for each in report.unchecked if each.essential] == [
-        ("invoke()", 5),
-        ("backward()", 5),
+        ("pad()", 4),
+        ("backward()", 4),
     ]
 
 

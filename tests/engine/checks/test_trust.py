@@ -11,11 +11,11 @@ def essential(report):
 
 def test_a_result_that_was_not_replayed_is_not_agreement(compare):
     report = compare("""
-        var scripted = jit.compile("def twice(x: Tensor) -> Tensor:\\n    return x * 2\\n");
-        Console.Write(((Tensor)scripted.invoke("twice", ones(2))).sum().item<float>());
+        var padded = F.pad(ones(2), 1);
+        Console.Write(padded.sum().item<float>());
     """)
 
-    assert (report.verdict, essential(report)) == (Verdict.UNCHECKED, [("invoke()", 3)])
+    assert (report.verdict, essential(report)) == (Verdict.UNCHECKED, [("pad()", 2)])
 
 
 def test_a_tensor_from_an_override_is_followed_only_if_it_was_moved(compare):

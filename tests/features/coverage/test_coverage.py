@@ -58,7 +58,7 @@ def test_every_pattern_for_a_missing_counterpart_matches_a_member(api):
 
 def test_the_text_lists_what_is_not_mapped_before_its_totals(api):
     text = report.as_text(api.version, classify(api), [Status.NOT_MAPPED])
-    assert text.index("not mapped      torch.jit.compile(String script): ") < text.index("\ntraining API")
+    assert text.index("not mapped      torch.export.load(String filename): ") < text.index("\ntraining API")
     assert "torch.abs(" not in text
 
 

@@ -1,5 +1,6 @@
 """Runs both programs of every entry. A worker takes seconds to start, so many entries share one."""
 
+import contextlib
 import re
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from sharpcheck import Code, Severity
 from sharpcheck.report.accepting import without_comments
 from sharpcheck.report.catalogue import Entry, explain
 from sharpcheck.report.catalogue.loading import load_built_in
+from support import model_files
 
 ENTRIES = [entry for entry in load_built_in() if not entry.fixed_in]
 FIXED = [entry for entry in load_built_in() if entry.fixed_in]
@@ -21,6 +23,8 @@ OTHERS.sort(key=lambda entry: entry.id == "tensor-grad-before-conversion")
 BATCHES = [[first, *OTHERS[at :: len(STREAMS)]] for at, first in enumerate(STREAMS)]
 
 DRIVER = """
+#:package TorchSharp.PyBridge@1.4.4
+using TorchSharp.PyBridge;
 static void Try(int number, Action snippet)
 {
     set_default_dtype(float32); set_default_device(CPU); set_grad_enabled(true);
@@ -47,6 +51,12 @@ class Result:
     def __str__(self):
         found = [(f.code.value, f.call, f.cause_call, f.items[:2], [k.id for k in f.known]) for f in self.findings]
         return f"{self.entry.id}: found {found}, unchecked {self.unchecked}, threw {self.threw}"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _among_model_files(tmp_path_factory):
+    with contextlib.chdir(model_files.write_into(tmp_path_factory.mktemp("models"))):
+        yield
 
 
 def run_together(compare, entries, which):

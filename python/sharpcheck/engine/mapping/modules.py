@@ -8,6 +8,7 @@ from torch import nn
 from sharpcheck.engine.mapping.convention import member, nothing
 from sharpcheck.engine.mapping.table import Effect, ResultKind, Table, never
 from sharpcheck.engine.twins.checkpoints import Checkpoint, shapes_in
+from sharpcheck.engine.twins.errors import NotComputed
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.loads import Load
 from sharpcheck.engine.twins.notes import hand_over, notes_of
@@ -96,7 +97,9 @@ rows.add("Module", "zero_grad", member, effect=Effect.ZERO_GRAD)
 @rows.row("Module", "train eval", outcome=ResultKind.UNRELATED)
 def _set_mode(call: Invocation) -> None:
     twin = call.receiver
-    call.twins.has_lost_script_mode |= call.raw_receiver.type == "ScriptModule" and not isinstance(twin, Scripted)
+    if call.raw_receiver.type == "ScriptModule" and not isinstance(twin, Scripted):
+        call.twins.has_lost_script_mode = True
+        raise NotComputed("the ScriptModule that it uses has no twin")
     getattr(twin, call.site.name)(*call.values)
 
 
