@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.checks.log import Log
+from sharpcheck.features.ranks.inputs import RankInputs
 from sharpcheck.features.ranks.intent import Intent, intents_of
 from sharpcheck.features.ranks.parameters import RankParameter
 from sharpcheck.features.ranks.roster import Roster
@@ -20,12 +21,13 @@ _DECLARE = "If that is meant, pass only the module that the ranks share to Expec
 class Conclusions:
     """It gives at most one error, since every later step would be wrong because of the first."""
 
-    def __init__(self, log: Log, roster: Roster) -> None:
-        self._log, self._roster = log, roster
+    def __init__(self, log: Log, roster: Roster, inputs: RankInputs) -> None:
+        self._log, self._roster, self._inputs = log, roster, inputs
         self.is_over = False
 
     def review(self) -> None:
-        if any(each.mistakes or each.wrong_updates or each.parting for each in self._roster):
+        has_inputs = any(each.drafts for each in self._inputs.parts.values())
+        if has_inputs or any(each.mistakes or each.wrong_updates or each.parting for each in self._roster):
             self._report(intents_of(self._roster), (Intent.REPLICA,))
 
     def finish(self, is_complete: bool, has_met: bool) -> None:
@@ -38,6 +40,10 @@ class Conclusions:
             message = f"each rank trains its own {apart[0].name}, in a model of which the ranks share the rest"
             found = [replace(each.parting[0], code=Code.RANKS_TRAIN_APART, message=message) for each in apart]
             self._log.report([replace(each, notes=(_DECLARE,), cause=None) for each in found])
+        for part in self._inputs.parts.values():
+            warnings = [each.uneven for each in held if each in part.parameters and intents[each] is Intent.REPLICA]
+            if uneven := next(filter(None, warnings), None):
+                drafts.report(self._log, [replace(uneven, cause=part.split_at)])
         for site, reason in next((each.unchecked[:1] for each in held if each.unchecked), ()):
             self._log.list_unchecked(site, reason)
         for parameter in held:
@@ -48,6 +54,7 @@ class Conclusions:
     def _report(self, intents: dict[RankParameter, Intent], due: tuple[Intent, ...]) -> None:
         held = [each for each in self._roster if intents[each] in due]
         averaged = [each for each in self._roster if intents[each] is Intent.AVERAGED]
+        self._report_inputs({*held, *averaged})
         # In the order in which each leads to the next. A wrapped model's ranks are compared at each backward.
         found = (
             [(each, draft) for each in (*held, *averaged) for draft in each.mistakes]
@@ -63,6 +70,11 @@ class Conclusions:
             drafts.report(self._log, [each for each in (first, *others) if isinstance(each, drafts.DeviceDraft)])
         else:
             self._log.report([first, *(replace(each, notes=()) for each in others)])
+
+    def _report_inputs(self, held: set[RankParameter]) -> None:
+        for part in self._inputs.parts.values():
+            while part.drafts and not held.isdisjoint(part.parameters):
+                self._log.report([part.drafts.pop(0)])
 
     def _explained(self, parameter: RankParameter, draft: Draft) -> Draft:
         """The cause of what is missing is the collective that the other parameters go through."""

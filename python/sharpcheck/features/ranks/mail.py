@@ -1,4 +1,4 @@
-"""Turns what one rank tells the others into bytes, and back. It reads only plain data, tensors and our dataclasses."""
+"""Turns what one rank tells the others into bytes, and back. It reads only plain data, arrays and our dataclasses."""
 
 import dataclasses
 import enum
@@ -8,6 +8,7 @@ import sys
 from functools import cache
 from typing import Any
 
+import numpy
 import torch
 
 from sharpcheck.model import events
@@ -29,13 +30,16 @@ class _Packer(pickle.Pickler):
         if isinstance(value, torch.Tensor):
             data = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().tobytes()
             return "tensor", str(value.dtype).removeprefix("torch."), tuple(value.shape), data
+        if isinstance(value, numpy.ndarray):
+            return "array", value.dtype.name, value.shape, value.tobytes()
+        if isinstance(value, range):
+            return "range", value.start, value.stop, value.step
         return ("device", str(value)) if isinstance(value, torch.device) else None
 
 
 class _Unpacker(pickle.Unpickler):
     def persistent_load(self, fields: Any) -> Any:
-        readers: dict[str, Any] = {"site": _site, "tensor": _tensor, "device": torch.device}
-        return readers[fields[0]](*fields[1:])
+        return _READERS[fields[0]](*fields[1:])
 
     def find_class(self, module: str, name: str) -> Any:
         found = getattr(sys.modules.get(module), name, None)
@@ -56,3 +60,10 @@ def _tensor(name: str, shape: tuple[int, ...], data: bytes) -> torch.Tensor:
     if not data:
         return torch.empty(shape, dtype=dtype, device="cpu")
     return torch.frombuffer(bytearray(data), dtype=dtype).view(shape)
+
+
+def _array(name: str, shape: tuple[int, ...], data: bytes) -> Any:
+    return numpy.frombuffer(bytearray(data), name).reshape(shape)
+
+
+_READERS: dict[str, Any] = {"site": _site, "tensor": _tensor, "array": _array, "range": range, "device": torch.device}

@@ -14,6 +14,7 @@ from sharpcheck.features.ranks.watched import Writes
 from sharpcheck.features.replicas import updates
 from sharpcheck.features.replicas.backward import AddedGrad
 from sharpcheck.features.replicas.contributions import Contributions, ExpectedGrad, GradSum
+from sharpcheck.features.replicas.drafts import DeviceDraft
 from sharpcheck.features.replicas.losses import LossScale
 from sharpcheck.features.replicas.members import DeclaredMember, MemberParameter
 from sharpcheck.features.replicas.rounds import ReplicatedParameter, ReplicaUpdate, Round
@@ -21,10 +22,11 @@ from sharpcheck.model import events
 
 
 class Rank(DeclaredMember):
-    """Stands for a rank in the rules for replicas. Its tensors may be in another process."""
+    """Stands for a rank, with all its modules, in the rules for replicas. Only one's own has any tensors."""
 
     def __init__(self, index: int) -> None:
         self.index = index
+        self.parameters, self.buffers, self.prefixes = {}, {}, {}
 
     def __str__(self) -> str:
         return f"rank {self.index}"
@@ -81,6 +83,7 @@ class RankParameter(ReplicatedParameter):
     wrong_updates: list[Draft] = field(default_factory=list)
     parting: list[Draft] = field(default_factory=list)
     """These two are no mistakes where the weights are averaged now and then."""
+    uneven: DeviceDraft | None = None
     unchecked: list[tuple[events.Site, str]] = field(default_factory=list)
     _news: ParameterReport = field(default_factory=ParameterReport)
     _received: tuple[torch.Tensor, events.Site] | None = None
@@ -113,6 +116,7 @@ class RankParameter(ReplicatedParameter):
             judgement = updates.Judgement()
             updates.judge(last, list(last.updates.values()), now, self.summed, judgement)
             self.wrong_updates += judgement.drafts
+            self.uneven = self.uneven or next(iter(judgement.warnings), None)
             self.unchecked = self.unchecked or judgement.unchecked
 
     def add(self, got: AddedGrad, loss: LossScale, site: events.Site) -> Round:

@@ -7,6 +7,7 @@ import torch
 
 from sharpcheck.features.ranks.watched import Writes
 from sharpcheck.features.replicas.contributions import GradSum
+from sharpcheck.features.replicas.inputs.records import Cut, Pass
 from sharpcheck.model import events
 
 Key: TypeAlias = tuple[str, tuple[int, ...], int]
@@ -70,9 +71,26 @@ class SentGrad:
     rest: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class SentPass:
+    key: Key
+    """Of the first parameter that the backward has reached."""
+    step: int
+    inputs: Pass
+    was_cleared: bool
+
+
+@dataclass(frozen=True)
+class InputsReport:
+    passes: list[SentPass]
+    used: list[Cut]
+    is_following: bool
+
+
 @dataclass
 class RankReport:
     parameters: dict[Key, ParameterReport]
     sent: list[SentGrad]
+    inputs: InputsReport
     arithmetic: str
     has_failed: bool

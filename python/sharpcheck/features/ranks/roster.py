@@ -25,7 +25,10 @@ class Roster:
         self.by_key: dict[Key, RankParameter] = {}
         self.left_out: set[TrackedWeight] = set()
         """Those that other rules cover."""
+        self._sizes: dict[int, int] = {}
+        """Of the largest tree that has held each module."""
         self.input_shape: tuple[int, ...] = ()
+        self.same_batch = False
 
     def __iter__(self) -> Iterator[RankParameter]:
         return iter(self.by_key.values())
@@ -39,12 +42,23 @@ class Roster:
             self.input_shape = tuple(operation.inputs[0].data.shape)
 
     def note_module(self, module: events.ModuleView) -> None:
-        named = list(parameters_in(module))
+        named, parts = list(parameters_in(module)), list(events.modules_in(module))
+        for path, part in parts:
+            if self._sizes.get(part.id, 0) <= len(parts):
+                self._sizes[part.id] = len(parts)
+                self._note_part(path, part)
         for name, view in named:
             if (weight := self._weights.of(view)) is not None and self._homes.get(weight, (0,))[0] < len(named):
                 self._homes[weight] = len(named), module.id, name
                 if weight in self.by_weight:
                     self.by_weight[weight].model = module.id
+
+    def _note_part(self, path: str, part: events.ModuleView) -> None:
+        rank, twins = self.rank, self._weights.twins.tensors
+        rank.prefixes[part.id] = path
+        for name, view in part.buffers.items():
+            if isinstance(view, events.TensorView) and view.id in twins:
+                rank.buffers[path + name] = twins[view.id]
 
     def enrol(self, weights: Iterable[TrackedWeight]) -> list[RankParameter]:
         chosen = [each for each in weights if each not in self.left_out]

@@ -17,13 +17,14 @@ from sharpcheck.features.ranks import comparing
 from sharpcheck.features.ranks.agreement import Agreement
 from sharpcheck.features.ranks.conclusions import Conclusions
 from sharpcheck.features.ranks.group import Group
+from sharpcheck.features.ranks.inputs import RankInputs
 from sharpcheck.features.ranks.parameters import RankParameter
 from sharpcheck.features.ranks.reports import RankReport, SentGrad
 from sharpcheck.features.ranks.roster import Roster
 from sharpcheck.features.ranks.service import DistributedService
 from sharpcheck.features.ranks.watched import arithmetic_of, note_write
 from sharpcheck.features.replicas import closeness
-from sharpcheck.features.replicas.backward import BackwardPass
+from sharpcheck.features.replicas.backward import BackwardPass, nonzero_grad
 from sharpcheck.features.replicas.flows import Flow, Flows
 from sharpcheck.features.replicas.losses import LossScale
 from sharpcheck.features.replicas.members import DeclaredMember
@@ -44,6 +45,7 @@ class Training(Observer):
         self._begun: dict[int, tuple[BackwardPass, list[RankParameter]] | OptimizerStep] = {}
         self._received: dict[int, events.Site] = {}
         """For each storage that was made from what other ranks have sent, other than gradients, the collective."""
+        self._unaveraged: dict[RankParameter, torch.Tensor | None] = {}
         self._has_gathered_grads = False
 
     def start(self, run_state: RunState) -> None:
@@ -52,13 +54,17 @@ class Training(Observer):
         self._weights = WeightTracker(self._twins, run_state.twin_globals)
         self._flows = Flows(self._twins)
         self._roster = Roster(self._weights, self._group.rank, self._group.size)
-        self._conclusions = Conclusions(run_state.log, self._roster)
+        self._inputs = RankInputs(run_state, self._roster)
+        self._conclusions = Conclusions(run_state.log, self._roster, self._inputs)
 
     @property
     def _is_active(self) -> bool:
         return self._group.size > 1 and not self._conclusions.is_over and not self._wrapped.has_diverged
 
     def before(self, event: events.Event) -> None:
+        if isinstance(event, events.Return) and isinstance(begun := self._begun.get(event.call), tuple):
+            # The twins are about to be given the mean.
+            self._unaveraged = {each: nonzero_grad(each.local) for each in begun[1] if each.is_wrapped}
         self._wrapped.before(event)
         if not (isinstance(event, events.Call) and self._is_active):
             return
@@ -91,12 +97,13 @@ class Training(Observer):
             if isinstance(begun, tuple):
                 begun[0].graph.close()
             if (call := self._run_state.ended) is not None and event.error is None and self._is_active:
-                self._follow(Operation(call, event), begun)
+                self._follow(call, Operation(call, event), begun)
             if self._wrapped.averaged:
                 self._meet(None)
-        elif news_in(event) == "Received" and self._service.latest.get("name") in _COLLECTIVES:
-            assert isinstance(event, events.Call)
-            self._after_collective(event)
+        elif isinstance(event, events.Call) and news_in(event) == "Received":
+            self._inputs.note_received(events.tensor_views_in(event.arguments), is_direct=True)
+            if self._service.latest.get("name") in _COLLECTIVES:
+                self._after_collective(event)
 
     def finish(self, ending: events.Ending) -> None:
         self._wrapped.finish(ending)
@@ -107,6 +114,7 @@ class Training(Observer):
             if everyone is not None:
                 self._take(everyone)
             if self._is_active:
+                self._inputs.finish(is_complete=ending.stopped_after is None and everyone is not None)
                 self._conclusions.finish(is_complete=ending.stopped_after is None, has_met=everyone is not None)
 
     def _declare(self, call: events.Call) -> None:
@@ -121,12 +129,14 @@ class Training(Observer):
             return
         assert isinstance(views[0], events.ModuleView)
         self._roster.note_module(views[0])
+        self._roster.same_batch = bool(argument(call.site, call.arguments, "sameBatch"))
         for each in self._roster.enrol(weights):
             each.declared_at, each.summed = call.site, argument(call.site, call.arguments, "summed")
 
-    def _follow(self, operation: Operation, begun: object) -> None:
+    def _follow(self, call: events.Call, operation: Operation, begun: object) -> None:
         self._weights.follow(operation)
         self._roster.follow(operation)
+        self._inputs.follow(call, operation)
         self._flows.follow(operation)
         if any(isinstance(each, events.Numbers) for each in operation.arguments) and not operation.inputs:
             self._flows.recognise(operation, [each.round for each in self._roster if each.round is not None])
@@ -149,12 +159,18 @@ class Training(Observer):
             {rank: self._roster.input_shape},
         )
         averaged = set(map(id, self._wrapped.averaged))
-        for parameter in reached:
-            if (got := backward.added_to(parameter.local)) is not None:
-                current = parameter.add(got, losses.get(rank, LossScale()), backward.site)
-                members = self._roster.ranks if id(parameter.twin) in averaged else [rank]
-                lineage = GradLineage(current, frozenset(members), backward.site, divided=len(members) > 1)
-                self._flows.seed(got.view, lineage, is_added=got.earlier is not None)
+        added = {each: got for each in reached if (got := backward.added_to(each.local)) is not None}
+        for parameter, got in added.items():
+            members = [rank]
+            if id(parameter.twin) in averaged:
+                members, own = self._roster.ranks, self._unaveraged.get(parameter)
+                own = torch.zeros_like(got.grad) if own is None else own
+                got = replace(got, grad=own if got.earlier is None else own - got.earlier)
+            current = parameter.add(got, losses.get(rank, LossScale()), backward.site)
+            lineage = GradLineage(current, frozenset(members), backward.site, divided=len(members) > 1)
+            self._flows.seed(got.view, lineage, is_added=got.earlier is not None)
+        if added:
+            self._inputs.add(backward, list(added), was_cleared=all(each.earlier is None for each in added.values()))
         self._conclusions.review()
 
     def _after_step(self, stepped: SteppedParameter) -> None:
@@ -175,6 +191,7 @@ class Training(Observer):
         source, weights = self._source_of(write.sources), self._weights.under(write.target)
         if source and not weights:
             self._received[write.target.storage] = source
+            self._inputs.note_received([write.target], is_direct=False)
         # Gradients end in a weight. They must not be followed on, into the next forward.
         flow = self._flows.take(write.target) if weights else {}
         for weight in weights:
@@ -247,7 +264,7 @@ class Training(Observer):
 
     def _report(self, view: events.TensorView | None) -> RankReport:
         if not self._is_active:
-            return RankReport({}, [], "", has_failed=True)
+            return RankReport({}, [], self._inputs.take_news(), "", has_failed=True)
         sent = [
             SentGrad(
                 parameter.key,
@@ -260,7 +277,9 @@ class Training(Observer):
         ]
         news = {each.key: each.take_news() for each in self._roster if each.has_news}
         first = next(iter(self._roster), None)
-        return RankReport(news, sent, arithmetic_of(first.twin) if first else "", has_failed=False)
+        return RankReport(
+            news, sent, self._inputs.take_news(), arithmetic_of(first.twin) if first else "", has_failed=False
+        )
 
     def _take(self, everyone: list[RankReport]) -> None:
         self._conclusions.is_over |= any(each.has_failed for each in everyone)
@@ -272,7 +291,8 @@ class Training(Observer):
             reports = {rank: each.parameters[key] for rank, each in enumerate(everyone) if key in each.parameters}
             parameter.take(reports, self._roster.ranks)
             comparing.compare(parameter, reports, may_round)
-        if keys:
+        if self._is_active:
+            self._inputs.take([each.inputs for each in everyone])
             self._conclusions.review()
 
 

@@ -92,6 +92,11 @@ class Origins:
             elif operation.module is None or operation.runs_module:
                 self._follow(call, operation, handling)
 
+    def forget(self, twin: torch.Tensor) -> None:
+        """It has been given values from elsewhere."""
+        self._origins.pop(twin.untyped_storage(), None)
+        self._trails.pop(twin, None)
+
     def batch(self, twin: torch.Tensor, call: events.Call, is_label: bool) -> Batch:
         with torch.inference_mode(False), torch.no_grad():
             source, origin, places = self._source(twin), self._origin(twin), self._places(twin)
