@@ -28,7 +28,8 @@ internal sealed class AssemblyBuilder(AssemblyRequest request)
         using var resolver = new Libraries(request.Torchsharp, managed.Values);
         var program = resolver.Read(request.App.Assembly).MainModule;
         var libraries = resolver.BuiltOnTorchSharp(program, request.Own).Where(library => request.Tapped || IsOwn(library)).ToList();
-        var originals = libraries.Prepend(program).Select(module => (Module: module, Path: module == program ? request.App.Assembly : managed[module.Assembly.Name.Name])).ToList();
+        libraries = request.Tapped ? resolver.WithHelpers(program, libraries) : libraries;
+        var originals = libraries.Prepend(program).Select(module => (Module: module, Path: module == program ? request.App.Assembly : managed.GetValueOrDefault(module.Assembly.Name.Name, module.Name))).ToList();
         var sites = ProgramWeaver.Weave(
             [.. originals.Select(each => (each.Module, each.Module == program || IsOwn(each.Module) ? ReadSources(each.Module, each.Path) : []))],
             request.Tapped);

@@ -57,6 +57,10 @@ internal sealed class Libraries : DefaultAssemblyResolver
             member.DeclaringType.Namespace == "Microsoft.CSharp.RuntimeBinder" || TapRules.IsReflection(member.DeclaringType.FullName, member.Name));
     }
 
+    /// <summary>The libraries, and the package's training helpers if they or the program use those.</summary>
+    public List<ModuleDefinition> WithHelpers(ModuleDefinition program, List<ModuleDefinition> libraries) =>
+        (found[TrainingHelpers.Name] = TrainingHelpers.CopyFor(libraries.Prepend(program), Read)) is { } helpers ? [.. libraries, helpers.MainModule] : libraries;
+
     /// <summary>Null if it is missing, which harms a program only when it runs the code that needs it.</summary>
     public override AssemblyDefinition? Resolve(AssemblyNameReference name)
     {

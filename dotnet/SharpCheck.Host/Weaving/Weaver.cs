@@ -39,7 +39,7 @@ internal sealed class Weaver
             SymbolStream = new MemoryStream(program.Image.Symbols),
             SymbolReaderProvider = new PortablePdbReaderProvider(),
         });
-        var libraries = tapped ? resolver.BuiltOnTorchSharp(module) : [];
+        var libraries = tapped ? resolver.WithHelpers(module, resolver.BuiltOnTorchSharp(module)) : [];
         var sites = ProgramWeaver.Weave([(module, program.Calls), .. libraries.Select(library => (library, (IEnumerable<SourceCall>)[]))], tapped);
         List<byte[]> images = [];
         foreach (var library in libraries)
