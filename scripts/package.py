@@ -1,4 +1,4 @@
-"""Puts the two wheels and the NuGet package in dist/, or in the folder given. Run `pixi run build-native` first.
+"""Puts the wheels and the NuGet packages in dist/, or in the folder given. Run `pixi run build-native` first.
 
 The Linux wheel also gets the virtual GPUs for older libtorches, if `pixi run build-older-devices` has built them.
 """
@@ -23,16 +23,11 @@ def package(folder: Path) -> None:
     build_wheel(folder, SHARPCHECK_PURE="1")
     platform = f"--config-setting=--build-option=--plat-name={PLATFORM}"
     build_wheel(folder, platform, SHARPCHECK_BUILT_LIBRARIES=str(ROOT / "python/sharpcheck/_built"))
-    nuget = [
-        "dotnet",
-        "pack",
-        str(ROOT / "dotnet/SharpCheck"),
-        "-v",
-        "q",
-        "-p:RunAnalyzers=false",
-        "--disable-build-servers",
-    ]
-    subprocess.run([*nuget, "--output", str(folder)], check=True)
+    settings = ["-v", "q", "-p:RunAnalyzers=false", "--disable-build-servers", "--output", str(folder)]
+    # The tool carries the wheels, for its `setup`.
+    for project in ("SharpCheck", "SharpCheck.Record"):
+        pack = ["dotnet", "pack", str(ROOT / "dotnet" / project), *settings]
+        subprocess.run(pack, env=os.environ | {"SharpCheckWheels": str(folder)}, check=True)
     print(*sorted(file for file in folder.iterdir() if file.suffix in (".whl", ".nupkg")), sep="\n")
 
 

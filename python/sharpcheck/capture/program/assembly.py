@@ -12,7 +12,8 @@ from sharpcheck.capture.program.dependencies import Dependencies, dependencies_o
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Notice, NoticeKind, Repair
-from sharpcheck.system import libraries
+from sharpcheck.model.version import VERSION
+from sharpcheck.system import installation, libraries
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def build(
     path, info = _absolute(dll), info_of(dll)
     _require_runnable(dll, info)
     found = dependencies_of(path)
+    _require_fitting_package(found.versions.get("SharpCheck", VERSION))
     found.managed[info.name] = path
     found.managed |= {Path(each).stem: files.find_reference(Path(each)) for each in options.references}
     directory = directory or path.parent
@@ -85,6 +87,15 @@ def _require_runnable(dll: StrPath, info: AssemblyInfo) -> None:
         raise UsageError(f"{dll} is a reference assembly, which holds no code. Give the one under bin.")
     if (info.framework or "").startswith(".NETFramework"):
         raise UsageError(f"{dll} is built for the .NET Framework. Build it for net8.0 or later.")
+
+
+def _require_fitting_package(version: str) -> None:
+    """The program gets this installation's SharpCheck.dll, which has all that an older one has."""
+    if installation.release_of(version) > installation.release_of(VERSION):
+        raise UsageError(
+            f"the program references SharpCheck {version}, and this is sharpcheck {VERSION}. Install the wheel of that "
+            f"version, as `sharpcheck-record setup` of that version does, or reference SharpCheck {VERSION}."
+        )
 
 
 def _torchsharp(found: Dependencies, options: Options, directory: Path) -> tuple[files.TorchSharpFiles, list[Repair]]:
