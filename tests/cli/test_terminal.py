@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from sharpcheck.features.suites import scheduling, xunit
+from sharpcheck.features.suites import scheduling, suite
 
 ENDLESS = """
     init.trunc_normal_(zeros(100), std: 0.02);
@@ -99,7 +99,7 @@ def test_a_suite_ends_at_a_ctrl_c_that_does_not_wake_it():
         ended.set()
 
     with pytest.raises(KeyboardInterrupt):
-        list(scheduling.as_finished([xunit.XunitCase("Endless", "", None, {}, "")], endless, 1))
+        list(scheduling.as_finished([suite.Case("Endless", "", None, None, {}, "")], endless, 1))
     had_ended = ended.is_set()
     released.set()
 

@@ -16,6 +16,7 @@ internal sealed record AssemblyAnswer(Dictionary<string, string> Sources, bool H
 internal sealed class AssemblyBuilder(AssemblyRequest request)
 {
     private const string WovenFolder = "app";
+    private const string NUnit = "nunit.framework";
     private readonly Dictionary<string, string> managed = new(request.App.Managed, StringComparer.OrdinalIgnoreCase);
     private readonly Dictionary<string, string> texts = [];
     private readonly HashSet<string> withoutText = [];
@@ -40,6 +41,13 @@ internal sealed class AssemblyBuilder(AssemblyRequest request)
         {
             files.Add(new(module.Assembly.Name.Name, Path.Combine(WovenFolder, Path.GetFileName(path))));
             Write(module, Path.Combine(request.Folder, files[^1].Path));
+        }
+        // Its TestDirectory is where a test's assembly lies, which must not be this folder.
+        if (managed.TryGetValue(NUnit, out var nunit))
+        {
+            var framework = resolver.Read(nunit).MainModule;
+            Weaver.Methods(framework).ToList().ForEach(Surroundings.Weave);
+            Write(framework, request.App.Managed[NUnit] = Path.Combine(request.Folder, WovenFolder, Path.GetFileName(nunit)));
         }
         SavedSites.Save(request.Folder, sites);
         new ProgramLayout(files, request.App).Save(request.Folder);

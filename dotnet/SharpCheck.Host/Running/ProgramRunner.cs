@@ -52,7 +52,7 @@ internal static class ProgramRunner
         {
             var result = method.Invoke(null, BindingFlags.DoNotWrapExceptions, null, given, null);
             // `dotnet test` does not wait for the threads that a test leaves behind.
-            if (method.DeclaringType != typeof(XunitRunner))
+            if (method.DeclaringType != typeof(SuiteRunner))
             {
                 ProgramThreads.WaitForAll();
             }

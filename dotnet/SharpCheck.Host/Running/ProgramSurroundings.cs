@@ -11,6 +11,8 @@ public static class ProgramSurroundings
 
     public static string Location(Assembly assembly) => Originals.GetValueOrDefault(assembly) ?? assembly.Location;
 
+    public static string CodeBase(Assembly assembly) => $"file:///{Location(assembly).Replace('\\', '/').TrimStart('/')}";
+
     public static string[] GetCommandLineArgs() => [.. commandLine];
 
     internal static void Set(AppFiles? app, IReadOnlyList<Assembly> woven, string[] arguments)

@@ -19,9 +19,9 @@ internal static class Surroundings
                     var track = Import(typeof(ProgramThreads), nameof(ProgramThreads.Track));
                     method.Body.GetILProcessor().InsertAfter(instruction, Instruction.Create(OpCodes.Call, track));
                     break;
-                case (Code.Callvirt, { Name: "get_Location", DeclaringType.FullName: "System.Reflection.Assembly" })
+                case (Code.Callvirt, { Name: "get_Location" or "get_CodeBase", DeclaringType.FullName: "System.Reflection.Assembly" } getter)
                     when instruction.Previous.OpCode != OpCodes.Constrained:
-                    (instruction.OpCode, instruction.Operand) = (OpCodes.Call, Import(typeof(ProgramSurroundings), nameof(ProgramSurroundings.Location)));
+                    (instruction.OpCode, instruction.Operand) = (OpCodes.Call, Import(typeof(ProgramSurroundings), getter.Name["get_".Length..]));
                     break;
                 case (Code.Call, { Name: "GetCommandLineArgs", DeclaringType.FullName: "System.Environment" }):
                     instruction.Operand = Import(typeof(ProgramSurroundings), nameof(ProgramSurroundings.GetCommandLineArgs));

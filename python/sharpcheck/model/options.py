@@ -56,6 +56,9 @@ class Options:
     filter: str | None = field(
         default=None, metadata=_flag("the tests of a suite to run, as for `dotnet test`", "EXPRESSION")
     )
+    settings: StrPath | None = field(
+        default=None, metadata=_flag("a suite's .runsettings, in place of the one that its project names", "FILE")
+    )
     timeout: float | None = field(default=None, metadata=_flag("the time limit for each run", "SECONDS"))
     max_memory: int | None = field(default=None, metadata=_flag("the memory limit for each run, such as 4G", "SIZE"))
     steps: int | None = field(default=None, metadata=_flag("stop the program after N optimizer steps", "N"))
@@ -101,7 +104,7 @@ class Options:
 
 _PROGRAM = ("arguments", "devices", "capture", "torchsharp", "references", "timeout")
 _REVIEW = ("strict", "baseline", "update_baseline", "keep_values", "history")
-_RUN = (*_PROGRAM, "ranks", "filter", "max_memory", "output")
+_RUN = (*_PROGRAM, "ranks", "filter", "settings", "max_memory", "output")
 
 OPTIONS_OF = {
     "compare": (*_RUN, "steps", "trace", "against", "map", *_REVIEW),

@@ -39,7 +39,7 @@ def test_each_test_has_a_verdict_of_its_own(built):
     ]
     for name, expected in {
         "Bad.Aborts": "Xunit2/Tests.cs(45,29): error: the test crashed with signal SIGABRT.",
-        "Bad.Exits": "ended before xunit had a result",
+        "Bad.Exits": "ended before its framework had a result",
         "Bad.Fails": "Xunit2/Tests.cs(54,9): error: the test failed: two is not three\nOutput:\n  about to fail",
         "Bad.Rows": "In Suite.Bad.Rows(row: [2]",
         "Bad.Throws": "PyTorch",
@@ -124,15 +124,3 @@ def test_a_terminal_gets_a_progress_bar(built):
 
     assert b"0/2" in shown
     assert [each["verdict"] for each in document["programs"]] == ["ran", "skipped"]
-
-
-def test_a_suite_of_another_framework_is_refused_with_the_way_out(tmp_path):
-    (tmp_path / "Tests.cs").write_text("public class Tests { [NUnit.Framework.Test] public void Passes() { } }")
-    (tmp_path / "Tests.csproj").write_text(
-        '<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup><TargetFramework>net10.0</TargetFramework></PropertyGroup>'
-        '<ItemGroup><PackageReference Include="NUnit" Version="5.0.0" /></ItemGroup></Project>'
-    )
-    [report] = sharpcheck.compare_tests(tmp_path / "Tests.csproj")
-
-    assert report.verdict is Verdict.REFUSED
-    assert "NUnit" in report.message and "Oracle.Compare" in report.message

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 from sharpcheck.capture.bridge.files import TorchSharpBuild, TorchSharpFiles
 from sharpcheck.model.errors import SharpcheckError
 from sharpcheck.model.options import Capture
 from sharpcheck.model.report import Notice, Problem, Repair
+
+TestFramework: TypeAlias = Literal["xunit2", "xunit3", "nunit", "mstest"]
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,10 @@ class Built:
     notices: tuple[Notice, ...] = ()
     assembly: Path | None = None
     """The .dll that it was woven from, if it came as one or as a project."""
-    xunit: int | None = None
-    """The major version of xunit, if it is a test suite."""
+    framework: TestFramework | None = None
+    """If it is a test suite."""
+    run_settings: Path | None = None
+    """The .runsettings that its project names."""
     capture: Capture = "shared"
     libtorch: tuple[Path, ...] = ()
     """Under the separate capture, the libraries that its process loads first, in this order."""

@@ -15,6 +15,10 @@ from sharpcheck.system import libraries
 
 _BASE_FRAMEWORK = "Microsoft.NETCore.App"
 _LIBTORCH = re.compile(r"lib(torch|c10)(_\w+)?\.")
+# Their packages copy them to the output, and deps.json does not list them.
+_TEST_PLATFORM = re.compile(
+    r"MSTest(Adapter)?\.(TestAdapter|TestFramework|Platform)|Microsoft\.(VisualStudio\.)?TestPlatform\.|NUnit3\.TestAdapter|nunit\.engine|testcentric\."
+)
 
 
 @dataclass
@@ -53,6 +57,7 @@ def dependencies_of(assembly: Path) -> Dependencies:
             raise UsageError(f"{path} cannot be read ({error}). Build the project again.") from error
     for path in sorted(assembly.parent.glob("*.dll")):
         found.managed.setdefault(path.stem, path)
+    found.packaged.update(filter(_TEST_PLATFORM.match, found.managed))
     for path in sorted(assembly.parent.glob(libraries.file_name("*"))):
         found.native.setdefault(path.name, path)
     found.native = {name: path for name, path in found.native.items() if not _LIBTORCH.match(name)}

@@ -83,6 +83,13 @@ def foreign_packages(assembly: Path) -> list[str]:
     return sorted({name for path in lists for name in path.read_text(encoding="utf-8-sig").split()})
 
 
+def run_settings(project: Path, assembly: Path) -> Path | None:
+    """The file that `dotnet test` would take for the project, of which project.targets has left word."""
+    note = assembly.parents[3] / "obj" / project.stem / "settings.txt"
+    named = note.read_text(encoding="utf-8-sig").strip() if note.is_file() else ""
+    return project.absolute().parent / named.replace("\\", "/") if named else None
+
+
 def _build(project: Path, chosen: dict[str, str], artifacts: Path) -> Path:
     unlocked = {"RestoreLockedMode": "false"} if chosen else {}
     properties = _PROPERTIES | chosen | unlocked | {"ArtifactsPath": _escaped(artifacts), "UseArtifactsOutput": "true"}

@@ -16,13 +16,13 @@ _CONDITION = re.compile(rf"(?:(?P<name>{_PLAIN}+)(?P<negated>!?)(?P<operator>[=~
 _DEEPEST = 100
 
 
-def parse(expression: str) -> Filter:
+def parse(expression: str, origin: str = "--filter") -> Filter:
     """`&` binds more tightly than `|`, and case is ignored. A value alone stands for `FullyQualifiedName~value`."""
     tokens = [token.strip() for token in reversed(_TOKEN.findall(expression)) if token.strip()]
 
     def refusal(problem: str) -> UsageError:
         return UsageError(
-            f"--filter {expression!r}: {problem}. Write it as for `dotnet test`, such as "
+            f"{origin} {expression!r}: {problem}. Write it as for `dotnet test`, such as "
             "'FullyQualifiedName~Linear&Category!=Slow', with \\ before any of ()&|=!~\\ in a value."
         )
 

@@ -1,1 +1,1 @@
-"""Runs the tests of an xunit project one by one, each in a worker and with a report of its own."""
+"""Runs the tests of a suite one by one, each in a worker and with a report of its own."""

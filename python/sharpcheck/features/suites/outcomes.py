@@ -1,10 +1,10 @@
-"""Joins what xunit says of a test with what the oracle has found in it."""
+"""Joins what its framework says of a test with what the oracle has found in it."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sharpcheck.features.suites.xunit import Message
+from sharpcheck.features.suites.suite import Message
 from sharpcheck.model import verdict
 from sharpcheck.model.report import Problem, ProgramReport, Verdict
 from sharpcheck.runner.review import Review
@@ -33,7 +33,7 @@ def with_failures(report: ProgramReport, messages: Sequence[Message], *, oracle:
         problems.append(Problem(f"and {len(failures) - _MOST_FAILURES} more failures."))
     problems += ending
     if not problems and not report.stopped_after and not _has(messages, "test-passed", "test-skipped", "test-not-run"):
-        problems = [Problem("the test's process ended before xunit had a result for it.")]
+        problems = [Problem("the test's process ended before its framework had a result for it.")]
     if not problems:
         return report
     return verdict.with_problems(report, Verdict.DIFFERS if oracle and report.errors else Verdict.FAILED, problems)

@@ -12,4 +12,4 @@ from sharpcheck.runner.review import Review
 
 class Suites(Feature):
     def expand(self, program: Built, options: Options, review: Review, run: RunJob) -> Iterator[ProgramReport] | None:
-        return reports_of(program, options, review, run) if program.xunit else None
+        return reports_of(program, options, review, run) if program.framework else None

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -9,7 +10,7 @@ from dataclasses import replace
 from sharpcheck.capture.program import suite_filters
 from sharpcheck.capture.program.built import Built
 from sharpcheck.features.suites import outcomes, scheduling
-from sharpcheck.features.suites.xunit import Suite, XunitCase
+from sharpcheck.features.suites.suite import Case, Suite
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options
@@ -18,6 +19,7 @@ from sharpcheck.runner.feature import RunJob
 from sharpcheck.runner.review import Review
 
 _MOST_WORKERS = 8
+_NO_TEST = re.compile(r" finds no test in it\. A test is | matches none of its \d+ tests\. ")
 
 
 def reports_of(built: Built, options: Options, review: Review, run: RunJob) -> Iterator[ProgramReport]:
@@ -33,7 +35,7 @@ def reports_of(built: Built, options: Options, review: Review, run: RunJob) -> I
             outcome = Verdict.FAILED if listing.verdict is Verdict.DIFFERS else listing.verdict
             yield verdict.with_problems(replace(whole, sources=built.sources), outcome, problems)
             return
-        chosen = _chosen(cases, options)
+        chosen = _chosen(cases, options, suite)
     except UsageError as error:
         yield verdict.with_problems(whole, Verdict.REFUSED, [Problem(str(error))])
         return
@@ -44,7 +46,9 @@ def reports_of(built: Built, options: Options, review: Review, run: RunJob) -> I
         yield report
     whole = replace(whole, sources=built.sources)
     if suite.unlisted:
-        problems = [Problem(f"xunit could not list all of its tests. {reason}") for reason in suite.unlisted]
+        problems = [
+            Problem(f"{suite.framework_name} could not list all of its tests. {reason}") for reason in suite.unlisted
+        ]
         yield verdict.with_problems(whole, Verdict.FAILED, problems)
         return
     whole = review.of_suite(whole, reports, [case.name for case in cases])
@@ -54,34 +58,44 @@ def reports_of(built: Built, options: Options, review: Review, run: RunJob) -> I
         yield replace(whole, message="These notices concern the whole suite.")
 
 
-def _chosen(cases: Sequence[XunitCase], options: Options) -> list[XunitCase]:
+def has_nothing_to_run(report: ProgramReport) -> bool:
+    return any(_NO_TEST.search(problem.message) for problem in report.problems)
+
+
+def _chosen(cases: Sequence[Case], options: Options, suite: Suite) -> list[Case]:
     if options.arguments:
         raise UsageError("a test suite takes no arguments after `--`. Choose its tests with --filter.")
     if options.ranks is not None:
         raise UsageError("a test runs in one process, so --ranks cannot be used with a suite.")
     if not cases:
-        raise UsageError("xunit finds no test in it. A test is a [Fact] or a [Theory] in a public class.")
-    matches = None if options.filter is None else suite_filters.parse(options.filter)
-    chosen = [case for case in cases if matches is None or matches(case.properties)]
-    if not chosen:
-        names = [case.properties["fullyqualifiedname"][0] for case in cases]
-        [nearest] = difflib.get_close_matches(options.filter or "", names, n=1, cutoff=0)
-        raise UsageError(
-            f"--filter {options.filter!r} matches none of its {len(cases)} tests. A condition can name "
-            f"FullyQualifiedName, DisplayName or a trait, as in 'FullyQualifiedName~{nearest}'."
-        )
+        raise UsageError(" ".join([f"{suite.framework_name} finds no test in it.", *(suite.unlisted or [suite.hint])]))
+    chosen = list(cases)
+    filters = {"--filter": options.filter, f"the TestCaseFilter of {suite.settings.path}": suite.settings.filter}
+    for origin, expression in filters.items():
+        if expression is not None:
+            matches, before = suite_filters.parse(expression, origin), chosen
+            if not (chosen := [case for case in before if matches(case.properties)]):
+                names = [case.properties["fullyqualifiedname"][0].partition("(")[0] for case in before]
+                [nearest] = difflib.get_close_matches(expression, names, n=1, cutoff=0)
+                raise UsageError(
+                    f"{origin} {expression!r} matches none of its {len(before)} tests. A condition can name "
+                    f"FullyQualifiedName, DisplayName or a trait, as in 'FullyQualifiedName~{nearest}'."
+                )
+    # As under `dotnet test`, NUnit's explicit tests run if a filter has chosen nothing else.
+    if not any(filters.values()) or not all(case.explicit_reason for case in chosen):
+        chosen = [replace(case, skip_reason=case.skip_reason or case.explicit_reason) for case in chosen]
     if options.trace is not None and len(chosen) > 1:
         raise UsageError(f"a trace holds one run, and there are {len(chosen)} tests. Choose one with --filter.")
     return chosen
 
 
 def _in_order(
-    suite: Suite, cases: Sequence[XunitCase], built: Built, options: Options, review: Review, run: RunJob
+    suite: Suite, cases: Sequence[Case], built: Built, options: Options, review: Review, run: RunJob
 ) -> Iterator[ProgramReport]:
     # Rich takes a while to import, and only a suite needs it.
     from sharpcheck.features.suites.progress import ProgressBar
 
-    def execute(case: XunitCase) -> tuple[ProgramReport, list[dict[str, str]]]:
+    def execute(case: Case) -> tuple[ProgramReport, list[dict[str, str]]]:
         if case.skip_reason is not None:
             return ProgramReport(built.program, Verdict.SKIPPED, case.skip_reason), []
         return suite.execute(case, run)
@@ -89,7 +103,7 @@ def _in_order(
     # Tests on real GPUs would compete for their memory.
     width = min(os.cpu_count() or 1, _MOST_WORKERS) if suite.is_parallel and options.devices != "real" else 1
     bar = ProgressBar(len(cases), wanted=options.output != "capture")
-    done: dict[XunitCase, ProgramReport] = {}
+    done: dict[Case, ProgramReport] = {}
     with closing(scheduling.as_finished(cases, execute, width)) as finished:
         for due in cases:
             while due not in done:

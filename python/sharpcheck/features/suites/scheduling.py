@@ -1,25 +1,23 @@
-"""Runs tests side by side where xunit would: those of different collections."""
+"""Runs tests side by side where their framework would: those of different collections, or classes."""
 
 import queue
 import threading
 from collections.abc import Callable, Generator, Sequence
 from typing import TypeVar
 
-from sharpcheck.features.suites.xunit import XunitCase
+from sharpcheck.features.suites.suite import Case
 from sharpcheck.system import interruption
 
 Result = TypeVar("Result")
 
 
-def as_finished(
-    cases: Sequence[XunitCase], run: Callable[[XunitCase], Result], width: int
-) -> Generator[tuple[XunitCase, Result]]:
+def as_finished(cases: Sequence[Case], run: Callable[[Case], Result], width: int) -> Generator[tuple[Case, Result]]:
     """No test is started once the generator has been closed."""
-    collections: dict[str, list[XunitCase]] = {}
+    collections: dict[str, list[Case]] = {}
     for case in cases:
         collections.setdefault(case.collection, []).append(case)
     waiting = iter(list(collections.values()))
-    finished: queue.SimpleQueue[tuple[XunitCase, Result] | BaseException] = queue.SimpleQueue()
+    finished: queue.SimpleQueue[tuple[Case, Result] | BaseException] = queue.SimpleQueue()
     closed = threading.Event()
 
     def work() -> None:
