@@ -32,6 +32,14 @@ def file_name(library: str) -> str:
     return _FILE_NAME.format(library)
 
 
+def searching_beside(library: Path) -> dict[str, str]:
+    """Variables for a process that will load it. conda's needs the libstdc++ beside it, and .NET loads one first."""
+    folder, name = library.resolve().parent, "LD_LIBRARY_PATH"
+    if not (folder / "libstdc++.so.6").exists():
+        return {}
+    return {name: os.pathsep.join(filter(None, [os.environ.get(name), str(folder)]))}
+
+
 def zero_new_tensors(is_wanted: bool) -> None:
     """Have the loaded libtorch fill what it allocates on the CPU with zeros, or stop it."""
     loaded = ctypes.CDLL(file_name("c10"))

@@ -34,10 +34,12 @@ class ProgramProcess:
         self.window = numpy.memmap(window, mode="r").view(numpy.ndarray)
         theirs = {"messages": their_messages, "answers": their_answers, "lifeline": lifeline}
         settings = {name: value for name, value in _FOR_THE_RUNTIME.items() if name not in os.environ}
+        hidden = [name for name in settings if name.startswith("DOTNET_")]
+        settings |= (searched := libraries.searching_beside(built.libtorch[0]))
         request = {
             **{name: pipes.bequeath(descriptor) for name, descriptor in theirs.items()},
             "window": str(window),
-            "hidden_variables": [name for name in settings if name.startswith("DOTNET_")],
+            "hidden_variables": [*hidden, *searched.keys() - os.environ.keys()],
             "libtorch": list(map(str, built.libtorch)),
             "virtual_gpus": gpus and str(gpus),
             "gpu_count": options.devices,
