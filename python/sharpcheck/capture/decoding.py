@@ -31,6 +31,10 @@ class TensorSource(Protocol):
     def leaves(self) -> list[events.TensorView]: ...
 
 
+def calls_into(folder: Path, name: str) -> bool:
+    return f'"{name}"'.encode() in (folder / "sites.json").read_bytes()
+
+
 def read_sites(folder: Path) -> Callable[[int], events.Site]:
     """Of the woven program in this folder, by number. A suite has thousands, of which one test reaches few."""
     lines = (folder / "sites.json").read_bytes().split(b"\n")[1:]

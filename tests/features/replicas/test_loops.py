@@ -33,17 +33,17 @@ def comments(path, pattern):
 
 
 def of_these_rules(report):
-    return [each for each in report.findings if each.severity == "error" or each.code is Code.UNLIKE_GRADS_COMBINED]
+    return [each for each in report.findings if each.severity == "error" or "SC2020" <= each.code < "SC2030"]
 
 
-@pytest.mark.parametrize("name", ["right_reductions", "right_updates"])
+@pytest.mark.parametrize("name", ["right_reductions", "right_updates", "right_data"])
 def test_right_loops_raise_no_alarm(program, name):
     report = sharpcheck.compare(program(name), timeout=600)
 
     assert (report.verdict, of_these_rules(report), report.unchecked) == (Verdict.AGREES, [], ()), str(report)
 
 
-@pytest.mark.parametrize("name", ["mistakes", "shards"])
+@pytest.mark.parametrize("name", ["mistakes", "shards", "wrong_data", "rows"])
 def test_each_mistake_is_found_early_on_its_line(program, name):
     path = program(name)
     expected, report = comments(path, FINDING), sharpcheck.compare(path, timeout=600)
@@ -54,12 +54,22 @@ def test_each_mistake_is_found_early_on_its_line(program, name):
     for finding in found:
         _, distance, words = expected[finding.line]
         assert words in " ".join((finding.message, *finding.notes))
-        assert re.search(r"cuda:\d|cpu", finding.message)
+        assert finding.code is Code.UNUSED_SAMPLES or re.search(r"cuda:\d|cpu", finding.message + finding.subject)
         if distance:
             assert finding.cause_line == finding.line - int(distance), finding
         # These are found with no regard to steps, and so have the count of the whole program.
         if finding.code not in (Code.REPLICAS_SHARE, Code.REPLICA_DEVICE, Code.UNLIKE_GRADS_COMBINED):
             assert finding.step in (1, 2)
+    assert all("after their first error" in each.reason for each in report.unchecked), report
+
+
+def test_the_same_batch_is_noticed_with_no_declaration(program):
+    path = program("undeclared")
+    report = sharpcheck.compare(path, timeout=600)
+
+    assert [(each.line, each.code) for each in report.findings] == [
+        (*comments(path, FINDING), Code.SAME_GRADS_COMBINED)
+    ]
 
 
 @pytest.mark.parametrize(("dtype", "rate"), [("BFloat16", "0.005"), ("Float32", "1e-7")])

@@ -63,6 +63,7 @@ class Dataflow:
         self.normalizes_batch = name in ("batch_norm", "instance_norm")
 
         self.is_linear = name in _LINEAR
+        self.projects = name in ("matmul", "mm")
         self.adds = name in ("add", "add_", "op_Addition", "lerp", "lerp_")
         self.adjusts = name in _ADJUSTS
         """It can add weight decay to a gradient, or mask it."""

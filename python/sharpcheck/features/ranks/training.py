@@ -143,7 +143,7 @@ class Training(Observer):
         if isinstance(begun, tuple):
             self._after_backward(operation, *begun)
         elif isinstance(begun, OptimizerStep):
-            for stepped in begun.finish(operation.arguments[0], self._twins):
+            for stepped in begun.finish(operation.arguments[0]):
                 self._after_step(stepped)
             self._note_writes(filter(None, map(self._weights.of, parameters_of(operation.arguments[0]))))
         if (source := self._source_of(operation.inputs)) and not operation.runs_module:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import torch
 
+from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.operations import Operation, parameters_in
 from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
@@ -53,7 +54,7 @@ class Copies:
         self._weights, self.owner = weights, owner
         self._copies: dict[int, _Copies] = {}
         self._uses: dict[int, frozenset[WeightUse]] = {}
-        self.epoch = 0
+        self.declared_in = self.epoch = 0
         """It goes up at each declaration and each update."""
 
     def knows(self, view: events.TensorView) -> bool:
@@ -97,6 +98,21 @@ class Copies:
             return {(weight, False): WeightCopy(weight, False, version=-1, epoch=-1)}
         return {(weight, True): WeightCopy(weight, True)}
 
+    def _equals(self, view: events.TensorView) -> list[WeightCopy]:
+        """A plain tensor may have a parameter's first values, as the one has that the parameter was made from."""
+        if view.requires_grad or self.epoch != self.declared_in or not view.data.dim() or view.data.is_sparse:
+            return []
+        home = self._weights.home_of(view)
+        alike = (each for each in self._weights if (each.shape, each.device) == (view.data.shape, home))
+        return [
+            WeightCopy(weight, False, epoch=-1)
+            for weight in alike
+            if self.owner(weight)
+            and (twin := weight.twin()) is not None
+            and torch.equal(values := closeness.cpu_copy(twin), closeness.cpu_copy(view.data))
+            and values.unique().numel() > 1
+        ]
+
     def _copied(self, sources: list[_Copies], view: events.TensorView, site: events.Site) -> _Copies:
         made: _Copies = {}
         for copy in (each for source in sources for each in source.values()):
@@ -116,6 +132,7 @@ class Copies:
         inside: DeclaredMember | None,
     ) -> None:
         used = [each for source in copies for each in source.values()]
+        used += (copy for each, known in zip(sources, copies, strict=True) if not known for copy in self._equals(each))
         if operation.module is not None and not operation.module.own:
             used += (each for _, view in parameters_in(operation.module) for each in self._copies_in(view).values())
         uses = self.uses_in([view, *sources] if operation.runs_module else sources)

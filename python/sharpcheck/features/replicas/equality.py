@@ -9,6 +9,7 @@ from sharpcheck.features.replicas import closeness, drift
 from sharpcheck.features.replicas.drafts import DeviceDraft, draft_of, listed
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.rounds import ReplicaUpdate, Round
+from sharpcheck.features.replicas.settings import STATE, last_change
 from sharpcheck.model.findings import Code
 
 
@@ -59,8 +60,10 @@ def other_weights(
     notes: tuple[str, ...] = ()
     if own and theirs and not are_equal(previous, member, own.after, other, theirs.after):
         site, notes = own.site, _unlike_options(own, theirs)
-        if notes:
-            cause = parameter.of(member).weight.optimizer_at
+        has_same_grad = own.grad is not None and theirs.grad is not None and closeness.within(own.grad, theirs.grad)
+        if notes or has_same_grad:
+            keys = [key for key, value in own.options.items() if theirs.options.get(key, value) != value]
+            cause = last_change(keys or [STATE], own.changes, theirs.changes)
         elif own.lineage and theirs.lineage and own.lineage.site is not theirs.lineage.site:
             cause = (own.lineage if own.lineage.processed else theirs.lineage).site
     elif other and own and closeness.within(weights, own.after):

@@ -24,13 +24,18 @@ from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
 from sharpcheck.model import events
 from sharpcheck.model.events import tensor_views_in
 
-_EXPECT = "SharpCheck.Expect"
+EXPECT = "SharpCheck.Expect"
+_MOST_CALLS_AHEAD = 20_000
 
 
 D = TypeVar("D", bound=Declaration)
 
 
 class MultiDevice(Observer):
+    def __init__(self, will_declare: bool = False) -> None:
+        self._calls_ahead = _MOST_CALLS_AHEAD * will_declare
+        """For how long to follow the data with no declaration, since it may be split before one."""
+
     def start(self, run_state: RunState) -> None:
         self._run_state, self._log, self._twins = run_state, run_state.log, run_state.twins
         self._weights = WeightTracker(self._twins, run_state.twin_globals)
@@ -42,15 +47,16 @@ class MultiDevice(Observer):
         self._unlike = UnlikeGrads(self._log, self._weights, self._owners.__contains__)
         self._declarations: list[Declaration] = []
         self._passes = PassTracker(run_state, self._replicas)
-        self._audits: dict[events.Site, Audit] = {}
-        """By the place of the declaration, since a program may build its replicas anew for each step."""
+        self._audits: list[Audit] = []
+        self._inputs: dict[events.Site, StepInputs] = {}
+        """Of the latest declaration at each place."""
         self._inside: dict[int | None, DeclaredMember | None] = {}
         """For each open call, the replica whose forward it is part of."""
         self._begun: dict[int, BackwardPass | OptimizerStep] = {}
 
     def can_miss(self, site: events.Site, tensors: list[events.TensorView]) -> bool:
         """Before a declaration, only calls on weights, their copies and their gradients matter."""
-        if self._declarations and self._active():
+        if self._calls_ahead or (self._declarations and self._active()):
             return False
         for view in tensors:
             if view.is_parameter or self._weights.under(view) or self._copies.knows(view) or self._unlike.knows(view):
@@ -60,7 +66,7 @@ class MultiDevice(Observer):
     def before(self, event: events.Event) -> None:
         if not isinstance(event, events.Call):
             return
-        if event.site.type == _EXPECT:
+        if event.site.type == EXPECT:
             self._declare(event)
             return
         self._inside[event.id] = self._running(event)
@@ -101,8 +107,9 @@ class MultiDevice(Observer):
         is_complete = ending.exception is None and not ending.exit_code and ending.stopped_after is None
         for each in self._active():
             each.finish(is_complete)
+        self._unlike.finish()
         used = self._passes.take_used()
-        for audit in self._audits.values():
+        for audit in self._audits:
             audit.note_used(used)
             for draft in audit.finish(is_complete):
                 self._log.report([draft])
@@ -131,9 +138,12 @@ class MultiDevice(Observer):
         is_declared = bool(self._active())
         self._copies.follow(operation, inside, is_declared)
         self._unlike.follow(operation)
+        if is_declared or self._calls_ahead:
+            self._passes.follow(call, operation)
         if not is_declared:
+            is_too_late = operation.meaning.is_backward and not self._declarations
+            self._calls_ahead = 0 if is_too_late else max(self._calls_ahead - 1, 0)
             return
-        self._passes.follow(call, operation)
         self._flows.follow(operation)
         if any(isinstance(each, events.Numbers) for each in operation.arguments) and not operation.inputs:
             self._flows.recognise(operation, [one for each in self._active_of(ReplicaSet) for one in each.open_rounds])
@@ -144,7 +154,7 @@ class MultiDevice(Observer):
             for each in self._active():
                 each.after_backward(begun)
         elif isinstance(begun, OptimizerStep):
-            for stepped in begun.finish(operation.arguments[0], self._twins):
+            for stepped in begun.finish(operation.arguments[0]):
                 for each in self._active():
                     each.after_step(stepped)
         for write in (*operation.writes, *replaced):
@@ -192,18 +202,28 @@ class MultiDevice(Observer):
         if any([member.identity for member in each.members] == identities for each in self._declarations):
             return
         self._retire(identities)
-        self._copies.epoch += 1
+        self._copies.declared_in = self._copies.epoch = self._copies.epoch + 1
+        self._calls_ahead = _MOST_CALLS_AHEAD
         for member in members:
             self._adopt(member)
         summed, dim, rate = (argument(site, call.arguments, name) for name in ("summed", "dim", "rate"))
         if site.name == "Replicas":
-            audit = self._audits.setdefault(site, Audit(bool(argument(site, call.arguments, "sameBatch"))))
-            inputs = StepInputs(self._passes, audit, self._audits.values(), self._log)
+            inputs = self._inputs_at(site, bool(argument(site, call.arguments, "sameBatch")))
             self._declarations.append(ReplicaSet(site, members, summed, self._log, self._flows, self._copies, inputs))
         else:
-            self._declarations.append(ShardSet(site, members, summed, self._run_state, dim, rate))
+            self._declarations.append(ShardSet(site, members, summed, self._run_state, dim, rate, self._passes.origins))
         # A table's rate is judged against that of the replicas in the same step.
         self._declarations.sort(key=lambda each: isinstance(each, ShardSet))
+
+    def _inputs_at(self, site: events.Site, same_batch: bool) -> StepInputs:
+        """A program that builds its replicas anew for each step is still one run of training."""
+        earlier = self._inputs.get(site)
+        if earlier is not None and earlier.last_step <= 1:
+            audit = earlier.audit
+        else:
+            self._audits.append(audit := Audit(same_batch))
+        self._inputs[site] = StepInputs(self._passes, audit, self._audits, self._log)
+        return self._inputs[site]
 
     def _retire(self, identities: list[tuple[type, int]]) -> None:
         """A program may build its replicas anew for each step, or declare some of them again."""

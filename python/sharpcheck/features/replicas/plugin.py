@@ -17,7 +17,7 @@ class Replicas(Feature):
         return run(task.observed_by(_observer))
 
 
-def _observer(_: WorkerContext) -> "Observer":
-    from sharpcheck.features.replicas.observer import MultiDevice
+def _observer(context: WorkerContext) -> "Observer":
+    from sharpcheck.features.replicas.observer import EXPECT, MultiDevice
 
-    return MultiDevice()
+    return MultiDevice(context.calls_into(EXPECT))

@@ -111,9 +111,9 @@ class ReplicaSet(Declaration):
                 assert parameter.round is not None
                 self._contribute(parameter.round, member, got, losses.get(member, LossScale()), backward.site)
         self._conclude(unequal)
+        self._report(foreign.foreign_weights(uses, parameters, reached, self._owner, self.step))
         if active:
             self._inputs.add(max(each.step for each in self.open_rounds), backward, active, self._cleared)
-        self._report(foreign.foreign_weights(uses, parameters, reached, self._owner, self.step))
 
     def after_step(self, stepped: SteppedParameter) -> None:
         parameter, member = self._places.get(stepped.weight) or (self._master(stepped), None)
@@ -125,7 +125,7 @@ class ReplicaSet(Declaration):
         lineage = stepped.flow.get(parameter)
         update = ReplicaUpdate(stepped.site, member, stepped.weight, stepped.device, lineage, stepped.after)
         update.grad, update.optimizer, update.options = stepped.grad, stepped.optimizer, stepped.options
-        self._record(parameter, update)
+        self._record(parameter, replace(update, changes=stepped.changes))
 
     def after_write(self, operation: Operation, write: Write, weight: TrackedWeight, flow: Flow) -> None:
         twin = weight.twin()
@@ -282,6 +282,9 @@ class ReplicaSet(Declaration):
         round_.is_judged = True
         if round_.start is None:
             return
+        if round_.updates and not now.isfinite().all():
+            reason = f"{round_.parameter.name} is no longer finite, so it cannot be told what its updates should be"
+            self._judgement.unchecked.append((self.site, reason))
         if round_.updates:
             updates.judge(round_, list(round_.updates.values()), now, self.summed, self._judgement)
         elif round_.was_read and not round_.grads.is_zero:

@@ -15,6 +15,7 @@ import torch
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.contributions import Contributions
 from sharpcheck.features.replicas.members import DeclaredMember, MemberParameter
+from sharpcheck.features.replicas.settings import Changes
 from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
 
@@ -59,6 +60,7 @@ class ReplicaUpdate:
     """What an optimizer of TorchSharp's was given. None for an update by hand."""
     optimizer: str = ""
     options: dict[str, Any] = field(default_factory=dict)
+    changes: Changes = field(default_factory=dict)
     is_partial: bool = False
     times: int = 1
 

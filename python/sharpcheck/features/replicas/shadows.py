@@ -49,7 +49,7 @@ class Gathered:
 
 class Shadows:
     def __init__(self, shards: list[MemberParameter], width: int | None, run: RunState) -> None:
-        """`width` is that of a whole row, for a table that is split by column."""
+        """`width` is that of a whole row."""
         self._shards, self._width, self._twins, self._run = shards, width, run.twins, run
         self._leaves: dict[int, torch.Tensor] = {}
         self._shadows: dict[int, _Shadow] = {}
@@ -158,7 +158,8 @@ class Shadows:
             if shadow is None or twin is None or not twin.requires_grad:
                 continue
             # Rows of the full width that lack a shard were gathered wrongly, which is found once they are watched.
-            if len(shadow.shards) == len(self._shards) or (twin.shape[-1:] == (self._width,) and not is_linear):
+            are_rows = twin.shape[-1:] == (self._width,) and not isinstance(twin, torch.nn.Parameter)
+            if len(shadow.shards) == len(self._shards) or (are_rows and not is_linear):
                 if view.id in self.gathered:
                     self.gathered[view.id].handle.remove()
                 made_from = self._made_from.get(view.id, frozenset())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations, pairwise
 
 import torch
 
@@ -14,6 +15,9 @@ from sharpcheck.features.replicas.backward import BackwardPass, has_grad, nonzer
 from sharpcheck.features.replicas.contributions import Contributions, GradSum
 from sharpcheck.features.replicas.declaration import Declaration
 from sharpcheck.features.replicas.flows import Flow
+from sharpcheck.features.replicas.inputs.origins import Origins
+from sharpcheck.features.replicas.inputs.samples import picked_at
+from sharpcheck.features.replicas.lookups import Lookups
 from sharpcheck.features.replicas.losses import LossScale
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.operations import Operation, Write
@@ -22,6 +26,7 @@ from sharpcheck.features.replicas.shard_updates import Shard, ShardUpdate, Table
 from sharpcheck.features.replicas.steps import SteppedParameter
 from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
+from sharpcheck.model.findings import Code
 
 
 class ShardSet(Declaration):
@@ -35,15 +40,16 @@ class ShardSet(Declaration):
         run: RunState,
         dim: int,
         rate: float | None,
+        origins: Origins,
     ) -> None:
         super().__init__(site, members, summed, run.log)
-        self._rate = rate
+        self._rate, self._dim, self._origins = rate, dim % 2, origins
         self._replicas_rates: list[Callable[[], list[float]]] = []
         self._shards: list[Shard] = []
         self._grad_storages: dict[int, Shard] = {}
         self._probed: set[events.Site] = set()
         self._were_cleared = True
-        self._has_trained = self._has_judged = False
+        self._has_trained = self._has_judged = self._has_looked_up = False
         self._backwards = 0
         self._width: int | None = None
         if reason := _why_invalid(members, dim, rate):
@@ -52,10 +58,17 @@ class ShardSet(Declaration):
             named = [next(iter(member.parameters.items())) for member in members]
             self._shards = [Shard(name or "the table", each, self._no_grads(each.twin)) for name, each in named]
             self._width = sum(parameter.twin.size(1) for _, parameter in named) if dim % 2 else None
-        self.shadows = Shadows([each.parameter for each in self._shards], self._width, run)
+        shards = [each.parameter for each in self._shards]
+        self.shadows = Shadows(shards, self._width or (shards[0].twin.size(1) if shards else None), run)
+        self._lookups = Lookups(shards, self._shards[0].name if shards else "", dim % 2, run.twins)
 
     def before_call(self, call: events.Call) -> None:
         self.shadows.before(call)
+        if not self._has_looked_up and any(
+            each.data.dtype is torch.int64 for each in events.tensor_views_in(call.arguments)
+        ):
+            self._has_looked_up = True
+            self._check_slices()
         if meaning_of(call.site).clips_grads or dataflow_of(call.site).clamps:
             for view in events.tensor_views_in(call.arguments):
                 grad = view.grad if meaning_of(call.site).clips_grads else view
@@ -65,6 +78,7 @@ class ShardSet(Declaration):
 
     def after_call(self, call: events.Call, operation: Operation) -> None:
         self.shadows.after(call, operation)
+        self._lookups.follow(operation)
         for view in events.tensor_views_in(operation.arguments[:1]):
             shard = next((each for each in self._shards if each.parameter.weight.id == view.id), None)
             if view.grad is not None and shard is not None:
@@ -77,6 +91,7 @@ class ShardSet(Declaration):
 
     def forget(self, freed: events.Freed) -> None:
         self.shadows.forget(freed)
+        self._lookups.forget(freed)
         for storage in freed.storages:
             self._grad_storages.pop(storage, None)
 
@@ -98,6 +113,7 @@ class ShardSet(Declaration):
             self._has_trained = True
             self._replicas_rates = backward.rates
             self._contribute(arrived, backward)
+        self._check_rows()
 
     def after_step(self, stepped: SteppedParameter) -> None:
         if shard := self._shard_of(stepped.weight):
@@ -169,6 +185,36 @@ class ShardSet(Declaration):
             for shard, grad in zip(self._shards, grads, strict=True):
                 shard.start = shard.parameter.values()
                 shard.grads.add(device, GradSum(grad, losses.get(device, LossScale())), None, self._were_cleared)
+
+    def _check_slices(self) -> None:
+        """Where the shards were cut from one table, each must have its own part of that."""
+        twins = [each.parameter.twin for each in self._shards]
+        parts = [self._origins.batch(each, self.site) for each in twins if each.numel()]
+        if len(parts) < len(twins) or any(each.is_whole or len(each.axes) != 2 for each in parts):
+            return
+        if any(each.source != parts[0].source or each.source.is_constant for each in parts):
+            return
+        slices = [each.axes[self._dim].tolist() for each in parts]
+        self._lookups.is_interleaved = all(own[0] < later[0] < own[-1] for own, later in pairwise(slices))
+        for at, later in combinations(range(len(parts)), 2):
+            if common := sorted({*slices[at]} & {*slices[later]}):
+                site, noun = picked_at(parts[later], parts[at], len(parts)), "column" if self._dim else "row"
+                device = self._shards[at].parameter.weight.device
+                message = (
+                    f"the shards of {{parameter}} on {device} and {{devices}} are both cut from its {noun} {common[0]}"
+                )
+                draft = self._shards[later].draft(site or self.site, message, f"{noun} {common[0]} twice", "once")
+                self._report([replace(draft, code=Code.GATHERED_ROWS, step=1)])
+
+    def _check_rows(self) -> None:
+        lookups = self._lookups
+        self._report(replace(each, step=self.step) for each in lookups.faults[:1])
+        if self.is_active and lookups.unfollowed is not None:
+            reason = (
+                "no tensor was found to hold the ids of these rows, so they were not compared with the whole table's"
+            )
+            self._log.list_unchecked(lookups.unfollowed, reason, essential=True)
+        lookups.unfollowed = None
 
     def _check_columns(self, rows: Gathered) -> None:
         """Two probes show which of the table's columns each of the rows' columns was taken from."""

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.flows import Flow, Flows
+from sharpcheck.features.replicas.settings import Changes, Setting
 from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker, parameters_of
 from sharpcheck.model import events
 
@@ -25,6 +25,7 @@ class SteppedParameter:
     before: torch.Tensor
     after: torch.Tensor
     options: dict[str, Any] = field(default_factory=dict)
+    changes: Changes = field(default_factory=dict)
 
 
 class OptimizerStep:
@@ -35,18 +36,14 @@ class OptimizerStep:
         self._has_closure = any(isinstance(each, events.Callback) for each in call.arguments)
         self._stepped = self._read(call.arguments[0])
 
-    def finish(self, optimizer: events.OptimizerView, twins: Twins) -> list[SteppedParameter]:
+    def finish(self, optimizer: events.OptimizerView) -> list[SteppedParameter]:
         latest = self._read(optimizer) if self._has_closure else {}
-        groups = getattr(twins.objects.get(optimizer.id), "param_groups", [])
-        options = {
-            id(parameter): {key: value for key, value in group.items() if key != "params"}
-            for group in groups
-            for parameter in group["params"]
-        }
+        settings = self._weights.settings.of(optimizer)
         for view in parameters_of(optimizer):
             if (stepped := self._stepped.get(view.id)) is not None:
                 stepped.after = closeness.cpu_copy(view.data)
-                stepped.options = options.get(id(stepped.weight.twin()), {})
+                setting = settings.get(id(stepped.weight.twin()), Setting())
+                stepped.options, stepped.changes = setting.options, setting.changes
                 if view.id in latest:
                     stepped.grad, stepped.flow = latest[view.id].grad, latest[view.id].flow
         return list(self._stepped.values())

@@ -1,4 +1,4 @@
-"""With no declaration: warns when the gradients of like parameters with different weights are added or averaged."""
+"""With no declaration: warns when like parameters have their gradients combined, and differ or get the same batch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -28,6 +28,7 @@ class _Origin:
     device: torch.device
     values: torch.Tensor
     made_at: events.Site
+    grad: torch.Tensor | None
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class _GradMark:
     origins: tuple[_Origin, ...]
     """Whose gradients a tensor holds: one parameter's, or those of a flat bucket in order."""
     stacked: tuple[tuple[_Origin, _Origin], ...] = ()
-    """Unlike pairs that lie side by side in it, and have not been combined yet."""
+    """Like pairs that lie side by side in it, and have not been combined yet."""
 
 
 class UnlikeGrads:
@@ -44,6 +45,9 @@ class UnlikeGrads:
         self._marks: dict[int, _GradMark] = {}
         self._origins: dict[TrackedWeight, _Origin] = {}
         self._writes = 0
+        self._equal: DeviceDraft | None = None
+        self._have_differed = False
+        """Some combined gradients were not equal, so the devices do not all get one batch."""
 
     def knows(self, view: events.TensorView) -> bool:
         return view.storage in self._marks
@@ -61,6 +65,10 @@ class UnlikeGrads:
         elif self._marks:
             self._pass_on(operation)
 
+    def finish(self) -> None:
+        if self._equal is not None and not self._have_differed:
+            drafts.report(self._log, [self._equal])
+
     def _mark_grad(self, parameter: events.Value) -> None:
         if not isinstance(parameter, events.TensorView) or parameter.grad is None:
             return
@@ -69,7 +77,8 @@ class UnlikeGrads:
             return
         if weight not in self._origins:
             kept = closeness.cpu_copy(parameter.data)
-            self._origins[weight] = _Origin(weight, weight.device, kept, weight.written_at)
+            grad = None if self._have_differed else closeness.cpu_copy(parameter.grad.data)
+            self._origins[weight] = _Origin(weight, weight.device, kept, weight.written_at, grad)
         self._marks.setdefault(parameter.grad.storage, _GradMark((self._origins[weight],)))
 
     def _pass_on(self, operation: Operation) -> None:
@@ -84,22 +93,32 @@ class UnlikeGrads:
             mark = marks[0]
             is_stacking = dataflow.stacks or (dataflow.concatenates and view.data.dim() > 1)
             if dataflow.adds:
-                self._warn(operation.site, _unlike(marks))
+                self._warn(operation.site, _alike(marks))
             elif dataflow.reduces:
                 self._warn(operation.site, mark.stacked)
                 mark = _GradMark(mark.origins)
             elif dataflow.concatenates and not is_stacking:
                 mark = _GradMark(tuple(origin for each in marks for origin in each.origins))
             elif is_stacking and dataflow.only_moves:
-                mark = _GradMark(mark.origins, _unlike(marks))
+                mark = _GradMark(mark.origins, _alike(marks))
             elif len(marks) > 1 or dataflow.measures_size:
                 # Products and norms of gradients are statistics, and not gradients.
                 continue
             self._marks[view.storage] = mark
 
     def _warn(self, site: events.Site, pairs: tuple[tuple[_Origin, _Origin], ...]) -> None:
-        if pairs:
-            drafts.report(self._log, [_draft(site, *pair) for pair in pairs])
+        unlike = [
+            (one, other)
+            for one, other in pairs
+            if not closeness.within(one.values, other.values, _DRIFT * values.largest(one.values))
+        ]
+        if unlike:
+            drafts.report(self._log, [_draft(site, *pair) for pair in unlike])
+        for one, other in pairs:
+            if unlike or one.grad is None or other.grad is None or not torch.equal(one.grad, other.grad):
+                self._have_differed = True
+            elif self._equal is None and one.device != other.device and one.grad.unique().numel() > 2:
+                self._equal = _equal_draft(site, one, other)
 
 
 def _draft(site: events.Site, one: _Origin, other: _Origin) -> DeviceDraft:
@@ -110,7 +129,17 @@ def _draft(site: events.Site, one: _Origin, other: _Origin) -> DeviceDraft:
     return replace(draft, at=site, message=f"{site.title} combines {what}, whose weights differ", notes=(note, *_NOTES))
 
 
-def _unlike(marks: list[_GradMark]) -> tuple[tuple[_Origin, _Origin], ...]:
+def _equal_draft(site: events.Site, one: _Origin, other: _Origin) -> DeviceDraft:
+    message = f"the gradients that {site.title} combines are equal in every step, on {one.device} and {{devices}}"
+    notes = ("The devices seem to get the same batch.", _NOTES[1])
+    sides = f"equal to that on {one.device}", "from other samples"
+    name = other.weight.name or "a parameter"
+    return draft_of(
+        Code.SAME_GRADS_COMBINED, name, other.device, *sides, is_grad=True, at=site, message=message, notes=notes
+    )
+
+
+def _alike(marks: list[_GradMark]) -> tuple[tuple[_Origin, _Origin], ...]:
     first = marks[0].origins
     return tuple(
         (one, other)
@@ -120,5 +149,4 @@ def _unlike(marks: list[_GradMark]) -> tuple[tuple[_Origin, _Origin], ...]:
         if one.weight is not other.weight
         and one.values.shape == other.values.shape
         and one.weight.name.rpartition(".")[2] == other.weight.name.rpartition(".")[2]
-        and not closeness.within(one.values, other.values, _DRIFT * values.largest(one.values))
     )

@@ -11,6 +11,7 @@ from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
 from sharpcheck.features.replicas.operations import Operation, parameters_in
+from sharpcheck.features.replicas.settings import Settings
 from sharpcheck.model import events
 
 
@@ -42,6 +43,7 @@ class WeightTracker:
         self._by_id: dict[int, TrackedWeight] = {}
         self._by_storage: dict[int, list[TrackedWeight]] = {}
         self.writes = 0
+        self.settings = Settings(twins)
 
     def __iter__(self) -> Iterator[TrackedWeight]:
         return iter(dict.fromkeys(self._by_id.values()))
@@ -72,6 +74,7 @@ class WeightTracker:
 
     def follow(self, operation: Operation) -> None:
         site, result = operation.site, operation.result
+        self.settings.follow(operation)
         module = result if isinstance(result, events.ModuleView) else operation.module
         if module is not None and not operation.runs_module:
             for _, view in parameters_in(module):
@@ -93,6 +96,7 @@ class WeightTracker:
             self.writes += 1
 
     def forget(self, freed: events.Freed) -> None:
+        self.settings.forget(freed)
         for tensor in freed.tensors:
             self._by_id.pop(tensor, None)
         for storage in freed.storages:

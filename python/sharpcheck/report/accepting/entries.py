@@ -33,7 +33,9 @@ class BaselineEntry:
 
     @property
     def _identity(self) -> tuple[str | None, ...]:
-        return self.test, self.file, self.code, self.call, self.cause, "".join(self.statement.split())
+        # Replicas diverge at one step, whichever of the calls on their optimizers is named as the cause.
+        cause = None if self.code == Code.REPLICAS_PART else self.cause
+        return self.test, self.file, self.code, self.call, cause, "".join(self.statement.split())
 
 
 def entry_for(found: Finding | Unchecked, outline: Outline) -> BaselineEntry:

@@ -1,6 +1,7 @@
 """A worker's side of a replay: it feeds a trace's events to the checks, as a live run would."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -30,11 +31,11 @@ def play(task: Task, path: str, recorded: ProgramReport, on: str, exchange: Exch
     heading, relocation = _prepare(recorded, on, task.options.devices == "real")
     # Kernels trust a sparse tensor's indices, and would write wherever they point.
     torch.sparse.check_sparse_tensor_invariants.enable()
-    context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
     twin_globals = relocation or GuardedGlobals()
     twin_globals.platform = Platform.of(recorded)
     try:
         with Archive(Path(path)) as archive:
+            context = WorkerContext(exchange, lambda problems: checker.abort(*problems), partial(_calls_into, archive))
             restorer = Restorer(archive.manifest)
             observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers), restorer]
             checker = RunChecker(heading, task.options, exchange, observers, Twins(), twin_globals)
@@ -53,6 +54,11 @@ def play_all(archive: Archive, checker: RunChecker, relocation: Relocation | Non
         wants_stack = feed(checker, record, relocation)
         checker.note_place()
     raise AssertionError("the program's end was not reported")
+
+
+def _calls_into(archive: Archive, name: str) -> bool:
+    quoted = f'"{name}"'.encode()
+    return any(quoted in line for line in archive.lines())
 
 
 def _prepare(heading: ProgramReport, on: str, is_real: bool) -> tuple[ProgramReport, Relocation | None]:

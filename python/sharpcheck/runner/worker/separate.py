@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 from typing import NoReturn
 
 import torch
 
-from sharpcheck.capture.decoding import ending_in, read_sites
+from sharpcheck.capture.decoding import calls_into, ending_in, read_sites
 from sharpcheck.capture.program.built import Built, EntryPoint
 from sharpcheck.capture.separate.process import ProgramProcess
 from sharpcheck.capture.separate.shortcuts import Shortcuts
@@ -50,7 +51,7 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
     twin_globals.watch_all()
     kernels.use(Shortcuts())
     live.skip_profiling()
-    context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
+    context = WorkerContext(exchange, lambda problems: checker.abort(*problems), partial(calls_into, built.folder))
     observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers)]
     heading = live.heading_of(built, gpus, opening.dotnet)
     twin_globals.platform = Platform.of(heading)

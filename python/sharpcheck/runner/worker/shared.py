@@ -1,12 +1,13 @@
 """The shared capture: runs the program in the worker's own process, on Python's libtorch."""
 
+from functools import partial
 from typing import NoReturn
 
 import torch
 
 from sharpcheck.capture.bridge.runtime import started
 from sharpcheck.capture.bridge.tensor_views import load_tensor_views
-from sharpcheck.capture.decoding import EventDecoder, read_sites
+from sharpcheck.capture.decoding import EventDecoder, calls_into, read_sites
 from sharpcheck.capture.program.built import Built, EntryPoint
 from sharpcheck.engine.twins import kernels
 from sharpcheck.engine.twins.twin_globals import TwinGlobals
@@ -28,7 +29,7 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
     runtime.take_environment()
     runtime.load(built.torchsharp, built.references)
     gpus = Devices("real" if options.devices == "real" else "virtual", torch.cuda.device_count())
-    context = WorkerContext(exchange, lambda problems: checker.abort(*problems))
+    context = WorkerContext(exchange, lambda problems: checker.abort(*problems), partial(calls_into, built.folder))
     observers = [make(context) for make in task.observers]
     native = load_tensor_views()
     kernels.use(native)

@@ -24,6 +24,8 @@ class WorkerContext:
     exchange: Exchange
     abort: Callable[[Sequence[Problem]], NoReturn]
     """Ends the run, with a report of what has been found so far."""
+    calls_into: Callable[[str], bool]
+    """Whether the program has any call of the class with this full name."""
 
 
 MakeObserver: TypeAlias = Callable[[WorkerContext], "Observer"]

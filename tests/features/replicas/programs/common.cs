@@ -87,3 +87,61 @@ class Recurrent : Module<Tensor, Tensor>
 
     public override Tensor forward(Tensor x) => head.call(gru.call(x.view(-1, 2, 2)).Item2[0]);
 }
+
+/// <summary>Declared replicas, and a step that is right in all but what the caller's loss does.</summary>
+class Job
+{
+    public Job(int count, Func<Module<Tensor, Tensor>>? build = null, bool sameBatch = false)
+    {
+        Models = Loop.Replicate(count, build ?? Loop.Small);
+        Expect.Replicas(Models, sameBatch: sameBatch);
+        Optimizers = Loop.Sgd(Models);
+    }
+
+    public Module<Tensor, Tensor>[] Models { get; }
+
+    public List<optim.Optimizer> Optimizers { get; }
+
+    public static (Tensor, Tensor) Data(int size) => (randn(size, 4), randint(3, [size]));
+
+    /// <summary>The loss is given the device's number.</summary>
+    public void Step(Func<int, Tensor> loss, Action<Module[]>? reduce = null)
+    {
+        for (var d = 0; d < Models.Length; d++)
+        {
+            Models[d].zero_grad();
+            loss(d).backward();
+        }
+        (reduce ?? Loop.Average)(Models);
+        Optimizers.ForEach(each => each.step());
+    }
+
+    public void Step(Func<int, (Tensor, Tensor)> part) => Step(d =>
+    {
+        var (x, y) = part(d);
+        return functional.cross_entropy(Models[d].call(x.to(Loop.Gpu(d))), y.to(Loop.Gpu(d)));
+    });
+}
+
+class Centered : Module<Tensor, Tensor>
+{
+    readonly Linear head = Linear(4, 3);
+    readonly Tensor center = zeros(4), seen = zeros(4);
+    public Action<Tensor, Tensor> Update = (_, _) => { };
+
+    public Centered() : base(nameof(Centered)) => RegisterComponents();
+
+    public override Tensor forward(Tensor x)
+    {
+        Loop.Quietly(() => Update(center, x.mean([0])));
+        seen.copy_(0.9 * seen + 0.1 * x.mean([0]));
+        return head.call(functional.dropout(x - center, 0.2, training));
+    }
+}
+
+class Samples(Tensor x, Tensor y) : torch.utils.data.Dataset
+{
+    public override long Count => x.shape[0];
+
+    public override Dictionary<string, Tensor> GetTensor(long index) => new() { ["x"] = x[index], ["y"] = y[index] };
+}

@@ -72,6 +72,14 @@ manual_seed(0);
     Backward(replicas);
 }
 {
+    var first = randn(4, 3);
+    var replicas = Replicate(2, () => new Cached(), new Cached());
+    Quietly(() => Array.ForEach(replicas, each => each.Weight.copy_(first)));
+    replicas[1].Apply = x => x.matmul(first.to(x.device)); // SC1023 "on cuda:1 computes from a detached copy of its weights"
+    Expect.Replicas(replicas);
+    Backward(replicas);
+}
+{
     var replicas = Replicate(8, Small);
     Expect.Replicas(replicas);
     Array.ForEach(replicas, each => Loss(each).backward());

@@ -55,7 +55,6 @@ foreach (var count in new[] { 2, 3 })
         Reduce(replicas, reduce);
         optimizers.ForEach(each => each.step());
     }
-    Step(at => Loss(replicas[at], sizes[at]), grads => grads.mean([0]));
     Step(at => Loss(replicas[at], sizes[at]), grads => (grads[0] * 4 + grads[1] * 2 + grads[2]) / 7);
     Step(at => Loss(replicas[at], sizes[at]) * (sizes[at] / 7f), grads => grads.sum([0L]));
     Step(at => Loss(replicas[at], sizes[at], Reduction.Sum), grads => grads.sum([0L]) / 7);

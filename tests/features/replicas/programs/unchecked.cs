@@ -32,6 +32,20 @@ Expect.Shards([Embedding(2, 2), Embedding(2, 2)], dim: 2); // "no dimension 2"
     });
 }
 {
+    var replicas = Replicate(2, Small);
+    Expect.Replicas(replicas); // "is no longer finite"
+    Backward(replicas, 1e30);
+    Average(replicas);
+    Sgd(replicas, 1e30).ForEach(each => each.step());
+}
+{
+    var shards = new[] { 0, 1 }.Select(d => Parameter(randn(3, 2).to(Gpu(d)))).ToList();
+    Expect.Shards(shards, dim: 0, rate: 0.1);
+    var rows = stack(new[] { 1, 5 }.Select(id => shards[id / 3][id % 3].to(Gpu(0)))); // "no tensor was found to hold the ids"
+    rows.square().mean().backward();
+    optim.SGD(shards, 0.1).step();
+}
+{
     var shards = new[] { 0, 1 }.Select(d => Embedding(3, 2).to(Gpu(d))).ToList();
     Expect.Shards(shards);
     Array.ForEach([0, 1], d => cat(shards.Select(each => each.call(arange(2, device: Home(each))).to(Gpu(d))).ToList(), 1).square().mean().backward());

@@ -96,16 +96,17 @@ class Origins:
         """It has been given values from elsewhere."""
         self._origins.pop(twin.untyped_storage(), None)
         self._trails.pop(twin, None)
+        self._trails.pop(twin.untyped_storage(), None)
 
-    def batch(self, twin: torch.Tensor, call: events.Call, is_label: bool) -> Batch:
+    def batch(self, twin: torch.Tensor, site: events.Site, call: int = 0, is_label: bool = False) -> Batch:
         with torch.inference_mode(False), torch.no_grad():
             source, origin, places = self._source(twin), self._origin(twin), self._places(twin)
             rows = closeness.cpu_copy(twin).numpy().reshape(geometry.rows_of(twin), -1)
         root, starts = origin.root, geometry.starts(places).numpy().astype(numpy.int64)
         is_varied = rows.shape[1] >= _DISTINCTIVE_WIDTH and (rows != rows.round()).any(1).all()
         return Batch(
-            call.site,
-            (os.getpid(), call.id),
+            site,
+            (os.getpid(), call),
             is_label,
             twin.is_floating_point(),
             self._is_whole(twin),
@@ -129,10 +130,6 @@ class Origins:
             for site, whole, rows in cuts
             if whole.root.source is not None
         )
-
-    def rows_in_source(self, twin: torch.Tensor) -> tuple[Source, torch.Tensor]:
-        with torch.inference_mode(False), torch.no_grad():
-            return self._source(twin), geometry.starts(self._places(twin)) // max(self._origin(twin).root.strides[0], 1)
 
     def _follow(self, call: events.Call, operation: Operation, handling: Handling) -> None:
         given = self._twins_of(operation.inputs)
@@ -185,16 +182,17 @@ class Origins:
         self._derive(result, table, places, step, is_looked_up=bool(indices), is_shuffled=is_shuffled)
         if index is None or is_shuffled:
             return
-        trail, rows = self._trail(index), geometry.as_range(index)
-        step = replace(step, share=result.numel() / table.numel())
-        if trail.cuts:
+        own, theirs, rows = self._trail(table), self._trail(index), geometry.as_range(index)
+        history = [*own.history, *theirs.history, step]
+        if theirs.cuts:
             self._source(index)
-            trail = replace(trail, cuts=(*self._trail(table).cuts, *trail.cuts))
-        elif rows is not None and result.shape[1:] == table.shape[1:]:
-            trail = self._cut(self._trail(table), step.site, table, 0, rows)
+            own = replace(own, cuts=(*own.cuts, *theirs.cuts))
         else:
-            trail = self._trail(table)
-        self._trails[result] = _after(trail, step)
+            # The call that made the indices has picked the rows.
+            history[len(own.history)] = replace(history[len(own.history)], share=result.numel() / table.numel())
+            if rows is not None and result.shape[1:] == table.shape[1:]:
+                own = self._cut(own, history[len(own.history)].site, table, 0, rows)
+        self._trails[result] = replace(own, history=tuple(history[-_LONGEST_TRAIL:]))
 
     def _join(
         self, call: events.Call, operation: Operation, result: torch.Tensor, given: list[torch.Tensor], step: Handling
@@ -311,7 +309,7 @@ class Origins:
         marked: dict[str, Any] = {name: True for name, is_set in marks.items() if is_set}
         origin = replace(origin, element_size=result.element_size(), places=memory, **marked)
         self._origins[result.untyped_storage()] = origin
-        self._trails[result] = _after(self._trail(source), handling)
+        self._trails[result] = self._trails[result.untyped_storage()] = _after(self._trail(source), handling)
 
     def _begin(self, result: torch.Tensor, kind: Kind, handling: Handling, is_shuffled: bool = False) -> None:
         origin = self._new_origin(result, kind, next(self._ages))
@@ -362,7 +360,8 @@ class Origins:
         return geometry.like(twin, memory)
 
     def _trail(self, twin: torch.Tensor) -> _Trail:
-        trail: _Trail = self._trails.get(twin, _Trail())
+        """A parameter is a new twin on the storage of the tensor that it was made from."""
+        trail: _Trail = self._trails.get(twin) or self._trails.get(twin.untyped_storage(), _Trail())
         return trail
 
     def _is_whole(self, twin: torch.Tensor) -> bool:

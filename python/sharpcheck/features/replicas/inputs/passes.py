@@ -6,6 +6,7 @@ Each is noted on the node of the twin's graph where it comes in. So an evaluatio
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -25,6 +26,8 @@ from sharpcheck.features.replicas.operations import Operation
 from sharpcheck.model import events
 
 _KEY = "sharpcheck_inputs"
+
+_REORDERING = ("Index", "Gather", "Flip", "Roll", "Sort", "Permute", "Transpose", "TBackward")
 
 _Place = tuple[DeclaredMember, int]
 
@@ -84,6 +87,9 @@ class PassTracker:
                 continue
             for member in owners if len(owners) == 1 else ():
                 found[member].batches += inputs.batches
+            for batch in inputs.batches if len(owners) > 1 else ():
+                for member, rows in _gathered(node, below, len(batch.starts)):
+                    found[member].batches.append(batch.part(rows))
             for each in found.values():
                 each.modes |= inputs.modes
                 each.buffers |= inputs.buffers
@@ -121,7 +127,9 @@ class PassTracker:
         is_label = module is None and any(not graph.is_leaf(each) for each in given)
         is_label |= module is not None and len(given) > 1 and not graph.is_leaf(given[0]) and _is_loss(module)
         # An own module's inputs have been seen inside it.
-        batches = [self.origins.batch(each, call, is_label) for each in data if module is None or not module.own]
+        batches = [
+            self.origins.batch(each, call.site, call.id, is_label) for each in data if module is None or not module.own
+        ]
         modes, self._asked = self._asked | (self._modes(module, operation.site, members) if module else {}), {}
         for node in dict.fromkeys(nodes) if batches or modes or reads else ():
             inputs = node.metadata.setdefault(_KEY, _Inputs())
@@ -197,6 +205,20 @@ def _depends_on_mode(layer: Any) -> bool:
         or (isinstance(each, nn.MultiheadAttention) and each.dropout > 0)
         for each in layer.modules()
     )
+
+
+def _gathered(
+    node: Node, below: dict[Node, frozenset[DeclaredMember]], count: int
+) -> Iterator[tuple[DeclaredMember, slice]]:
+    """Where a loss is over the outputs of all replicas, the rows that are each one's."""
+    while not node.name().startswith("CatBackward"):
+        if len(children := _children(node)) != 1 or node.name().startswith(_REORDERING):
+            return
+        [node] = children
+    parts = [(below[child], child._input_metadata[at].shape[0]) for child, at in node.next_functions if child]
+    if node._saved_dim == 0 and sum(size for _, size in parts) == count and all(len(own) == 1 for own, _ in parts):
+        for ([member], size), end in zip(parts, accumulate(size for _, size in parts), strict=True):
+            yield from [(member, slice(end - size, end))] if size else []
 
 
 def _children(node: Node) -> list[Node]:

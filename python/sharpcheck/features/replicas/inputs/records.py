@@ -1,7 +1,7 @@
 """What went into one backward. It is plain data that names tensors by their values, so ranks can exchange it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy
@@ -74,6 +74,11 @@ class Batch:
     """Its rows are too varied to be equal to others by chance."""
     cuts: tuple[Cut, ...]
     history: tuple[Handling, ...]
+
+    def part(self, rows: slice) -> "Batch":
+        starts, first_rows, values = self.starts[rows], self.first_rows[rows], self.values[rows]
+        axes = (numpy.unique(first_rows), *self.axes[1:])
+        return replace(self, is_whole=False, starts=starts, first_rows=first_rows, axes=axes, values=values)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Each replica must get samples of its own, and the labels of those samples."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -92,7 +93,7 @@ def picked_at(batch: Batch, other: Batch, devices: int) -> Site | None:
     own = [each for each in batch.history if each.call not in common]
     picks = [each for each in reversed(own) if each.share < 1]
     if picks:
-        return next((each for each in picks if round(1 / each.share) == devices), picks[0]).site
+        return min(picks, key=lambda each: abs(math.log(each.share * devices))).site
     if batch.cuts and len(own) == len(batch.history):
         return batch.cuts[-1].site
     return own[0].site if own else None

@@ -14,14 +14,16 @@ from sharpcheck.model.events import Site
 
 class StepInputs:
     def __init__(self, tracker: PassTracker, audit: Audit, all_audits: Iterable[Audit], log: Log) -> None:
-        self._tracker, self._audit, self._all_audits, self._log = tracker, audit, all_audits, log
+        self._tracker, self.audit, self._all_audits, self._log = tracker, audit, all_audits, log
         self._steps: dict[int, dict[DeclaredMember, list[Pass]]] = {}
         self.updated: set[int] = set()
+        self.last_step = 0
 
     def add(
         self, step: int, backward: BackwardPass, members: Sequence[DeclaredMember], cleared: Collection[DeclaredMember]
     ) -> None:
         """The earlier passes of a replica whose gradients were cleared do not count."""
+        self.last_step = step
         used, passes = self._tracker.take_used(), self._steps.setdefault(step, {})
         for audit in self._all_audits:
             audit.note_used(used)
@@ -36,7 +38,7 @@ class StepInputs:
     def close(self, before: float = float("inf")) -> None:
         for step in [each for each in self._steps if each < before]:
             passes = self._named(self._steps.pop(step))
-            for draft in self._audit.add_step(step, passes) if step in self.updated else ():
+            for draft in self.audit.add_step(step, passes) if step in self.updated else ():
                 self._log.report([draft])
             self.updated.discard(step)
 
