@@ -1,4 +1,4 @@
-"""pixi run port-mutants [--seed N] [--count N]"""
+"""pixi run port-mutants [--predictions] [--seed N] [--count N]"""
 
 import argparse
 import secrets
@@ -7,13 +7,14 @@ from typing import TypeVar
 
 from sharpcheck.model.report import Verdict
 
-from .trials import Effect, drawn
+from .trials import PREDICTIONS, PROGRAMS, Effect, drawn
 
-MOST_UNCHECKED = 0.03
+MOST_UNCHECKED, FEWEST_ON_THEIR_LINE = 0.03, 0.9
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Counts the verdicts of `--against` on ports with one mistake.")
+    parser.add_argument("--predictions", action="store_true", help="of ports that do not train")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="repeats a run; random by default")
     parser.add_argument("--count", type=int, default=100, help="wrong ports to judge (default: %(default)s)")
     arguments = parser.parse_args()
@@ -21,24 +22,30 @@ def main() -> int:
         parser.error("--count must be 1 or more")
     effects: Counter[Effect] = Counter()
     verdicts: Counter[Verdict] = Counter()
-    in_reports: Counter[Verdict] = Counter()
-    for mutant in drawn(arguments.seed):
+    in_logs: Counter[Verdict] = Counter()
+    located = 0
+    for mutant in drawn(arguments.seed, PREDICTIONS if arguments.predictions else PROGRAMS):
         effect, report = mutant.trial()
         effects[effect] += 1
         if report is None:
             continue
-        (in_reports if mutant.mutation.is_in_report else verdicts)[report.verdict] += 1
-        said = report.errors[0].code if report.errors else report.message or ""
+        is_in_log = mutant.mutation.is_in_report or mutant.mutation.only_changes_what_is_shown
+        (in_logs if is_in_log else verdicts)[report.verdict] += 1
+        located += not is_in_log and mutant.is_named_by(report)
+        said = f"{report.errors[0].code} at line {report.errors[0].line}" if report.errors else report.message or ""
         print(f"{report.verdict:9} {mutant}  [{said}]", flush=True)
         if verdicts.total() == arguments.count:
             break
-    unchecked = verdicts[Verdict.UNCHECKED] / max(verdicts.total(), 1)
+    unchecked, on_their_line = (each / max(verdicts.total(), 1) for each in (verdicts[Verdict.UNCHECKED], located))
     print(f"\nSeed {arguments.seed}. Mutants drawn: {_listed(effects)}.")
-    print(f"With a mistake in the data, the model or the training: {_listed(verdicts)}.")
-    print(f"Unchecked: {unchecked:.1%}. The bar is {MOST_UNCHECKED:.0%}, and none that agrees.")
-    print(f"With a mistake in a figure that is only printed, which is not compared: {_listed(in_reports)}.")
-    is_met = verdicts.total() == arguments.count and not verdicts[Verdict.AGREES] and unchecked <= MOST_UNCHECKED
-    return 0 if is_met else 1
+    print(f"With a mistake in what is computed: {_listed(verdicts)}. The bar is none that agrees.")
+    print(f"With a mistake in what is only logged: {_listed(in_logs)}.")
+    if arguments.predictions:
+        print(f"Found on their line: {on_their_line:.1%}. The bar is {FEWEST_ON_THEIR_LINE:.0%}.")
+    else:
+        print(f"Unchecked: {unchecked:.1%}. The bar is {MOST_UNCHECKED:.0%}.")
+    is_met = on_their_line >= FEWEST_ON_THEIR_LINE if arguments.predictions else unchecked <= MOST_UNCHECKED
+    return 0 if is_met and verdicts.total() == arguments.count and not verdicts[Verdict.AGREES] else 1
 
 
 Kind = TypeVar("Kind", Effect, Verdict)

@@ -9,7 +9,7 @@ REPORT = "// report"
 
 # Another seed, or two draws in another order, give other figures from a port that is still right.
 _SEEDS = re.compile(r"manual_seed|new Random\(")
-_DRAWS = re.compile(r"rand|Gaussian\(|Shuffle|init\.|Linear\(|Conv2d\(|Embedding\(|LSTM\(|Build\(|new [A-Z]")
+_DRAWS = re.compile(r"rand|Gaussian\(|Shuffle|init\.|Linear\(|Conv2d\(|Embedding\(|LSTM\(|GRUCell\(|Build\(|new [A-Z]")
 _NUMBER = re.compile(r"(?<![\w.])(?<!\d\.)\d+(\.\d+)?(e-?\d+)?(?=[fL]?\b)")
 _TEXT = re.compile(r'"[^"]*"|//.*|, seed: \d+')
 _TWO_ARGUMENTS = re.compile(r"(?<=[(\[ ])([\w.-]+), ([\w.-]+)(?=[,)\]])")
@@ -19,6 +19,15 @@ _OPERATORS = {" + ": " - ", " - ": " + ", " * ": " / ", " / ": " * ", " < ": " <
 _OPERATORS |= {".mean(": ".sum(", ".sum(": ".mean(", ".relu(": ".tanh(", ".tanh(": ".sigmoid(", "ReLU(": "GELU("}
 _OPERATORS |= {"Tanh(": "Sigmoid(", ".sin(": ".cos(", ".square(": ".abs(", "mse_loss": "l1_loss", "randn(": "rand("}
 _OPERATORS |= {"normal_(": "uniform_(", "zeros_(": "ones_(", ".detach()": "", "sub_(": "add_(", "MaxPool": "AvgPool"}
+_OPERATORS |= {".softmax(": ".log_softmax(", ".argmax(": ".argmin(", ".sigmoid(": ".tanh(", "silu(": "relu("}
+_OPERATORS |= {
+    ".cos(": ".sin(",
+    ".rsqrt(": ".sqrt(",
+    ".sqrt()": "",
+    ".triu(": ".tril(",
+    "gelu(": "relu(",
+    ".ne(": ".eq(",
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,16 @@ class Mutation:
     @property
     def is_in_report(self) -> bool:
         return all(each.endswith(REPORT) for each in self.old)
+
+    @property
+    def only_changes_what_is_shown(self) -> bool:
+        """It drops a line that prints, or swaps two."""
+        return self.kind in ("dropped line", "order") and all("Console." in each for each in self.old)
+
+    @property
+    def lines(self) -> range:
+        """Where a finding should point. A line that is gone has only its neighbours."""
+        return range(self.line, self.line + len(self.old)) if any(self.new) else range(self.line - 1, self.line + 2)
 
     def applied(self, source: str) -> str:
         lines = source.splitlines()

@@ -18,7 +18,7 @@ from sharpcheck.system import scratch
 
 from .mutations import Mutation, mutations_of
 
-PROGRAMS = Path(__file__).parent / "programs"
+PROGRAMS, PREDICTIONS = (Path(__file__).parent / name for name in ("programs", "predictions"))
 _SECONDS = 60
 _ROUNDING = 1e-3
 
@@ -40,6 +40,10 @@ class Mutant:
     def __str__(self) -> str:
         return f"{self.program.name}, {self.mutation}"
 
+    def is_named_by(self, report: ProgramReport) -> bool:
+        """By the first error, as its line or as its cause."""
+        return any(line in self.mutation.lines for each in report.errors[:1] for line in (each.line, each.cause_line))
+
     def trial(self) -> tuple[Effect, ProgramReport | None]:
         """It is compared only if it prints other results."""
         with scratch.folder() as folder:
@@ -47,9 +51,9 @@ class Mutant:
             return _trial(path, self.program.with_suffix(".py"), printed_by(self.program))
 
 
-def drawn(seed: int) -> Iterator[Mutant]:
+def drawn(seed: int, folder: Path = PROGRAMS) -> Iterator[Mutant]:
     """Every mutant, in random order."""
-    programs = sorted(PROGRAMS.glob("*.cs"))
+    programs = sorted(folder.glob("*.cs"))
     mutants = [Mutant(path, each) for path in programs for each in mutations_of(path.read_text())]
     yield from random.Random(seed).sample(mutants, len(mutants))
 

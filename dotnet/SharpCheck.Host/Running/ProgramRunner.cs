@@ -26,6 +26,7 @@ internal static class ProgramRunner
     {
         Tap.Start(new SavedSites(folder), listener);
         DistributedJob.Tracer = new DistributedTracer();
+        Readouts.CopyOutput();
         var program = ProgramLoader.LoadProgram(folder, arguments);
         Assembly.SetEntryAssembly(program);
         AppDomain.CurrentDomain.ProcessExit += (_, _) => End(new(Environment.ExitCode, null));

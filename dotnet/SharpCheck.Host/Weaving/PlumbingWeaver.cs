@@ -77,6 +77,32 @@ internal sealed class PlumbingWeaver(TapEmitter emitter, List<CallSite> sites)
         return Edits.InsertBefore(method, store, [Instruction.Create(OpCodes.Dup), Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1), report]);
     }
 
+    /// <summary>Whether it makes text of a tensor's elements. <c>ToString()</c> alone gives only the shape.</summary>
+    public static bool ShowsElements(MethodReference target) => TapRules.IsTorchSharp(target.DeclaringType) && (target.DeclaringType.Name, target.Name) switch
+    {
+        ("Tensor", "ToString") => target.HasParameters,
+        ("TensorExtensionMethods", "print" or "str" or "npstr" or "jlstr" or "cstr") => target.Parameters[0].ParameterType.Name == "Tensor",
+        _ => false,
+    };
+
+    /// <summary>For a call that <see cref="ShowsElements"/>. Returns the instruction that now makes it.</summary>
+    public Instruction WeaveReadout(MethodDefinition method, Instruction call, Origin origin)
+    {
+        var target = (MethodReference)call.Operand;
+        var tensor = new SiteParameter("tensor", "Tensor", false, false, null, false);
+        sites.Add(new(origin.Position.Line, origin.Position.Column, "Readout", target.Name, SiteKind.Static, [tensor], "Void") { File = origin.File });
+        var above = target.Parameters.Skip(target.HasThis ? 0 : 1).Select(each => new VariableDefinition(each.ParameterType)).ToList();
+        above.ForEach(method.Body.Variables.Add);
+        return Edits.InsertBefore(method, call,
+        [
+            .. Enumerable.Reverse(above).Select(each => Instruction.Create(OpCodes.Stloc, each)),
+            Instruction.Create(OpCodes.Dup),
+            Instruction.Create(OpCodes.Ldc_I4, sites.Count - 1),
+            Instruction.Create(OpCodes.Call, emitter.Method(typeof(Readouts), nameof(Readouts.Report))),
+            .. above.Select(each => Instruction.Create(OpCodes.Ldloc, each)),
+        ]);
+    }
+
     /// <summary>For a call that gives a tensor of a dictionary or of a pair, as its result or in its last argument.</summary>
     private void WeaveEntryRead(MethodDefinition method, Instruction call, Origin origin)
     {

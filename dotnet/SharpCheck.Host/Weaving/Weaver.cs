@@ -109,6 +109,10 @@ internal sealed class Weaver
             WeaveCall(method, call, origin);
             return;
         }
+        if (PlumbingWeaver.ShowsElements(target))
+        {
+            call = plumbing.WeaveReadout(method, call, origin);
+        }
         if (target is { HasThis: true, Parameters: [var value] } && target.Name.StartsWith("set_", StringComparison.Ordinal))
         {
             call = plumbing.WeaveAssignment(method, call, owner, value.ParameterType, origin);

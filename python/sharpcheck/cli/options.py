@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
-from sharpcheck.model.options import OPTIONS_OF, Options, options_for
+from sharpcheck.model.options import OPTIONS_OF, Options, flag_of, options_for
 from sharpcheck.report.formats import FORMATS
 from sharpcheck.system import memory
 
@@ -24,9 +24,7 @@ def add_options(parser: argparse.ArgumentParser, command: str) -> None:
             settings["action"] = "store_true"
         else:
             settings["type"] = {"N": int, "SECONDS": float, "N|real": _devices}.get(settings["metavar"], str)
-        # Each use of the flag gives one.
-        flag = "reference" if option.name == "references" else option.name.replace("_", "-")
-        parser.add_argument(f"--{flag}", **settings)
+        parser.add_argument(flag_of(option.name), **settings)
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias
 
 from sharpcheck.model.errors import UsageError
@@ -75,6 +75,15 @@ class Options:
     baseline: StrPath | None = field(default=None, metadata=_flag("accept the findings that this file records", "FILE"))
     update_baseline: bool = field(default=False, metadata=_flag("record this run's findings in the baseline"))
 
+    def flags(self) -> Iterator[str]:
+        """The words that give these options on the command line."""
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if option.metadata and value != option.default:
+                for each in value if isinstance(value, list | tuple) else [value]:
+                    yield from (flag_of(option.name), *([] if each is True else [str(each)]))
+        yield from ("--", *self.arguments) if self.arguments else ()
+
     def __post_init__(self) -> None:
         if self.devices != "real" and not _is_count(self.devices, 0, MOST_DEVICES):
             raise UsageError(
@@ -115,6 +124,11 @@ OPTIONS_OF = {
     "doctor": ("devices", "torchsharp"),
 }
 """What each command takes, and so the functions of the API that stand for it."""
+
+
+def flag_of(name: str) -> str:
+    """Each use of a list's flag gives one item."""
+    return "--reference" if name == "references" else f"--{name.replace('_', '-')}"
 
 
 def options_for(command: str, given: dict[str, Any], **defaults: Any) -> Options:

@@ -29,6 +29,18 @@ class StepRecord:
 
 
 @dataclass(frozen=True)
+class LayerError:
+    """How far a layer's result is from the original's."""
+
+    name: str
+    file: str
+    line: int
+    error: float | None
+    """As a share of the largest element. None if the original has no such result, as where only one side pads."""
+    differs: bool
+
+
+@dataclass(frozen=True)
 class Port:
     original: str
     steps: int = 0
@@ -38,6 +50,10 @@ class Port:
     only_in_original: tuple[str, ...] = ()
     history: tuple[StepRecord, ...] = ()
     """Of a long run, about 1,000 steps: the first, the last, and those where the error or the loss peaks."""
+    results: int | None = None
+    """If neither program trains, how many numbers the port reads out. Zero unless they agree."""
+    layers: tuple[LayerError, ...] = ()
+    """With the history: along the pass that differs, or else along one that agrees."""
 
 
 def title_of(original: str) -> str:

@@ -182,6 +182,8 @@ class ProgramReport:
     """The text of the original, and of those of its files that findings name."""
     histories: tuple[History, ...] = field(default=(), repr=False, compare=False)
     """For sharpcheck's own use in making the page: one for each worker, if they were asked for."""
+    command: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """For the page: the words after `sharpcheck` that make this run again."""
     capture: str | None = None
     """`shared` or `separate`: whether the program ran in the checker's process. None if it did not run."""
     has_inner_runs: bool = field(default=False, repr=False, compare=False)

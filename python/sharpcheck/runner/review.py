@@ -13,8 +13,9 @@ from sharpcheck.report import accepting, catalogue
 class Review:
     """Make it before the run, so that a catalogue or a baseline that cannot be used is refused at once."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, command: Sequence[str] = ()) -> None:
+        """`command` is what comes before the options on the command line."""
+        self._options, self._command = options, (*command, *options.flags()) if command else ()
         self._entries = catalogue.load() if options.oracle else ()
         path = options.baseline
         self._baseline = None if path is None else accepting.Baseline(os.fspath(path), updating=options.update_baseline)
@@ -22,6 +23,7 @@ class Review:
     def __call__(self, report: ProgramReport) -> ProgramReport:
         if not self._options.oracle:
             return report
+        report = replace(report, command=self._command)
         return review(report, self._entries, self._baseline, strict=self._options.strict)
 
     def of_suite(self, whole: ProgramReport, reports: Sequence[ProgramReport], tests: Sequence[str]) -> ProgramReport:

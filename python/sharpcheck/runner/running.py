@@ -37,7 +37,7 @@ class Runner:
         for feature in self.features:
             options = feature.complete(options)
         outputs.require_harmless([path], options)
-        review = Review(options)
+        review = Review(options, ("compare", os.fspath(path)))
         # An original stands for one program, and a suite is many.
         with self.built(path, options, allow_suite=allow_suite and options.against is None) as program:
             if isinstance(program, ProgramReport):

@@ -4,6 +4,7 @@ A rule's `Effect` decides how a call is compared, and needs a twin. A meaning ho
 of the program's own that nothing replays.
 """
 
+import re
 from functools import lru_cache
 
 from sharpcheck.model.events import Call, Event, Site
@@ -12,6 +13,9 @@ CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _FILL_A_CONTAINER = (*CONTAINERS, ".ctor", "Add", "append", "extend", "Insert", "set_Item")
 _REGISTER = ("Sequential", "RegisterComponents", "register_module", "add_module")
 _READ_A_PART = ("get_weight", "get_bias", "GetEnumerator", "get_Item", "get_Count", "get_SequentialItems")
+_READS_OUT = re.compile(
+    r"item|data|tolist|get_bytes|op_Explicit|ReadCpu\w+|[sS]ave|To(Scalar|Single|Double|Half|U?Int\d+|S?Byte|Boolean)"
+)
 
 
 class Meaning:
@@ -51,6 +55,8 @@ class Meaning:
         self.uses_pinned_memory = name in ("pin_memory", "is_pinned")
         self.reads_unset_memory = name == "lstsq"
         self.reads_as_type = name in ("item", "data")
+        self.reads_out = _READS_OUT.fullmatch(name) is not None
+        """On a tensor, it gives the program the elements."""
         self.fills_array = name == "CopyTo"
         self.advances = name == "MoveNext"
         self.property_name = name.removeprefix("get_")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _ERRORS = "errors"
 _DRAWS = "SHARPCHECK_DRAWS"
-"""Tells HostDraws.cs where to write."""
+"""Tells HostDraws.cs and Readouts.cs where to write."""
 _TAIL_BYTES, _TAIL_LINES = 2000, 5
 
 
@@ -68,7 +68,7 @@ def run_against(job: Task, run: RunTask) -> ProgramReport:
         with listener, started.start(original, streams) as beside:
             # Only the original holds it now, so the port cannot wait for one that has died.
             listener.close()
-            setup = PortSetup(folder, job.program, name)
+            setup = PortSetup(folder, job.program, name, job.options.history)
             job = replace(job, environment=job.environment | {_DRAWS: str(folder)})
             report = run(job.observed_by(partial(_observer, setup)))
             # Only a worker that is known to have started is waited for, when it is stopped.

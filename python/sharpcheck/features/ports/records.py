@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeAlias
@@ -18,6 +18,7 @@ from sharpcheck.model.port import Basis
 Array: TypeAlias = NDArray[Any]
 Values: TypeAlias = dict[int, Array]
 """By the key of a weight."""
+MOST_PRINTED = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +117,8 @@ class Weight:
     is_statistic: bool = False
     rounding: float = 0.0
     """The epsilon of its type."""
+    is_random: bool = False
+    """A draw went into it, as of its first use."""
     is_held: bool = False
     """By an optimizer."""
     first_use: float = math.inf
@@ -186,6 +189,25 @@ class RecordedBackward:
     loss: float
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Readout:
+    """A tensor whose elements the program has taken, to print them or to go on in plain code."""
+
+    place: Location | None
+    node: int
+    value: Array
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    """What a sampler chose from one row of chances."""
+
+    profile: Array
+    """The row's largest chances."""
+    places: Array
+    chances: Array
+
+
 @dataclass(slots=True, eq=False)
 class TorchDraw:
     """A call that took numbers from a generator."""
@@ -210,6 +232,7 @@ class TorchDraw:
     feeds_loss: bool = False
     source: TorchDraw | None = None
     """In the original, the port's draw whose numbers it got."""
+    samples: Sequence[Sample] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -254,6 +277,11 @@ class RecordedStep:
     """A program's run from the end of one step to the end of the next. The last one has no step."""
 
     nodes: list[Node] = field(default_factory=list)
+    is_tape_full: bool = False
+    """Of its later calls, only the decisions and what is read out have nodes."""
+    readouts: list[Readout] = field(default_factory=list)
+    has_lost_readouts: bool = False
+    printed: str = ""
     weights: dict[int, Weight] | None = None
     """All of them, if anything has changed since the last step."""
     starts: dict[int, StartValue] = field(default_factory=dict)
@@ -262,6 +290,8 @@ class RecordedStep:
     """Where weights were changed since the last step."""
     draws: list[TorchDraw] = field(default_factory=list)
     has_lost_draws: bool = False
+    picks: list[Sample] = field(default_factory=list)
+    """What `argmax` chose, in half precision."""
     batches: list[tuple[list[int], Location]] = field(default_factory=list)
     """The rows that shuffling loaders chose."""
     host_draws: list[HostDraws] = field(default_factory=list)

@@ -23,6 +23,7 @@ class PortSetup:
     folder: Path
     program: str
     original: str
+    wants_layers: bool
 
 
 @dataclass

@@ -133,6 +133,8 @@ def _fix_lines(fix: Fix, name: str) -> Iterator[str]:
 
 def port_lines(port: Port) -> Iterator[str]:
     steps = "1 step agrees" if port.steps == 1 else f"{port.steps} steps agree"
+    if port.results is not None:
+        steps = {0: "no training", 1: "1 result agrees"}.get(port.results, f"{port.results:,} results agree")
     bases = [pair.by for pair in port.pairs]
     counts = ", ".join(f"{bases.count(basis)} by {basis}" for basis in ("map", "name", "order") if basis in bases)
     yield f"Against {port.original}: {steps}; parameters paired: {counts or 'none'}."

@@ -45,7 +45,7 @@ def report_of(run: RunTask, path: StrPath, options: Options, on: Target | None, 
         raise UsageError(f"a trace says how many virtual GPUs it needs, so devices can only be 'real', not {devices!r}")
     if devices and on not in (None, "cuda"):
         raise UsageError(f"--devices real chooses GPUs, so it cannot be used with --on {on}.")
-    review, name = Review(options), os.fspath(path)
+    review, name = Review(options, ("replay", os.fspath(path))), os.fspath(path)
     try:
         described = _verified_manifest(Path(name))
     except TraceError as error:

@@ -83,10 +83,18 @@ class BothSteps:
         port, original = (next((each.place for each in side.updates.values()), None) for side in self.sides)
         return port, original
 
+    @property
+    def coarseness(self) -> float:
+        return min(max(self.rounding / FLOAT32_EPS, 1), _COARSEST)
+
     @cached_property
     def search(self) -> DivergenceSearch:
-        coarseness = min(max(self.rounding / FLOAT32_EPS, 1), _COARSEST)
-        return DivergenceSearch(self.port.nodes, self.fetch_nodes(), self.links, coarseness)
+        return DivergenceSearch(self.port.nodes, self.fetch_nodes(), self.links, self.coarseness)
+
+    @cached_property
+    def search_by_rows(self) -> DivergenceSearch:
+        """For passes that the two need not batch alike."""
+        return DivergenceSearch(self.port.nodes, self.search.original.nodes, self.links, self.coarseness, by_rows=True)
 
     def weights_of(self, link: Link) -> tuple[Weight, Weight]:
         return self.port_weights[link.port[0]], self.original_weights[link.original[0]]
@@ -125,7 +133,7 @@ class BothSteps:
         """Raises CannotCompare if the comparison itself may have caused the difference."""
         here, there = divergence.port, divergence.original
         loose = [[each.name for each in side if each.first_op and not each.is_statistic] for side in self.unpaired()]
-        if all(loose) and not divergence.is_data:
+        if all(loose) and self.port.backwards and not divergence.is_data:
             raise unpaired_obstacle(loose[0], loose[1], here.place if here else None)
         if self.port.has_lost_draws:
             raise CannotCompare(
@@ -146,7 +154,8 @@ class BothSteps:
     def _has_host_data_behind(self, there: Node | None) -> bool:
         """Whether the original made it from an array, an index or a draw that the port does not have."""
         side = self.search.original
-        above = (side.nodes[at] for at in ancestors(side.nodes, self.losses[1] if there is None else [there.index]))
+        ends = (self.losses[1] or [each.node for each in self.original.readouts]) if there is None else [there.index]
+        above = (side.nodes[at] for at in ancestors(side.nodes, ends))
         entries = (node for node in above if node.is_draw or node.op == "getitem" or not node.inputs)
         return any(node.kind is NodeKind.DATA and not side.counterpart(node) for node in entries)
 

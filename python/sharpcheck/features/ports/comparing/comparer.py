@@ -2,25 +2,32 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from sharpcheck.engine.checks.comparison import Draft
-from sharpcheck.features.ports.comparing import passes, weight_checks, wording
+from sharpcheck.features.ports.comparing import layers, outcome_checks, passes, weight_checks, wording
 from sharpcheck.features.ports.comparing.both_steps import BothSteps, CannotCompare
 from sharpcheck.features.ports.comparing.divergence import Divergence
 from sharpcheck.features.ports.comparing.grad_checks import GradCheck
 from sharpcheck.features.ports.comparing.update_checks import UpdateCheck
 from sharpcheck.features.ports.recording.recorder import FINE_SETTINGS
 from sharpcheck.features.ports.recording.tape import ancestors
-from sharpcheck.features.ports.records import Node, NodeKind
+from sharpcheck.features.ports.records import Location, Node, NodeKind
 from sharpcheck.model.findings import Code
+from sharpcheck.model.port import LayerError
 
 _SAME_LOSS = 1e-3
 
 
 class StepComparer:
-    def __init__(self) -> None:
+    def __init__(self, wants_layers: bool) -> None:
+        self.results: int | None = None
+        self.layers: tuple[LayerError, ...] = ()
+        self._wants_layers = wants_layers
+        self._warnings: list[list[Draft]] = []
+        self._logs: Counter[frozenset[Location | None]] = Counter()
         self.steps = 0
         """That have agreed."""
         self.grads = GradCheck()
@@ -46,6 +53,38 @@ class StepComparer:
     def first_difference(self, both: BothSteps) -> list[Draft] | None:
         """Raises CannotCompare if the two cannot be compared."""
         port, original = both.sides
+        if not (both.number or original.updates):
+            return self._in_prediction(both)
+        found = self._in_training(both)
+        if self._wants_layers and port.updates and original.updates and (found or not self.layers):
+            self.layers = layers.errors(both, both.losses[0], 0 if found else None)
+        return found
+
+    def _in_prediction(self, both: BothSteps) -> list[Draft] | None:
+        self.results = 0
+        check = outcome_checks.OutcomeCheck(both)
+        try:
+            found = check.in_prediction() or self._in_fine_settings(both)
+        except CannotCompare:
+            if (found := weight_checks.set_starts(both)) is None:
+                raise
+        finally:
+            self.layers = layers.errors(both, check.ends, check.first_wrong) if self._wants_layers else ()
+        # A right port may keep its weights in another form, so they are only blamed for results that differ.
+        found = found and (weight_checks.set_starts(both) or found)
+        if not found and both.port.backwards and both.original.backwards:
+            found = (
+                weight_checks.parameters(both)
+                or self.grads.explain(both, self.grads.measure(both))
+                or self.grads.unresolved
+            )
+        if not found:
+            self.results = check.count
+            self._warnings = [each for each in (check.warning, weight_checks.precision(both)) if each]
+        return found
+
+    def _in_training(self, both: BothSteps) -> list[Draft] | None:
+        port, original = both.sides
         wrong = self.grads.measure(both)
         self._has_trained |= bool(original.updates and original.grads)
         if found := weight_checks.set_starts(both):
@@ -60,6 +99,7 @@ class StepComparer:
                 or self._in_fine_settings(both)
                 or weight_checks.state(both, of_statistics=True)
                 or self._updates(both)
+                or self._in_logs(both)
             )
             if found is None:
                 self.steps += 1
@@ -69,7 +109,7 @@ class StepComparer:
         found = self._in_passes(both)
         if port.backwards and original.backwards and not (port.updates or original.updates):
             found = found or weight_checks.parameters(both) or self.grads.explain(both, wrong)
-        return found or self.grads.unresolved or self._in_endings(both)
+        return found or self.grads.unresolved or self._in_endings(both) or self._in_logs(both)
 
     def require_training(self) -> None:
         if not self._has_trained:
@@ -79,6 +119,7 @@ class StepComparer:
 
     def harmless(self, both: BothSteps) -> Iterator[list[Draft]]:
         """Of a step that agrees."""
+        yield from self._warnings
         port, original = both.port.loss, both.original.loss
         if port is not None and original is not None and math.isfinite(port + original):
             self._largest_loss = max(self._largest_loss, abs(port))
@@ -90,6 +131,14 @@ class StepComparer:
                 yield wording.finding([draft], message, both.backwards)
         if found := _needless_grads(both):
             yield found
+
+    def _in_logs(self, both: BothSteps) -> list[Draft] | None:
+        if not outcome_checks.may_differ(both):
+            return None
+        # The same lines log in every step, and to look costs more than the step.
+        lines = frozenset(each.place for side in both.sides for each in side.readouts)
+        self._logs[lines] += 1
+        return outcome_checks.OutcomeCheck(both).in_training() if self._logs[lines].bit_count() <= 2 else None
 
     def _in_passes(self, both: BothSteps) -> list[Draft] | None:
         if not (both.port.has_side_passes and both.original.has_side_passes):

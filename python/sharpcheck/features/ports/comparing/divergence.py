@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from sharpcheck.features.ports.comparing.matching import ValueIndex, distance
+from sharpcheck.features.ports.comparing.rows import RowIndex
 from sharpcheck.features.ports.recording.calls import MOVES
 from sharpcheck.features.ports.recording.tape import ancestors
 from sharpcheck.features.ports.records import Link, Node, NodeKind
@@ -22,14 +23,15 @@ SAME = 1e-4
 _GROWTH, _JUMP = 8, 200
 NEARLY = 0.2
 _LAYOUTS = re.compile(r"view|reshape|(un)?flatten|transpose|permute|t|T|mT|contiguous|(un)?squeeze|swapaxes|movedim")
+_PICKS = re.compile(r"getitem|select|narrow|slice|unbind|split|chunk|detach|data|clone|expand|view_as|reshape_as")
 
 
 class SearchSide:
     """One program's nodes, as seen from the other's."""
 
-    def __init__(self, nodes: Sequence[Node], others: Sequence[Node], coarseness: float) -> None:
-        self.nodes, self.others = nodes, ValueIndex(others)
+    def __init__(self, nodes: Sequence[Node], others: Sequence[Node], coarseness: float, by_rows: bool) -> None:
         self.same = SAME * coarseness
+        self.nodes, self.others = nodes, RowIndex(others, self.same) if by_rows else ValueIndex(others)
         self._coarseness = coarseness
 
     def inputs(self, node: Node, *kinds: NodeKind) -> list[Node]:
@@ -78,6 +80,19 @@ class SearchSide:
                 return next((each for each in known if not self.is_rearranged(each)), known[0])
         return None
 
+    def are_same(self, one: Node, other: Node) -> bool:
+        return distance(one.value, other.value) <= self.same or self.counterpart(one) is other
+
+    def moves(self, node: Node) -> bool:
+        """Whether it only picks elements of its first input, or lays them out anew."""
+        return bool(node.inputs and (_LAYOUTS.fullmatch(node.op) or _PICKS.fullmatch(node.op) or node.op in MOVES))
+
+    def source_of(self, node: Node) -> Node:
+        """The call that computed its elements."""
+        while self.moves(node) and not node.is_use:
+            node = self.nodes[node.inputs[0]]
+        return node
+
     def origin_of(self, node: Node) -> Node:
         """The call that computed it, before it was only laid out anew."""
         while (_LAYOUTS.fullmatch(node.op) or node.op in MOVES) and node.inputs:
@@ -101,13 +116,23 @@ class Divergence:
     """Inputs of the two that have the same values in other shapes."""
     is_left_out: bool = False
     """The original comes to the port's call later, after others."""
+    cause: Node | None = None
+    """Data that the port's call is given, and that the original lacks."""
 
 
 class DivergenceSearch:
     def __init__(
-        self, port: Sequence[Node], original: Sequence[Node], links: Sequence[Link], coarseness: float
+        self,
+        port: Sequence[Node],
+        original: Sequence[Node],
+        links: Sequence[Link],
+        coarseness: float,
+        by_rows: bool = False,
     ) -> None:
-        self.port, self.original = SearchSide(port, original, coarseness), SearchSide(original, port, coarseness)
+        self.port, self.original = (
+            SearchSide(port, original, coarseness, by_rows),
+            SearchSide(original, port, coarseness, by_rows),
+        )
         self._coarseness = coarseness
         self._port_links = {key: link for link in links for key in link.port}
         self._original_links = {key: link for link in links for key in link.original}
@@ -134,7 +159,9 @@ class DivergenceSearch:
         later = [each for each in region if each.index >= here.index and each.kind is NodeKind.ACTIVATION]
         until = next((at for at, each in enumerate(later) if each.is_use and at), len(later))
         reaches = later[until - 1] if until and here.op != there.op and not here.is_use else None
-        is_left_out = any(each.op == here.op and self.share_weights(here, each) for each in region_there)
+        is_left_out = not there.is_use and any(
+            each.op == here.op and self.share_weights(here, each) for each in region_there
+        )
         return Divergence(here, there, agreed, agreed_there, False, reaches, self._reshaped(here, there), is_left_out)
 
     def before_a_layer(self, ends: Sequence[int], original_ends: Sequence[int]) -> Divergence | None:

@@ -97,7 +97,7 @@ class GradCheck:
         self._coarse_steps += bool(off)
         if not off or self._coarse_steps.bit_count() > 2:
             return None
-        precise = half_precision.HalfPrecisionSearch(both)
+        precise = half_precision.HalfPrecisionSearch(both, both.losses)
         if divergence := precise.divergence():
             return self._at_divergence(both, divergence, off)
         if not precise.are_grads_off(pairs, self._scale.run / (self._scale.step or 1)):

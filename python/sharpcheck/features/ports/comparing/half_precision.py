@@ -12,36 +12,46 @@ from collections.abc import Iterable
 import numpy
 
 from sharpcheck.features.ports.comparing.both_steps import BothSteps, LinkedValues
-from sharpcheck.features.ports.comparing.divergence import NEARLY, SAME, Divergence, DivergenceSearch, SearchSide
-from sharpcheck.features.ports.comparing.matching import distance
+from sharpcheck.features.ports.comparing.divergence import (
+    FINEST,
+    NEARLY,
+    SAME,
+    Divergence,
+    DivergenceSearch,
+    SearchSide,
+)
+from sharpcheck.features.ports.comparing.matching import distance, finite
 from sharpcheck.features.ports.records import Array, Node, NodeKind
 
 # In epsilons of the type, as a share of the norm.
 _OF_ONE_CALL, _OF_A_FEW_CALLS, _IN_THE_BACKWARD, _BETWEEN_LAYERS = 1.5, 3, 6, 12
+_OF_AN_ELEMENT = 0.6
 _MANY = 16
+_ELEMENTWISE = re.compile(r"(r?(mul|div|add|sub)|addcmul|neg|r?sqrt|square|exp|tanh|sigmoid|silu|gelu|relu)_?")
 _ARITHMETIC = re.compile(r"r?(mul|div|add|sub|pow)_?")
 
 
 class HalfPrecisionSearch:
-    def __init__(self, both: BothSteps) -> None:
+    def __init__(self, both: BothSteps, ends: tuple[list[int], list[int]]) -> None:
         self._both = both
         self._exact = DivergenceSearch(both.port.nodes, both.search.original.nodes, both.links, 1)
         self._sides = self._exact.port, self._exact.original
         self._activations = [
-            [node for node in side.upstream(ends) if node.kind is NodeKind.ACTIVATION]
-            for side, ends in zip(self._sides, both.losses, strict=True)
+            [node for node in side.upstream(its_ends) if node.kind is NodeKind.ACTIVATION]
+            for side, its_ends in zip(self._sides, ends, strict=True)
         ]
-        """Those that each side's loss depends on."""
+        """Those that each side's ends depend on."""
         self._inputs = self._first_other_inputs()
 
     def divergence(self) -> Divergence | None:
         """In the forward pass, if rounding does not explain it."""
-        if divergence := self._in_data() or self._in_constants():
-            return divergence
+        return self.in_data() or self._in_constants() or self.between_layers()
+
+    def between_layers(self) -> Divergence | None:
         # What is far off may only be laid out otherwise. If it is wrong, the gradients show it.
         if self._inputs is None or distance(self._inputs[0].value, self._inputs[1].value) > NEARLY:
             return None
-        if not self._is_beyond_rounding(*self._inputs, _BETWEEN_LAYERS):
+        if not self._is_beyond_rounding(*self._inputs, self._rounding_since_equal(*self._inputs)):
             return None
         return self._exact.divergence([self._inputs[0].index], [self._inputs[1].index])
 
@@ -59,7 +69,7 @@ class HalfPrecisionSearch:
             return False
         return max(error / _IN_THE_BACKWARD, growth / _OF_ONE_CALL) > shrinkage
 
-    def _in_data(self) -> Divergence | None:
+    def in_data(self) -> Divergence | None:
         """For data that is nearly the original's, as it meets the model or the loss."""
         port, original = self._sides
         feeds, feeds_there = (
@@ -95,6 +105,28 @@ class HalfPrecisionSearch:
         pairs, rounding = [(here.value, there.value)], self._both.rounding
         return is_one_sided or _share(pairs) > epsilons * rounding or _growth(pairs) > _OF_A_FEW_CALLS * rounding
 
+    def _rounding_since_equal(self, here: Node, there: Node) -> float:
+        """In epsilons. A few calls on single elements cannot add much, unless their terms cancel or are exponents."""
+        regions = [side.region([end.index], FINEST) for side, end in zip(self._sides, (here, there), strict=True)]
+        calls = [each for region in regions for each in region if not self._exact.port.moves(each)]
+        if not all(_ELEMENTWISE.fullmatch(each.op) and each.value is not None for each in calls):
+            return _BETWEEN_LAYERS
+        given = [
+            (node, each.value)
+            for side, region in zip(self._sides, regions, strict=True)
+            for node in region
+            for each in side.inputs(node)
+        ]
+        terms = [
+            _typical(value) / _typical(node.value)
+            for node, value in given
+            if node.op.startswith(("add", "sub", "rsub"))
+        ]
+        exponents = [_typical(value) for node, value in given if node.op == "exp"]
+        return min(
+            _OF_AN_ELEMENT * math.sqrt(len(calls) + 1) * max(1, 1, *terms) * max(1, 1, *exponents), _BETWEEN_LAYERS
+        )
+
     def _first_other_inputs(self) -> tuple[Node, Node] | None:
         """Of the first layer that the two give other values."""
         exact = self._exact
@@ -125,6 +157,10 @@ def _goes_on_from(side: SearchSide, node: Node, other: Node) -> bool:
     computed = side.origin_of(node)
     given = side.inputs(computed, node.kind)
     return not computed.is_use and any(distance(each.value, other.value) == 0 for each in given)
+
+
+def _typical(value: Array | None) -> float:
+    return 1.0 if value is None else float(numpy.sqrt(numpy.square(finite(value), dtype=float).mean())) or 1.0
 
 
 def _share(pairs: Iterable[tuple[Array | None, Array | None]]) -> float:

@@ -36,6 +36,13 @@ class ValueIndex:
             self._found[node, in_any_order] = self._search(node.value, in_any_order)
         return self._found[node, in_any_order]
 
+    def fit_of(self, node: Node) -> float:
+        return 0.0
+
+    def share_of(self, node: Node) -> float:
+        """How much of it is found in pieces. Only a RowIndex looks for those."""
+        return 0.0
+
     def _search(self, value: Array | None, in_any_order: bool) -> tuple[float, Node | None]:
         if value is None or not (nodes := self._by_size.get(value.size)):
             return math.inf, None
@@ -48,11 +55,14 @@ class ValueIndex:
         return min(((_distance(flat, _flat(each.value, in_any_order)), each) for each in tried), key=lambda it: it[0])
 
 
-def _flat(value: Array | None, is_sorted: bool = False) -> Array:
+def finite(value: Array | None) -> Array:
+    """As floats, with zeros for what is masked."""
     assert value is not None
-    flat = value.reshape(-1).astype(numpy.float64)
-    if value.dtype.kind == "f":
-        flat[~(numpy.abs(flat) < _HUGE)] = 0
+    return numpy.where(numpy.abs(value) < _HUGE, value, 0) if value.dtype.kind == "f" else value.astype(numpy.float64)
+
+
+def _flat(value: Array | None, is_sorted: bool = False) -> Array:
+    flat = finite(value).reshape(-1).astype(numpy.float64, copy=False)
     return numpy.sort(flat) if is_sorted else flat
 
 

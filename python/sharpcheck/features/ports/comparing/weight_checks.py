@@ -10,13 +10,14 @@ from sharpcheck.features.ports import closeness
 from sharpcheck.features.ports.comparing import wording
 from sharpcheck.features.ports.comparing.both_steps import BothSteps, CannotCompare, LinkedValues, unpaired_obstacle
 from sharpcheck.features.ports.messages import DifferentStart, StartCause
-from sharpcheck.features.ports.records import Location, Weight
-from sharpcheck.features.ports.weights import distributions
+from sharpcheck.features.ports.records import Location, Node, Weight
+from sharpcheck.features.ports.weights import distributions, mistakes
 from sharpcheck.model.findings import Code
 
 _SAME_STATE = 1e-4
 _NOISE_OF_A_MEAN = 1e-6
 _COARSE_ULPS = 4
+_DTYPES = {2.0**-7: "bfloat16", 2.0**-10: "float16", 2.0**-23: "float32", 2.0**-52: "float64"}
 _CAUSES = {
     StartCause.SEED: "starts from different values than in the original",
     StartCause.DISTRIBUTION: "is initialised from a different distribution than in the original",
@@ -38,12 +39,31 @@ def starts(both: BothSteps) -> Iterator[list[Draft]]:
 def set_starts(both: BothSteps) -> list[Draft] | None:
     """What the original sets or loads is never replaced. Raises CannotCompare if a start cannot be checked."""
     if found := [each for each in _other_starts(both, StartCause.SET) if not _why_uncertain(both, each)]:
-        return _of_starts(both, found, "No seed explains that, and the model has not been checked with these weights.")
+        drafts = _of_starts(
+            both, found, "No seed explains that, and the model has not been checked with these weights."
+        )
+        values = {both.name_of(each.link): (each.port, each.original) for each in found}
+        name, rounding = both.name_of(found[0].link), max(each.rounding for each in both.weights_of(found[0].link))
+        if mistake := mistakes.describe(*values.pop(name), values, rounding):
+            drafts[0].message = f"{name} {mistake}" + (f"; {len(found)} weights differ" if values else "")
+        return drafts
     for each in _other_starts(both, *set(StartCause) - {StartCause.SEED}):
         if uncertain := _why_uncertain(both, each):
             here = both.weights_of(each.link)[0]
             reason = f"{both.name_of(each.link)} starts from different values than in the original, and {uncertain}"
             raise CannotCompare(reason, here.initialised or here.made)
+    return None
+
+
+def precision(both: BothSteps) -> list[Draft] | None:
+    for link in both.links:
+        here, there = both.weights_of(link)
+        if here.rounding != there.rounding and max(here.rounding, there.rounding) > closeness.FLOAT32_EPS:
+            draft = Draft(
+                Code.PORT_PRECISION, "dtype", *(_DTYPES.get(each.rounding, "other") for each in (here, there))
+            )
+            message = f"{both.name_of(link)} is {draft.torchsharp}, and in the original {draft.pytorch}"
+            return wording.finding([draft], message, (here.made, there.made), layers=(here.layer, there.layer))
     return None
 
 
@@ -79,12 +99,34 @@ def _of_starts(both: BothSteps, found: list[DifferentStart], note: str) -> list[
 
 def parameters(both: BothSteps) -> list[Draft] | None:
     """Raises CannotCompare if what is left unpaired could be the same weights in other pieces."""
-    left = [
+    trained = [
         [each for each in found if each.key in side.grads]
         for found, side in zip(both.unpaired(), both.sides, strict=True)
     ]
-    if not any(left):
+    return _of_unpaired(both, trained, "trains") if any(trained) else None
+
+
+def unpaired_at(both: BothSteps, here: Node | None, there: Node | None) -> list[Draft] | None:
+    """For two calls of a prediction that differ. Random weights that have no pair could not be made equal."""
+    left = [[each for each in side if each.is_fed] for side in both.unpaired()]
+    used = [
+        [each for each in side if node and each.key in node.weights]
+        for side, node in zip(left, (here, there), strict=True)
+    ]
+    if not any(each.is_random for side in used for each in side):
         return None
+    if not (both.port_weights and both.original_weights):
+        name = (used[0] or used[1])[0].name
+        reason = f"{name} is random, and the other program has no parameters to pair it with. Load one file in both"
+        raise CannotCompare(reason, here and here.place)
+    if all(left):
+        return _of_unpaired(
+            both, [sorted(side, key=lambda it: it not in used[at]) for at, side in enumerate(left)], "uses"
+        )
+    return _of_unpaired(both, used, "uses") if here and there and here.op == there.op else None
+
+
+def _of_unpaired(both: BothSteps, left: list[list[Weight]], verb: str) -> list[Draft]:
     sizes = [sum(math.prod(each.shape) for each in side) for side in left]
     if sizes[0] == sizes[1]:
         raise unpaired_obstacle([each.name for each in left[0]], [each.name for each in left[1]], left[0][0].made)
@@ -93,12 +135,12 @@ def parameters(both: BothSteps) -> list[Draft] | None:
     drafts += [Draft(Code.PORT_PARAMETERS, each.name, "none", _shape(each)) for each in left[1]]
     if here and there:
         message = (
-            f"the port trains {here.name} of {_shape(here)}, where the original trains {there.name} of {_shape(there)}"
+            f"the port {verb} {here.name} of {_shape(here)}, where the original {verb} {there.name} of {_shape(there)}"
         )
     else:
         side, other = ("port", "original") if here else ("original", "port")
         names = wording.and_others([each.subject for each in drafts])
-        message = f"the {side} trains {names}, which the {other} does not have"
+        message = f"the {side} {verb} {names}, which the {other} does not have"
     here, there = here or _beside(both, there, 1), there or _beside(both, here, 0)
     places = here.made if here else both.steps[0] or both.backwards[0], there.made if there else None
     layers = here.layer if here else None, there.layer if there else None

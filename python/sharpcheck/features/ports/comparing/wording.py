@@ -73,7 +73,7 @@ def and_others(names: Sequence[str]) -> str:
 
 def of_uncertain_draw(uncertain: UncertainDraw) -> str:
     return (
-        f"the original's random draw{_at_line(uncertain.place)} could not be reliably paired with one of the port's. "
+        f"the original's random draw{at_line(uncertain.place)} could not be reliably paired with one of the port's. "
         "Draw with torch in both, or load the numbers from one file"
     )
 
@@ -97,7 +97,7 @@ def of_divergence(divergence: Divergence, fallback: Location | None) -> list[Dra
         port, original = (_MODES[bool(each)] for each in modes)
         message = f"{_subject(here)} runs in {port}, and in the original in {original}"
         drafts, cause = [Draft(Code.PORT_VALUE, "mode", port, original)], here.mode_set
-        notes += [f"The original sets its mode{_at_line(there.mode_set)}."] if there.mode_set else []
+        notes += [f"The original sets its mode{at_line(there.mode_set)}."] if there.mode_set else []
     else:
         drafts, message, cause = _of_two_calls(divergence, here, there)
         last = divergence.reaches.place if divergence.reaches else None
@@ -116,12 +116,14 @@ def _of_two_calls(divergence: Divergence, here: Node, there: Node) -> tuple[list
     message = f"{_subject(here)} gives a result that the original does not compute"
     if calls[0] != calls[1]:
         message = f"the port computes {calls[0]} where the original computes {calls[1]}"
-    if here.is_use and not there.is_use and divergence.is_left_out and divergence.agreed is not None:
+    if divergence.is_left_out and divergence.agreed is not None:
         message = f"the original computes {calls[1]} before this {here.op}(), and the port does not"
         drafts = [Draft(Code.PORT_VALUE, "next call", *calls)]
         # What the port leaves out belongs after its last result that agrees.
         if (agreed := divergence.agreed.place) and here.place and agreed.line != here.place.line:
             cause = agreed
+    if divergence.cause is not None:
+        cause = divergence.cause.place
     if divergence.operands is not None:
         shapes = [str(list(each.value.shape)) for each in divergence.operands if each.value is not None]
         message = f"{here.op}() is given the shape {shapes[0]} where the original gives it {shapes[1]}"
@@ -141,7 +143,7 @@ def _layer_made(node: Node) -> Location | None:
     return node.layer.made if node.layer and node.layer.is_library else None
 
 
-def _at_line(place: Location | None) -> str:
+def at_line(place: Location | None) -> str:
     return f" at line {place.line}" if place else ""
 
 

@@ -1,13 +1,14 @@
 """The original's recorder. It gives the original the port's weights, draws and batches as it comes to them."""
 
 import os
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import numpy
 import torch
@@ -18,11 +19,13 @@ from sharpcheck.features.ports.in_original.user_code import UserCode
 from sharpcheck.features.ports.messages import NODES, DifferentStart, OrderWanted, StepReply, StepRequest
 from sharpcheck.features.ports.randomness import host_generators, torch_draws
 from sharpcheck.features.ports.randomness.host_draws import DrawRequest, HostDrawSupply
+from sharpcheck.features.ports.randomness.samples import SampleSupply
 from sharpcheck.features.ports.recording import draws
 from sharpcheck.features.ports.recording.calls import TorchCall
 from sharpcheck.features.ports.recording.recorder import CallRecorder
 from sharpcheck.features.ports.recording.tape import array_of, has_values, overwrite
 from sharpcheck.features.ports.records import (
+    MOST_PRINTED,
     Array,
     Link,
     Location,
@@ -39,15 +42,20 @@ from sharpcheck.features.ports.weights.pairing import Pairing
 from sharpcheck.features.ports.weights.starts import StartComparer
 from sharpcheck.model.report import Problem
 
+_READOUTS = {"item", "tolist", "numpy", "__array__", "__repr__", "__format__", "__float__", "__int__", "__index__"}
+
 
 class OriginalRecorder(CallRecorder):
-    def __init__(self, connection: Connection, map_entries: Sequence[MapEntry], user_code: UserCode) -> None:
+    def __init__(
+        self, connection: Connection, map_entries: Sequence[MapEntry], user_code: UserCode, printed: TextIO
+    ) -> None:
         super().__init__()
         self.lock = threading.RLock()
         self._connection, self._user_code = connection, user_code
         self._pairing = Pairing(map_entries)
         self._supply = torch_draws.TorchDrawSupply()
         self.host_supply = HostDrawSupply(self._supply, self._ask_order)
+        self._samples = SampleSupply()
         self._starts = StartComparer()
         self._port_starts: dict[int, StartValue] = {}
         self._grad_scale = closeness.StepTolerance()
@@ -56,6 +64,7 @@ class OriginalRecorder(CallRecorder):
         self._handed: Values = {}
         self._reply = StepReply()
         self._has_ended = False
+        self._printed = printed
         self._failure: Problem | None = None
         self._request = self._await_request([])
 
@@ -81,6 +90,9 @@ class OriginalRecorder(CallRecorder):
 
     def record(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = super().record(function, args, kwargs)
+        if getattr(function, "__name__", "") in _READOUTS and args and isinstance(args[0], torch.Tensor):
+            with self.guarded():
+                self.read_out(args[0], self.locate()[0])
         if not self.steps and (function is torch.Tensor.requires_grad_ or kwargs.get("requires_grad")):
             with self.guarded():
                 self._give_back_draws(result)
@@ -103,12 +115,23 @@ class OriginalRecorder(CallRecorder):
     def drew(self, call: TorchCall, result: Any, draw: TorchDraw) -> Any:
         source = draw.source = self._supply.take(draw, self._follows_a_log)
         self.keep_draw(draw)
+        is_sampler = draw.family == "multinomial"
+        if is_sampler and (choices := self._samples.choices(call.tensors[0], result.size(-1))) is not None:
+            if not numpy.array_equal(choices.reshape(result.shape), array_of(result)):
+                place = next(each.place for each in self._port.draws if each.samples)
+                self._reply.redrawn = self._reply.redrawn or (source.place if source else place, draw.place)
+                overwrite(result, choices.reshape(result.shape))
+            return result
         if source is None:
             return result if draws.is_mask(draw) else self._draw_from_host(call, result, draw)
         if (source.state, source.device[:3]) == (draw.state, draw.device[:3]):
             return result
         self._reply.redrawn = self._reply.redrawn or (source.place, draw.place)
         return draws.rerun(call, result, source)
+
+    def picked(self, scores: torch.Tensor, places: torch.Tensor) -> None:
+        if self._request.follow and not self._port.updates:
+            overwrite(places, self._samples.untied(scores, places, self.step.rounding).reshape(places.shape))
 
     def _follows_a_log(self) -> bool:
         """Whether there has been a pass, and no backward can come of it. Else a draw may be early for the next step."""
@@ -167,6 +190,11 @@ class OriginalRecorder(CallRecorder):
 
         self._take_grads(self._port.grads, self.step.grads, keys, wanted)
 
+    def tape_cut(self) -> None:
+        with suppress(OSError, ValueError, AttributeError):
+            sys.stdout.flush()
+        self.step.printed = self._printed.read()[:MOST_PRINTED]
+
     def weights_noted(self) -> None:
         if not self._request.follow:
             return
@@ -222,6 +250,7 @@ class OriginalRecorder(CallRecorder):
         request: StepRequest = message
         of_weights = {draw.state for each in request.step.starts.values() for draw in each.draws}
         self._supply.refill(request.step.draws, of_weights)
+        self._samples.refill(request.step)
         self.host_supply.refill(request.step)
         self._port_starts |= request.step.starts
         self._grad_scale.begin_step(iter(request.step.grads.values()), request.step.rounding)

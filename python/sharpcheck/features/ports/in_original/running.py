@@ -40,12 +40,13 @@ _SHUFFLERS = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomS
 def run(name: str, path: Path, scratch: Path, options: Options) -> NoReturn:
     """Its standard output is the socket on which the port calls."""
     with socket.socket(fileno=os.dup(1)) as listener:
-        with Path(os.devnull).open("wb") as nothing:
-            os.dup2(nothing.fileno(), 1)
+        with (scratch / "output").open("wb") as output:
+            os.dup2(output.fileno(), 1)
         connection = Connection(listener.accept()[0].detach())
     user_code = UserCode(name, path)
     user_code.prepare(path, options.arguments)
-    recorder = OriginalRecorder(connection, request.map_entries(options.map), user_code)
+    printed = (scratch / "output").open(encoding="utf-8", errors="replace")
+    recorder = OriginalRecorder(connection, request.map_entries(options.map), user_code, printed)
     hooks = _Hooks(recorder, connection, user_code)
     redirection.redirect(scratch)
     failure = None

@@ -14,7 +14,6 @@ from sharpcheck.features.ports.comparing.comparer import StepComparer
 from sharpcheck.features.ports.in_port.recorder import PortRecorder
 from sharpcheck.features.ports.messages import NODES, OrderWanted, StepReply, StepRequest
 from sharpcheck.features.ports.randomness import shuffles
-from sharpcheck.features.ports.randomness.host_draws import HostDrawReader
 from sharpcheck.features.ports.records import Link, Location, RecordedStep, Weight, location_of, site_of
 from sharpcheck.features.ports.result import WAITING, PortResult, PortSetup
 from sharpcheck.model import events
@@ -44,7 +43,7 @@ class PortObserver(Observer):
         self._setup, self._folder = setup, setup.folder
         self._result = PortResult(Port(setup.original))
         self._connection: Connection | None = None
-        self._comparer, self._history = StepComparer(), new_history()
+        self._comparer, self._history = StepComparer(setup.wants_layers), new_history()
         self._links: list[Link] = []
         self._weights: tuple[dict[int, Weight], dict[int, Weight]] = ({}, {})
         self._twin_errors: dict[Location, Code] = {}
@@ -58,7 +57,7 @@ class PortObserver(Observer):
         """With the number of steps that were too few to answer it."""
 
     def start(self, run_state: RunState) -> None:
-        self._run_state, self._recorder = run_state, PortRecorder(run_state, HostDrawReader(self._folder))
+        self._run_state, self._recorder = run_state, PortRecorder(run_state, self._folder)
         run_state.log.watchers.append(self._note_twin_error)
         try:
             self._connection = Connection(sockets.connect_to(self._folder).detach())
@@ -116,7 +115,7 @@ class PortObserver(Observer):
         """None while the port must run on, for the original to be told the order of a whole epoch."""
         closed = self._recorder.closed
         if self._wanted is None:
-            sent = replace(closed[0], nodes=[])
+            sent = replace(closed[0], nodes=[], readouts=[], printed="")
             if self._has_differed:
                 sent = replace(sent, starts={}, raw_grads={}, grads={}, before={}, after={})
             answer = self._ask(StepRequest(sent, not self._has_differed))
@@ -271,7 +270,10 @@ class PortObserver(Observer):
 
     def _save(self) -> None:
         result = self._result
-        result.port = replace(result.port, steps=self._comparer.steps, history=self._history.records())
+        comparer, history = self._comparer, self._history.records()
+        result.port = replace(
+            result.port, steps=comparer.steps, history=history, results=comparer.results, layers=comparer.layers
+        )
         result.save(self._folder)
         self._saved_at = time.monotonic()
 

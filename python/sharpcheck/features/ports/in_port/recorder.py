@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy
@@ -15,11 +16,13 @@ from sharpcheck.engine.observers.observer import RunState
 from sharpcheck.engine.twins import options
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.features.ports.randomness import samples
 from sharpcheck.features.ports.randomness.host_draws import HostDrawReader
 from sharpcheck.features.ports.recording.calls import CallMode, TorchCall, innermost_module
 from sharpcheck.features.ports.recording.recorder import CallRecorder
 from sharpcheck.features.ports.recording.tape import array_of
 from sharpcheck.features.ports.records import (
+    MOST_PRINTED,
     HostDraws,
     Location,
     RecordedStep,
@@ -46,9 +49,11 @@ class _RunningCall:
 
 
 class PortRecorder(CallRecorder):
-    def __init__(self, run_state: RunState, host_reader: HostDrawReader) -> None:
+    def __init__(self, run_state: RunState, folder: Path) -> None:
         super().__init__()
-        self._host_reader = host_reader
+        self._host_reader = HostDrawReader(folder)
+        (folder / "printed").touch()
+        self._printed = (folder / "printed").open(encoding="utf-8", errors="replace")
         self._host_draws: list[HostDraws] = []
         self._described: set[int] = set()
         self.closed: list[RecordedStep] = []
@@ -82,10 +87,16 @@ class PortRecorder(CallRecorder):
     def tape_cut(self) -> None:
         self._host_draws += self._host_reader.read(in_training=self.is_training(with_grad=True))
         self.step.host_draws, self._host_draws = self._host_draws, []
+        self.step.printed = self._printed.read()[:MOST_PRINTED]
 
     def drew(self, call: TorchCall, result: Any, draw: TorchDraw) -> Any:
+        if draw.family == "multinomial":
+            draw.samples = samples.of_call(call.tensors[0], result)
         self.keep_draw(draw)
         return result
+
+    def picked(self, scores: torch.Tensor, places: torch.Tensor) -> None:
+        self.step.picks += samples.of_argmax(scores, places) if len(self.step.picks) < _MOST_BATCHES else []
 
     def deliver(self, step: RecordedStep) -> None:
         if self._host_reader.count:
@@ -134,6 +145,8 @@ class PortRecorder(CallRecorder):
                     self._open[event.call].module = twin
             case events.Return():
                 self._after_return(event)
+            case events.Plumbing() if event.site.type == "Readout":
+                self._note_readout(event.arguments, event.site)
             case events.Freed():
                 self._shuffling.difference_update(event.objects)
 
@@ -150,6 +163,8 @@ class PortRecorder(CallRecorder):
             return
         elif _is_backward(site):
             self.end_backward()
+        elif meaning.reads_out and event.arguments and isinstance(event.arguments[0], events.TensorView):
+            self._note_readout(event.arguments[0], site)
         elif meaning.clears_grads:
             self.clear_grads(tensors_in(twin), place)
         elif meaning.sets_training_mode:
@@ -165,6 +180,10 @@ class PortRecorder(CallRecorder):
     def _twins_in(self, value: events.Value) -> list[torch.Tensor]:
         twins = (self._twins.tensors.get(view.id) for view in events.tensor_views_in(value))
         return [twin for twin in twins if twin is not None]
+
+    def _note_readout(self, value: events.Value, site: events.Site) -> None:
+        for twin in self._twins_in(value):
+            self.read_out(twin, location_of(site))
 
     def _begin_step(self, view: events.OptimizerView, place: Location, *, has_closure: bool) -> None:
         twin = self._twins.objects.get(view.id)

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from sharpcheck.features.ports.closeness import FLOAT32_EPS
 from sharpcheck.features.ports.recording import draws
-from sharpcheck.features.ports.recording.calls import MOVES, TorchCall, op_of, tensors_in
+from sharpcheck.features.ports.recording.calls import DECISIONS, MOVES, TorchCall, op_of, tensors_in
 from sharpcheck.features.ports.recording.lineage import Lineage, LineageCall, Lineages
 from sharpcheck.features.ports.recording.steps import StepRecorder, storage_of
 from sharpcheck.features.ports.recording.tape import TensorOrigin
@@ -62,6 +63,10 @@ class CallRecorder(StepRecorder):
     def drew(self, call: TorchCall, result: Any, draw: TorchDraw) -> Any:
         """Returns the result that the program gets."""
 
+    @abc.abstractmethod
+    def picked(self, scores: torch.Tensor, places: torch.Tensor) -> None:
+        """After `argmax` along the last dimension, where the model computes in half precision."""
+
     def lineage_of(self, tensor: torch.Tensor) -> Lineage | None:
         return self.lineages.of(tensor) or self.lineages.of_values(tensor)
 
@@ -93,6 +98,8 @@ class CallRecorder(StepRecorder):
             return call.run()
         result, draw = (call.run(), None) if family is None else self._draw(call, family, operands)
         with self.guarded():
+            if op == "argmax" and self.step.rounding > FLOAT32_EPS and _is_of_rows(call):
+                self.picked(call.tensors[0], result)
             if lineage is not None:
                 self.lineages.after(lineage, call, result, draw)
             self._note(call, operands, result, None if operands.is_initialising else draw)
@@ -147,7 +154,7 @@ class CallRecorder(StepRecorder):
         is_worth_keeping = kind in (NodeKind.DATA, NodeKind.ACTIVATION) or (kind is NodeKind.WEIGHT and any(tracked))
         # To fill a tensor element by element would otherwise copy it each time.
         is_filling = kind is NodeKind.DATA and call.op == "setitem_"
-        if is_worth_keeping and not is_filling and self.tape.has_room(any(tracked)):
+        if is_worth_keeping and not is_filling and self.tape.has_room(any(tracked), is_outcome=call.op in DECISIONS):
             nodes = [self.tape.node_of(each, self._origin_of(each, place)) for each in tensors]
         if is_use:
             given = [at for at, each in zip(nodes or (), origins, strict=False) if each.kind is not NodeKind.WEIGHT]
@@ -239,6 +246,7 @@ class CallRecorder(StepRecorder):
                     each.first_use, each.first_op = next(self._first_uses), op
                     self.inventory.has_changed = True
                 if (tensor := self.inventory.tensor(each.key)) is not None:
+                    each.is_random |= self.lineages.of(tensor) is not None
                     self.start_weight(each, tensor)
 
     def _feed_weights(self, weights: list[Weight], given: tuple[int, ...], is_tracked: bool) -> None:
@@ -249,6 +257,12 @@ class CallRecorder(StepRecorder):
                 weight.is_fed, weight.first_input = True, given
                 if (tensor := self.inventory.tensor(weight.key)) is not None:
                     self.lineages.forget(tensor)
+
+
+def _is_of_rows(call: TorchCall) -> bool:
+    scores = call.tensors[0]
+    dim = call.args[1] if len(call.args) > 1 else call.kwargs.get("dim")
+    return scores.is_floating_point() and scores.dim() > 0 and (scores.dim() == 1 or dim in (-1, scores.dim() - 1))
 
 
 def _kind_of(op: str, given: set[NodeKind], is_tracked: bool, changes_weights: bool) -> NodeKind:

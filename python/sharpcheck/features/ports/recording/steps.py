@@ -61,6 +61,15 @@ class StepRecorder(abc.ABC):
     def weights_stepped(self, keys: Sequence[int]) -> None:  # noqa: B027
         """`step.after` has them."""
 
+    def read_out(self, tensor: torch.Tensor, place: Location | None) -> None:
+        """A weight is compared as a weight, and until its first use it is not the port's."""
+        if not has_values(tensor) or not tensor.numel():
+            return
+        origin = self._origin_of(tensor)
+        weights = [self.inventory.weights.get(key) for key in origin.weights if origin.kind is NodeKind.WEIGHT]
+        if not origin.is_weight and all(each and each.is_fed for each in weights):
+            self.tape.read_out(tensor, origin, place)
+
     def begin_backward(self, losses: Sequence[torch.Tensor], place: Location | None) -> None:
         self.close_step()
         step = self.step
@@ -163,7 +172,9 @@ class StepRecorder(abc.ABC):
     def _cut(self) -> None:
         if not self._is_cut:
             self._is_cut = True
-            self.step.nodes, self.tape = self.tape.nodes, Tape(self.tape.origins)
+            step, tape, self.tape = self.step, self.tape, Tape(self.tape.origins)
+            step.nodes, step.is_tape_full = tape.nodes, not tape.has_room(False)
+            step.readouts, step.has_lost_readouts = tape.readouts, tape.has_lost_readouts
             self.tape_cut()
 
     def _close(self) -> None:

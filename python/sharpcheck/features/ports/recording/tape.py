@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from sharpcheck.features.ports.records import Array, Layer, Location, Node, NodeKind
+from sharpcheck.features.ports.records import Array, Layer, Location, Node, NodeKind, Readout
 
-# Past the first limit only what gradients flow through is kept, and past the second nothing is.
-_ROOMY_BYTES, _MOST_BYTES = 256 << 20, 1024 << 20
+# Past the first limit, what is decided or read out is still kept, and past the second only what gradients flow through.
+_ROOMY_BYTES, _BYTES_WITH_OUTCOMES, _MOST_BYTES = 256 << 20, 512 << 20, 1024 << 20
 _BYTES_OF_A_NODE = 2000
 _LARGEST_DATA = 1 << 22
 _WIDER = {torch.bfloat16: torch.float32, torch.float16: torch.float32, torch.complex32: torch.complex64}
@@ -60,10 +60,22 @@ class Tape:
         self.nodes: list[Node] = []
         self.origins = WeakIdKeyDictionary() if origins is None else origins
         self.number = next(_numbers)
+        self.readouts: list[Readout] = []
+        self.has_lost_readouts = False
         self._bytes = 0
 
-    def has_room(self, is_tracked: bool) -> bool:
-        return self._bytes < (_MOST_BYTES if is_tracked else _ROOMY_BYTES)
+    def has_room(self, is_tracked: bool, *, is_outcome: bool = False) -> bool:
+        return self._bytes < (_MOST_BYTES if is_tracked else _BYTES_WITH_OUTCOMES if is_outcome else _ROOMY_BYTES)
+
+    def read_out(self, tensor: torch.Tensor, origin: TensorOrigin, place: Location | None) -> None:
+        if not self.has_room(False, is_outcome=True):
+            self.has_lost_readouts = True
+            return
+        node = self.nodes[self.node_of(tensor, origin)]
+        if node.value is None:
+            node.value = array_of(tensor)
+            self._bytes += node.value.nbytes
+        self.readouts.append(Readout(place, node.index, node.value))
 
     def node_of(self, tensor: torch.Tensor, origin: TensorOrigin) -> int:
         """One is made if the tensor is older than this tape, or has been changed through another view."""
@@ -78,8 +90,9 @@ class Tape:
         return node.index
 
     def add(self, tensor: torch.Tensor, origin: TensorOrigin, inputs: Sequence[int], tracked: Sequence[bool]) -> Node:
-        is_dataset = origin.kind is NodeKind.DATA and tensor.numel() > _LARGEST_DATA
-        is_kept = has_values(tensor) and not (origin.is_weight or is_dataset or "empty" in origin.op)
+        # A dataset, or a view of a large weight.
+        is_bulk = origin.kind is not NodeKind.ACTIVATION and tensor.numel() > _LARGEST_DATA
+        is_kept = has_values(tensor) and not (origin.is_weight or is_bulk or "empty" in origin.op)
         value = array_of(tensor) if is_kept else None
         kind = NodeKind.DATA if origin.kind is NodeKind.GRAD else origin.kind
         node = Node(len(self.nodes), origin.op, origin.place, origin.layer, kind, value, (), tuple(inputs))

@@ -37,7 +37,8 @@ class _Course:
 
 
 def render(history: History, models: Models, links: Links) -> Content:
-    if not history.rows:
+    has_strays = any(each.code is Code.STATE_DEVICE for each in links.findings)
+    if not history.rows or (len(history.devices) == 1 and not has_strays):
         return None
     moments = history.moments
     whole = _table(history, models, links)
@@ -48,11 +49,6 @@ def render(history: History, models: Models, links: Links) -> Content:
     legend = "Each column shows where the tensors were after a call that moved some, differed or threw."
     if any(history.rows[row].part != GRAD for rows in _apart_at_each_moment(history) for row in rows):
         legend += " State on another device than its parameter matters only if its optimizer steps again."
-    if len(history.devices) == 1 and not any(each.code is Code.STATE_DEVICE for each in links.findings):
-        summary = tag("summary.quiet", f"Everything stayed on {history.devices[0]}.")
-        return tag(
-            "section", tag("h3", "Devices"), tag("details.devices", summary, whole, tag("p.quiet", legend), more)
-        )
     return tag("section.devices", tag("h3", "Devices"), whole, tag("p.quiet", legend), more)
 
 

@@ -8,8 +8,9 @@ from importlib import resources
 
 from sharpcheck.model.history import History
 from sharpcheck.model.report import ProgramReport, Verdict
+from sharpcheck.model.version import VERSION
 from sharpcheck.report import escaping
-from sharpcheck.report.formats.page import devices, listing, outline, plots, tree
+from sharpcheck.report.formats.page import devices, layers, listing, outline, plots, tree
 from sharpcheck.report.formats.page.links import Links
 from sharpcheck.report.formats.page.markup import Content, Html, count, joined, tag
 from sharpcheck.report.formats.page.models import Models
@@ -37,7 +38,7 @@ def render(reports: Sequence[ProgramReport]) -> str:
         tag("style", Html(style)),
     )
     body = _single(reports[0]) if len(reports) == 1 else _several(reports)
-    page = tag("html", head, tag("body", tag("main", tag("p.brand", "sharpcheck"), body)), lang="en")
+    page = tag("html", head, tag("body", tag("main", tag("p.brand", f"sharpcheck {VERSION}"), body)), lang="en")
     text = f"<!DOCTYPE html>\n{page}".encode("ascii", "xmlcharrefreplace").decode()
     return escaping.without_commands(text, escaping.IN_MARKUP)
 
@@ -67,6 +68,7 @@ def _several(reports: Sequence[ProgramReport]) -> Content:
 def _report(report: ProgramReport, prefix: str) -> Iterator[Content]:
     links = Links(report, prefix)
     yield list(outline.render(links))
+    yield layers.render(links)
     yield list(_histories(links))
     yield listing.render(links)
     if report.fix is not None:
@@ -95,7 +97,8 @@ def _histories(links: Links) -> Iterator[Content]:
 def _history(history: History, links: Links, *, with_port: bool) -> Iterator[Content]:
     models = Models(history, links.report.program)
     yield devices.render(history, models, links)
-    yield tag("div.panels", tree.render(models, links), plots.render(links.report, history, with_port=with_port))
+    panels = tree.render(models, links), plots.render(links.report, history, with_port=with_port)
+    yield tag("div.panels", panels) if any(panels) else None
     yield [tag("p.quiet", remark) for remark in history.remarks]
 
 

@@ -1,5 +1,6 @@
 """The head of a report: its verdict, its figures, and a line for each thing that was found."""
 
+import shlex
 from collections.abc import Iterator
 
 from sharpcheck.model.findings import Finding, Severity
@@ -38,6 +39,8 @@ def _figures(report: ProgramReport) -> list[str]:
 def render(links: Links) -> Iterator[Content]:
     report = links.report
     yield tag("p.quiet", separated(_facts(report), " \N{MIDDLE DOT} "))
+    if report.command:
+        yield tag("p.quiet", tag("code.command", shlex.join(("sharpcheck", *report.command))))
     if report.message and not report.problems:
         yield tag("p", report.message)
     if report.port:
@@ -58,6 +61,8 @@ def _facts(report: ProgramReport) -> Iterator[str]:
     yield from (
         f"{_NAMES.get(name, name)} {version}".strip() for name, version in report.versions.items() if name != "pytorch"
     )
+    if report.capture:
+        yield f"{report.capture} capture"
 
 
 def _entries(links: Links) -> Iterator[Html]:

@@ -47,7 +47,7 @@ def _of_history(history: History, report: ProgramReport) -> Iterator[Html]:
     # Without these, the program has no steps.
     if history.losses or history.errors.keys() - {Measure.RESULTS}:
         errors = [Curve(each, [point[:2] for point in history.errors.get(each, ())]) for each in Measure]
-        if any(line.points for line in errors):
+        if any(error for line in errors for _, error in line.points):
             yield chart.figure("Error against PyTorch", errors, _worst(errors), first_difference=first, of_errors=True)
 
 
