@@ -87,6 +87,7 @@ def test_ten_thousand_steps_of_a_large_model_make_a_small_page(show):
     layers, draw, ledger, sizes = range(1, 601), random.Random(0), Ledger(), {}
     modules = {each: Module("Linear", (), (ListedTensor("weight", (4, 4), False),)) for each in layers}
     ledger.add_modules(modules | {0: Module("Sequential", tuple((str(each), each) for each in layers), ())})
+    ledger.place(*put(MAKE, None, layers, ITSELF, "cpu"))
     ledger.place(*put(MAKE, None, layers, ITSELF, "cuda:0"))
     for step in range(1, 10_001):
         ledger.place(*put(CLEAR, step, layers[:2], GRAD, None))

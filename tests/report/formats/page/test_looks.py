@@ -149,7 +149,7 @@ def test_any_loss_is_drawn_inside_its_chart(show, values):
     page = show(ProgramReport("a.cs", Verdict.AGREES, histories=(history,)))
 
     inside = "(box => box.x >= 0 && box.y >= -3 && box.x + box.width <= 480 && box.y + box.height <= 228)(it.getBBox())"
-    assert page.each("figure > svg", inside) == [True, True]
+    assert page.each("figure > svg", inside) == [True] * (2 if any(values) else 1)
     labels = page.each("figure:first-child text.end")
     assert len(set(labels)) == len(labels)
 

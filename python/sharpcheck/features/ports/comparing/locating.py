@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import product
 
 from sharpcheck.features.ports.closeness import FLOAT32_EPS
+from sharpcheck.features.ports.comparing import attention
 from sharpcheck.features.ports.comparing.both_steps import BothSteps
 from sharpcheck.features.ports.comparing.divergence import (
     NEARLY,
@@ -88,7 +89,7 @@ class Locator:
         # A later token may happen to repeat a result that has come too early.
         is_in_step = _size(here) == _size(there)
         sides = (both.search.port.nodes, here), (both.search.original.nodes, there)
-        port, original = (_until(nodes, end, is_in_step=is_in_step) for nodes, end in sides)
+        port, original = (_with_attention_opened(_until(nodes, end, is_in_step=is_in_step)) for nodes, end in sides)
         self._search = DivergenceSearch(port, original, both.links, both.coarseness, by_rows=True)
         self._follow(here, there)
         if layers := next(self._lost_layers(), None):
@@ -96,6 +97,8 @@ class Locator:
 
     def _follow(self, here: Node, there: Node) -> None:
         self._port, self._original = _Trail(self._search.port, here), _Trail(self._search.original, there)
+        self.end = here
+        """The port's first result that is known to be wrong."""
 
     def _lost_layers(self) -> Iterator[tuple[Node, Node]]:
         """A layer that both have, and whose result neither finds, comes after the mistake however that is spelled."""
@@ -207,6 +210,16 @@ def _until(nodes: Sequence[Node], end: Node, *, is_in_step: bool) -> list[Node]:
         if is_in_step or not later.isdisjoint(node.inputs):
             later.add(node.index)
     return [replace(each, value=None) if each.index in later and each is not end else each for each in nodes]
+
+
+def _with_attention_opened(nodes: list[Node]) -> list[Node]:
+    """With the scores and weights that a fused attention keeps to itself, for a port that spells them out to find."""
+    opened = list(nodes)
+    for node in (each for each in nodes if each.op == "scaled_dot_product_attention" and each.value is not None):
+        given = [nodes[at].value for at in node.inputs]
+        for value in attention.steps(given, dict(node.settings)):
+            opened.append(replace(node, index=len(opened), value=value))
+    return opened
 
 
 def _numbers(node: Node) -> Iterator[float]:

@@ -177,22 +177,23 @@ class OutcomeCheck:
         return here, there
 
     def _finding(self, here: Node, there: Node, pair: Two[Outcome] | None) -> list[Draft]:
-        divergence = Locator(self._both, here, there).divergence()
+        locator = Locator(self._both, here, there)
+        divergence = locator.divergence()
         self.ends, self.first_wrong = [here.index], (divergence.port or here).index
         if found := weight_checks.unpaired_at(self._both, divergence.port, divergence.original):
             return found
-        found = self._both.finding_at(self._beyond_rounding(divergence, here))
+        found = self._both.finding_at(self._beyond_rounding(divergence, here, locator.end))
         if pair is not None and pair[0].place is not None:
             subject = f"read out at line {pair[0].place.line}"
             found.append(wording.of_values(found[0].code, subject, pair[0].values, pair[1].values))
         return found
 
-    def _beyond_rounding(self, divergence: Divergence, end: Node) -> Divergence:
+    def _beyond_rounding(self, divergence: Divergence, *ends: Node) -> Divergence:
         """Raises CannotCompare if it may be only rounding, which grows from layer to layer and can tip a choice."""
         here, there, side = divergence.port, divergence.original, self._sides[0].side
         if here is None or there is None:
             return divergence
-        gap, gap_here = side.others.nearest(end)[0], side.others.nearest(here)[0]
+        gap, gap_here = max(side.others.nearest(each)[0] for each in ends), side.others.nearest(here)[0]
         before = max((side.others.nearest(each)[0] for each in side.inputs(here, NodeKind.ACTIVATION)), default=0)
         is_given_noise = is_same_call(here, there) and 0 < before <= side.same
         is_tipped = is_given_noise and here.op in DECISIONS and side.others.fit_of(side.inputs(here)[0]) == 1

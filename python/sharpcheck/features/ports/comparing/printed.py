@@ -48,10 +48,11 @@ class Printed:
     def of(self, values: Array, slack: float, *, are_whole: bool) -> list[Figure]:
         """The figures that show these values. A few small whole numbers could be anything, so all must be there."""
         if not are_whole:
-            return [each for each in self.fractions if each.is_in(values, slack)]
+            found = [each for each in self.figures if each.is_in(values, slack)]
+            return found if any(each.rounding for each in found) or len(found) >= values.size else []
         figures = iter(self.figures)
-        found = [next((each for each in figures if each.values[0] == value), None) for value in values[:_MOST_TOKENS]]
-        return [each for each in found if each] if all(found) else []
+        listed = [next((each for each in figures if each.values[0] == value), None) for value in values[:_MOST_TOKENS]]
+        return [each for each in listed if each] if all(listed) else []
 
     def missing_from(self, other: Printed, share: float, slack: float) -> list[Figure]:
         """The figures that the other does not print, or prints less often."""
