@@ -48,10 +48,9 @@ internal static class ProgramRunner
     private static Ending Invoke(Assembly program, string[] arguments, Entry? entry)
     {
         var method = entry is null ? program.EntryPoint! : Type.GetType($"SharpCheck.Host.{entry.Runner}", throwOnError: true)!.GetMethod("Run")!;
-        object[] given = entry is not null ? [program, entry.Request] : method.GetParameters().Length == 0 ? [] : [arguments];
         try
         {
-            var result = method.Invoke(null, BindingFlags.DoNotWrapExceptions, null, given, null);
+            var result = entry is null ? CallMain(method, arguments) : method.Invoke(null, BindingFlags.DoNotWrapExceptions, null, [program, entry.Request], null);
             // `dotnet test` does not wait for the threads that a test leaves behind.
             if (method.DeclaringType != typeof(SuiteRunner))
             {
@@ -63,6 +62,18 @@ internal static class ProgramRunner
         {
             return Describe(error);
         }
+    }
+
+    /// <summary>Reflection would put native frames in an exception's way, and Wine 8 cannot go on after it has crossed one.</summary>
+    private static int? CallMain(MethodInfo main, string[] arguments)
+    {
+        var takesArguments = main.GetParameters().Length > 0;
+        if (main.ReturnType == typeof(int))
+        {
+            return takesArguments ? main.CreateDelegate<Func<string[], int>>()(arguments) : main.CreateDelegate<Func<int>>()();
+        }
+        (takesArguments ? () => main.CreateDelegate<Action<string[]>>()(arguments) : main.CreateDelegate<Action>())();
+        return null;
     }
 
     private static Ending Describe(Exception error)
