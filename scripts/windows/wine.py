@@ -14,6 +14,8 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
     "WINEDEBUG": "-all",
     # Intel's OpenMP asks about the processors in a way that Wine 8 cannot answer.
     "KMP_AFFINITY": "disabled",
+    # Nor can it free the code that .NET has mapped twice.
+    "DOTNET_EnableWriteXorExecute": "0",
 }
 
 
@@ -42,4 +44,4 @@ def run(*command: str | Path, folder: Path = ROOT, **variables: str) -> subproce
             subprocess.run(setting_up, env=ENVIRONMENT, stderr=subprocess.DEVNULL, check=True)
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     environment = ENVIRONMENT | variables
-    return subprocess.run(["wine", *command], cwd=folder, env=environment, errors="replace", timeout=900, **streams)
+    return subprocess.run(["wine", *command], cwd=folder, env=environment, errors="replace", timeout=300, **streams)
