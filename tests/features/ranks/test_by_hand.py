@@ -79,7 +79,10 @@ MISTAKES = {
         {"reduce": USUAL["reduce"].replace("in all", "in all[..3]")},
         (Code.PARALLEL_UPDATE, STEP, REDUCE, "2.bias on cuda:0 from its own gradient alone"),
     ),
-    "a sum for a mean": ({"reduce": SUM}, (Code.PARALLEL_UPDATE, STEP, REDUCE, "the sum of the 2")),
+    "a rank is left in eval()": (
+        {"model": "Sequential(Linear(4, 2), BatchNorm1d(2))", "then": "if (Rank == 0) model.eval();"},
+        (Code.TRAINS_IN_EVAL, BACKWARD, THEN, "in eval() on rank 0"),
+    ),
     "clipping comes first": (
         {"backward": USUAL["backward"] + "nn.utils.clip_grad_norm_(all, 0.1);"},
         (Code.PARALLEL_UPDATE, STEP, BACKWARD, "clipped before they were reduced"),
@@ -96,6 +99,21 @@ MISTAKES = {
             "reduce": "foreach (var p in all) p.grad.div_(WorldSize);",
         },
         (Code.PARALLEL_UPDATE, STEP, REDUCE, "0.5 times the one-device gradient"),
+    ),
+    "one rank has a scheduler": (
+        {
+            "optimizer": USUAL["optimizer"] + "; var rates = optim.lr_scheduler.StepLR(optimizer, 1)",
+            "then": "if (Rank == 1) rates.step();",
+        },
+        (Code.RANKS_PART, STEP, THEN, "after step(), ranks 0 and 1 differ"),
+    ),
+    "both get one part": (
+        {"data": USUAL["data"].replace("[Rank]", "[0]")},
+        (Code.SAME_SAMPLES, BACKWARD, DATA, "the same samples"),
+    ),
+    "uneven parts": (
+        {"data": USUAL["data"].replace("12", "5")},
+        (Code.UNEVEN_PARTS, REDUCE, DATA, "1.5 times as much"),
     ),
     "a layer is left to each rank": (FIRST_LAYER, (Code.RANKS_TRAIN_APART, BACKWARD, None, "its own 2.weight")),
 }

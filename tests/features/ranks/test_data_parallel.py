@@ -77,7 +77,7 @@ def test_correct_training_agrees(compare, ranks, changes):
     report = compare(program(**changes), ranks=ranks)
 
     assert (report.verdict, report.unchecked) == (Verdict.AGREES, ()), report
-    assert not [each for each in report.findings if each.code is not Code.RANDOM_STREAM], report
+    assert {each.code for each in report.findings} <= {Code.RANDOM_STREAM, Code.UNEVEN_PARTS}, report
 
 
 MISTAKES = {

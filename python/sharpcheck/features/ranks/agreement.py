@@ -1,5 +1,6 @@
 """Checks that the ranks train as one model: each gets the mean of all their gradients, and their weights stay equal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -15,6 +16,7 @@ from sharpcheck.features.ranks import collectives, differences
 from sharpcheck.features.ranks.group import Group
 from sharpcheck.features.ranks.service import DistributedService
 from sharpcheck.features.ranks.watched import WatchedParameter, arithmetic_of, digest, note_write
+from sharpcheck.features.replicas.settings import Setting
 from sharpcheck.model import events
 
 Notes: TypeAlias = list[list[dict[str, Any]]]
@@ -36,8 +38,10 @@ class _Model:
 
 
 class Agreement(Observer):
-    def __init__(self, group: Group, service: DistributedService) -> None:
-        self._group, self._service = group, service
+    def __init__(
+        self, group: Group, service: DistributedService, setting_of: Callable[[torch.Tensor], Setting]
+    ) -> None:
+        self._group, self._service, self._setting_of = group, service, setting_of
         self._models: dict[int, _Model] = {}
         self._calls: dict[int, events.Site] = {}
         self._reached: dict[int, graph.TaintedLeaves] = {}
@@ -81,7 +85,7 @@ class Agreement(Observer):
         if ending.exception is not None or ending.exit_code:
             return
         models = {str(key): each for key, each in self._models.items() if not each.has_diverged}
-        everyone = self._group.leave({key: _weights_of(model) for key, model in models.items()})
+        everyone = self._group.leave({key: self._weights_of(model) for key, model in models.items()})
         for key, model in models.items():
             if everyone is not None and all(key in each for each in everyone):
                 self._check_end(model, _by_parameter([each[key] for each in everyone]))
@@ -142,7 +146,7 @@ class Agreement(Observer):
         pairs = [(leaf, known[leaf.id]) for leaf in event.leaves if leaf.id in known]
         found = {id(twin): leaf.grad.data for leaf, twin in pairs if leaf.grad and not is_superseded(leaf, twin)}
         grads = [found.get(id(each.twin)) for each in model.parameters]
-        own = _weights_of(model)
+        own = self._weights_of(model)
         for note, each, grad in zip(own, model.parameters, grads, strict=True):
             note["grad"] = digest(grad) if grad is not None and grad.any() else None
             note["has_grad"] = each.twin.grad is not None
@@ -168,7 +172,9 @@ class Agreement(Observer):
         }
         if found:
             writes = {rank: each["writes"] for rank, each in enumerate(notes[min(found)])}
-            self._report(model, differences.for_weights(list(found.values()), writes, noticed, model.last_step))
+            settings = {rank: each["setting"] for rank, each in enumerate(notes[min(found)])}
+            drafts = differences.for_weights(list(found.values()), writes, settings, noticed, model.last_step)
+            self._report(model, drafts)
 
     def _check_grads(self, model: _Model, notes: Notes, grads: list[torch.Tensor | None], site: events.Site) -> None:
         """Where the ranks agree, each twin gets the mean of the twins' gradients, for the call's own check."""
@@ -195,18 +201,18 @@ class Agreement(Observer):
         model.has_diverged = True
         self._run_state.log.report(drafts)
 
-
-def _weights_of(model: _Model) -> list[dict[str, Any]]:
-    return [
-        {
-            "weight": digest(each.twin),
-            "form": collectives.describe(each.twin),
-            "arithmetic": arithmetic_of(each.twin),
-            "writes": each.writes,
-            "has_stepped_alone": model.has_stepped_alone,
-        }
-        for each in model.parameters
-    ]
+    def _weights_of(self, model: _Model) -> list[dict[str, Any]]:
+        return [
+            {
+                "weight": digest(each.twin),
+                "form": collectives.describe(each.twin),
+                "arithmetic": arithmetic_of(each.twin),
+                "writes": each.writes,
+                "setting": self._setting_of(each.twin),
+                "has_stepped_alone": model.has_stepped_alone,
+            }
+            for each in model.parameters
+        ]
 
 
 def _by_parameter(by_rank: list[list[dict[str, Any]]]) -> Notes:

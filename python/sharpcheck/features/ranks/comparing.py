@@ -58,19 +58,13 @@ def _compare_starts(parameter: RankParameter, starts: Mapping[int, Weights]) -> 
 
 def _are_equal(parameter: RankParameter, weights: Mapping[int, Weights], may_round: bool) -> bool:
     first = weights[min(weights)]
-    unlike = [
-        f"On rank {rank}, {key} is {value}, and on rank {min(weights)} it is {first.options[key]}."
-        for rank, each in weights.items()
-        for key, value in each.options.items()
-        if first.options.get(key, value) != value
-    ]
-    parameter.has_own_options |= bool(unlike)
-    difference = _difference(parameter, weights, may_round and not unlike)
+    settings = {rank: each.setting for rank, each in weights.items()}
+    is_unlike = bool(differences.unlike_options(settings))
+    parameter.has_own_options |= is_unlike
+    difference = _difference(parameter, weights, may_round and not is_unlike)
     if difference is not None and not parameter.parting:
         writes = {rank: each.writes for rank, each in weights.items()}
-        [draft] = differences.for_weights([difference], writes, first.site, max(1, first.step - 1))
-        cause = parameter.local.weight.optimizer_at if unlike else None
-        parameter.parting = [replace(draft, cause=cause, notes=(*unlike[:1], *draft.notes))]
+        parameter.parting = differences.for_weights([difference], writes, settings, first.site, max(1, first.step - 1))
     return difference is None
 
 

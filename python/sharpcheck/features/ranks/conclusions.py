@@ -15,6 +15,7 @@ _NEVER_REDUCED = (
     "No collective has sent its gradient. Call Distributed.AllReduce(p.grad, ReduceOp.Average) on each parameter "
     "before the step, or use Distributed.DataParallel()."
 )
+_AFTER_AN_ERROR = "the ranks are not compared after their first error"
 _DECLARE = "If that is meant, pass only the module that the ranks share to Expect.Replicas."
 
 
@@ -44,6 +45,10 @@ class Conclusions:
             warnings = [each.uneven for each in held if each in part.parameters and intents[each] is Intent.REPLICA]
             if uneven := next(filter(None, warnings), None):
                 drafts.report(self._log, [replace(uneven, cause=part.split_at)])
+        declared = next((each.declared_at for each in self._roster if each.declared_at), None)
+        if declared and any(each.round for each in self._roster) and not any(each.declared_at for each in held):
+            self._log.list_unchecked(declared, "backwards have run, and none has reached this replica")
+        self._report_unshared(intents)
         for site, reason in next((each.unchecked[:1] for each in held if each.unchecked), ()):
             self._log.list_unchecked(site, reason)
         for parameter in held:
@@ -54,7 +59,9 @@ class Conclusions:
     def _report(self, intents: dict[RankParameter, Intent], due: tuple[Intent, ...]) -> None:
         held = [each for each in self._roster if intents[each] in due]
         averaged = [each for each in self._roster if intents[each] is Intent.AVERAGED]
-        self._report_inputs({*held, *averaged})
+        # Ranks that split a table or a layer between them all run the rest on the same samples.
+        is_split = bool(self._roster.left_out) or Intent.OWN in intents.values()
+        self._report_inputs({*averaged, *(each for each in held if intents[each] is Intent.REPLICA or not is_split)})
         # In the order in which each leads to the next. A wrapped model's ranks are compared at each backward.
         found = (
             [(each, draft) for each in (*held, *averaged) for draft in each.mistakes]
@@ -64,12 +71,24 @@ class Conclusions:
         if not found or self.is_over:
             return
         self.is_over = True
+        self._log.list_unchecked(found[0][0].declared_at or found[0][0].used_at, _AFTER_AN_ERROR)
         found.sort(key=lambda pair: pair[1].step or 0)
         first, others = self._explained(*found[0]), [each for _, each in found[1:] if each.code is found[0][1].code]
         if isinstance(first, drafts.DeviceDraft):
             drafts.report(self._log, [each for each in (first, *others) if isinstance(each, drafts.DeviceDraft)])
         else:
             self._log.report([first, *(replace(each, notes=()) for each in others)])
+
+    def _report_unshared(self, intents: dict[RankParameter, Intent]) -> None:
+        """Ranks that start equal and split their batches look as if they were meant to train one model."""
+        for part in self._inputs.parts.values():
+            parameters = [each for each in self._roster if each in part.parameters]
+            are_alike = all(each.starts_equal and not each.has_own_options for each in parameters)
+            parting = [draft for each in parameters for draft in each.parting]
+            if part.has_split and are_alike and parting and all(intents[each] is Intent.OWN for each in parameters):
+                message = "the ranks start equal and split each batch between them, but never combine what they learn"
+                draft = replace(parting[0], code=Code.RANKS_TRAIN_APART, message=message, notes=(_NEVER_REDUCED,))
+                self._log.report([draft])
 
     def _report_inputs(self, held: set[RankParameter]) -> None:
         for part in self._inputs.parts.values():

@@ -12,6 +12,7 @@ from sharpcheck.engine.checks.comparison import Draft, snapshot
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.features.ranks import collectives
 from sharpcheck.features.ranks.watched import Writes
+from sharpcheck.features.replicas.settings import STATE, Setting, last_change
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -47,7 +48,11 @@ def _any_gap(theirs: torch.Tensor, first: torch.Tensor) -> values.Gap | None:
 
 
 def for_weights(
-    found: Sequence[Difference], writes: Mapping[int, Writes], noticed: events.Site, step: int | None
+    found: Sequence[Difference],
+    writes: Mapping[int, Writes],
+    settings: Mapping[int, Setting],
+    noticed: events.Site,
+    step: int | None,
 ) -> list[Draft]:
     """`writes` are those of the first parameter that differs. The first that the two ranks did not share is wrong."""
     leader, rank, what = min(writes), found[0][0], _subjects(found)
@@ -65,7 +70,24 @@ def for_weights(
         else:
             message = f"{site.title} changes {what} on rank {writer}, and not on rank {other}"
     advice = "Every rank must change its weights in the same way, from the averaged gradients alone."
-    return _worded(found, site, message, advice, step=step)
+    unlike = unlike_options(settings)
+    first, *others = _worded(found, site, message, *list(unlike.values())[:1], advice, step=step)
+    changes = [each.changes for each in settings.values()]
+    has_other_state = len({each[STATE][1] for each in changes if STATE in each}) > 1
+    cause = last_change(unlike or [STATE] * has_other_state, *changes)
+    return [replace(first, cause=cause), *others]
+
+
+def unlike_options(settings: Mapping[int, Setting]) -> dict[str, str]:
+    """A sentence for each option of the optimizers that differs."""
+    leader = min(settings)
+    first = settings[leader].options
+    return {
+        key: f"On rank {rank}, {key} is {value}, and on rank {leader} it is {first[key]}."
+        for rank, each in settings.items()
+        for key, value in each.options.items()
+        if first.get(key, value) != value
+    }
 
 
 def for_grads(

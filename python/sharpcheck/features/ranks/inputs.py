@@ -16,7 +16,7 @@ from sharpcheck.features.replicas.backward import BackwardPass
 from sharpcheck.features.replicas.inputs.audit import Audit
 from sharpcheck.features.replicas.inputs.passes import PassTracker
 from sharpcheck.features.replicas.inputs.records import Pass
-from sharpcheck.features.replicas.inputs.samples import split_at
+from sharpcheck.features.replicas.inputs.samples import lead_of, split_at
 from sharpcheck.features.replicas.operations import Operation
 from sharpcheck.model import events
 
@@ -34,6 +34,8 @@ class TrainedPart:
     drafts: list[Draft] = field(default_factory=list)
     """Each is a finding, if the ranks turn out to train these parameters together."""
     split_at: events.Site | None = None
+    has_split: bool | None = None
+    """In every step, the ranks have taken their parts from one tensor."""
 
 
 class RankInputs:
@@ -104,7 +106,13 @@ class RankInputs:
 
 def _close(part: TrainedPart, steps: Iterable[int]) -> None:
     for step in sorted(steps):
-        part.drafts += part.audit.add_step(step, _named(part.steps.pop(step)))
+        passes = part.steps.pop(step)
+        part.drafts += part.audit.add_step(step, _named(passes))
+        leads = [lead_of(own[0]) for own in passes.values()]
+        wholes = [each.cuts[-1].whole if each and each.cuts else None for each in leads]
+        rows = [row for each in leads if each and each.cuts for row in each.cuts[-1].rows]
+        is_split = len(leads) > 1 and None not in wholes and len(set(wholes)) == 1 and len(set(rows)) == len(rows)
+        part.has_split = is_split and part.has_split is not False
 
 
 def _named(passes: dict[int, list[Pass]]) -> dict[str, list[Pass]]:

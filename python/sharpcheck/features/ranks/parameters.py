@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 
@@ -18,6 +17,7 @@ from sharpcheck.features.replicas.drafts import DeviceDraft
 from sharpcheck.features.replicas.losses import LossScale
 from sharpcheck.features.replicas.members import DeclaredMember, MemberParameter
 from sharpcheck.features.replicas.rounds import ReplicatedParameter, ReplicaUpdate, Round
+from sharpcheck.features.replicas.settings import Setting
 from sharpcheck.model import events
 
 
@@ -77,7 +77,7 @@ class RankParameter(ReplicatedParameter):
     """On any rank."""
 
     writes: Writes = field(default_factory=list)
-    options: dict[str, Any] = field(default_factory=dict)
+    setting: Setting = field(default_factory=Setting)
     mistakes: list[Draft] = field(default_factory=list)
     """The first ones, which count only if it turns out to be a replica."""
     wrong_updates: list[Draft] = field(default_factory=list)
@@ -112,7 +112,9 @@ class RankParameter(ReplicatedParameter):
         if self._received is not None:
             (before, cause), self._received = self._received, None
             self._news.averaging = Averaging(before, now, self.local.weight.written_at, cause, last.step)
-        if self._grads and self._grads.has_met and last.updates and not self.wrong_updates:
+        if any(each.optimizer == "LBFGS" for each in last.updates.values()):
+            self.unchecked = [(last.leading.site, "LBFGS changes the weights many times within one step")]
+        elif self._grads and self._grads.has_met and last.updates and not self.wrong_updates:
             judgement = updates.Judgement()
             updates.judge(last, list(last.updates.values()), now, self.summed, judgement)
             self.wrong_updates += judgement.drafts
@@ -141,7 +143,7 @@ class RankParameter(ReplicatedParameter):
                 return
             update.times = known.times + 1
         self.round.updates[update.member] = update
-        self.options = update.options
+        self.setting = Setting(update.options, update.changes)
         self._news.is_updated = True
         self._news.added = []
 
@@ -158,7 +160,9 @@ class RankParameter(ReplicatedParameter):
     def end(self) -> None:
         """A rank that has never stepped may fetch its weights just before it computes, and so not get the last."""
         self.close_round()
-        if self.round is not None and (self.options or self.round.updates or not self._is_handed):
+        if self.round is None and self.declared_at:
+            self._news.first = self._weights(self.local.values(), self.declared_at)
+        if self.round is not None and (self.setting.options or self.round.updates or not self._is_handed):
             now, site = self.local.values(), self.local.weight.written_at
             updated = self.round.leading.after if self.round.updates else now
             self._news.ends = [self._weights(each, site) for each in (updated, now)]
@@ -185,7 +189,7 @@ class RankParameter(ReplicatedParameter):
             self._grads.has_met = True
 
     def _weights(self, values: torch.Tensor, site: events.Site) -> Weights:
-        return Weights(values, list(self.writes), self.options, site, self.round.step if self.round else 1)
+        return Weights(values, list(self.writes), self.setting, site, self.round.step if self.round else 1)
 
 
 def _shortened(added: list[Added]) -> list[Added]:

@@ -8,6 +8,8 @@ import torch
 from sharpcheck.features.ranks.watched import Writes
 from sharpcheck.features.replicas.contributions import GradSum
 from sharpcheck.features.replicas.inputs.records import Cut, Pass
+from sharpcheck.features.replicas.losses import LossScale
+from sharpcheck.features.replicas.settings import Setting
 from sharpcheck.model import events
 
 Key: TypeAlias = tuple[str, tuple[int, ...], int]
@@ -28,7 +30,7 @@ class Weights:
     values: torch.Tensor
     writes: Writes
     """Since the ranks last had equal ones."""
-    options: dict[str, Any]
+    setting: Setting
     """Of the latest step."""
     site: events.Site
     """Where they were used."""
@@ -87,10 +89,28 @@ class InputsReport:
     is_following: bool
 
 
+@dataclass(frozen=True)
+class RowGrads:
+    ids: torch.Tensor
+    """One line for each row, which may be the sum of several of the table's."""
+    grads: torch.Tensor
+    loss: LossScale
+
+
+@dataclass
+class TableReport:
+    shard: torch.Tensor | None = None
+    """If it has changed."""
+    grads: list[RowGrads] = field(default_factory=list)
+    updated_at: events.Site | None = None
+    has_failed: bool = False
+
+
 @dataclass
 class RankReport:
     parameters: dict[Key, ParameterReport]
     sent: list[SentGrad]
     inputs: InputsReport
+    tables: list[TableReport]
     arithmetic: str
     has_failed: bool

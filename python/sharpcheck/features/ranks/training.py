@@ -22,6 +22,7 @@ from sharpcheck.features.ranks.parameters import RankParameter
 from sharpcheck.features.ranks.reports import RankReport, SentGrad
 from sharpcheck.features.ranks.roster import Roster
 from sharpcheck.features.ranks.service import DistributedService
+from sharpcheck.features.ranks.tables import RankTable
 from sharpcheck.features.ranks.watched import arithmetic_of, note_write
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.backward import BackwardPass, nonzero_grad
@@ -30,6 +31,7 @@ from sharpcheck.features.replicas.losses import LossScale
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.operations import Operation, Write, argument
 from sharpcheck.features.replicas.rounds import GradLineage, ReplicaUpdate
+from sharpcheck.features.replicas.settings import Setting
 from sharpcheck.features.replicas.steps import OptimizerStep, SteppedParameter
 from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker, parameters_of
 from sharpcheck.model import events
@@ -41,11 +43,12 @@ _SENT_AS_THEY_ARE = [each.name for each in fields(GradLineage) if each.name not 
 class Training(Observer):
     def __init__(self, group: Group, service: DistributedService) -> None:
         self._group, self._service = group, service
-        self._wrapped = Agreement(group, service)
+        self._wrapped = Agreement(group, service, self._setting_of)
         self._begun: dict[int, tuple[BackwardPass, list[RankParameter]] | OptimizerStep] = {}
         self._received: dict[int, events.Site] = {}
         """For each storage that was made from what other ranks have sent, other than gradients, the collective."""
         self._unaveraged: dict[RankParameter, torch.Tensor | None] = {}
+        self._tables: dict[TrackedWeight, RankTable] = {}
         self._has_gathered_grads = False
 
     def start(self, run_state: RunState) -> None:
@@ -68,6 +71,8 @@ class Training(Observer):
         self._wrapped.before(event)
         if not (isinstance(event, events.Call) and self._is_active):
             return
+        for table in self._tables.values():
+            table.before(event)
         first, meaning = event.arguments[0] if event.arguments else None, meaning_of(event.site)
         if event.site.type == "SharpCheck.Expect":
             self._declare(event)
@@ -79,7 +84,11 @@ class Training(Observer):
             roots = (self._twins.tensors.get(each.id) for each in events.tensor_views_in(first))
             upstream = graph.upstream_of(each for each in roots if each is not None)
             reached = self._roster.enrol(each for each in self._weights if id(each.twin()) in upstream.leaves)
-            self._begun[event.id] = BackwardPass(event, self._twins, [each.local for each in reached]), reached
+            watched = [each.local for each in reached]
+            self._begun[event.id] = (
+                BackwardPass(event, self._twins, [*watched, *(each.local for each in self._tables.values())]),
+                reached,
+            )
         else:
             self._flows.inspect(event)
             if meaning.is_step and isinstance(first, events.OptimizerView):
@@ -90,6 +99,8 @@ class Training(Observer):
         if isinstance(event, events.Freed):
             self._weights.forget(event)
             self._flows.forget(event)
+            for table in self._tables.values():
+                table.rows.forget(event)
             for storage in event.storages:
                 self._received.pop(storage, None)
         elif isinstance(event, events.Return):
@@ -114,6 +125,8 @@ class Training(Observer):
             if everyone is not None:
                 self._take(everyone)
             if self._is_active:
+                for table in self._tables.values():
+                    table.finish()
                 self._inputs.finish(is_complete=ending.stopped_after is None and everyone is not None)
                 self._conclusions.finish(is_complete=ending.stopped_after is None, has_met=everyone is not None)
 
@@ -122,22 +135,36 @@ class Training(Observer):
         if isinstance(given, events.ModuleView):
             given = [*given.children.values(), *given.fields.values()]
         views = [each for each in events.views_in(given) if isinstance(each, events.ModuleView | events.TensorView)]
-        members = [DeclaredMember(0, view, call.site, self._weights) for view in views]
+        members = [DeclaredMember(self._group.rank, view, call.site, self._weights) for view in views]
         weights = [each.weight for member in members for each in member.parameters.values()]
         if call.site.name != "Replicas" or len(members) != 1:
             self._roster.left_out.update(weights)
+            if len(members) == 1 and not weights:
+                self._run_state.log.list_unchecked(call.site, "the shard has no registered parameter")
+            elif len(members) == 1 and weights[0] not in self._tables:
+                self._tables[weights[0]] = RankTable(call, members[0], self._run_state, self._group.size, self._rates)
             return
         assert isinstance(views[0], events.ModuleView)
         self._roster.note_module(views[0])
+        if not weights:
+            self._run_state.log.list_unchecked(call.site, "the replica has no registered parameters")
         self._roster.same_batch = bool(argument(call.site, call.arguments, "sameBatch"))
         for each in self._roster.enrol(weights):
             each.declared_at, each.summed = call.site, argument(call.site, call.arguments, "summed")
+
+    def _setting_of(self, twin: torch.Tensor) -> Setting:
+        return next((each.setting for each in self._roster if each.twin is twin), Setting())
+
+    def _rates(self) -> list[float]:
+        return [each.setting.options["lr"] for each in self._roster if "lr" in each.setting.options]
 
     def _follow(self, call: events.Call, operation: Operation, begun: object) -> None:
         self._weights.follow(operation)
         self._roster.follow(operation)
         self._inputs.follow(call, operation)
         self._flows.follow(operation)
+        for table in self._tables.values():
+            table.follow(operation)
         if any(isinstance(each, events.Numbers) for each in operation.arguments) and not operation.inputs:
             self._flows.recognise(operation, [each.round for each in self._roster if each.round is not None])
         if isinstance(begun, tuple):
@@ -153,6 +180,8 @@ class Training(Observer):
 
     def _after_backward(self, operation: Operation, backward: BackwardPass, reached: list[RankParameter]) -> None:
         backward.finish(operation)
+        for table in self._tables.values():
+            table.after_backward(backward)
         rank, leaves = self._roster.rank, {id(each.twin) for each in reached}
         losses = backward.graph.losses(
             lambda node: rank if id(getattr(node, "variable", None)) in leaves else None,
@@ -174,13 +203,16 @@ class Training(Observer):
         self._conclusions.review()
 
     def _after_step(self, stepped: SteppedParameter) -> None:
+        if table := self._tables.get(stepped.weight):
+            table.after_step(stepped)
+            return
         own = self._roster.by_weight.get(stepped.weight)
         if parameter := own if own and own.round else self._master(stepped.weight, stepped.flow):
             member = self._roster.rank if parameter is own else None
             lineage = stepped.flow.get(parameter)
             update = ReplicaUpdate(stepped.site, member, stepped.weight, stepped.device, lineage, stepped.after)
             update.grad, update.optimizer, update.options = stepped.grad, stepped.optimizer, stepped.options
-            parameter.record(update)
+            parameter.record(replace(update, changes=stepped.changes))
 
     def _master(self, weight: TrackedWeight, flow: Flow) -> RankParameter | None:
         """The parameter whose gradients this one is updated with, as one of higher precision is."""
@@ -219,6 +251,11 @@ class Training(Observer):
         site, everyone = _named_site(call.site, request["name"]), self._meet(views[0] if views else None)
         if not (views and self._is_active):
             return
+        for table in self._tables.values():
+            table.after_collective(views, site)
+        if site.name == "Broadcast" and views[0].requires_grad and views[0].is_leaf:
+            # A plain tensor may serve as a parameter.
+            self._weights.register(views[0], site)
         flows = [self._flow_of(each, everyone, views[0], site) for each in everyone]
         if site.name == "AllGather":
             self._has_gathered_grads |= any(flows)
@@ -264,7 +301,7 @@ class Training(Observer):
 
     def _report(self, view: events.TensorView | None) -> RankReport:
         if not self._is_active:
-            return RankReport({}, [], self._inputs.take_news(), "", has_failed=True)
+            return RankReport({}, [], self._inputs.take_news(), [], "", has_failed=True)
         sent = [
             SentGrad(
                 parameter.key,
@@ -277,8 +314,9 @@ class Training(Observer):
         ]
         news = {each.key: each.take_news() for each in self._roster if each.has_news}
         first = next(iter(self._roster), None)
+        tables = [each.take_news() for each in self._tables.values()]
         return RankReport(
-            news, sent, self._inputs.take_news(), arithmetic_of(first.twin) if first else "", has_failed=False
+            news, sent, self._inputs.take_news(), tables, arithmetic_of(first.twin) if first else "", has_failed=False
         )
 
     def _take(self, everyone: list[RankReport]) -> None:
@@ -294,6 +332,9 @@ class Training(Observer):
         if self._is_active:
             self._inputs.take([each.inputs for each in everyone])
             self._conclusions.review()
+            for at, table in enumerate(self._tables.values()):
+                if all(len(each.tables) == len(self._tables) for each in everyone):
+                    table.take([each.tables[at] for each in everyone])
 
 
 def _named(wrapping: events.Call) -> list[events.TensorView]:

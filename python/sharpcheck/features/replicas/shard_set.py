@@ -52,7 +52,7 @@ class ShardSet(Declaration):
         self._has_trained = self._has_judged = self._has_looked_up = False
         self._backwards = 0
         self._width: int | None = None
-        if reason := _why_invalid(members, dim, rate):
+        if reason := why_invalid(members, dim, rate):
             self.give_up(reason)
         else:
             named = [next(iter(member.parameters.items())) for member in members]
@@ -268,7 +268,7 @@ class ShardSet(Declaration):
         self.step += 1
 
 
-def _why_invalid(members: list[DeclaredMember], dim: int, rate: float | None) -> str | None:
+def why_invalid(members: list[DeclaredMember], dim: int, rate: float | None) -> str | None:
     if dim not in (0, 1, -1, -2):
         return f"a table has no dimension {dim}; give 1 for columns or 0 for rows"
     if rate is not None and not 0 < rate < float("inf"):
