@@ -13,6 +13,7 @@ from sharpcheck.engine.mapping import Effect
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.observers.frozen_by_load import FrozenByLoad
+from sharpcheck.engine.observers.frozen_weights import FrozenWeights
 from sharpcheck.engine.observers.idle_parameters import IdleParameters
 from sharpcheck.engine.observers.mislisted import MislistedParameters
 from sharpcheck.engine.observers.observer import Observer, RunState
@@ -52,6 +53,7 @@ class Lockstep:
             IdleParameters(),
             FrozenByLoad(),
             PartialLoads(),
+            FrozenWeights(),
             StateDictEntries(),
             *observers,
         ]

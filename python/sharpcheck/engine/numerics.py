@@ -43,10 +43,13 @@ class Worst:
     other: Any
     count: int
     size: int
+    is_of_a_part: bool = False
+    """The search has stopped after `size` elements."""
 
     @property
     def summary(self) -> str:
-        return f"{self.count} of {self.size} elements, the worst at {self.index}" if self.size > 1 else ""
+        size = f"the first {self.size}" if self.is_of_a_part else self.size
+        return f"{self.count} of {size} elements, the worst at {self.index}" if self.size > 1 else ""
 
 
 def worst_of(one: Array, other: Array, errors: Array, allowed: Array | float = 0.0) -> Worst | None:

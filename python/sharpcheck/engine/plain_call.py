@@ -15,7 +15,7 @@ from sharpcheck.engine.mapping import TABLE, Rule
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.observers.observer import Observer
-from sharpcheck.engine.twins import graph, kernels
+from sharpcheck.engine.twins import graph, kernels, sharing
 from sharpcheck.engine.twins.coroutine import Finished
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
@@ -111,6 +111,8 @@ class PlainCalls:
         if result.id in known:
             return known[result.id] is twin and any(view.id == result.id for view in given)
         if result.is_parameter or not isinstance(twin, torch.Tensor):
+            return False
+        if not held and sharing.may_be_weight(result, given):
             return False
         if result.requires_grad and result.is_leaf != graph.is_leaf(twin):
             return False

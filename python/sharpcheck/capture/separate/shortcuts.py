@@ -38,6 +38,7 @@ class Shortcuts:
         self._agrees, self._overwrite = base.agrees, base.overwrite
         self.is_zero, self.excess, self.largest = base.is_zero, base.excess, base.largest
         self.median_exceeds, self.generator_marks = base.median_exceeds, base.generator_marks
+        self.share, self.digest, self.drop_values = base.share, base.digest, base.drop_values
 
     def agrees(self, view: int, data: torch.Tensor, requires_grad: bool, twin: torch.Tensor, /) -> bool:
         if (

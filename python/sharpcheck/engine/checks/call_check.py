@@ -10,6 +10,7 @@ import torch
 from sharpcheck.engine.checks import (
     causes,
     draws,
+    dropped_values,
     file_formats,
     grads,
     layouts,
@@ -98,6 +99,10 @@ class CallCheck:
         return self._twin_call
 
     @property
+    def _has_finished(self) -> bool:
+        return self._twin_call is not None and isinstance(self._twin_call.state, Finished)
+
+    @property
     def is_partial(self) -> bool:
         """Whether it is a backward that cannot vouch for all its gradients."""
         return self._post_call.tainted.found
@@ -164,6 +169,11 @@ class CallCheck:
                 post_call.expectation = layouts.Expectation(invocation, self.effect)
         if not post_call.rule.needs_content:
             self._twin_call = TwinCall(post_call.rule, invocation)
+        elif isinstance(call.arguments[0], events.ModuleView):
+            # TorchSharp asks to write to each tensor, even to save it.
+            self._twins.dropped.drop_shared(tensors_in(self._twins.objects.get(call.arguments[0].id)))
+        if self._twins.dropped.digests:
+            dropped_values.let_go_of(call.arguments[0])
 
     def enter(self, event: events.Enter) -> None:
         """TorchSharp has reached a callback. The twin should be waiting at the same one."""
@@ -227,11 +237,15 @@ class CallCheck:
         if self.effect is Effect.HOUSEKEEPING:
             is_torchsharps = meaning_of(self.site).disposes and not side_effects.may_run_overrides(self.call)
             return self.break_off(event.error) if event.error and is_torchsharps else None
+        if has_dropped := bool(self._twins.dropped.digests):
+            dropped_values.take_back(self._twins, event.arguments[0])
         if post_call.rule.needs_content and self._invocation is not None:
             self._invocation.content = event.content
             has_failed = self.effect is Effect.SAVE and event.error and not throws.is_about_the_file(event.error)
             self._twin_call = TwinCall(SAVE_IN_MEMORY if has_failed else post_call.rule, self._invocation)
         self._twin_call = self._twin_call and self._twin_call.with_programs_masks()
+        if has_dropped:
+            dropped_values.check(comparison, event.arguments[0], is_comparable=self._has_finished and not event.error)
         throw, wrong = None, file_formats.wrong_file(self.site, event.arguments, event.content) if event.error else None
         try:
             throw = self._judge(event, wrong)

@@ -79,7 +79,10 @@ def same_distribution(call: TwinCall, drafts: list[Draft], *, may_be_rare: bool 
 
 
 def _sample(tensor: torch.Tensor) -> Array:
-    return sample_of(as_array(tensor))
+    # Converting all of a large embedding would take several times its memory.
+    is_large = tensor.layout is torch.strided and tensor.numel() > _ELEMENTS_IN_ALL
+    thinned = tensor.detach().reshape(-1)[:: tensor.numel() // _ELEMENTS_IN_ALL | 1] if is_large else tensor
+    return sample_of(as_array(thinned))
 
 
 def _fits(found: Array, draws: list[Array], must_vary: bool = True) -> bool:

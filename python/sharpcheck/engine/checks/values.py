@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy
 import torch
@@ -25,6 +25,8 @@ _HALF_PRECISION_ULPS = 4
 # An update comes from a long formula, with some of its scalars in float32 on one side alone.
 _UPDATE_ROUNDING = 1e-4
 _WEIGHT_ULPS = 4
+
+_MOST_AT_ONCE = 1 << 20
 
 
 @dataclass(slots=True)
@@ -88,31 +90,53 @@ def is_close(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) 
 
 def gap(csharp: torch.Tensor, pytorch: torch.Tensor, tolerance: Tolerance) -> Gap | None:
     """How two tensors that are not bit-equal differ, or None if that is only rounding. NaN equals NaN."""
-    rounding = rounding_of(pytorch.dtype)
     one, other = _dense(csharp).detach().cpu(), _dense(pytorch).detach().cpu()
-    if not rounding:
+    if other.numel() <= _MOST_AT_ONCE:
+        return _describe(*_worst(one, other, tolerance))
+    # The comparison takes some fifty bytes for each element.
+    shape, one, other = other.shape, one.reshape(-1), other.reshape(-1)
+    before = None if tolerance.before is None else tolerance.before.reshape(-1)
+    spread = other[:: other.numel() // _MOST_AT_ONCE | 1]
+    scale = tolerance.scale() if tolerance.scale else _median(_widened(spread).abs().nan_to_num(0, 0, 0))
+    for start in range(0, other.numel(), _MOST_AT_ONCE):
+        part = slice(start, start + _MOST_AT_ONCE)
+        own = replace(tolerance, scale=lambda: scale, before=None if before is None else before[part])
+        worst, rule = (None, "") if same_bits(one[part], other[part]) else _worst(one[part], other[part], own)
+        if worst is not None:
+            index = [int(each) for each in numpy.unravel_index(start + worst.index[0], shape)]
+            return _describe(replace(worst, index=index, size=start + worst.size, is_of_a_part=True), rule)
+    return None
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _worst(one: torch.Tensor, other: torch.Tensor, tolerance: Tolerance) -> tuple[numerics.Worst | None, str]:
+    """With the rule that has decided."""
+    dtype = other.dtype
+    if not (rounding := rounding_of(dtype)):
         sides = numerics.as_array(one), numerics.as_array(other)
-        return _describe(numerics.worst_of(*sides, numpy.not_equal(*sides)), "must be equal")
+        return numerics.worst_of(*sides, numpy.not_equal(*sides)), "must be equal"
 
     rounding = max(rounding, tolerance.rounding)
-    wide = torch.complex128 if other.is_complex() else torch.float64
-    one, other = one.to(wide), other.to(wide)
+    one, other = _widened(one), _widened(other)
     size = other.abs().nan_to_num(0, 0, 0)
     scale = _median(size) if tolerance.scale is None else tolerance.scale()
     if tolerance.before is None:
         allowed = rounding * (size + scale) + tolerance.noise
         rule = f"beyond {rounding:.1e} of the element plus {tolerance.scale_name}"
     else:
-        before = tolerance.before.cpu().to(wide)
+        before = _widened(tolerance.before.cpu())
         weight = torch.maximum(size, before.abs().nan_to_num(0, 0, 0))
         one, other = one - before, other - before
         relative = max(rounding, _UPDATE_ROUNDING)
         allowed = relative * other.abs().nan_to_num(0, 0, 0) + rounding * scale
-        allowed += _WEIGHT_ULPS * torch.finfo(pytorch.dtype).eps * weight
+        allowed += _WEIGHT_ULPS * torch.finfo(dtype).eps * weight
         rule = f"beyond {relative:.1e} of the update plus {_WEIGHT_ULPS} ulps of the weight"
     sides = numerics.as_array(one), numerics.as_array(other)
-    most = numerics.as_array(allowed + torch.finfo(pytorch.dtype).tiny)
-    return _describe(numerics.worst_of(*sides, numerics.errors_of(*sides), most), rule)
+    most = numerics.as_array(allowed + torch.finfo(dtype).tiny)
+    return numerics.worst_of(*sides, numerics.errors_of(*sides), most), rule
 
 
 def gap_in_update(csharp: torch.Tensor, pytorch: torch.Tensor, before: torch.Tensor) -> Gap | None:

@@ -13,7 +13,7 @@ from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.loads import Load
 from sharpcheck.engine.twins.notes import hand_over, notes_of
 from sharpcheck.engine.twins.registration import ProgramModule
-from sharpcheck.engine.twins.registry import modules_in
+from sharpcheck.engine.twins.registry import modules_in, tensors_in
 from sharpcheck.engine.twins.scripts import Scripted, take_buffers
 
 rows = Table()
@@ -73,8 +73,11 @@ def _move(call: Invocation) -> Any:
     device, dtype = move_target(call)
     module = call.receiver if call.site.has_receiver else call["module"]
     before = {name: (each, each.grad) for name, each in module.named_parameters(remove_duplicate=False)}
+    # On a GPU, a recurrent layer copies its converted weights into one block.
+    flattened = tensors_in([each for each in modules_in(module) if isinstance(each, nn.RNNBase)])
     try:
-        module.to(device=device, dtype=dtype)
+        with call.twins.dropped.as_they_are_written(tensors_in(module), flattened):
+            module.to(device=device, dtype=dtype)
     except TypeError as error:
         # This is how PyTorch refuses an integer dtype.
         raise ValueError(str(error)) from error
@@ -160,6 +163,7 @@ def _load_state_dict(call: Invocation) -> Any:
     skipped = call.take("skip") or []
     kept = {name: tensor for name, tensor in call.receiver.state_dict().items() if name in skipped}
     source = {name: tensor for name, tensor in call.shift().items() if name not in skipped}
-    keys = tuple(call.call(call.receiver.load_state_dict, source | kept))
+    with call.twins.dropped.as_they_are_written(tensors_in(call.receiver), tensors_in(source | kept)):
+        keys = tuple(call.call(call.receiver.load_state_dict, source | kept))
     call.twins.last_load = Load("the state dict", call.receiver, Checkpoint(shapes_in(source), source.get), skipped)
     return keys

@@ -70,8 +70,9 @@ def saved_state(call: Invocation, state: dict[str, torch.Tensor]) -> dict[str, t
 
 
 def load_module(call: Invocation, module: torch.nn.Module, checkpoint: Checkpoint) -> None:
-    title, skipped = python_files.title(call.content), call.get("skip", ())
-    call.twins.last_load = loads.load(module, title, checkpoint, skipped, call.get("strict", True))
+    load = loads.Load(python_files.title(call.content), module, checkpoint, call.get("skip", ()))
+    loads.load(load, call.get("strict", True), call.twins.dropped.share_again)
+    call.twins.last_load = load
 
 
 @rows.row("Module", "save", effect=Effect.SAVE, needs_content=True)

@@ -31,6 +31,17 @@ class Kernels:
     def overwrite(self, view: int, twin: torch.Tensor, data: torch.Tensor, /) -> bool:
         return False
 
+    def share(self, data: torch.Tensor, twin: torch.Tensor, is_dropped: bool, /) -> bool:
+        """Gives the twin the same memory, if the two storages have the same bytes or the twin's were dropped."""
+        return False
+
+    def digest(self, tensor: torch.Tensor, /) -> int | None:
+        return None
+
+    def drop_values(self, twin: torch.Tensor, /) -> bool:
+        """Frees its memory. It then reads as zeros."""
+        return False
+
     def generator_marks(self, addresses: list[int], /) -> bytes | None:
         """Eight bytes for each generator, which change whenever its state does."""
         return None

@@ -1,7 +1,7 @@
 """Loads a checkpoint into a module's twin, and tells which keys went where."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
@@ -16,16 +16,15 @@ _SIMILAR = 0.75
 
 @dataclass(frozen=True)
 class Load:
-    """One that a twin has made."""
-
     title: str
     module: torch.nn.Module
     checkpoint: Checkpoint
     skipped: Collection[str]
 
 
-def load(module: torch.nn.Module, title: str, checkpoint: Checkpoint, skipped: Collection[str], strict: bool) -> Load:
+def load(wanted: Load, strict: bool, written: Callable[[torch.Tensor], None]) -> None:
     """As `load_state_dict`, but an entry at a time, and with nothing written if it is refused."""
+    title, module, checkpoint, skipped = wanted.title, wanted.module, wanted.checkpoint, wanted.skipped
     own = module.state_dict(keep_vars=True)
     keys = [key for key in checkpoint if key not in skipped]
     fitting = [key for key in keys if key in own and checkpoint.shapes[key] == own[key].shape]
@@ -40,8 +39,7 @@ def load(module: torch.nn.Module, title: str, checkpoint: Checkpoint, skipped: C
         raise RuntimeError(_mismatch(title, {key: own[key].shape for key in missing}, unexpected, checkpoint))
     with torch.no_grad():
         for key in fitting:
-            own[key].copy_(checkpoint[key])
-    return Load(title, module, checkpoint, skipped)
+            written(own[key].copy_(checkpoint[key]))
 
 
 def likely_matches(missing: Mapping[str, Any], ignored: Mapping[str, Any]) -> dict[str, str]:

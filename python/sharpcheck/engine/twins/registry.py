@@ -11,6 +11,7 @@ from sharpcheck.engine.twins.coroutine import call_program
 from sharpcheck.engine.twins.errors import Unmapped, UsesDisposed
 from sharpcheck.engine.twins.loads import Load
 from sharpcheck.engine.twins.notes import notes_of
+from sharpcheck.engine.twins.sharing import Dropped
 from sharpcheck.model import events
 
 PLAIN_TYPES = frozenset((type(None), bool, int, float, complex, str, slice, type(...), torch.device))
@@ -50,6 +51,7 @@ class Twins:
         """The tensors of optimizers that have not stepped. They are filled with a constant, and are not untracked."""
         self.entry_places: list[int] = []
         """Which arguments of the call that begins are a state dict's entries. See observers/state_dict_entries.py."""
+        self.dropped = Dropped()
         self.has_scripts = False
         """Whether TorchScript has a twin, which it will not have in a replay."""
         self.has_lost_script_mode = False

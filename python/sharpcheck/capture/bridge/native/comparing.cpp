@@ -53,6 +53,7 @@ bool same_strided(const at::Tensor& one, const at::Tensor& other) {
 
 bool same_bits(const at::Tensor& one, const at::Tensor& other) {
   if (one.numel() == 0) return true;
+  if (one.const_data_ptr() == other.const_data_ptr() && one.strides() == other.strides()) return true;
   if (lie_alike(one, other)) return std::memcmp(one.const_data_ptr(), other.const_data_ptr(), one.nbytes()) == 0;
   return same_strided(one, other);
 }

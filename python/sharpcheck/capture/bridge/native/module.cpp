@@ -8,6 +8,7 @@
 #include "generators.h"
 #include "listening.h"
 #include "repeating.h"
+#include "sharing.h"
 #include "tensor_views.h"
 
 namespace sharpcheck {
@@ -48,6 +49,9 @@ PyMethodDef methods[] = {
     METHOD(largest, 1, nullptr),
     METHOD(median_exceeds, 2, nullptr),
     METHOD(overwrite, 3, nullptr),
+    METHOD(share, 3, nullptr),
+    METHOD(digest, 1, nullptr),
+    METHOD(drop_values, 1, nullptr),
     METHOD(generator_marks, 1, nullptr),
     METHOD(original, 1, "The very tensor behind a handle, with its place in autograd."),
     METHOD(reroute, 2, "Send the grad of the tensor behind a handle through the node of another tensor."),

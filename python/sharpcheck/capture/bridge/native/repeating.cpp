@@ -12,6 +12,7 @@
 #include "outline.h"
 #include "pairs.h"
 #include "recipe.h"
+#include "sharing.h"
 #include "tally.h"
 #include "tensor_views.h"
 
@@ -187,6 +188,7 @@ class Repeater {
       count(nullptr, nullptr);
       return true;
     }
+    if (may_be_weight(result)) return false;
     const at::Tensor& twin = unwrap(twin_result_.get());
     if (result.requires_grad() && result.is_leaf() != twin.is_leaf()) return false;
     if (!agree(id, result, result.requires_grad(), twin)) return false;
@@ -204,6 +206,14 @@ class Repeater {
     const Pair made{result, id, twin_result_};
     count(&made, beside == tensors_.end() ? nullptr : &*beside);
     return true;
+  }
+
+  // As in engine/twins/sharing.py. Python shares its memory.
+  bool may_be_weight(const at::Tensor& result) const {
+    if (outline_.module || !is_readable(result) || result.nbytes() < kFewestSharedBytes || result.dim() < 2 || !result.is_leaf()) return false;
+    return std::all_of(given().begin(), given().end(), [&](const Pair& each) {
+      return !result.is_alias_of(each.tensor) && (each.tensor.numel() <= 1 || is_copy_on_write(each.tensor));
+    });
   }
 
   void count(const Pair* made, const Pair* beside) { tally_.count(lesson_->site, outline_.module, made, beside); }

@@ -107,10 +107,11 @@ at::Tensor HostAliases::alias(const at::Tensor& tensor, bool written) {
   }
   if (const auto known = original_tensors_.find(tensor.unsafeGetTensorImpl())) {
     tensors_[*known].written |= written;
+    if (written && !tensor.is_sparse()) alias(tensor.storage(), true);
     return tensors_[*known].host;
   }
   at::Tensor host =
-      tensor.is_sparse() ? alias_of_sparse(tensor, written) : tensor_like(tensor, alias(tensor.storage()));
+      tensor.is_sparse() ? alias_of_sparse(tensor, written) : tensor_like(tensor, alias(tensor.storage(), written));
   original_tensors_.add(tensor.unsafeGetTensorImpl());
   host_tensors_.add(host.unsafeGetTensorImpl());
   tensors_.push_back({tensor, host, written});
@@ -130,11 +131,16 @@ void HostAliases::take_sparse_parts(const at::Tensor& target, const at::Tensor& 
   fill_sparse(target, host, adopt(parts.indices_, device), adopt(parts.values_, device));
 }
 
-const c10::Storage& HostAliases::alias(const c10::Storage& storage) {
+const c10::Storage& HostAliases::alias(const c10::Storage& storage, bool written) {
   c10::StorageImpl* original = storage.unsafeGetStorageImpl();
-  if (const auto known = original_storages_.find(original)) return storages_[*known].host;
+  // Asking for memory to write to would copy a storage that is copy-on-write.
+  void* memory = written ? original->mutable_data() : const_cast<void*>(original->data());
+  if (const auto known = original_storages_.find(original)) {
+    storages_[*known].host.set_data_ptr_noswap(c10::DataPtr(memory, c10::kCPU));
+    return storages_[*known].host;
+  }
   c10::Storage host(c10::Storage::use_byte_size_t(), original->nbytes(),
-                    c10::DataPtr(original->mutable_data(), c10::kCPU), c10::GetCPUAllocator(), original->resizable());
+                    c10::DataPtr(memory, c10::kCPU), c10::GetCPUAllocator(), original->resizable());
   original_storages_.add(original);
   host_storages_.add(host.unsafeGetStorageImpl());
   storages_.push_back({original, std::move(host)});

@@ -47,7 +47,7 @@ class HostAliases {
 
   at::Tensor alias_of_sparse(const at::Tensor& tensor, bool written);
   void take_sparse_parts(const at::Tensor& target, const at::Tensor& host, c10::Device device);
-  const c10::Storage& alias(const c10::Storage& storage);
+  const c10::Storage& alias(const c10::Storage& storage, bool written);
   c10::Storage adopt(const c10::Storage& storage, c10::Device device);
 
   c10::SmallVector<TensorAlias, 6> tensors_;
