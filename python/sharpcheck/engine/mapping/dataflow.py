@@ -42,6 +42,7 @@ class Dataflow:
         self.writes_all_but_first = name == "vector_to_parameters"
         self.overwrites = name in _OVERWRITES
         """The new values do not depend on the old ones."""
+        self.zeroes = name == "zero_"
         self.swaps_storage = name == "set_"
 
         self.only_moves = name in _MOVES
@@ -53,6 +54,7 @@ class Dataflow:
         self.reorders = name in ("sort", "argsort", "msort", "topk", "unique", "index_copy", "scatter", "index_add")
         self.concatenates = name in ("cat", "concat", "concatenate", "hstack")
         self.stacks = name.endswith("stack")
+        self.shares_out = name in ("chunk", "tensor_split")
         self.joins = self.concatenates or self.stacks
         self.detaches = name == "detach"
         self.is_autograd = name in _AUTOGRAD
@@ -63,6 +65,7 @@ class Dataflow:
         self.normalizes_batch = name in ("batch_norm", "instance_norm")
 
         self.is_linear = name in _LINEAR
+        self.subtracts = name in ("sub", "sub_", "op_Subtraction")
         self.projects = name in ("matmul", "mm")
         self.adds = name in ("add", "add_", "op_Addition", "lerp", "lerp_")
         self.adjusts = name in _ADJUSTS

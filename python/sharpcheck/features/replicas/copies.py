@@ -60,6 +60,10 @@ class Copies:
     def knows(self, view: events.TensorView) -> bool:
         return view.id in self._copies
 
+    def made_at(self, views: list[events.TensorView]) -> events.Site | None:
+        """The first call that computed these from weights."""
+        return next((copy.made_at for view in views for copy in self._copies.get(view.id, {}).values()), None)
+
     def uses_in(self, views: list[events.TensorView]) -> frozenset[WeightUse]:
         found = [self._uses[each.id] for each in views if each.id in self._uses]
         return found[0] if len(found) == 1 else frozenset().union(*found)

@@ -45,10 +45,13 @@ def missed_update(previous: Round, member: DeclaredMember, weights: torch.Tensor
     made = [each for each in previous.updates.values() if not is_copy_of(each, weights, previous.parameter.twin.dtype)]
     if not made or not previous.is_unchanged(member, weights):
         return None
-    update = made[0]
+    update, weight = made[0], previous.parameter.of(member).weight
+    # One with no optimizer of its own has missed the handing out.
+    last_given = weight.written_at if weight.version and weight.written_at is not update.site else None
+    cause = None if weight.optimizer_at else previous.parameter.handed_at or last_given
     where = listed(each.device if each.member else f"a master copy on {each.device}" for each in made)
     message = f"the replicas diverge: {update.site.title} updates {{parameter}} on {where}, but not on {{devices}}"
-    return _diverged(previous, member, weights, update.after, at=update.site, message=message)
+    return _diverged(previous, member, weights, update.after, at=update.site, message=message, cause=cause)
 
 
 def other_weights(

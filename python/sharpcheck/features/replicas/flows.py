@@ -7,6 +7,7 @@ or by a hand-written optimizer, is what one device would make of it too.
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -14,8 +15,10 @@ from sharpcheck.engine.checks import values
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.features.replicas import closeness
+from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.operations import Operation, Write
 from sharpcheck.features.replicas.rounds import GradLineage, ReplicatedParameter, Round
+from sharpcheck.features.replicas.routes import Route, line_of
 from sharpcheck.model import events
 
 Flow: TypeAlias = dict[ReplicatedParameter, GradLineage]
@@ -27,15 +30,32 @@ class Flows:
     def __init__(self, twins: Twins) -> None:
         self._twins = twins
         self._flows: dict[int, Flow] = {}
+        self._routes: dict[int, Route] = {}
+        self._usual: WeakKeyDictionary[DeclaredMember, Route] = WeakKeyDictionary()
+        """For each set of replicas, by its first."""
+        self._cleared_at: events.Site | None = None
 
     def of(self, view: events.TensorView) -> Flow:
         return self._flows.get(view.storage, {})
 
     def take(self, view: events.TensorView) -> Flow:
-        return self._flows.pop(view.storage, {})
+        flow = self.arrive(view)
+        self._flows.pop(view.storage, None)
+        self._routes.pop(view.storage, None)
+        return flow
+
+    def arrive(self, view: events.TensorView) -> Flow:
+        """At an update."""
+        flow, route = self.of(view), self._routes.get(view.storage, {})
+        routed = {parameter: replace(each, route=route) for parameter, each in flow.items() if _fits(view, each.round)}
+        for each in routed.values():
+            each.round.handlings.usual |= route
+        return flow | routed
 
     def seed(self, grad: events.TensorView, lineage: GradLineage, is_added: bool) -> None:
-        parameter = lineage.round.parameter
+        parameter, handlings = lineage.round.parameter, lineage.round.handlings
+        handlings.usual = self._usual.setdefault(next(iter(parameter.names)), {})
+        handlings.cleared_at, self._routes[grad.storage] = self._cleared_at, {}
         flow = self.of(grad) if is_added or not self.covers_storage(grad) else {}
         self._flows[grad.storage] = _merged([flow, {parameter: lineage}])
 
@@ -47,11 +67,15 @@ class Flows:
                 parameter: replace(each, mixed_at=site, processed=True, divided=each.divided or averages)
                 for parameter, each in flow.items()
             }
+        self._routes[view.storage] = self._routes.get(view.storage, {}) | {line_of(site): site}
+        for each in flow.values():
+            each.round.handlings.ran[line_of(site)] = site
         self._flows[view.storage] = _rounded(flow if self.covers_storage(view) else self.of(view) | flow, view)
 
     def forget(self, freed: events.Freed) -> None:
         for storage in freed.storages:
             self._flows.pop(storage, None)
+            self._routes.pop(storage, None)
 
     def inspect(self, call: events.Call) -> None:
         """Before a call uses a tensor made from every replica's gradients, see if it holds the expected one."""
@@ -77,8 +101,11 @@ class Flows:
                     self._flows[view.storage] = self.of(view) | {each.parameter: lineage}
 
     def follow(self, operation: Operation) -> None:
+        if operation.clears_grads and (not operation.writes or self.of(operation.inputs[0])):
+            self._cleared_at = operation.site
         if not self._flows:
             return
+        self._note_route(operation)
         if operation.meaning.clips_grads:
             for grad in (each.grad for each in operation.inputs if each.grad is not None and self.of(each.grad)):
                 self._flows[grad.storage] = {
@@ -101,6 +128,27 @@ class Flows:
         if twin is None or twin.layout is not torch.strided:
             return True
         return twin.numel() * twin.element_size() >= twin.untyped_storage().nbytes()
+
+    def _note_route(self, operation: Operation) -> None:
+        site, meaning, line = operation.site, operation.meaning, line_of(operation.site)
+        results = [*operation.outputs, *(each.target for each in operation.writes)]
+        given = [each for write in operation.writes if write.overwrites for each in write.sources] or operation.inputs
+        given = events.tensor_views_in(operation.result) if meaning.reads_grad else given
+        sources = [each for each in given if self.of(each)]
+        if not sources or not (results or meaning.reads_grad or meaning.sets_grad):
+            return
+        computes = not operation.dataflow.only_moves and any(each.data.dim() for each in results)
+        for view in sources:
+            for lineage in self.of(view).values():
+                handlings = lineage.round.handlings
+                handlings.ran[line] = site
+                handlings.computed |= {line: site} if computes and not meaning.reads_grad else {}
+                if self._routes.get(view.storage) == {}:
+                    handlings.readers.setdefault(line, []).extend(lineage.members)
+        route = {key: value for each in sources for key, value in self._routes.get(each.storage, {}).items()}
+        known = {each.storage for each in given} - {each.target.storage for each in operation.writes}
+        for view in sources if meaning.sets_grad else [each for each in results if each.storage not in known]:
+            self._routes[view.storage] = route | {line: site}
 
     def _write(self, write: Write, operation: Operation) -> None:
         target = write.target
@@ -189,6 +237,7 @@ def _merged(flows: list[Flow]) -> Flow:
                     max(known.rounding, lineage.rounding),
                     lineage.mixed_at or known.mixed_at,
                     lineage.clipped_at or known.clipped_at,
+                    scaled_at=lineage.scaled_at or known.scaled_at,
                 )
     return merged
 
@@ -221,6 +270,9 @@ def _computed(flow: Flow, operation: Operation, mixes: bool) -> Flow:
             processed=True,
             divided=each.divided or divides(len(each.round.grads)),
             mixed_at=operation.site if mixes and len(each.members) > 1 else each.mixed_at,
+            scaled_at=(*each.scaled_at[-2:], operation.site)
+            if dataflow.divides or dataflow.multiplies
+            else each.scaled_at,
         )
         for parameter, each in flow.items()
     }

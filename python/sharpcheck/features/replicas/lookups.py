@@ -120,14 +120,15 @@ class Lookups:
             next(filter(None, (each.fault for each in sources)), None),
         )
         index = next(filter(None, map(self._ids_of, given)), None)
+        has_others = len(given) < 2 or any(each.data.any() for each in given if each not in known)
         is_lookup = module is not None or dataflow.moves_or_looks_up
         if not rows.lookups and is_lookup and (index or results[0].data.numel() < next(iter(known)).data.numel()):
             rows = replace(rows, lookups=(_Lookup(operation.site, rows.shards, index),))
-        elif not (dataflow.moves_or_looks_up or dataflow.is_linear):
+        elif not (dataflow.moves_or_looks_up or dataflow.is_linear or (dataflow.subtracts and not has_others)):
             for view, each in known.items() if operation.modes.grad else ():
                 self._conclude(view, each)
             return
-        elif dataflow.projects or (dataflow.adds and any(each.data.any() for each in given if each not in known)):
+        elif dataflow.projects or (dataflow.adds and has_others):
             rows = replace(rows, is_altered=True)
         for view in (each for each in results if not any(one.weight.storage == each.storage for one in self._shards)):
             checked = self._checked(view, rows) if len(rows.shards) == len(self._shards) and rows.lookups else rows

@@ -9,15 +9,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import torch
 
 from sharpcheck.features.replicas.closeness import about
+from sharpcheck.model.events import Site
 
 Node: TypeAlias = Any
+SCALED_AT = "sharpcheck_scaled_at"
+"""The key of that site in a node's metadata."""
 
 _MEAN, _SUM = 1, 2  # ATen's values for a loss's reduction
 # How many operations may lie between a stack of losses and its reduction.
@@ -41,6 +44,8 @@ class LossScale:
     """The loss is over the outputs of several devices."""
     is_joint: bool = False
     """One backward served several devices."""
+    scaled_at: Site | None = field(default=None, compare=False)
+    """The last call that multiplied or divided it."""
 
     def __add__(self, later: LossScale) -> LossScale:
         def added(one: tuple[float, ...], other: tuple[float, ...]) -> tuple[float, ...]:
@@ -96,7 +101,11 @@ class LossGraph:
         for key in everyone:
             own = [term for term in terms if key in owners[term.node]]
             loss, main = self._loss(own, input_shapes.get(key, ()))
-            found[key] = replace(loss, is_shared=len(owners[main.node]) > 1, is_joint=len(everyone) > 1)
+            sites = (
+                node.metadata.get(SCALED_AT) for node, below in reversed(self._below.items()) if main.node in below
+            )
+            is_shared, scaled_at = len(owners[main.node]) > 1, next(filter(None, sites), None)
+            found[key] = replace(loss, is_shared=is_shared, is_joint=len(everyone) > 1, scaled_at=scaled_at)
         return found
 
     def _loss(self, terms: list[_Term], input_shape: tuple[int, ...]) -> tuple[LossScale, _Term]:

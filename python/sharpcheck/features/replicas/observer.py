@@ -207,11 +207,11 @@ class MultiDevice(Observer):
         for member in members:
             self._adopt(member)
         summed, dim, rate = (argument(site, call.arguments, name) for name in ("summed", "dim", "rate"))
+        inputs = self._inputs_at(site, bool(argument(site, call.arguments, "sameBatch")))
         if site.name == "Replicas":
-            inputs = self._inputs_at(site, bool(argument(site, call.arguments, "sameBatch")))
             self._declarations.append(ReplicaSet(site, members, summed, self._log, self._flows, self._copies, inputs))
         else:
-            self._declarations.append(ShardSet(site, members, summed, self._run_state, dim, rate, self._passes.origins))
+            self._declarations.append(ShardSet(site, members, summed, self._run_state, dim, rate, inputs))
         # A table's rate is judged against that of the replicas in the same step.
         self._declarations.sort(key=lambda each: isinstance(each, ShardSet))
 

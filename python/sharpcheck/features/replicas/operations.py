@@ -40,6 +40,13 @@ class Operation:
     def runs_module(self) -> bool:
         return self.meaning.runs_module and self.module is not None
 
+    @property
+    def clears_grads(self) -> bool:
+        """Or fills any tensor with zeros, which may be a gradient."""
+        return (
+            self.meaning.clears_grads or self.dataflow.zeroes or (self.meaning.sets_grad and self.arguments[-1] is None)
+        )
+
     @cached_property
     def inputs(self) -> list[TensorView]:
         """The tensors whose values it read."""

@@ -1,6 +1,7 @@
 """Takes the replicas of one `Expect.Replicas` through their training, a round of each parameter at a time."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -29,6 +30,7 @@ from sharpcheck.features.replicas.rounds import (
 from sharpcheck.features.replicas.steps import SteppedParameter
 from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
+from sharpcheck.model.findings import Code
 
 
 class ReplicaSet(Declaration):
@@ -113,7 +115,8 @@ class ReplicaSet(Declaration):
         self._conclude(unequal)
         self._report(foreign.foreign_weights(uses, parameters, reached, self._owner, self.step))
         if active:
-            self._inputs.add(max(each.step for each in self.open_rounds), backward, active, self._cleared)
+            passes = {str(member): own for member, own in self._inputs.tracker.passes(backward, active).items()}
+            self._inputs.add(max(each.step for each in self.open_rounds), passes, set(map(str, self._cleared)))
 
     def after_step(self, stepped: SteppedParameter) -> None:
         parameter, member = self._places.get(stepped.weight) or (self._master(stepped), None)
@@ -141,6 +144,10 @@ class ReplicaSet(Declaration):
             update = ReplicaUpdate(operation.site, member, weight, weight.device, flow[parameter], after)
             self._record(parameter, replace(update, is_partial=is_partial))
         elif member is not None:
+            parameter.round.written.add(member)
+            parameter.round.made_at = self._copies.made_at(write.sources) or operation.site
+            for other in self._parameters:
+                other.handed_at = operation.site
             for each in filter(None, (parameter.previous, parameter.round)):
                 if any(equality.is_copy_of(update, after, twin.dtype) for update in each.other_updates(weight)):
                     each.handed_to.add(member)
@@ -169,8 +176,32 @@ class ReplicaSet(Declaration):
             self._note_unfinished_step()
         if not self._has_updated:
             self.give_up("the replicas got gradients, but no update was seen to come from them")
+        self._note_left_out(is_complete)
         self._note_small_updates()
         self._inputs.close()
+
+    def _note_left_out(self, is_complete: bool) -> None:
+        """An optimizer is told what to train. A loop that updates by hand may skip a parameter by mistake."""
+        rounds = [each for one in self._parameters for each in (one.round, one.previous) if each is not None]
+        made = [update for each in rounds for update in each.updates.values()]
+        if not (is_complete and self.is_active and made) or any(each.optimizer for each in made):
+            return
+        idle = [
+            each for each in self.open_rounds if not (each.updates or each.parameter.previous or each.grads.is_zero)
+        ]
+        fields: dict[str, Any] = {
+            "at": made[0].site,
+            "step": 1,
+            "message": f"{made[0].site.title} updates other parameters, but never {{parameter}}, which gets gradients",
+            "notes": ("If it is frozen, set its requires_grad to false.",),
+        }
+        if found := [
+            drafts.draft_of(
+                Code.NEVER_UPDATED, each.parameter.name, "every replica", "no update", "an update", **fields
+            )
+            for each in idle
+        ]:
+            drafts.report(self._log, found)
 
     def _finish_untrained(self, is_complete: bool) -> None:
         if not self._was_ready and (is_complete or any(each.has_run for each in self.members)):

@@ -15,6 +15,7 @@ import torch
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.contributions import Contributions
 from sharpcheck.features.replicas.members import DeclaredMember, MemberParameter
+from sharpcheck.features.replicas.routes import Handlings, Route
 from sharpcheck.features.replicas.settings import Changes
 from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
@@ -41,6 +42,10 @@ class GradLineage:
     """A call that clipped one replica's gradient on its own."""
     is_only_rescaled: bool = False
     """The one-device gradient was only clipped, or scaled by something other than the number of devices."""
+    scaled_at: tuple[events.Site, ...] = ()
+    """The last calls that multiplied or divided them."""
+    route: Route = field(default_factory=dict)
+    """Only once they have reached an update."""
 
     @property
     def is_reduced(self) -> bool:
@@ -82,11 +87,16 @@ class Round:
     reduced: torch.Tensor | None = None
     """The first tensor that was found to hold the one-device gradient."""
     reductions_differ: bool = False
+    handlings: Handlings = field(default_factory=Handlings)
     was_read: bool = False
     is_judged: bool = False
     updates: dict[DeclaredMember | None, ReplicaUpdate] = field(default_factory=dict)
     handed_to: set[DeclaredMember] = field(default_factory=set)
     """The replicas that have been given a copy of the updated weights."""
+    written: set[DeclaredMember] = field(default_factory=set)
+    """Those whose weights have been overwritten with anything."""
+    made_at: events.Site | None = None
+    """Of what they were overwritten with."""
 
     @property
     def leading(self) -> ReplicaUpdate:
@@ -102,7 +112,7 @@ class Round:
         is_same = self.is_unchanged(member, weights)
         if member in self.grads:
             return bool(self.updates) or not is_same
-        if not self.updates:
+        if not self.updates or (self.parameter.previous is None and member not in self.handed_to):
             return False
         # A replica that comes to the old weights only after another has stepped still belongs to that step.
         has_changed = self.start is not None and not torch.equal(self.leading.after, self.start)
@@ -123,6 +133,8 @@ class ReplicatedParameter:
     round: Round | None = None
     previous: Round | None = None
     may_drift: bool = False
+    handed_at: events.Site | None = None
+    """The last call that has overwritten a replica's weights during training."""
 
     @property
     def name(self) -> str:

@@ -15,10 +15,10 @@ from sharpcheck.features.replicas.backward import BackwardPass, has_grad, nonzer
 from sharpcheck.features.replicas.contributions import Contributions, GradSum
 from sharpcheck.features.replicas.declaration import Declaration
 from sharpcheck.features.replicas.flows import Flow
-from sharpcheck.features.replicas.inputs.origins import Origins
 from sharpcheck.features.replicas.inputs.samples import picked_at
+from sharpcheck.features.replicas.inputs.steps import StepInputs
 from sharpcheck.features.replicas.lookups import Lookups
-from sharpcheck.features.replicas.losses import LossScale
+from sharpcheck.features.replicas.losses import LossScale, Node
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.operations import Operation, Write
 from sharpcheck.features.replicas.shadows import Gathered, Shadows
@@ -40,10 +40,10 @@ class ShardSet(Declaration):
         run: RunState,
         dim: int,
         rate: float | None,
-        origins: Origins,
+        inputs: StepInputs,
     ) -> None:
         super().__init__(site, members, summed, run.log)
-        self._rate, self._dim, self._origins = rate, dim % 2, origins
+        self._rate, self._dim, self._inputs = rate, dim % 2, inputs
         self._replicas_rates: list[Callable[[], list[float]]] = []
         self._shards: list[Shard] = []
         self._grad_storages: dict[int, Shard] = {}
@@ -51,6 +51,8 @@ class ShardSet(Declaration):
         self._were_cleared = True
         self._has_trained = self._has_judged = self._has_looked_up = False
         self._backwards = 0
+        self._cleared_at: events.Site | None = None
+        self._scaled_at: events.Site | None = None
         self._width: int | None = None
         if reason := why_invalid(members, dim, rate):
             self.give_up(reason)
@@ -85,6 +87,11 @@ class ShardSet(Declaration):
                 self._grad_storages[view.grad.storage] = shard
                 if operation.meaning.sets_grad:
                     shard.grad_site, shard.unclipped = operation.site, None
+        reads_grad = any(each.storage in self._grad_storages for each in operation.inputs)
+        if operation.clears_grads and (reads_grad or not operation.writes):
+            self._cleared_at = operation.site
+        elif reads_grad and (operation.dataflow.divides or operation.dataflow.multiplies):
+            self._scaled_at = operation.site
         for write in operation.writes:
             if (shard := self._grad_storages.get(write.target.storage)) and not operation.dataflow.clamps:
                 shard.grad_site, shard.unclipped = operation.site, None
@@ -108,6 +115,8 @@ class ShardSet(Declaration):
             if (added := backward.added_to(shard.parameter)) is not None:
                 self._has_trained = True
                 shard.grad_site, shard.unclipped = backward.site, None
+                if shard.is_cleared is None:
+                    shard.is_cleared = added.earlier is None
                 self._grad_storages[added.view.storage] = shard
         if arrived and self.is_active:
             self._has_trained = True
@@ -145,6 +154,7 @@ class ShardSet(Declaration):
         if not self._has_judged and (self._has_trained or self._backwards):
             self.give_up("no update of these shards was seen to follow from a backward")
         self._note_small_updates()
+        self._inputs.close()
 
     def _shard_of(self, weight: TrackedWeight) -> Shard | None:
         return next((each for each in self._shards if each.parameter.weight is weight), None)
@@ -177,10 +187,15 @@ class ShardSet(Declaration):
             by_device[rows.device] = grads if known is None else list(map(torch.add, known, grads))
         nodes = {rows.twin.grad_fn: rows.device for rows in arrived if rows.twin.grad_fn is not None}
         leaves = {id(rows.twin): rows.device for rows in arrived}
-        losses = backward.graph.losses(
-            lambda node: nodes.get(node) or leaves.get(id(getattr(node, "variable", None))),
-            {rows.device: tuple(rows.twin.shape) for rows in arrived},
-        )
+
+        def owner(node: Node) -> torch.device | None:
+            return nodes.get(node) or leaves.get(id(getattr(node, "variable", None)))
+
+        losses = backward.graph.losses(owner, {rows.device: tuple(rows.twin.shape) for rows in arrived})
+        # Replicas that use the rows have their data checked already.
+        if not backward.rates:
+            passes = {str(key): own for key, own in self._inputs.tracker.passes_by(backward, owner, by_device).items()}
+            self._inputs.add(self.step, passes, passes if self._were_cleared else ())
         for device, grads in by_device.items():
             for shard, grad in zip(self._shards, grads, strict=True):
                 shard.start = shard.parameter.values()
@@ -189,7 +204,7 @@ class ShardSet(Declaration):
     def _check_slices(self) -> None:
         """Where the shards were cut from one table, each must have its own part of that."""
         twins = [each.parameter.twin for each in self._shards]
-        parts = [self._origins.batch(each, self.site) for each in twins if each.numel()]
+        parts = [self._inputs.tracker.origins.batch(each, self.site) for each in twins if each.numel()]
         if len(parts) < len(twins) or any(each.is_whole or len(each.axes) != 2 for each in parts):
             return
         if any(each.source != parts[0].source or each.source.is_constant for each in parts):
@@ -247,6 +262,7 @@ class ShardSet(Declaration):
         self.shadows.reset()
         if len(shard.grads):
             shard.update = update
+            self._inputs.updated.add(self.step)
         elif update.change.any():
             self.give_up("a shard was updated, but no backward was seen to reach rows gathered from all the shards")
 
@@ -258,12 +274,12 @@ class ShardSet(Declaration):
             self._note_unfinished_step()
             return
         rates = [each for latest in self._replicas_rates for each in latest()]
-        judgement = TableStep(self._shards, rates, self._rate).judge()
+        judgement = TableStep(self._shards, rates, self._rate, self._cleared_at, self._scaled_at).judge()
         self._report(replace(each, step=self.step) for each in judgement.drafts)
         self._note_unchecked(judgement)
         for shard in self._shards:
             shard.grads = self._no_grads(shard.parameter.twin)
-            shard.start = shard.update = shard.unclipped = None
+            shard.start = shard.update = shard.unclipped = shard.is_cleared = None
         self._has_judged = True
         self.step += 1
 

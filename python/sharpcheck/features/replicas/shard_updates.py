@@ -46,6 +46,8 @@ class Shard:
     """The last call that wrote its gradient."""
     update: ShardUpdate | None = None
     first_rate: float | None = None
+    is_cleared: bool | None = None
+    """Before the first backward of this step."""
 
     def draft(self, site: events.Site, message: str, has: Shown, should: Shown, **fields: Any) -> DeviceDraft:
         device, is_grad = self.parameter.weight.device, not isinstance(has, str)
@@ -59,6 +61,9 @@ class TableStep:
     shards: Sequence[Shard]
     rates: Sequence[float]
     declared: float | None
+    cleared_at: events.Site | None = None
+    scaled_at: events.Site | None = None
+    """These are the latest calls that cleared a gradient, and that multiplied or divided a shard's."""
     judgement: Judgement = field(default_factory=Judgement)
 
     def judge(self) -> Judgement:
@@ -155,14 +160,20 @@ class TableStep:
         if factors and not _is_one(shard, factors[0]):
             notes.insert(0, f"Its gradient is {factors[0]:.3g} times one device's. Divide it, or the rate, by that.")
         sides, cause = (f"in effect a rate of {rate:.3g}", f"{expected:.3g}"), shard.parameter.weight.optimizer_at
+        if factors and not _is_one(shard, factors[0]):
+            loss = shard.grads.expected[0].losses[0]
+            cause = self.scaled_at or (None if about(loss.means, 1) else loss.scaled_at) or cause
         self.judgement.drafts.append(shard.draft(update.site, message, *sides, cause=cause, notes=tuple(notes)))
 
     def _wrong_grad(self, shard: Shard, update: ShardUpdate, grad: torch.Tensor, allowed: float = 0.0) -> None:
         source = self._source(shard, grad, allowed) or "a gradient that is not its slice of the one-device gradient"
+        cause = shard.grad_site
+        if shard.is_cleared is False:
+            source, cause = "a gradient that was not cleared after the step before", self.cleared_at
         message = f"{update.site.title} updates the shard of {{parameter}} on {{devices}} from {source}"
         expected = shard.grads.expected[0].grad
         shown = (grad, expected) if grad is update.grad else (source, "its own slice")
-        self.judgement.drafts.append(shard.draft(update.site, message, *shown, cause=shard.grad_site))
+        self.judgement.drafts.append(shard.draft(update.site, message, *shown, cause=cause))
 
     def _source(self, shard: Shard, grad: torch.Tensor, allowed: float) -> str | None:
         rounding = max(UPDATE_ROUNDING, shard.grads.rounding)

@@ -81,11 +81,15 @@ def _weights(losses: tuple[LossScale, ...]) -> Iterator[tuple[float, ...]]:
     if not _are_shares_already(losses):
         yield (1.0,) * len(losses)
         yield passes
+    count = len(losses)
     for weights in measured:
+        # A loss that is divided by the number of devices is a share, whatever else is done to it.
+        if count > 2 and all(about(weight, count * each.means) for weight, each in zip(weights, losses, strict=True)):
+            continue
         yield weights
         # Micro-batches may add up without being divided by their number, unless that is what the factor does.
         if not all(about(weight, 1) for weight in weights):
-            yield tuple(weight / count for weight, count in zip(weights, passes, strict=True))
+            yield tuple(weight / each for weight, each in zip(weights, passes, strict=True))
 
 
 def _are_shares_already(losses: tuple[LossScale, ...]) -> bool:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import torch
 
 from sharpcheck.engine.checks import tensors
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.features.replicas import closeness, placement
 from sharpcheck.features.replicas.drafts import DeviceDraft, draft_of
 from sharpcheck.features.replicas.members import DeclaredMember
@@ -86,7 +87,11 @@ def unequal_start(parameter: ReplicatedParameter, first: DeclaredMember, start: 
             draft = start_draft(parameter.name, str(member), f"the one on {usual}", own, weights[usual], site)
             other = parameter.of(usual).weight.written_at
             note = f"The weights on {usual} come from {other.title} at {other.line_from(site)}."
-            yield replace(draft, cause=weight.written_at, notes=(note, *draft.notes))
+            # A call that has written the others' weights has missed these.
+            most = max((parameter.of(each).weight for each in weights), key=lambda each: each.version)
+            is_copy = most.version > weight.version and not meaning_of(most.written_at).is_step
+            cause = (most if is_copy else weight).written_at
+            yield replace(draft, cause=cause, notes=(note, *draft.notes))
 
 
 def start_draft(

@@ -56,7 +56,7 @@ class OptimizerStep:
                 self._flows.inspect_grad(view)
                 before = closeness.cpu_copy(view.data)
                 grad = torch.zeros_like(before) if view.grad is None else closeness.cpu_copy(view.grad.data)
-                flow = {} if view.grad is None else self._flows.of(view.grad)
+                flow = {} if view.grad is None else self._flows.arrive(view.grad)
                 found[view.id] = SteppedParameter(
                     self._site, optimizer.type, weight, weight.device, grad, flow, before, before
                 )

@@ -9,7 +9,9 @@ from sharpcheck.engine.checks import values
 from sharpcheck.features.replicas import closeness, shares
 from sharpcheck.features.replicas.contributions import ExpectedGrad
 from sharpcheck.features.replicas.drafts import DeviceDraft, Shown, draft_of, listed
+from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.rounds import ReplicaUpdate, Round
+from sharpcheck.features.replicas.routes import line_of
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -65,9 +67,11 @@ def judge(round_: Round, updates: list[ReplicaUpdate], now: torch.Tensor, summed
         into.rates.append(update.options.get("lr", 0.0))
         if not (_has_right_grad(round_, update, update.grad) or _weights_were_averaged(round_, now)):
             expected = round_.grads.expected[0]
-            source, notes = _describe(round_, update, update.grad, expected, summed)
+            source, notes, cause = _describe(round_, update, update.grad, expected, summed)
             message = f"{update.site.title} updates {{parameter}} on {{devices}} from {source}"
-            into.drafts.append(_draft(round_, update, message, update.grad, expected.grad, notes))
+            into.drafts.append(
+                _draft(round_, update, message, update.grad, expected.grad, notes, _handing(round_) or cause)
+            )
         elif update.times == len(round_.parameter.names) > 1:
             message = f"{update.site.title} is applied {update.times} times to {{parameter}} on {{devices}} in one step"
             into.drafts.append(_draft(round_, update, message, f"{update.times} updates", "one"))
@@ -129,15 +133,21 @@ def _judge_by_hand(round_: Round, update: ReplicaUpdate, now: torch.Tensor, summ
     if rate is None and is_whole and update.is_partial:
         into.unchecked.append((update.site, "it updates part of a replica's parameter from part of the gradients"))
     else:
+        cause = _scaling(round_, update, is_sum=rate is not None)
         if lineage.round is not round_:
             source = "the gradients of an earlier step"
+        elif grads.never_cleared() and rate is None:
+            source, cause = _not_cleared(round_), round_.handlings.cleared_at
         elif not is_whole:
             source = _alone(update, [str(each) for each in grads if each in lineage.members])
+            cause = _leaving_out(round_, update, [each for each in grads if each not in lineage.members])
         else:
             source = "the sum of the replicas' gradients" if rate is not None else "some mix of the replicas' gradients"
         message = f"{update.site.title} updates {{parameter}} on {{devices}} from {source}, {_not_the(summed)}"
         notes = (_IF_SUMMED,) if is_whole and not summed else ()
-        into.drafts.append(_draft(round_, update, message, source, f"their {'sum' if summed else 'mean'}", notes))
+        into.drafts.append(
+            _draft(round_, update, message, source, f"their {'sum' if summed else 'mean'}", notes, cause)
+        )
 
 
 def _uneven(round_: Round, update: ReplicaUpdate) -> list[DeviceDraft]:
@@ -157,42 +167,96 @@ def _uneven(round_: Round, update: ReplicaUpdate) -> list[DeviceDraft]:
     )
     notes = (
         f"The gradient of {round_.parameter.name} is {error:.1%} off the one-device gradient.",
-        "Multiply each device's gradient or loss by its share of the samples, and add them up.",
+        "Weigh each gradient by its share of the samples, as SharpCheck.Training.DataParallel.AllReduceGrads() does.",
     )
-    site = (update.lineage and update.lineage.mixed_at) or update.site
+    site = _mixed_at(update) or update.site
     draft = draft_of(Code.UNEVEN_PARTS, round_.parameter.name, update.device, used.grad, even, is_grad=True)
     return [replace(draft, at=site, message=message, notes=notes, step=round_.step)]
 
 
 def _describe(
     round_: Round, update: ReplicaUpdate, grad: torch.Tensor, expected: ExpectedGrad, summed: bool
-) -> tuple[str, tuple[str, ...]]:
-    grads, but = round_.grads, _not_the(summed)
+) -> tuple[str, tuple[str, ...], events.Site | None]:
+    """What the gradient is, some notes, and the likely cause."""
+    grads, but, skipped = round_.grads, _not_the(summed), _skipped(round_, update)
     members, rounding = list(grads), grads.fit_rounding
     if not grad.any():
-        return f"no gradient, {but}", ()
+        return f"no gradient, {but}", (), skipped or _backward_at(round_)
     if (times := closeness.factor_between(grad, expected.grad, rounding)) is not None and grad.numel() > 1:
         is_sum = closeness.about(times * expected.shares[0], 1)
+        cause = _scaling(round_, update, is_sum=True)
         if is_sum and not summed:
-            return f"the sum of the {len(members)} replicas' gradients, {but}", (_IF_SUMMED,)
+            return f"the sum of the {len(members)} replicas' gradients, {but}", (_IF_SUMMED,), cause
         is_scaled = not summed and closeness.about(sum(expected.shares), len(members))
         notes = ("The losses already add up to one mean, so their gradients must be summed.",) if is_scaled else ()
-        return f"{times:.4g} times the one-device gradient", notes
-    if _clipped_apart(update):
-        return "gradients that were clipped before they were reduced", ()
+        return f"{times:.4g} times the one-device gradient", notes, cause
+    if clipped_at := _clipped_apart(update):
+        return "gradients that were clipped before they were reduced", (), clipped_at
     for member in members:
         if closeness.factor_between(grad, grads.grad_of(member), rounding) is not None:
-            return f"{_alone(update, [str(member)])}, {but}", ()
+            cause = _leaving_out(round_, update, [each for each in members if each is not member])
+            return f"{_alone(update, [str(member)])}, {but}", (), cause
     if (mix := closeness.mix_of(grad, [grads.grad_of(each) for each in members], rounding)) is not None:
         least = UPDATE_ROUNDING * max(map(abs, mix))
         shown = [[f"{each if abs(each) > least else 0:.3g}" for each in own] for own in (mix, expected.shares)]
         notes = (f"The shares of {listed(members)} are {listed(shown[0])}. They should be {listed(shown[1])}.",)
         if absent := [each for each, share in zip(members, mix, strict=True) if abs(share) <= least]:
-            return f"a gradient that leaves out {listed(absent)}", notes
-        return f"an uneven mix of the replicas' gradients, {but}", notes
-    if kept := grads.never_cleared():
-        return f"a gradient that was not cleared on {listed(kept)} after the step before", ()
-    return "a gradient that is not the one-device gradient", ()
+            return f"a gradient that leaves out {listed(absent)}", notes, _leaving_out(round_, update, absent)
+        return f"an uneven mix of the replicas' gradients, {but}", notes, _scaling(round_, update, is_sum=False)
+    if grads.never_cleared():
+        return _not_cleared(round_), (), round_.handlings.cleared_at
+    return "a gradient that is not the one-device gradient", (), skipped or _mixed_at(update)
+
+
+def _mixed_at(update: ReplicaUpdate) -> events.Site | None:
+    return update.lineage.mixed_at if update.lineage else None
+
+
+def _not_cleared(round_: Round) -> str:
+    return f"a gradient that was not cleared on {listed(round_.grads.never_cleared())} after the step before"
+
+
+def _skipped(round_: Round, update: ReplicaUpdate) -> events.Site | None:
+    return round_.handlings.skipped(update.lineage.route if update.lineage else {})
+
+
+def _backward_at(round_: Round) -> events.Site | None:
+    return next((each.lineage.site for each in round_.updates.values() if each.lineage), None)
+
+
+def _leaving_out(round_: Round, update: ReplicaUpdate, absent: list[DeclaredMember]) -> events.Site | None:
+    route = update.lineage.route if update.lineage else {}
+    unread, skipped = round_.handlings.leaving_out(absent), _skipped(round_, update)
+    # One whose gradient has passed no line has missed the reduction, or its result.
+    found = (unread or skipped) if route else (skipped or unread)
+    return found or _mixed_at(update) or next(iter(route.values()), None)
+
+
+def _scaling(round_: Round, update: ReplicaUpdate, is_sum: bool) -> events.Site | None:
+    """Where all the gradients are in it, but with other factors. `is_sum` if those are in the right proportion."""
+    lineage, losses = update.lineage, round_.grads.expected[0].losses
+    if (skipped := _skipped(round_, update)) or lineage is None:
+        return skipped
+    # An update by hand multiplies by its rate.
+    scaled = [each for each in lineage.scaled_at if update.grad is not None or line_of(each) != line_of(update.site)]
+    means = [each.means for each in losses if each.scaled_at and each.means]
+    are_alike = all(closeness.about(each, means[0]) for each in means) and len(means) in (0, len(losses))
+    are_usual = not means or any(closeness.about(sum(means), each) for each in (1, len(losses)))
+    if (not are_alike and not is_sum) or not (are_usual or scaled):
+        return next(each.scaled_at for each in losses if each.scaled_at)
+    return scaled[-1] if scaled and (is_sum or scaled[-1].line != lineage.site.line) else lineage.mixed_at
+
+
+def _handing(round_: Round) -> events.Site | None:
+    """Where replicas step alone and their weights are then averaged, the call that should have made those right."""
+    parameter = round_.parameter
+    if round_.handlings.ran or parameter.handed_at is None:
+        return None
+    if round_.grads.never_cleared():
+        return round_.handlings.cleared_at
+    if len(round_.grads) < len(round_.updates):
+        return None
+    return round_.made_at if len(round_.written) == len(parameter.names) else parameter.handed_at
 
 
 def _clipped_apart(update: ReplicaUpdate) -> events.Site | None:
@@ -209,11 +273,14 @@ def _not_the(summed: bool) -> str:
 
 
 def _draft(
-    round_: Round, update: ReplicaUpdate, message: str, has: Shown, should: Shown, notes: tuple[str, ...] = ()
+    round_: Round,
+    update: ReplicaUpdate,
+    message: str,
+    has: Shown,
+    should: Shown,
+    notes: tuple[str, ...] = (),
+    cause: events.Site | None = None,
 ) -> DeviceDraft:
-    cause = None
-    if (lineage := update.lineage) is not None:
-        # The last call on the gradients of an update by hand is the update itself.
-        cause = _clipped_apart(update) or (lineage.mixed_at if update.grad is None else None) or lineage.site
+    cause = cause or (update.lineage.site if update.lineage else None)
     draft = draft_of(Code.PARALLEL_UPDATE, round_.parameter.name, update.device, has, should, not isinstance(has, str))
     return replace(draft, at=update.site, message=message, cause=cause, notes=notes, step=round_.step)

@@ -33,8 +33,8 @@ class BaselineEntry:
 
     @property
     def _identity(self) -> tuple[str | None, ...]:
-        # Replicas diverge at one step, whichever of the calls on their optimizers is named as the cause.
-        cause = None if self.code == Code.REPLICAS_PART else self.cause
+        # For replicas, the cause is the likeliest line, and another version may name a better one.
+        cause = None if Code.REPLICAS_START_UNEQUAL <= self.code <= Code.RANKS_PART else self.cause
         return self.test, self.file, self.code, self.call, cause, "".join(self.statement.split())
 
 

@@ -154,8 +154,8 @@ manual_seed(0);
     var replicas = Replicate(2, Mlp);
     Expect.Replicas(replicas);
     Array.ForEach(replicas, each => Loss(each).backward());
-    Average(replicas.Select(each => each.children().First()));
-    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^2 "2.weight on cuda:0 and cuda:1 from its own gradient alone"
+    Array.ForEach(Columns(replicas)[..2], copies => { var mean = (copies[0].grad! + copies[1].grad!.to(Gpu(0))) / 2; Array.ForEach(copies, each => each.grad!.copy_(mean)); });
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "2.weight on cuda:0 and cuda:1 from its own gradient alone"
 }
 {
     var replicas = Replicate(2, Small);
@@ -166,7 +166,7 @@ manual_seed(0);
         replicas[0].zero_grad();
         Array.ForEach(replicas, each => Loss(each).backward());
         Reduce(replicas, grads => grads.mean([0]));
-        optimizers.ForEach(each => each.step()); // SC1025 ^1 "not cleared on cuda:1"
+        optimizers.ForEach(each => each.step()); // SC1025 ^3 "not cleared on cuda:1"
     });
 }
 {
@@ -246,6 +246,35 @@ manual_seed(0);
     Backward(replicas);
     Average(replicas);
     Sgd([replicas[0], replicas[0]]).ForEach(each => each.step()); // SC1025 "is applied 2 times to weight on cuda:0"
+}
+{ // One that is not given the weights, and that runs only after the other has stepped.
+    var (model, replicas) = (Small(), new[] { Small(), Small() });
+    replicas[0].to(Gpu(0)).load_state_dict(model.state_dict());
+    replicas[1].to(Gpu(1)); // SC1020 "weight on cuda:1 differs"
+    Expect.Replicas(replicas);
+    replicas.Zip(Sgd(replicas)).ToList().ForEach(pair => { Backward([pair.First]); pair.Second.step(); });
+}
+{
+    var replicas = Replicate(3, Small);
+    Expect.Replicas(replicas);
+    Array.ForEach(replicas, each => (Loss(each) / 3 / 3).backward());
+    Sum(replicas);
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^2 "updates weight"
+}
+{
+    var replicas = Replicate(2, Small);
+    Expect.Replicas(replicas);
+    Backward(replicas);
+    Sum(replicas);
+    replicas.SelectMany(each => each.parameters()).ToList().ForEach(p => p.grad!.div(2));
+    Sgd(replicas).ForEach(each => each.step()); // SC1025 ^1 "the sum of the 2 replicas' gradients"
+}
+{
+    var replicas = Replicate(2, Small);
+    Expect.Replicas(replicas);
+    Backward(replicas);
+    Average(replicas);
+    Quietly(() => Array.ForEach(Columns(replicas)[0], p => p.sub_(p.grad! * 0.1))); // SC2025 "but never bias"
 }
 {
     var replicas = new[] { Small().to(Gpu(0)), Small().to(Gpu(1)) };

@@ -77,7 +77,7 @@ Tensor Score(Tensor output, Tensor y) => functional.cross_entropy(output, y.to(o
 }
 { // The model reads its own mode.
     var job = new Job(3, () => new Masked());
-    Array.ForEach(job.Models, each => each.eval());
+    Array.ForEach(job.Models, each => each.eval()); // SC1029 "trains in eval() on cuda:1 and cuda:2"
     job.Models[0].train();
     Train(2, () => job.Step(_ => Job.Data(3)));
 }
@@ -135,5 +135,5 @@ class Masked : Module<Tensor, Tensor>
 
     public Masked() : base(nameof(Masked)) => RegisterComponents();
 
-    public override Tensor forward(Tensor x) => head.call(functional.dropout(x, 0.2, training)); // SC1029 "trains in eval() on cuda:1 and cuda:2"
+    public override Tensor forward(Tensor x) => head.call(functional.dropout(x, 0.2, training));
 }

@@ -18,6 +18,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from sharpcheck.engine.mapping.data import Loader
+from sharpcheck.engine.mapping.dataflow import dataflow_of
 from sharpcheck.engine.observers.observer import RunState
 from sharpcheck.features.replicas import closeness, repeating
 from sharpcheck.features.replicas.inputs import geometry
@@ -126,7 +127,14 @@ class Origins:
             return ()
         self._source(twin)
         return tuple(
-            Cut(site, hash((whole.root.source.digest, whole.digest)), whole.size, rows, whole.is_shuffled)
+            Cut(
+                site,
+                hash((whole.root.source.digest, whole.digest)),
+                whole.size,
+                rows,
+                whole.is_shuffled,
+                dataflow_of(site).shares_out,
+            )
             for site, whole, rows in cuts
             if whole.root.source is not None
         )
@@ -146,7 +154,7 @@ class Origins:
             if any(result is each for each in targets):
                 self._write(call, operation, result, given, handling)
             elif base := [each for each in given if each.untyped_storage() is result.untyped_storage()]:
-                self._view(base[0], result, handling, is_chosen=len(results) == 1)
+                self._view(base[0], result, handling)
             elif operation.dataflow.selects and given:
                 self._select(call, operation, result, given, handling)
             elif operation.dataflow.joins and given:
@@ -156,13 +164,12 @@ class Origins:
             else:
                 self._compute(operation, result, given, handling)
 
-    def _view(self, base: torch.Tensor, result: torch.Tensor, handling: Handling, is_chosen: bool) -> None:
-        """Of the results of a call such as `chunk`, it is the next call that shows which one was chosen."""
+    def _view(self, base: torch.Tensor, result: torch.Tensor, handling: Handling) -> None:
         trail = self._trail(base)
         for dim, rows in geometry.cuts_between(base, result):
             trail = self._cut(trail, handling.site, base, dim, rows)
         share = result.numel() / base.numel()
-        self._trails[result] = _after(trail, replace(handling, share=share)) if is_chosen else trail
+        self._trails[result] = _after(trail, replace(handling, share=share))
 
     def _select(
         self, call: events.Call, operation: Operation, result: torch.Tensor, given: list[torch.Tensor], step: Handling

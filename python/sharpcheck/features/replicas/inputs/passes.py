@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -20,7 +20,7 @@ from sharpcheck.features.replicas.backward import BackwardPass
 from sharpcheck.features.replicas.inputs import geometry
 from sharpcheck.features.replicas.inputs.origins import Origins
 from sharpcheck.features.replicas.inputs.records import Batch, BufferRead, Cut, Mode, Pass
-from sharpcheck.features.replicas.losses import Node
+from sharpcheck.features.replicas.losses import SCALED_AT, Node
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.operations import Operation
 from sharpcheck.model import events
@@ -29,6 +29,7 @@ _KEY = "sharpcheck_inputs"
 
 _REORDERING = ("Index", "Gather", "Flip", "Roll", "Sort", "Permute", "Transpose", "TBackward")
 
+K = TypeVar("K")
 _Place = tuple[DeclaredMember, int]
 
 
@@ -44,7 +45,7 @@ class PassTracker:
         self._twins, self._members = run.twins, members
         self.origins = Origins(run)
         self._used: list[Cut] = []
-        self._set_at: dict[int, events.Site] = {}
+        self._set_at: dict[int, tuple[events.Site | None, int]] = {}
         """The last `train()` or `eval()` that reached each module."""
         self._asked: dict[_Place, Mode] = {}
         """The modes that the program's own code has read since the last call on a model's result."""
@@ -61,30 +62,34 @@ class PassTracker:
     def follow(self, call: events.Call, operation: Operation) -> None:
         module, members = operation.module, list(self._members())
         if module is not None and operation.meaning.sets_training_mode:
-            self._set_at |= {each.id: operation.site for _, each in events.modules_in(module)}
+            self._set_at |= {each.id: (operation.site, call.id) for _, each in events.modules_in(module)}
         elif module is not None and operation.meaning.reads_training_mode and operation.modes.grad:
             self._asked |= self._modes(module, operation.site, members, is_asked=True)
-        if members and (module is None or operation.runs_module):
+        if module is None or operation.runs_module:
             self._note_inputs(call, operation, members)
         self._note_buffer_writes(operation, members)
         self.origins.follow(call, operation)
 
     def passes(self, backward: BackwardPass, members: Sequence[DeclaredMember]) -> dict[DeclaredMember, Pass]:
-        """A replica has the batches that come in at or below the nodes which lead to its weights alone."""
         leaves = {id(local.twin): member for member in members for local in member.parameters.values()}
+        return self.passes_by(backward, lambda node: leaves.get(id(getattr(node, "variable", None))), members)
+
+    def passes_by(self, backward: BackwardPass, owner: Callable[[Node], K | None], keys: Iterable[K]) -> dict[K, Pass]:
+        """Each has the batches that come in at or below the nodes which lead to its own alone."""
         nodes = _lowest_first([each.grad_fn for each in backward.root_twins if each.grad_fn is not None])
-        below: dict[Node, frozenset[DeclaredMember]] = {}
+        below: dict[Node, frozenset[K]] = {}
         for node in nodes:
-            own = leaves.get(id(getattr(node, "variable", None)))
+            own = owner(node)
             below[node] = frozenset([own] if own else []).union(*(below[each] for each in _children(node)))
-        above: dict[Node, frozenset[DeclaredMember]] = {}
-        found = {member: _Inputs() for member in members}
+        above: dict[Node, frozenset[K]] = {}
+        found = {member: _Inputs() for member in keys}
         for node in reversed(nodes):
             owners = below[node] or above.get(node, frozenset())
             for child in _children(node):
                 above[child] = above.get(child, frozenset()) | owners
             if (inputs := node.metadata.get(_KEY)) is None:
                 continue
+            self._used += (cut for each in inputs.batches for cut in each.cuts)
             for member in owners if len(owners) == 1 else ():
                 found[member].batches += inputs.batches
             for batch in inputs.batches if len(owners) > 1 else ():
@@ -96,8 +101,8 @@ class PassTracker:
         return {
             member: Pass(
                 tuple(sorted(inputs.batches, key=lambda batch: batch.call)),
-                {at: mode for (owner, at), mode in inputs.modes.items() if owner is member},
-                {at: read for (owner, at), read in inputs.buffers.items() if owner is member},
+                {at: mode for (whose, at), mode in inputs.modes.items() if whose is member},
+                {at: read for (whose, at), read in inputs.buffers.items() if whose is member},
             )
             for member, inputs in found.items()
         }
@@ -118,12 +123,16 @@ class PassTracker:
         data = [each for each in data if each.dim() and id(each.untyped_storage()) not in buffers]
         nodes: list[Node] = [each.grad_fn for each in results if not graph.is_leaf(each)]
         if nodes or weights or module is not None:
-            self._used += (cut for each in data for cut in self.origins.cuts(each))
+            # One of the devices' parts counts only once a backward follows.
+            cuts = (cut for each in data for cut in self.origins.cuts(each))
+            self._used += (each for each in cuts if not (nodes and each.is_shared_out))
         if not nodes:
             for storage in (each.untyped_storage() for each in results if reads):
                 if id(storage) not in buffers:
                     self._reads[storage] = reads
             return
+        if results[0].numel() == 1 and (operation.dataflow.divides or operation.dataflow.multiplies):
+            nodes[0].metadata[SCALED_AT] = operation.site
         is_label = module is None and any(not graph.is_leaf(each) for each in given)
         is_label |= module is not None and len(given) > 1 and not graph.is_leaf(given[0]) and _is_loss(module)
         # An own module's inputs have been seen inside it.
@@ -146,7 +155,7 @@ class PassTracker:
                 if part.training is not None and (is_asked or _depends_on_mode(self._twins.objects.get(part.id))):
                     name = f"{member.prefixes.get(part.id, '').rstrip('.')} ({part.type})".lstrip()
                     at = list(member.prefixes).index(part.id) if part.id in member.prefixes else -1
-                    found[member, at] = Mode(site, name, part.training, self._set_at.get(part.id))
+                    found[member, at] = Mode(site, name, part.training, *self._set_at.get(part.id, (None, 0)))
         return found
 
     def _read(self, place: _Place, site: events.Site) -> BufferRead:
@@ -207,9 +216,7 @@ def _depends_on_mode(layer: Any) -> bool:
     )
 
 
-def _gathered(
-    node: Node, below: dict[Node, frozenset[DeclaredMember]], count: int
-) -> Iterator[tuple[DeclaredMember, slice]]:
+def _gathered(node: Node, below: dict[Node, frozenset[K]], count: int) -> Iterator[tuple[K, slice]]:
     """Where a loss is over the outputs of all replicas, the rows that are each one's."""
     while not node.name().startswith("CatBackward"):
         if len(children := _children(node)) != 1 or node.name().startswith(_REORDERING):

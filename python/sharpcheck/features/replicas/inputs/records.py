@@ -25,6 +25,8 @@ class Cut:
     rows: Sequence[int]
     is_shuffled: bool
     """The whole is a data set in a random order."""
+    is_shared_out: bool
+    """The call was asked for a number of parts, as `chunk` is."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class Mode:
     name: str
     is_training: bool
     set_at: Site | None
+    set_in: int = 0
+    """The id of that call, which grows with time."""
 
 
 @dataclass(frozen=True)

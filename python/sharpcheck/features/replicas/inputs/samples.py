@@ -17,9 +17,10 @@ Step = Mapping[str, Sequence[Pass]]
 
 # Devices that draw their samples at random share this many only by a rare chance, if they do so in every step.
 _LEAST_SHARED = 3
+_HELPERS = {"replica": "SharpCheck.Training.DataParallel.Step()", "rank": "SharpCheck.DistributedSampler"}
 _SPLIT = (
-    "Give each {noun} its own part of the batch, as with x.chunk(n)[index]. If the same batch is intended, as with "
-    "other dropout or augmentation, declare the replicas with `sameBatch: true`."
+    "Give each {noun} its own part of the batch, as {helper} does. If the same batch is intended, as with other "
+    "dropout or augmentation, declare the replicas with `sameBatch: true`."
 )
 
 
@@ -75,7 +76,7 @@ class SharedSamples:
                 at=first.other.site,
                 message=f"{listed(names)} train on {what}",
                 cause=picked_at(first.other, first.one, len({name for key in self._pairs for name in key[::2]})),
-                notes=(_SPLIT.format(noun=self._noun),),
+                notes=(_SPLIT.format(noun=self._noun, helper=_HELPERS[self._noun]),),
                 step=first.step,
             )
         ]

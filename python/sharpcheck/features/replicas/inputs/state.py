@@ -27,15 +27,15 @@ def unlike_modes(step: int, passes: Step, noun: str) -> list[Draft]:
         evaluating = {name: own[0] for name, own in found.items() if name not in training}
         if training and evaluating:
             mode, other = next(iter(evaluating.values())), next(iter(training.values()))
-            # Where all were put in eval(), it is the call of train() that has missed some.
-            is_missed = other.set_at is not None and len(evaluating) > len(training)
+            # A later call of train() has missed some.
+            is_missed = mode.set_at is not None and other.set_in > mode.set_in
             return [
                 Draft(
                     Code.TRAINS_IN_EVAL,
                     f"{mode.name} on {listed(evaluating)}",
                     "eval()",
                     "train()",
-                    at=mode.site,
+                    at=mode.set_at if is_missed else mode.site,
                     message=f"{mode.name} trains in eval() on {listed(evaluating)}, but not on {listed(training)}",
                     cause=other.set_at if is_missed else mode.set_at,
                     notes=(f"Call train() on every {noun} after evaluating.",),

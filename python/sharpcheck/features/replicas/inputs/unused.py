@@ -13,7 +13,10 @@ from sharpcheck.features.replicas.inputs.samples import Step, lead_of
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Code
 
-_ADVICE = "Split with tensor_split(n), which gives n parts and keeps the remainder, and weigh each part by its size."
+_ADVICE = (
+    "Split with tensor_split(n), which keeps the remainder, and weigh each part by its size, "
+    "as SharpCheck.Training.DataParallel.Step() does."
+)
 
 
 @dataclass
@@ -48,14 +51,15 @@ class UnusedSamples:
     def add(self, step: int, passes: Step) -> None:
         self._last_step = step
         leads = [[lead for each in own if (lead := lead_of(each))] for own in passes.values()]
-        if len(leads) < 2 or not all(leads):
+        if not (leads and all(leads)):
             return
-        for cut in reversed(leads[0][0].cuts):
+        cuts = leads[0][0].cuts
+        for cut in reversed(cuts):
             parts = [
                 frozenset(row for lead in own for each in lead.cuts if each.whole == cut.whole for row in each.rows)
                 for own in leads
             ]
-            if all(parts) and len(set(parts)) > 1:
+            if all(parts) and (len(set(parts)) > 1 or (len(parts) == 1 and cut is cuts[-1] and cut.is_shared_out)):
                 rows = frozenset[int]().union(*parts)
                 split = self._splits.setdefault(cut.whole, _Split(cut, step, len(leads)))
                 split.spans[min(rows), max(rows)], split.last_step = len(rows), step
