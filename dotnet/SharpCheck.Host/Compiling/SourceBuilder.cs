@@ -3,7 +3,7 @@ using SharpCheck.Host.Weaving;
 
 namespace SharpCheck.Host.Compiling;
 
-internal sealed record SourceRequest(Paste Paste, string Path, string Torchsharp, string[] References, bool Tapped, string Folder);
+internal sealed record SourceRequest(Paste Paste, string Path, string Torchsharp, string[] References, bool Tapped, string Folder, GivenFile[]? Files = null);
 
 internal sealed record SourceAnswer(IReadOnlyList<CompilerError> Errors, IReadOnlyList<Repair> Repairs, string Text, IEnumerable<int> Lines);
 
@@ -17,7 +17,7 @@ internal static class SourceBuilder
         if (compiled.Image is not null)
         {
             var woven = Weaver.Weave(compiled, request.Torchsharp, request.References, request.Tapped);
-            (draft.IsAsGiven() ? woven : Relocator.Relocate(woven, draft, request.Path, references)).Save(request.Folder);
+            (draft.IsAsGiven() ? woven : Relocator.Relocate(woven, draft, request.Files ?? [new(request.Path, 0)], references)).Save(request.Folder);
         }
         return new(compiled.Errors, draft.Repairs, draft.Text, draft.GivenLines());
     }

@@ -22,17 +22,18 @@ internal static class Entries
     public static bool HasSomethingToRun(SyntaxNode root) =>
         Methods(root).Any(method => method.IsTest || method.Name.Text == "Main" || (method.Owner is null && method.Rows.Any()));
 
-    public static IEnumerable<Fix> Call(Draft draft, PasteForm form)
+    public static IEnumerable<Fix> Call(Draft draft, Paste paste)
     {
         var statements = draft.Root.Members.OfType<GlobalStatementSyntax>()
             .Where(global => global.Statement is not LocalFunctionStatementSyntax).ToList();
         var acting = statements.Where(global => global.Statement is not LocalDeclarationStatementSyntax)
             .Select(global => draft[global.SpanStart].Cell).ToHashSet();
-        var unused = Unused(draft.Root).Where(method => method.Rows.Any()).ToList();
+        // A file that is loaded may have any number of methods that this script has no use for.
+        var unused = Unused(draft.Root).Where(method => method.Rows.Any() && !(draft[method.Name.SpanStart].Line > paste.LastOwnLine)).ToList();
         var declared = unused.Where(method => method.IsTest || method.Name.Text == "Main").ToList();
         var chosen = unused.Where(method => declared.Contains(method) || method switch
         {
-            { Owner: null } when form is PasteForm.Prose =>
+            { Owner: null } when paste.Form is PasteForm.Prose =>
                 !acting.Contains(draft[method.Name.SpanStart].Cell) && (method.ReturnsNothing || statements.Count == 0),
             { Owner: null } => declared.Count == 0 && acting.Count == 0 && (method.ReturnsNothing || statements.Count == 0),
             _ => declared.Count == 0 && statements.Count == 0 && method.Name.Text != "Dispose"

@@ -15,4 +15,5 @@ internal enum PasteForm
 /// <param name="Doubtful">It may not be code at all.</param>
 internal sealed record Cell(string Text, int[][] Anchors, bool Doubtful);
 
-internal sealed record Paste(PasteForm Form, Cell[] Cells);
+/// <param name="LastOwnLine">Those after it are lines of the files that it loads.</param>
+internal sealed record Paste(PasteForm Form, Cell[] Cells, int? LastOwnLine = null);

@@ -17,8 +17,8 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
     // The first that finds something has its turn, since the errors that later ones see may follow from those.
     private static readonly Func<Trial, IEnumerable<Fix>>[] Rules =
     [
-        Usings.MendDirectives, Entries.RemoveMarks, Layout.Mend, Redeclarations.Unhide, Usings.Add, Notebooks.Mend, OldNames.Mend,
-        GradMethod.Mend, Usings.Qualify, OldModules.Mend,
+        Usings.MendDirectives, Entries.RemoveMarks, Layout.Mend, ScriptMembers.Mend, Redeclarations.Unhide, Usings.Add,
+        Notebooks.Mend, OldNames.Mend, GradMethod.Mend, Usings.Qualify, OldModules.Mend,
     ];
 
     private readonly Stopwatch clock = Stopwatch.StartNew();
@@ -86,7 +86,7 @@ internal sealed class Repairer(Paste paste, string path, string[] references)
         draft = draft.With(Layout.MoveUsings(draft));
         draft = draft.With(Layout.FrameMembers(ParsedCell.All(draft)));
         draft = draft.With(Redeclarations.Rename(draft));
-        return draft.With(Entries.Call(draft, paste.Form));
+        return draft.With(Entries.Call(draft, paste));
     }
 
     private static IEnumerable<Fix> Mend(Trial trial) => Rules.Select(rule => rule(trial).ToList()).FirstOrDefault(fixes => fixes.Count > 0) ?? [];

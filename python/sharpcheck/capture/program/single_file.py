@@ -9,8 +9,9 @@ from typing import Any
 
 from sharpcheck.capture.program import compiler, fsharp, packages, pasted, requirements, source, toolchain
 from sharpcheck.capture.program.built import Built, RefusedError, naming_version
-from sharpcheck.capture.program.pasted import Cell, Language, Paste, directives
+from sharpcheck.capture.program.pasted import Cell, Language, Paste
 from sharpcheck.capture.program.pasted.fsharp_repairs import LITERAL_OR_COMMENT
+from sharpcheck.capture.program.pasted.loading import Script
 from sharpcheck.capture.program.requirements import Requirements
 from sharpcheck.capture.program.tokens import TokenKind, tokens
 from sharpcheck.model.errors import InstallationError, UsageError
@@ -18,6 +19,7 @@ from sharpcheck.model.options import Options
 from sharpcheck.model.report import Problem, Repair
 
 _COMPILABLE = "compilable.json"
+_NOT_UTF8 = "has a byte that is not UTF-8, outside a comment. Save the file as UTF-8."
 _MOST_PROBLEMS = 100
 _MOST_LINES_NAMED = 12
 _WIDEST_QUOTE = 60
@@ -47,24 +49,33 @@ def build(program: str, options: Options, folder: Path) -> Built:
     text = source.read_standard_input() if program == source.STANDARD_INPUT else source.read_source(path)
     legible, refusals = source.with_replacements(text), []
     for paste in pasted.readings(legible, path.suffix):
+        if legible != text and (line := _replacement_in_code(paste)):
+            refusals.append(RefusedError([Problem(f"this line {_NOT_UTF8}", line)], {program: paste.source}))
+            continue
         try:
-            if legible != text:
-                _refuse_replacements_in_code(program, paste)
-            return _build_paste(program, paste, options, folder)
+            return _build_script(program, Script(program, paste, _read_loaded), options, folder)
         except RefusedError as error:
             refusals.append(error)
     raise refusals[-1]
 
 
-def _refuse_replacements_in_code(program: str, paste: Paste) -> None:
+def _read_loaded(path: Path) -> Paste:
+    text = source.read_source(path)
+    legible = source.with_replacements(text)
+    paste = pasted.parse(legible, path.suffix)
+    if legible != text and (line := _replacement_in_code(paste)):
+        raise UsageError(f"line {line} of {path} {_NOT_UTF8}")
+    return paste
+
+
+def _replacement_in_code(paste: Paste) -> int | None:
     """In a comment or in prose, bytes that are not UTF-8 do no harm. In a literal or a name they change the program."""
     for cell in paste.cells:
         comments = _comment_spans(cell)
         for found in re.finditer(source.REPLACEMENT, cell.text):
             if not any(start <= found.start() < end for start, end in comments):
-                line = cell.line_at(found.start())
-                message = "this line has a byte that is not UTF-8, outside a comment. Save the file as UTF-8."
-                raise RefusedError([Problem(message, line.number)], {program: paste.source})
+                return cell.line_at(found.start()).number
+    return None
 
 
 def _comment_spans(cell: Cell) -> list[tuple[int, int]]:
@@ -77,22 +88,20 @@ def _comment_spans(cell: Cell) -> list[tuple[int, int]]:
     ]
 
 
-def _build_paste(program: str, paste: Paste, options: Options, folder: Path) -> Built:
-    sources = {program: paste.source}
-    paste, found = directives.extract(paste, Path(program).parent)
-    needs = requirements.resolve(found, options)
+def _build_script(program: str, script: Script, options: Options, folder: Path) -> Built:
+    paste, needs = script.paste, requirements.resolve(script.directives, options)
     repairs = [*needs.repairs, *_left_out(paste)]
     try:
         if needs.problems:
             raise RefusedError(needs.problems)
         builder = fsharp.build if paste.language is Language.FSHARP else _build_csharp
-        built = builder(program, paste, needs, options, folder)
+        built = builder(program, script, needs, options, folder)
     except RefusedError as error:
-        problems = _explained(error.problems)
+        problems = [script.placed(problem) for problem in _explained(error.problems)]
         if problems[0].code and needs.version.version != toolchain.version_of(toolchain.find(None)).version:
             problems = naming_version(problems, needs.version.version)
-        raise RefusedError(problems, sources, _grouped([*repairs, *error.repairs])) from None
-    return replace(built, sources=sources, repairs=_grouped([*repairs, *built.repairs]))
+        raise RefusedError(problems, script.sources, _by_file([*repairs, *error.repairs], script)) from None
+    return replace(built, sources=script.sources, repairs=_by_file([*repairs, *built.repairs], script))
 
 
 def compilable(built: Built) -> Compilable | None:
@@ -103,15 +112,23 @@ def compilable(built: Built) -> Compilable | None:
     return Compilable(text, tuple(lines))
 
 
-def _build_csharp(program: str, paste: Paste, needs: Requirements, options: Options, folder: Path) -> Built:
+def _build_csharp(program: str, script: Script, needs: Requirements, options: Options, folder: Path) -> Built:
+    paste, text = script.paste, "".join(script.sources.values())
+    last_own_line = script.files[1].offset if script.files[1:] else None
+
     def attempt() -> Any:
         request = {
-            "paste": {"form": paste.form, "cells": [cell.for_host() for cell in paste.cells]},
+            "paste": {
+                "form": paste.form,
+                "cells": [cell.for_host() for cell in paste.cells],
+                "last_own_line": last_own_line,
+            },
             "path": program,
             "torchsharp": str(needs.torchsharp.assembly),
             "references": needs.references,
             "tapped": options.oracle,
             "folder": str(folder),
+            "files": script.for_host(),
         }
         return compiler.ask("Compiling.SourceBuilder", request)
 
@@ -119,7 +136,7 @@ def _build_csharp(program: str, paste: Paste, needs: Requirements, options: Opti
     lacking = next(
         (each for each in answer["errors"] if each["code"] == "CS0103" and "'Assert'" in each["message"]), None
     )
-    package = next((package for pattern, package in _ASSERT_PACKAGES if lacking and pattern.search(paste.source)), None)
+    package = next((package for pattern, package in _ASSERT_PACKAGES if lacking and pattern.search(text)), None)
     if lacking and package:
         try:
             needs = needs.with_references(packages.unpack((package,)))
@@ -156,6 +173,19 @@ def _explained(problems: list[Problem]) -> list[Problem]:
     if rest := problems[_MOST_PROBLEMS:]:
         shown.append(Problem(f"{len(rest)} more errors follow from here on.", rest[0].line, rest[0].column))
     return shown
+
+
+def _by_file(repairs: list[Repair], script: Script) -> tuple[Repair, ...]:
+    """A repair's own line is always one of the program's file."""
+    placed = _grouped([each for each in repairs if not script.file_of(each.line).offset])
+    for file in script.files[1:]:
+        own = [
+            replace(each, line=each.line - file.offset)
+            for each in repairs
+            if each.line and script.file_of(each.line) is file
+        ]
+        placed += tuple(Repair(f"at line {each.line} of {file.name}, {each.message}") for each in _grouped(own))
+    return placed
 
 
 def _grouped(repairs: list[Repair]) -> tuple[Repair, ...]:

@@ -34,6 +34,10 @@ class FSharpError:
     column: int
     message: str
 
+    def problem_in(self, lines: list[SourceLine]) -> Problem:
+        line = lines[min(self.line, len(lines)) - 1]
+        return Problem(self.message, line.number, max(line.column + self.column - 1, 1), self.code or None)
+
 
 class FSharpScript:
     def __init__(self, paste: Paste, references: list[str]) -> None:
@@ -61,10 +65,6 @@ class FSharpScript:
                     message = f"brackets are nested more than {_DEEPEST_BRACKETS} deep here. Split them."
                     return FSharpError("", at + 1, bracket.end(), message)
         return None
-
-    def problem(self, error: FSharpError) -> Problem:
-        line = self._line_of(error)
-        return Problem(error.message, line.number, max(line.column + error.column - 1, 1), error.code or None)
 
     def repair(self, errors: list[FSharpError]) -> bool:
         """Returns whether anything has changed."""
