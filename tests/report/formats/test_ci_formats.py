@@ -107,6 +107,7 @@ def test_only_a_good_verdict_looks_clean(verdict, outcome):
     assert suite.get("errors") == str(int(outcome == "error"))
     results = [(each["ruleId"], each["level"]) for each in sarif_run(report)["results"]]
     assert results == ([(verdict, "error")] if outcome == "error" else [])
+    assert sarif_run(report)["invocations"][0]["executionSuccessful"] == (verdict is not Verdict.BROKEN)
 
 
 def test_junit_counts_its_cases():

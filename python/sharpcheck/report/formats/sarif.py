@@ -42,7 +42,8 @@ def render(reports: Sequence[ProgramReport]) -> str:
         "tool": {"driver": {"name": "sharpcheck", "version": VERSION, "rules": rules}},
         "invocations": [
             {
-                "executionSuccessful": not {Verdict.REFUSED, Verdict.BROKEN} & {each.verdict for each in reports},
+                # GitHub rejects the whole file if this is false. A fault of the program is among the results.
+                "executionSuccessful": all(each.verdict is not Verdict.BROKEN for each in reports),
                 "exitCode": exit_code_of(list(reports)),
                 "toolConfigurationNotifications": notices,
             }
@@ -65,7 +66,7 @@ class _Places:
     def at(self, file: str, line: int | None = None, column: int | None = None) -> Json:
         path = Path(os.path.normpath(Path(file).absolute()))
         if path.is_relative_to(self.root):
-            artifact = {"uri": quote(os.fsencode(path.relative_to(self.root))), "uriBaseId": _ROOT}
+            artifact = {"uri": quote(os.fsencode(path.relative_to(self.root).as_posix())), "uriBaseId": _ROOT}
         else:
             artifact = {"uri": path.as_uri()}
         region = {"startLine": line, "startColumn": column or 1} if line else {"startLine": 1}
