@@ -4,10 +4,12 @@ Whatever is wrong with a program or a trace is in its report. Only a wrong optio
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, ParamSpec, Protocol, TypeVar
 
 from sharpcheck.features.fixes import checking
 from sharpcheck.features.repro.model import Reproduction
+from sharpcheck.features.suites import solutions
 from sharpcheck.model.options import Options, StrPath, options_for
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.plugins import RUNNER
@@ -35,31 +37,34 @@ def compare(path: StrPath, **options: Any) -> ProgramReport:
 
     `path` is a file of code, a project, its folder, or a built .dll.
     """
-    [report] = RUNNER.reports_of(path, options_for("compare", options, keep_values=True), allow_suite=False)
-    return report
+    return _only_report(path, options_for("compare", options, keep_values=True))
 
 
 @_keywords_of(Options)
 def run(path: StrPath, **options: Any) -> ProgramReport:
     """Run a C# program on virtual GPUs, and compare nothing."""
-    [report] = RUNNER.reports_of(path, options_for("run", options), allow_suite=False)
+    return _only_report(path, options_for("run", options))
+
+
+def _only_report(path: StrPath, options: Options) -> ProgramReport:
+    [report] = solutions.reports_of(partial(RUNNER.reports_of, allow_suite=False), path, options, allow_many=False)
     return report
 
 
 @_keywords_of(Options)
 def compare_tests(path: StrPath, **options: Any) -> list[ProgramReport]:
-    """Compare each test of an xunit project. The options hold for each test.
+    """Compare each test of a suite, or each test and program of a solution. The options hold for each test.
 
     There is a report for each test, with its name in `test`. One whose `test` is None is about the whole suite, and
     says why it was refused, for example.
     """
-    return list(RUNNER.reports_of(path, options_for("compare", options)))
+    return list(solutions.reports_of(RUNNER.reports_of, path, options_for("compare", options)))
 
 
 @_keywords_of(Options)
 def run_tests(path: StrPath, **options: Any) -> list[ProgramReport]:
-    """Run each test of an xunit project on virtual GPUs, and compare nothing. See `compare_tests`."""
-    return list(RUNNER.reports_of(path, options_for("run", options)))
+    """Run each test of a suite on virtual GPUs, and compare nothing. See `compare_tests`."""
+    return list(solutions.reports_of(RUNNER.reports_of, path, options_for("run", options)))
 
 
 def check_fix(path: StrPath, before: StrPath, after: StrPath, **options: Any) -> ProgramReport:

@@ -10,6 +10,7 @@ from sharpcheck.cli.options import options_in
 from sharpcheck.cli.printing import Printer
 from sharpcheck.features.fixes import checking
 from sharpcheck.features.ranks import torchrun
+from sharpcheck.features.suites import solutions
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.report import ProgramReport, exit_code_of
 from sharpcheck.plugins import RUNNER
@@ -27,7 +28,7 @@ def main(given: argparse.Namespace) -> int:
 
     def reports() -> Iterator[ProgramReport]:
         for program in given.programs:
-            yield from check(program, options)
+            yield from solutions.reports_of(check, program, options)
 
     if given.watch:
         named = (*given.programs, *options.references, options.torchsharp, options.against)

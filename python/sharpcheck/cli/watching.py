@@ -16,8 +16,8 @@ from sharpcheck.system import interruption
 # An editor may save in several writes, so a change counts only after this much quiet.
 _QUIET_MS = 5
 _LONGEST_DELAY_MS = 50
-_PROJECT_SUFFIXES = (".csproj", ".fsproj")
-_SOURCE_ENDINGS = (".cs", ".fs", ".fsi", ".props", ".targets", *_PROJECT_SUFFIXES, "TorchSharp.dll")
+_PROJECT_SUFFIXES = (".csproj", ".fsproj", ".sln", ".slnx", ".slnf")
+_SOURCE_ENDINGS = (".cs", ".fs", ".fsi", ".props", ".targets", ".runsettings", *_PROJECT_SUFFIXES, "TorchSharp.dll")
 
 
 def watch(named: Iterable[StrPath], check: Callable[[Callable[[ProgramReport], None]], int]) -> int:

@@ -37,6 +37,8 @@ class Options:
     """Whether findings keep their tensors, for `Finding.arrays()`."""
     history: bool = False
     """Whether to follow modules, devices, losses and errors over the run, for `render_html`."""
+    solution: StrPath | None = None
+    """The one that a project is built as part of. It is not the user's to set."""
 
     devices: DeviceChoice = field(
         default=DEFAULT_DEVICES,

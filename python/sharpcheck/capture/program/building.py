@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sharpcheck.capture.program import assembly, captures, project, sdk, single_file, suite_filters, toolchain
+from sharpcheck.capture.program import assembly, captures, project, sdk, single_file, suite_filters
 from sharpcheck.capture.program.built import Built
 from sharpcheck.capture.program.dependencies import dependencies_of
 from sharpcheck.capture.program.suite_kinds import framework_of
@@ -54,7 +54,7 @@ def _is_assembly(path: Path) -> bool:
 
 
 def _build_project(path: Path, options: Options, folder: Path, allow_suite: bool) -> Built:
-    dll = project.build(path, toolchain.version_in(options.torchsharp), real_devices=options.devices == "real")
+    dll = project.build(path, project.chosen_properties(options))
     built = _build_assembly(dll, path.absolute().parent, options, folder, allow_suite)
     repairs = built.repairs
     if (foreign := project.foreign_packages(dll)) and not dependencies_of(dll).libtorch.files:

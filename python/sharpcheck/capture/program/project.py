@@ -10,16 +10,16 @@ from functools import partial
 from pathlib import Path
 
 from sharpcheck.capture.bridge import files
-from sharpcheck.capture.program import project_cache
+from sharpcheck.capture.program import project_cache, toolchain
 from sharpcheck.capture.program.built import RefusedError, naming_version
 from sharpcheck.capture.program.project_errors import problems_in, sources_of
 from sharpcheck.model.errors import UsageError
-from sharpcheck.model.options import StrPath
+from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Problem
 from sharpcheck.system import processes
 
 SUFFIXES = (".csproj", ".fsproj", ".vbproj")
-SOLUTIONS = (".sln", ".slnx")
+SOLUTIONS = (".sln", ".slnx", ".slnf")
 
 _HOSTED_MAJOR = 10
 _PORTABLE_FRAMEWORK = re.compile(r"(net|netcoreapp|netstandard)(\d+)\.(\d+)")
@@ -54,12 +54,13 @@ def project_in(given: StrPath) -> Path:
     """The project file that the user means by a path, which may be a folder."""
     path = Path(given)
     if path.suffix.lower() in SOLUTIONS and not path.is_dir():
-        raise UsageError(f"{path} is a solution. Give its projects{_listed(list(_projects_under(path.parent)))}.")
+        listed = _listed(list(projects_under(path.parent)))
+        raise UsageError(f"{path} is a solution, and this takes one program. Give its project{listed}.")
     if not path.is_dir():
         if not path.is_file():
             raise UsageError(f"there is no file {path}. Check the path.")
         return path
-    found = list(_projects_under(path))
+    found = list(projects_under(path))
     if not found:
         raise UsageError(f"there is no project in the folder {path}. Give a .csproj, an .fsproj, a .dll or a .cs file.")
     if len(found) > 1:
@@ -67,14 +68,31 @@ def project_in(given: StrPath) -> Path:
     return found[0]
 
 
-def build(project: Path, torchsharp: str | None = None, *, real_devices: bool = False) -> Path:
+def build(project: Path, chosen: dict[str, str] | None = None) -> Path:
     """Returns its assembly, which is in a cache, so that the next build is incremental. Errors raise RefusedError.
 
-    `torchsharp` is a version, for it and for the projects that it references, in place of those that they name.
+    `chosen` is from `chosen_properties`.
     """
-    project = Path(os.path.normpath(project.absolute()))
-    chosen = {"SharpCheckTorchSharp": torchsharp, "SharpCheckRealDevices": str(real_devices)} if torchsharp else {}
+    project, chosen = _absolute(project), chosen or {}
     return project_cache.build_in_cache(project, "".join(chosen.values()), partial(_build, project, chosen))
+
+
+def chosen_properties(options: Options) -> dict[str, str]:
+    """What the options change in a project, and in those that it references."""
+    chosen = {}
+    if version := toolchain.version_in(options.torchsharp):
+        chosen["SharpCheckTorchSharp"] = version
+        chosen |= {"SharpCheckRealDevices": str(options.devices == "real"), "RestoreLockedMode": "false"}
+    if options.solution is not None:
+        file = _absolute(Path(options.solution))
+        chosen |= {"SolutionDir": f"{_escaped(file.parent)}/", "SolutionName": _escaped(file.stem)}
+    return chosen
+
+
+def restores(path: Path, chosen: dict[str, str], artifacts: Path) -> bool:
+    """Whether the restore of a project or a solution succeeds."""
+    path = _absolute(path)
+    return _dotnet(path, ["restore", *_arguments(path, chosen, artifacts), "--disable-build-servers"])[0] == 0
 
 
 def foreign_packages(assembly: Path) -> list[str]:
@@ -90,10 +108,17 @@ def run_settings(project: Path, assembly: Path) -> Path | None:
     return project.absolute().parent / named.replace("\\", "/") if named else None
 
 
+def _absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
+
+
+def _arguments(path: Path, chosen: dict[str, str], artifacts: Path) -> list[str]:
+    properties = _PROPERTIES | chosen | {"ArtifactsPath": _escaped(artifacts), "UseArtifactsOutput": "true"}
+    return [str(path), *(f"-property:{name}={value}" for name, value in properties.items())]
+
+
 def _build(project: Path, chosen: dict[str, str], artifacts: Path) -> Path:
-    unlocked = {"RestoreLockedMode": "false"} if chosen else {}
-    properties = _PROPERTIES | chosen | unlocked | {"ArtifactsPath": _escaped(artifacts), "UseArtifactsOutput": "true"}
-    common = [str(project), *(f"-property:{name}={value}" for name, value in properties.items())]
+    common = _arguments(project, chosen, artifacts)
     asked = "-getProperty:TargetFramework,TargetFrameworks,UsingMicrosoftNETSdk"
     about = _properties(project, ["msbuild", *common, asked])
     if about["UsingMicrosoftNETSdk"] != "true":
@@ -105,7 +130,7 @@ def _build(project: Path, chosen: dict[str, str], artifacts: Path) -> Path:
             project, ["build", *common, "--disable-build-servers", "-target:Build", "-getProperty:TargetPath,OutDir"]
         )
     except RefusedError as error:
-        if not chosen:
+        if "SharpCheckTorchSharp" not in chosen:
             raise
         *problems, last = naming_version(error.problems, chosen["SharpCheckTorchSharp"])
         if framework and _BEFORE_NET8.fullmatch(framework):
@@ -115,7 +140,7 @@ def _build(project: Path, chosen: dict[str, str], artifacts: Path) -> Path:
     return Path(built["TargetPath"])
 
 
-def _projects_under(folder: Path) -> Iterator[Path]:
+def projects_under(folder: Path) -> Iterator[Path]:
     """Those nearest to it. A project's own folder is not searched for more."""
     for parent, folders, names in os.walk(folder):
         here = [Path(parent, name) for name in sorted(names) if Path(name).suffix.lower() in SUFFIXES]
@@ -144,24 +169,28 @@ def _chosen_framework(listed: str) -> str | None:
     return max(ranked)[1] if ranked else None
 
 
-def _escaped(path: Path) -> str:
+def _escaped(path: StrPath) -> str:
     return re.sub(r"""[%;,$@'"*?]""", lambda found: f"%{ord(found[0]):02X}", str(path))
 
 
-def _properties(project: Path, arguments: Sequence[str]) -> dict[str, str]:
-    """What MSBuild prints for -getProperty. The SDK that a global.json asks for may belong to another dotnet."""
+def _dotnet(project: Path, arguments: Sequence[str]) -> tuple[int, str, str]:
+    """The SDK that a global.json asks for may belong to another dotnet."""
     for dotnet in _dotnets():
         exit_code, output, errors = _run([dotnet, *arguments], project.parent)
         if _NO_SDK not in errors and "No .NET SDKs" not in output + errors:
-            break
-    else:
-        wanted = re.search(r"Requested SDK version: (.*)\s+global.json file: (.*)", errors)
-        raise UsageError(
-            f"{wanted[2]} asks for version {wanted[1]} of the .NET SDK. Install it, or allow a later one there "
-            'with "rollForward".'
-            if wanted
-            else "a project is built with the .NET SDK, and only a runtime was found. Install the SDK, or give a .dll."
-        )
+            return exit_code, output, errors
+    wanted = re.search(r"Requested SDK version: (.*)\s+global.json file: (.*)", errors)
+    raise UsageError(
+        f"{wanted[2]} asks for version {wanted[1]} of the .NET SDK. Install it, or allow a later one there "
+        'with "rollForward".'
+        if wanted
+        else "a project is built with the .NET SDK, and only a runtime was found. Install the SDK, or give a .dll."
+    )
+
+
+def _properties(project: Path, arguments: Sequence[str]) -> dict[str, str]:
+    """What MSBuild prints for -getProperty."""
+    exit_code, output, errors = _dotnet(project, arguments)
     if exit_code == 0 and (answer := re.search(r'^\{\s*"Properties".*^\}', output, re.MULTILINE | re.DOTALL)):
         return dict(json.loads(answer[0])["Properties"])
     said = f"{errors}\n{output}".strip()

@@ -19,7 +19,7 @@ from sharpcheck.runner.feature import RunJob
 from sharpcheck.runner.review import Review
 
 _MOST_WORKERS = 8
-_NO_TEST = re.compile(r" finds no test in it\. A test is | matches none of its \d+ tests\. ")
+_NO_TEST = re.compile(r" finds no test in it\. A test is | matches none of its \d+ tests\. |^this is a library,")
 
 
 def reports_of(built: Built, options: Options, review: Review, run: RunJob) -> Iterator[ProgramReport]:
