@@ -7,6 +7,7 @@ namespace SharpCheck.Host.Describing;
 internal sealed record ApiParameter(string Name, string Type, string Csharp, bool Optional, object? Default, bool ByRef);
 
 internal sealed record ApiMember(
+    string Assembly,
     string Type,
     string Name,
     bool IsStatic,
@@ -18,18 +19,18 @@ internal sealed record ApiMember(
     ApiParameter[] Parameters,
     string Returns);
 
-/// <summary>Lists a TorchSharp build's public members from its metadata, without running any of its code.</summary>
+/// <summary>Lists the public members of a TorchSharp build and its libraries from their metadata, without running any of their code.</summary>
 public static class ApiDescriber
 {
     private static readonly JsonSerializerOptions Style = new() { PropertyNamingPolicy = JsonNamingPolicy.SnakeCaseLower };
 
-    public static string Describe(string torchSharpPath)
+    public static string Describe(string torchSharpPath, params string[] libraries)
     {
         using var resolver = new BuildResolver(torchSharpPath);
         var module = resolver.TorchSharp.MainModule;
         // The rules of tapping are about references, as a program has them.
         using var program = ModuleDefinition.CreateModule("Program", new ModuleParameters { Kind = ModuleKind.Dll, AssemblyResolver = resolver });
-        var types = module.GetTypes().Where(IsPublic).ToList();
+        var types = libraries.Select(resolver.Add).Prepend(module).SelectMany(each => each.GetTypes()).Where(IsPublic).ToList();
         var members = types
             .Where(type => Signatures.DottedName(type).StartsWith("TorchSharp.", StringComparison.Ordinal))
             .Where(type => type.BaseType?.Name != "MulticastDelegate")
@@ -45,6 +46,7 @@ public static class ApiDescriber
     private static bool IsPublic(TypeDefinition type) => type.IsPublic || (type.IsNestedPublic && IsPublic(type.DeclaringType));
 
     private static ApiMember DescribeMember(MethodDefinition method, bool isTapped) => new(
+        method.Module.Assembly.Name.Name,
         Signatures.DottedName(method.DeclaringType),
         method.Name,
         method.IsStatic,
@@ -65,7 +67,7 @@ public static class ApiDescriber
         parameter.ParameterType.IsByReference);
 
     private static IEnumerable<TypeDefinition> Ancestors(TypeDefinition type) =>
-        type.BaseType?.Scope == type.Module && type.BaseType.Resolve() is { } parent ? [parent, .. Ancestors(parent)] : [];
+        type.BaseType?.Scope is { } scope && (scope == type.Module || scope.Name == "TorchSharp") && type.BaseType.Resolve() is { } parent ? [parent, .. Ancestors(parent)] : [];
 
     /// <summary>The type as source code would name it.</summary>
     private static string CSharpName(TypeReference type) => type switch
@@ -87,5 +89,15 @@ public static class ApiDescriber
         }
 
         public AssemblyDefinition TorchSharp { get; }
+
+        public ModuleDefinition Add(string path)
+        {
+            var library = AssemblyDefinition.ReadAssembly(path, new ReaderParameters { AssemblyResolver = this });
+            RegisterAssembly(library);
+            return library.MainModule;
+        }
+
+        // A library may have been built against another version.
+        public override AssemblyDefinition Resolve(AssemblyNameReference name) => name.Name == "TorchSharp" ? TorchSharp : base.Resolve(name);
     }
 }

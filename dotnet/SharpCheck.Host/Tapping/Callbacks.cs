@@ -18,6 +18,8 @@ internal static class Callbacks
 
     public static bool IsWoven(Assembly assembly) => Woven.Contains(assembly);
 
+    public static IEnumerable<string> WovenPaths => Woven.Select(assembly => assembly.Location);
+
     public static string Key(string typeName, string methodName) => $"{typeName}.{methodName}";
 
     /// <summary>The weaver did not see that its method would become a delegate, so that method reports nothing.</summary>

@@ -28,6 +28,9 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
 
     public Contents? Contents { get; set; }
 
+    /// <summary>What one of TorchVision's transforms has done within it.</summary>
+    public List<object?>? Steps { get; set; }
+
     /// <summary>Where the program made a call of plumbing.</summary>
     public Place? Place { get; init; }
 

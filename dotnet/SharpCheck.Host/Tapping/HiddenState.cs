@@ -60,6 +60,7 @@ internal static class HiddenState
 
     private static IEnumerable<(string, object?)>? LeftBy(CallFrame call, object? result) => call.Site.Name switch
     {
+        "call" => Vision.DrawsOf(call),
         "register_forward_hook" or "register_forward_pre_hook" when result is not null => OfHook(result),
         "remove" when call.Receiver!.GetType().Name == "HookRemover" => OfHook(call.Receiver!),
         "step" when call.Receiver is optim.lr_scheduler.LRScheduler && Fields.Read(call.Receiver, "_last_lrs") is IList<double> rates => [("last_lr", rates.ToList())],

@@ -3,6 +3,7 @@ using System.Collections.Concurrent;
 using System.Reflection;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
+using SharpCheck.Host.Weaving;
 using TorchSharp.Modules;
 using static TorchSharp.torch;
 using Module = TorchSharp.torch.nn.Module;
@@ -100,7 +101,7 @@ internal static class ModuleWriter
     {
         public string Name { get; } = type.Name.Split('`')[0];
 
-        public bool IsProgramsOwn { get; } = type.Assembly != typeof(Module).Assembly;
+        public bool IsProgramsOwn { get; } = type.Assembly != typeof(Module).Assembly && !VisionRules.IsLayer(type.FullName);
 
         public bool IsContainer { get; } = type.Name is "ModuleList`1" or "ModuleDict`1" or nameof(ParameterList) or nameof(ParameterDict);
 

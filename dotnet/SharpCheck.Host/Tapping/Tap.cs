@@ -40,6 +40,11 @@ public static class Tap
     public static object? Before(int siteId, object?[] arguments)
     {
         var site = SiteAt(siteId);
+        return (IsFollowing ? Vision.Open(siteId, site, arguments) : null) ?? Begin(siteId, site, arguments);
+    }
+
+    private static object? Begin(int siteId, CallSite site, object?[] arguments)
+    {
         if (!isHeard || !ReachesTorchSharp(site, arguments))
         {
             Stacks.MoveTo(site.File, site.Line, site.Column);
@@ -48,6 +53,10 @@ public static class Tap
         var outer = Current;
         if (outer is CallFrame or MutedFrame)
         {
+            if (outer is CallFrame open)
+            {
+                Vision.NoteStep(open, site, arguments);
+            }
             return Innermost.Value = new MutedFrame(outer);
         }
         Turn.Wait();
@@ -75,8 +84,16 @@ public static class Tap
             Plumbing.After(frame, result, arguments);
             return;
         }
+        if (frame is FollowedFrame followed)
+        {
+            Vision.Close(followed);
+            Stacks.Anchor = followed.Place;
+            frame = Begin(followed.SiteId, SiteAt(followed.SiteId), followed.Arguments);
+            (frame as CallFrame)?.Steps = followed.Steps;
+        }
         if (frame is CallFrame call)
         {
+            Vision.NoteMade(call, result);
             call.Arguments = arguments ?? call.Arguments;
             events.Return(call, result, null);
         }
@@ -88,6 +105,11 @@ public static class Tap
         if (frame is CallFrame { IsPlumbing: true })
         {
             Plumbing.Threw(error, frame);
+            return;
+        }
+        if (frame is FollowedFrame followed)
+        {
+            Vision.Close(followed);
             return;
         }
         if (frame is CallFrame call)
@@ -170,7 +192,7 @@ public static class Tap
     {
         if (!site.HasReceiver())
         {
-            return true;
+            return !Vision.UsesOwnImager(site, arguments);
         }
         if (arguments[0] is not { } receiver)
         {
@@ -181,7 +203,8 @@ public static class Tap
             return receiver is torch.nn.Module or torch.optim.Optimizer || receiver.GetType().Name is "AutoGradMode" or "InferenceMode";
         }
         // A virtual call that lands in the program's own override is ordinary program code.
-        return site.Kind == SiteKind.Direct || !Callbacks.Overrides(receiver.GetType()).Contains((site.Name, site.Parameters.Count));
+        return site.Kind == SiteKind.Direct || !Callbacks.Overrides(receiver.GetType()).Contains((site.Name, site.Parameters.Count))
+            || Vision.NameOf(receiver) is not null || (site.Name == "forward" && Vision.Defines(receiver.GetType()));
     }
 
     private static CallFrame? Caller(string key)

@@ -195,7 +195,8 @@ internal sealed class ValueWriter
             OptimizerOptions options => OptimizerWriter.Options(options),
             _ => null,
         };
-        Write(Record.Object, ObjectIds.Of(value), value.GetType().Name.Split('`')[0], IsLibrary(value.GetType()), state);
+        var transform = Vision.NameOf(value);
+        Write(Record.Object, ObjectIds.Of(value), transform ?? value.GetType().Name.Split('`')[0], transform is not null || IsLibrary(value.GetType()), state);
     }
 
     /// <summary>A tensor that was made only to be read, and must not stay in the program's dispose scope.</summary>

@@ -1,3 +1,5 @@
+using System.Text.Json.Serialization;
+
 namespace SharpCheck.Host.Weaving;
 
 /// <summary>One parameter of a tapped call. <c>Omitted</c> is null where the source could not tell.</summary>
@@ -26,6 +28,9 @@ internal sealed record CallSite(
     public string File { get; init; } = "";
 
     public bool ZeroIsDtype { get; init; }
+
+    [JsonIgnore]
+    public bool MakesVisionModule { get; } = Kind is SiteKind.Static or SiteKind.New && VisionRules.MakesModule(Type, Name, Returns);
 
     public bool HasReceiver() => Kind is SiteKind.Virtual or SiteKind.Direct;
 

@@ -32,7 +32,7 @@ internal static class TapRules
         {
             return true;
         }
-        if (type.FullName is "SharpCheck.Expect")
+        if (type.FullName is "SharpCheck.Expect" || VisionRules.IsTapped(method))
         {
             return true;
         }
@@ -143,5 +143,5 @@ internal static class TapRules
     /// <summary>Whether PyTorch would call a counterpart of this override.</summary>
     public static bool IsCallbackOverride(MethodDefinition method) =>
         method is { IsVirtual: true, IsNewSlot: false, Name: "forward" or "backward" }
-        && TorchSharpBase(method.DeclaringType) is not null;
+        && TorchSharpBase(method.DeclaringType) is not null && !VisionRules.IsLayer(method.DeclaringType.FullName);
 }

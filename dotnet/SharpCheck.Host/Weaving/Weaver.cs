@@ -103,9 +103,14 @@ internal sealed class Weaver
         {
             call = plumbing.WeaveEnumeration(method, call, origin);
         }
-        // A class of the program's that derives from Device is its own affair.
-        if (IsFollowed(target) || (TapRules.IsPlumbing(target) && (target.Name != ".ctor" || call.OpCode == OpCodes.Newobj)))
+        // A class of the program's that derives from Device, or from one of TorchVision's, is its own affair.
+        var isBaseConstructor = target.Name == ".ctor" && call.OpCode != OpCodes.Newobj;
+        if (IsFollowed(target) ? !(isBaseConstructor && VisionRules.IsVision(owner)) : TapRules.IsPlumbing(target) && !isBaseConstructor)
         {
+            if (call.OpCode == OpCodes.Newobj && TapRules.IsOwnModule(owner))
+            {
+                ReportConstruction(method, call, owner, origin);
+            }
             WeaveCall(method, call, origin);
             return;
         }

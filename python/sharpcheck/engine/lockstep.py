@@ -21,6 +21,7 @@ from sharpcheck.engine.observers.overlapping_backwards import OverlappingBackwar
 from sharpcheck.engine.observers.partial_loads import PartialLoads
 from sharpcheck.engine.observers.state_dict_entries import StateDictEntries
 from sharpcheck.engine.observers.unset_memory import UnsetMemory
+from sharpcheck.engine.observers.vision_models import VisionModels
 from sharpcheck.engine.plain_call import PlainCalls
 from sharpcheck.engine.twins.coroutine import Raised
 from sharpcheck.engine.twins.errors import Unmapped
@@ -55,6 +56,7 @@ class Lockstep:
             PartialLoads(),
             FrozenWeights(),
             StateDictEntries(),
+            VisionModels(),
             *observers,
         ]
         self.plain_calls = PlainCalls(self.twins, self.twin_globals, self.streams, self._observers)

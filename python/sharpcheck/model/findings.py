@@ -65,6 +65,9 @@ class Code(enum.StrEnum):
     PORT_STEPS = "SC1047"
     PORT_RESULTS = "SC1048"
 
+    TRANSFORM_DRAWS = "SC1058"
+    MODEL_TENSORS = "SC1059"
+
     ZEROS_FOR_NONE = "SC2001"
     DEFAULT_ARGUMENT = "SC2002"
     REGISTRATION = "SC2003"
@@ -93,6 +96,7 @@ class Code(enum.StrEnum):
     PORT_PRECISION = "SC2046"
     NOT_LOADED = "SC2050"
     IGNORED_KEYS = "SC2051"
+    MODEL_START = "SC2055"
 
     @property
     def severity(self) -> Severity:

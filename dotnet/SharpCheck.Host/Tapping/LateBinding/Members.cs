@@ -41,7 +41,7 @@ internal static class Members
         }
     }
 
-    private static bool MayBeTapped(Type? owner) => IsTorchSharp(owner) || owner == typeof(Expect) || owner == typeof(IDisposable);
+    private static bool MayBeTapped(Type? owner) => IsTorchSharp(owner) || (Vision.Defines(owner) && Callbacks.IsWoven(owner!.Assembly)) || owner == typeof(Expect) || owner == typeof(IDisposable);
 
     /// <summary>The compiler names a virtual method by the class that first declares it.</summary>
     private static MethodBase AsCompiled(MethodBase method) => method is MethodInfo { IsVirtual: true, IsGenericMethod: false } overriding ? overriding.GetBaseDefinition() : method;
@@ -58,5 +58,5 @@ internal static class Members
     }
 
     private static ModuleDefinition Importer() =>
-        importer ??= ModuleDefinition.CreateModule("Late", new ModuleParameters { AssemblyResolver = new Libraries(Running.TorchSharpLoader.AssemblyPath, []) });
+        importer ??= ModuleDefinition.CreateModule("Late", new ModuleParameters { AssemblyResolver = new Libraries(Running.TorchSharpLoader.AssemblyPath, Callbacks.WovenPaths) });
 }

@@ -86,11 +86,12 @@ class Runtime:
 
     def describe_api(self, torchsharp: files.TorchSharpFiles) -> str:
         """The build's public members, as JSON."""
-        from System import Array, Object
+        from System import Array, Object, String
 
         self.inspect(torchsharp)
+        libraries = Array[String](list(map(str, files.companions(torchsharp))))
         describer = self._api.Assembly.GetType("SharpCheck.Host.Describing.ApiDescriber")
-        return str(describer.GetMethod("Describe").Invoke(None, Array[Object]([str(torchsharp.assembly)])))
+        return str(describer.GetMethod("Describe").Invoke(None, Array[Object]([str(torchsharp.assembly), libraries])))
 
     def device_count(self) -> int:
         return int(self._invoke("DeviceCount"))

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import torch
 
-from sharpcheck.engine.checks import libtorch_changes, values
+from sharpcheck.engine.checks import libtorch_changes, resampling, values
 from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.checks.rounding import Rounding
 from sharpcheck.engine.mapping import Effect
@@ -49,6 +49,8 @@ class Blame:
             return False
         wider = self._rounding.widened(tolerance, twin, leaf)
         if wider is not tolerance and values.gap(csharp, pytorch, wider) is None:
+            return True
+        if resampling.is_within_rounding(self._call, csharp, pytorch):
             return True
         if self._breaks_ties_otherwise(csharp, pytorch):
             # The gradient goes to the elements that were picked.

@@ -240,7 +240,7 @@ class CallCheck:
         if has_dropped := bool(self._twins.dropped.digests):
             dropped_values.take_back(self._twins, event.arguments[0])
         if post_call.rule.needs_content and self._invocation is not None:
-            self._invocation.content = event.content
+            self._invocation.content, self._invocation.settings = event.content, event.settings or {}
             has_failed = self.effect is Effect.SAVE and event.error and not throws.is_about_the_file(event.error)
             self._twin_call = TwinCall(SAVE_IN_MEMORY if has_failed else post_call.rule, self._invocation)
         self._twin_call = self._twin_call and self._twin_call.with_programs_masks()

@@ -19,6 +19,9 @@ _OWNERS = (torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRSc
 
 def cause_of(comparison: Comparison, arguments: list[events.Value], is_move: bool) -> Cause | None:
     """Of the call's errors."""
+    receiver = comparison.inputs[0] if comparison.site.receiver_type and comparison.inputs else None
+    if meaning_of(comparison.site).runs_module and receiver is not None and (made_by := notes_of(receiver).made_by):
+        return Cause(comparison.errors[0].code, made_by)
     for error in comparison.errors:
         for owner in _owners(comparison, error):
             for cause in notes_of(owner).causes.values():

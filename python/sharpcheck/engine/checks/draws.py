@@ -25,7 +25,8 @@ _CHANCE_OF_A_REPEAT = 1e-7
 def judge_draws(comparison: Comparison, call: TwinCall, same_stream: bool) -> bool:
     """Turn the call's errors into a warning if they are only other draws. The twins may be changed, if it tries."""
     errors = comparison.errors
-    if not errors or not call.is_inline or not call.draws:
+    # A transform moves pixels about, which their distribution does not show.
+    if not errors or not call.is_inline or not call.draws or call.rule.is_vision:
         return False
     if any(each.code not in (Code.RESULT_VALUE, Code.STATE_VALUE) for each in errors):
         return False

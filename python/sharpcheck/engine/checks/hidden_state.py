@@ -7,7 +7,7 @@ import torch
 from torch.autograd.function import FunctionCtx
 from torch.utils.hooks import RemovableHandle
 
-from sharpcheck.engine.checks import layer_settings, suspicions, values
+from sharpcheck.engine.checks import layer_settings, suspicions, values, vision_draws
 from sharpcheck.engine.checks.comparison import Comparison, Draft, Topic
 from sharpcheck.engine.mapping.data import Loader
 from sharpcheck.engine.mapping.meanings import meaning_of
@@ -16,6 +16,7 @@ from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.engine.twins.registry import tensors_in
+from sharpcheck.engine.twins.vision import Drawing
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -28,6 +29,8 @@ def check(comparison: Comparison, state: dict[str, events.Value], call: Invocati
         comparison.add(Draft(Code.SHARING, "the result's handle", str(state["handle"]), "its own"))
     elif "scope" in state:
         comparison.add(Draft(Code.DISPOSED, "the current dispose scope", "disposed", "not needed"))
+    elif "steps" in state and isinstance(call.receiver, Drawing):
+        vision_draws.check(comparison, state, call)
     elif isinstance(result, torch.nn.Module):
         layer_settings.note(comparison, state, call, result)
     elif isinstance(call.receiver, torch.optim.lr_scheduler.LRScheduler):

@@ -14,6 +14,7 @@ from sharpcheck.engine.checks import (
     side_effects,
     tensors,
     values,
+    vision_models,
 )
 from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.checks.layouts import Expectation
@@ -25,6 +26,7 @@ from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.notes import Cause, notes_of
 from sharpcheck.engine.twins.twin_globals import ModeScope
+from sharpcheck.engine.twins.vision import Counterpart
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -59,6 +61,8 @@ class PostCallChecks:
         if event.settings:
             hidden_state.check(comparison, event.settings, call.invocation, result)
         self._finish(event)
+        if isinstance(result, Counterpart):
+            vision_models.check_made(comparison, event.result, result)
 
     def adopt(self, event: events.Return) -> None:
         """Make the twins what the C# call has left."""

@@ -53,6 +53,10 @@ def only_in_csharp(error: events.Thrown) -> Draft:
     return Draft(Code.ONLY_TORCHSHARP_THROWS, "exception", _describe(error.type, error.message), "none")
 
 
+def only_in_pytorch(error: Exception) -> Draft:
+    return Draft(Code.ONLY_PYTORCH_THROWS, "exception", "none", _describe_own(error))
+
+
 def is_about_disposal(error: events.Thrown) -> bool:
     return "Tensor invalid -- empty handle" in error.message
 
@@ -82,7 +86,7 @@ def judge_csharp_throw(comparison: Comparison, call: TwinCall, error: events.Thr
 def judge_pytorch_throw(comparison: Comparison, call: TwinCall, error: Exception, event: events.Return) -> None:
     if isinstance(error, Unmapped):
         return
-    draft = Draft(Code.ONLY_PYTORCH_THROWS, "exception", "none", _describe_own(error))
+    draft = only_in_pytorch(error)
     made = event.arguments[0] if meaning_of(comparison.site).adds_param_group else event.result
     if isinstance(made, events.OptimizerView):
         draft.notes = tuple(stand_ins.for_optimizer(call.invocation, made))

@@ -24,7 +24,7 @@ def account_for_call(
     taken = [] if is_covered else [each for each in comparison.taken if not _only_clears(site, each)]
     if obstacle is not None:
         calls_unseen = unfollowed.account_for_delegates(log, site, event.arguments)
-        computes = calls_unseen or bool(taken) or _answers_about_values(event)
+        computes = obstacle.always_computes or calls_unseen or bool(taken) or _answers_about_values(event)
         log.count_unchecked(site, str(obstacle), effect in _ALWAYS_COMPUTE or (obstacle.may_compute and computes))
     elif taken:
         log.count_unchecked(site, f"it leaves a value in {taken[0].subject} that no replayed call accounts for", True)

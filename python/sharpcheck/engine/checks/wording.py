@@ -40,6 +40,15 @@ _MESSAGES: dict[Code, tuple[str, str]] = {
     Code.CALLBACKS: ("{call} calls the program back differently: in TorchSharp {csharp}, and in PyTorch {pytorch}",)
     * 2,
     Code.SCHEDULE: ("after {call}, {subject} is {csharp}, and in PyTorch {pytorch}",) * 2,
+    Code.TRANSFORM_DRAWS: ("in {call}, {subject} is {csharp}, and in torchvision {pytorch}",) * 2,
+    Code.MODEL_TENSORS: (
+        "{call} makes a model whose {subject} is {csharp}, and in torchvision {pytorch}",
+        "{call} makes another model than torchvision: {count} of their tensors do not match",
+    ),
+    Code.MODEL_START: (
+        "{call} starts {subject} with {csharp}, and torchvision with {pytorch}",
+        "{call} starts {count} parameters from another distribution than torchvision",
+    ),
     Code.ZEROS_FOR_NONE: (
         "{call} leaves {csharp} in {subject}, where PyTorch leaves {pytorch}",
         "{call} leaves {csharp} in {count} gradients, where PyTorch leaves {pytorch}",

@@ -22,6 +22,10 @@ from sharpcheck.engine.mapping import (
     settings,
     tensors,
     torchscript,
+    vision,
+    vision_files,
+    vision_models,
+    vision_transforms,
 )
 from sharpcheck.engine.mapping.table import Effect, ResultKind, Rule, Table
 
@@ -47,5 +51,9 @@ for _area in (
     settings,
     tensors,
     torchscript,
+    vision,
+    vision_files,
+    vision_models,
+    vision_transforms,
 ):
     TABLE.merge(_area.rows)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from sharpcheck.engine.twins import vision
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.scripts import Scripted
@@ -59,7 +60,9 @@ class Rule:
     outcome: ResultKind = ResultKind.EQUAL
     calls_back: Callable[[Invocation], bool] = _is_given_a_delegate
     needs_content: bool = False
-    """It runs after the C# call, to be given the bytes that the call read or wrote."""
+    """It runs after the C# call, to be given the bytes that the call read or wrote, or what it drew."""
+    is_vision: bool = False
+    """torchvision computes its result."""
     is_open: bool = False
     """It stands for any name or any class, which it then looks up in PyTorch."""
 
@@ -89,6 +92,9 @@ _FAMILIES: tuple[tuple[type, str], ...] = (
     (torch.distributions.Distribution, "Distribution"),
     (dict, "ParamGroup"),
     (ModeScope, "ModeScope"),
+    (vision.Transform, "Transform"),
+    (vision.Container, "Container"),
+    (vision.Drawing, "Drawing"),
 )
 _FAMILY_OF_VIEW = {events.ModuleView: "Module", events.OptimizerView: "Optimizer"}
 

@@ -200,7 +200,7 @@ def _is_raised_by_pytorch(error: Exception) -> bool:
     if last is None or isinstance(error, AttributeError):
         return False
     is_raise = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    return is_raise and last.tb_frame.f_globals.get("__name__", "").startswith("torch.")
+    return is_raise and last.tb_frame.f_globals.get("__name__", "").startswith(("torch.", "torchvision."))
 
 
 def _classify(error: Exception) -> Exception:

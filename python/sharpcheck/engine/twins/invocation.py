@@ -75,6 +75,7 @@ class Invocation:
         self.arguments: list[Argument] = arguments
         self.inputs: list[Any] = [self.receiver] + [argument.value for argument in arguments]
         self.content: Content | None = None
+        self.settings: dict[str, events.Value] = {}
         self.different_defaults: list[DifferentDefault] = []
         self.handed: Handed | None = None
         """What `call` or `apply` has last handed to PyTorch."""

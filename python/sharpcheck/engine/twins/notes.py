@@ -56,6 +56,10 @@ class Notes:
     replaced_at: Site | None = None
     is_given_out: bool = False
     """For a parameter: the program has got it from a call other than `state_dict()`."""
+    made_by: Site | None = None
+    """For one of TorchVision's transforms or modules."""
+    counterpart: Any = None
+    """For one of its modules, the `Counterpart`."""
     disposed: bool = False
     flawed: bool = False
     """For a module: it differed when it was made, perhaps in state that the twin cannot see."""

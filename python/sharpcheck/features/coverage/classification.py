@@ -19,6 +19,7 @@ from sharpcheck.engine.twins.errors import NoCounterpart, Unmapped
 from sharpcheck.features.coverage.members import Api, ApiMember
 
 OUTSIDE_TRAINING = "other"
+VISION = "TorchVision"
 
 # The first pattern that matches a member's signature decides.
 _AREAS = {
@@ -89,6 +90,8 @@ def classify(api: Api) -> list[Classified]:
 
 
 def _area(member: ApiMember) -> str:
+    if member.assembly == VISION:
+        return VISION
     # The classes under `Modules` belong where their ancestors do.
     for area in ("optim", "distributions"):
         if any(f".torch.{area}." in each for each in member.ancestors) and member.owner.startswith("Modules."):
@@ -102,7 +105,10 @@ def _status(member: ApiMember) -> tuple[Status, str | None]:
             return Status.NO_COUNTERPART, reason
     if member.is_retired:
         return Status.NO_COUNTERPART, "it is obsolete, and a call to it does not compile"
-    if not member.is_tapped:
+    # A call of an override names the method of TorchSharp's that it replaces.
+    if not member.is_tapped and member.name != "forward":
+        if member.assembly == VISION and member.is_static:
+            return Status.NOT_MAPPED, "only the calls inside it are compared"
         return Status.NO_COUNTERPART, "it builds an argument, manages memory or prints, and computes nothing"
     kind = _twin_class(member)
     try:

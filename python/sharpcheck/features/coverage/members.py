@@ -34,6 +34,7 @@ class ApiParameter:
 class ApiMember:
     """One overload of a method, a constructor or a property's accessor."""
 
+    assembly: str
     type: str
     name: str
     is_static: bool

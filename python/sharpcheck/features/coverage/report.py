@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from sharpcheck.features.coverage.classification import OUTSIDE_TRAINING, Classified, Status
+from sharpcheck.features.coverage.classification import OUTSIDE_TRAINING, VISION, Classified, Status
 
 _TRAINING = "training API"
 
@@ -14,8 +14,8 @@ def totals(members: Iterable[Classified]) -> dict[str, Counter[Status]]:
     counts: dict[str, Counter[Status]] = {}
     for each in sorted(members, key=lambda each: each.area.lower()):
         counts.setdefault(each.area, Counter())[each.status] += 1
-    rest = counts.pop(OUTSIDE_TRAINING, Counter())
-    return counts | {_TRAINING: sum(counts.values(), Counter()), OUTSIDE_TRAINING: rest}
+    rest = {area: counts.pop(area, Counter()) for area in (VISION, OUTSIDE_TRAINING)}
+    return counts | {_TRAINING: sum(counts.values(), Counter())} | rest
 
 
 def mapped_share(counts: Counter[Status]) -> float | None:

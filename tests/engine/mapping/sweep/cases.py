@@ -16,6 +16,7 @@ _OPERATORS = {
 }  # fmt: skip
 _INDEXERS = ("Item", "TensorItems", "SequentialItems")
 _FACTORIES = ("torch.nn", "torch.distributions", "torch.optim", "torch.optim.lr_scheduler")
+_FACTORIES += ("torchvision.transforms", "torchvision.ops", "torchvision.models", "Modules.ResNet")
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,8 @@ class Generator:
             raise NoValue(recipe["untried"])
         variants = [{}]
         for parameter in member.parameters:
-            if (parameter.optional or parameter.name in recipe.get("one_of", ())) and parameter.name not in recipe.get(
-                "skip", ()
-            ):
+            is_skipped = {parameter.name, "*"}.intersection(recipe.get("skip", ()))
+            if (parameter.optional or parameter.name in recipe.get("one_of", ())) and not is_skipped:
                 variants += [{parameter.name: other} for other in self._other_values(parameter, recipe)]
         made = [self._case(member, recipe, variant) for variant in variants]
         return list({(case.before, case.call): case for case in made if case}.values())
@@ -127,7 +127,7 @@ class Generator:
 
     def _after(self, member, recipe):
         """Use the object that the call made or changed."""
-        if member.name == ".ctor" or (member.owner in _FACTORIES and member.is_static):
+        if member.name == ".ctor" or (member.owner in _FACTORIES and member.is_static and member.returns != "Tensor"):
             target = "made"
         elif (
             member.name.startswith(("set_", "add_param", "reset_"))

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 from engine.mapping.sweep import running
 from engine.mapping.sweep.cases import Generator
+from engine.mapping.sweep.recipes import recipe_of
 from engine.mapping.sweep.values import NoValue
 from sharpcheck.features.coverage.classification import Status, classify
 
@@ -39,6 +40,7 @@ def sweep(api, seed, patterns=("*",), sample=None):
         and any(each.area == pattern or fnmatchcase(each.member.signature, pattern) for pattern in patterns)
     ]
     if sample is not None:
+        members = [each for each in members if not recipe_of(each.member).get("slow")]
         members = random.Random(seed).sample(members, min(sample, len(members)))
     generator, cases, untried = Generator(api), [], {}
     for each in members:

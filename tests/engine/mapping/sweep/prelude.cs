@@ -16,6 +16,10 @@ static class Samples
     public static Tensor LastOf(long rows, long size) => arange(size).eq(size - 1).repeat(rows, 1);
     public static Tensor Image(int rank) => randn([2, 4, .. new long[] { 7, 8, 9 }[..rank]]);
     public static Tensor Kernel(int rank, long inputs = 4) => randn([4, inputs, .. new long[] { 3, 2, 3 }[..rank]]);
+    public static Tensor Photos() => rand(2, 3, 9, 11);
+    public static Tensor Bytes(params long[] shape) => randint(256, shape, uint8);
+    public static Tensor[] Pictures() => [Photos(), rand(3, 10, 7), rand(1, 1, 8, 8), Bytes(2, 3, 19, 24), Bytes(3, 9, 11)];
+    public static Tensor Boxes() => cat([Unit(6, 2) * 3, Pos(6, 2) + 1], 1);
     public static Parameter P(params long[] shape) => new(randn(shape));
     public static Linear Layer() => nn.Linear(4, 4);
     public static Sequential Net() => nn.Sequential(("a", nn.Linear(4, 4)), ("b", nn.BatchNorm1d(4)));
