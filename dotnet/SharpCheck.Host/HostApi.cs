@@ -25,8 +25,6 @@ public static class HostApi
         _ = new System.Diagnostics.StackTrace(fNeedFileInfo: true);
     }
 
-    public static string InspectTorchSharp(string path) => Json.Write(TorchSharpInspector.Serve(path));
-
     public static void LoadTorchSharp(string assemblyPath, string nativePath, string[] references) => TorchSharpLoader.Load(assemblyPath, nativePath, references);
 
     /// <summary>How many GPUs TorchSharp sees. It is also the first call through its native library.</summary>

@@ -1,4 +1,3 @@
-using System.Text.Json;
 using Mono.Cecil;
 using SharpCheck.Host.Weaving;
 
@@ -20,17 +19,16 @@ internal sealed record ApiMember(
     string Returns);
 
 /// <summary>Lists the public members of a TorchSharp build and its libraries from their metadata, without running any of their code.</summary>
-public static class ApiDescriber
+internal static class ApiDescriber
 {
-    private static readonly JsonSerializerOptions Style = new() { PropertyNamingPolicy = JsonNamingPolicy.SnakeCaseLower };
-
-    public static string Describe(string torchSharpPath, params string[] libraries)
+    /// <param name="paths">TorchSharp's, and then the libraries'.</param>
+    public static object Serve(string[] paths)
     {
-        using var resolver = new BuildResolver(torchSharpPath);
+        using var resolver = new BuildResolver(paths[0]);
         var module = resolver.TorchSharp.MainModule;
         // The rules of tapping are about references, as a program has them.
         using var program = ModuleDefinition.CreateModule("Program", new ModuleParameters { Kind = ModuleKind.Dll, AssemblyResolver = resolver });
-        var types = libraries.Select(resolver.Add).Prepend(module).SelectMany(each => each.GetTypes()).Where(IsPublic).ToList();
+        var types = paths.Skip(1).Select(resolver.Add).Prepend(module).SelectMany(each => each.GetTypes()).Where(IsPublic).ToList();
         var members = types
             .Where(type => Signatures.DottedName(type).StartsWith("TorchSharp.", StringComparison.Ordinal))
             .Where(type => type.BaseType?.Name != "MulticastDelegate")
@@ -39,8 +37,8 @@ public static class ApiDescriber
             .Select(method => DescribeMember(method, TapRules.IsTapped(program.ImportReference(method))));
         var enums = types.Where(type => type.IsEnum).ToDictionary(
             CSharpName,
-            type => type.Fields.Where(field => field.HasConstant).Select(field => new[] { field.Name, field.Constant }));
-        return JsonSerializer.Serialize(new { Version = module.Assembly.Name.Version.ToString(3), Members = members, Enums = enums }, Style);
+            type => type.Fields.Where(field => field.HasConstant).Select(field => new[] { field.Name, field.Constant }).ToList());
+        return new { Version = module.Assembly.Name.Version.ToString(3), Members = members.ToList(), Enums = enums };
     }
 
     private static bool IsPublic(TypeDefinition type) => type.IsPublic || (type.IsNestedPublic && IsPublic(type.DeclaringType));

@@ -13,12 +13,12 @@ internal sealed class Contents
 
     public static Contents? Before(CallSite site, object?[] arguments)
     {
-        if (site.Name is not ("save" or "Save" or "save_state_dict" or "load" or "Load" or "load_state_dict")
+        if (site.Name is not ("save" or "Save" or "save_state_dict" or "load" or "Load" or "load_state_dict") && !VisionRules.UsesFile(site.Name)
             && !site.Type.StartsWith($"{TapRules.PyBridge}.", StringComparison.Ordinal))
         {
             return null;
         }
-        var isSaving = site.Name.StartsWith("save", StringComparison.OrdinalIgnoreCase) || site.Name == "PickleStateDict";
+        var isSaving = site.Name.StartsWith("save", StringComparison.OrdinalIgnoreCase) || site.Name is "PickleStateDict" or "write_png" or "write_image";
         return arguments.Select(Underlying).FirstOrDefault(each => each is not null) switch
         {
             // The checker's working folder need not be the program's.

@@ -122,6 +122,8 @@ public static class Tap
     /// <summary>The program is about to call a library from this place.</summary>
     public static void Anchor(string file, int line, int column) => Stacks.Anchor = new(file, line, column);
 
+    public static void EnteredAudio(string member) => LateSites.ReportUnfollowed("Audio", member, new(0, 0, "", "", SiteKind.Static, [], ""));
+
     public static void Constructed(object module, int siteId)
     {
         ModuleWriter.MarkConstructed(module);

@@ -27,6 +27,9 @@ internal sealed record CallSite(
 {
     public string File { get; init; } = "";
 
+    /// <summary>The assembly that it is in, if that is a library with no source.</summary>
+    public string Library { get; init; } = "";
+
     public bool ZeroIsDtype { get; init; }
 
     [JsonIgnore]

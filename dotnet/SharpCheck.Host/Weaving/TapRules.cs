@@ -61,6 +61,10 @@ internal static class TapRules
         _ => false,
     };
 
+    /// <summary>Whether it is a function or a factory of TorchAudio's, whose result nothing is compared with.</summary>
+    public static bool IsAudio(MethodDefinition method) => method is { IsPublic: true, IsStatic: true }
+        && method.DeclaringType.FullName is "TorchSharp.torchaudio/functional" or "TorchSharp.torchaudio/transforms" or "TorchSharp.torchaudio/models";
+
     public static bool IsPlumbing(FieldReference field) => IsTorchSharp(field.DeclaringType) && field.DeclaringType.Name == "TensorIndex";
 
     /// <summary>Whether only the run can tell if it lands in TorchSharp. <paramref name="inherited"/> is from <see cref="InheritedForInterfaces"/>.</summary>

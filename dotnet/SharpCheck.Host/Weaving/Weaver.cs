@@ -65,6 +65,11 @@ internal sealed class Weaver
         var map = new SourceMap(methods, calls, namesMethods: !module.HasSymbols && !wovenLibraries.Contains(module.Assembly.Name.Name));
         methods.ForEach(method => WeaveCalls(method, map.Locate(method)));
         callbacks.UnionWith(methods.Where(TapRules.IsCallbackOverride));
+        foreach (var method in methods.Where(TapRules.IsAudio))
+        {
+            method.Body.Instructions.Insert(0, Instruction.Create(OpCodes.Ldstr, method.Name));
+            method.Body.Instructions.Insert(1, Instruction.Create(OpCodes.Call, emitter.Method(nameof(Tap.EnteredAudio))));
+        }
     }
 
     /// <summary>After the calls of every module, since one may hand TorchSharp a method of another.</summary>
@@ -203,7 +208,8 @@ internal sealed class Weaver
             : opcode == OpCodes.Callvirt ? SiteKind.Virtual
             : SiteKind.Direct;
         var site = CallSites.Describe(target, kind, origin).WithNumbers(origin.Numbers.Contains);
-        sites.Add(site);
+        // What a library calls through IModule, such as the transforms in a Compose, the program has handed to it.
+        sites.Add(origin.Position.Line == 0 && !site.Type.EndsWith(".IModule", StringComparison.Ordinal) ? site with { Library = module.Assembly.Name.Name } : site);
         return thunks.Build(caller, target, opcode, constrained, sites.Count - 1, site);
     }
 }

@@ -49,6 +49,8 @@ class Site:
     receiver_type: str = ""
     """The class of the module, optimizer or other object that it is called on, where that says more than `type`."""
     file: str = ""
+    library: str = ""
+    """The assembly that makes the call, if that has no source. The place is then where the program has called that."""
 
     @property
     def has_receiver(self) -> bool:

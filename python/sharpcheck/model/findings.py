@@ -180,6 +180,8 @@ class Finding:
     """Where a port differs from its Python original. The items' `pytorch` is then the original's side."""
     fault: Literal["port", "torchsharp", "data"] | None = None
     """Whose fault it is that a port differs from its original."""
+    library: str | None = None
+    """The assembly whose own call it is about, where the program has no source for that."""
 
     @property
     def severity(self) -> Severity:

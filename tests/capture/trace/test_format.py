@@ -72,7 +72,7 @@ def test_a_new_field_of_an_event_gets_a_place_in_the_format():
     assert {each.__name__: " ".join(field.name for field in dataclasses.fields(each)) for each in classes} == {
         "Content": "source name start end files is_recorded decoded",
         "Parameter": "name type optional omitted default by_ref from_number",
-        "Site": "line column type name kind parameters returns saved zero_is_dtype receiver_type file",
+        "Site": "line column type name kind parameters returns saved zero_is_dtype receiver_type file library",
         "TensorView": "id storage data requires_grad is_leaf grad is_parameter",
         "Choice": "type name",
         "Numbers": "data",

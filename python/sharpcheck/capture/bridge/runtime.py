@@ -1,7 +1,6 @@
 """Starts .NET in this process, and calls the host. Import torch first: TorchSharp binds to the libtorch it finds."""
 
 import importlib
-import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ import torch
 
 from sharpcheck.capture.bridge import files
 from sharpcheck.capture.decoding import ending_in
-from sharpcheck.model.errors import InstallationError, UsageError
+from sharpcheck.model.errors import InstallationError
 from sharpcheck.model.events import Ending
 from sharpcheck.system import libraries, processes
 from sharpcheck.system.devices import pointers
@@ -63,14 +62,6 @@ class Runtime:
         self._invoke("WarmUp")
         self.take_environment()
 
-    def inspect(self, torchsharp: files.TorchSharpFiles) -> files.TorchSharpBuild:
-        found = json.loads(self._invoke("InspectTorchSharp", str(torchsharp.assembly)))
-        if found is None:
-            raise UsageError(
-                f"--torchsharp: {torchsharp.assembly} is not a build of TorchSharp. Give a TorchSharp.dll."
-            )
-        return files.TorchSharpBuild(**found)
-
     def load(self, torchsharp: files.TorchSharpFiles, references: Sequence[str]) -> None:
         try:
             native = pointers.guarded(libraries.load_torchsharp(torchsharp.native))
@@ -83,15 +74,6 @@ class Runtime:
                 else f"It must be built for Linux x64 and libtorch {torch.__version__}."
             )
             raise InstallationError(f"{torchsharp.native} could not be loaded. {advice}\n{reason}") from error
-
-    def describe_api(self, torchsharp: files.TorchSharpFiles) -> str:
-        """The build's public members, as JSON."""
-        from System import Array, Object, String
-
-        self.inspect(torchsharp)
-        libraries = Array[String](list(map(str, files.companions(torchsharp))))
-        describer = self._api.Assembly.GetType("SharpCheck.Host.Describing.ApiDescriber")
-        return str(describer.GetMethod("Describe").Invoke(None, Array[Object]([str(torchsharp.assembly), libraries])))
 
     def device_count(self) -> int:
         return int(self._invoke("DeviceCount"))

@@ -178,6 +178,7 @@ class _Decoder:
             returns=fields.get("returns", str),
             saved=fields.list_of("saved", int),
             zero_is_dtype=fields.flag("zero_is_dtype"),
+            library=fields.get("library", str, ""),
             receiver_type=fields.get("receiver_type", str, ""),
         )
         if len(site.parameters) > MAX_PARAMETERS:

@@ -131,6 +131,7 @@ class Encoder:
             parameters=[self._parameter(each) for each in site.parameters],
             receiver_type=site.receiver_type,
             zero_is_dtype=site.zero_is_dtype,
+            library=site.library,
         )
         return place | member | details
 

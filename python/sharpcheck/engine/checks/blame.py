@@ -51,6 +51,8 @@ class Blame:
         if wider is not tolerance and values.gap(csharp, pytorch, wider) is None:
             return True
         if resampling.is_within_rounding(self._call, csharp, pytorch):
+            # The gradient goes to other pixels.
+            graph.taint(twin, self._comparison.upstream)
             return True
         if self._breaks_ties_otherwise(csharp, pytorch):
             # The gradient goes to the elements that were picked.

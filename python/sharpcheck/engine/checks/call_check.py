@@ -275,7 +275,7 @@ class CallCheck:
         obstacle = obstacle or (self._blame.obstacle if self._blame else None)
         if post_call.tainted.found and not obstacle:
             obstacle = Unmapped("some of its gradients pass through a call that differed or was not replayed")
-        trust.account_for_call(self._log, comparison, event, self.effect, obstacle, self._has_differed)
+        trust.account_for_call(self._log, comparison, event, post_call.rule, obstacle, self._has_differed)
         return throw
 
     def _judge(self, event: events.Return, wrong: file_formats.WrongFile | None) -> throws.Throw | None:

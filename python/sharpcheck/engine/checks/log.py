@@ -14,6 +14,9 @@ from sharpcheck.model.findings import Arrays, Code, Finding, Frame, Item, Severi
 Key: TypeAlias = tuple[Code, tuple[str, int], str, object]
 """A code, a file and line, the member that is called there, and the line of the cause."""
 
+# TorchVision's results are compared with torchvision's, so these say nothing about its own calls.
+_ONLY_INSIDE = (Code.DEFAULT_ARGUMENT, Code.REGISTRATION, Code.SHARING)
+
 
 @dataclass(frozen=True)
 class Place:
@@ -153,6 +156,8 @@ class Log:
     def _add(self, place: Place, drafts: list[Draft], cause: Site | None, notes: Sequence[str]) -> None:
         site = place.site
         first = drafts[0]
+        if site.library == "TorchVision" and first.code in _ONLY_INSIDE:
+            return
         if doubt := self.doubt or self.doubt_of(site, first.code):
             self.list_unchecked(site, f"it differs from PyTorch ({first.code}), but {doubt} may be the cause")
             return
@@ -191,6 +196,7 @@ class Log:
             cause_call=cause.member if cause else None,
             module=place.module,
             cause_file=(cause.file or self._file) if cause else None,
+            library=(cause or site).library or None,
         )
 
     def _arrays(self, draft: Draft) -> Arrays | None:

@@ -1,4 +1,4 @@
-"""Where an image is sampled at the nearest pixel, or its values are rounded to whole numbers, a last bit moves a pixel."""
+"""Where an image is sampled at the nearest pixel, or rounded to bytes, a last bit can change a pixel."""
 
 from collections.abc import Callable
 from itertools import product
@@ -15,7 +15,7 @@ _ROUNDING = values.rounding_of(torch.float32)
 
 
 def is_within_rounding(call: TwinCall, csharp: torch.Tensor, pytorch: torch.Tensor) -> bool:
-    """Whether each element is among those that torchvision gives when its coordinates and values are rounded otherwise."""
+    """Whether each element is among those that torchvision gives with its coordinates and values rounded otherwise."""
     if not (call.rule.is_vision and call.is_inline) or call.invocation.get("inplace"):
         return False
     low = high = pytorch

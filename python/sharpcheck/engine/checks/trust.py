@@ -7,7 +7,7 @@ that was not replayed, are accounted for here. What is listed as essential keeps
 from sharpcheck.engine.checks import unfollowed
 from sharpcheck.engine.checks.comparison import Comparison, Draft
 from sharpcheck.engine.checks.log import Log
-from sharpcheck.engine.mapping import Effect
+from sharpcheck.engine.mapping import Effect, Rule
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.twins.errors import Unmapped
 from sharpcheck.model import events
@@ -17,15 +17,15 @@ _HOLD_VALUES = (events.TensorView, events.ModuleView, events.OptimizerView)
 
 
 def account_for_call(
-    log: Log, comparison: Comparison, event: events.Return, effect: Effect, obstacle: Unmapped | None, is_covered: bool
+    log: Log, comparison: Comparison, event: events.Return, rule: Rule, obstacle: Unmapped | None, is_covered: bool
 ) -> None:
     """`obstacle` is why the call was not compared. It `is_covered` if it has given a finding."""
     site = comparison.site
     taken = [] if is_covered else [each for each in comparison.taken if not _only_clears(site, each)]
     if obstacle is not None:
         calls_unseen = unfollowed.account_for_delegates(log, site, event.arguments)
-        computes = obstacle.always_computes or calls_unseen or bool(taken) or _answers_about_values(event)
-        log.count_unchecked(site, str(obstacle), effect in _ALWAYS_COMPUTE or (obstacle.may_compute and computes))
+        computes = rule.is_vision or calls_unseen or bool(taken) or _answers_about_values(event)
+        log.count_unchecked(site, str(obstacle), rule.effect in _ALWAYS_COMPUTE or (obstacle.may_compute and computes))
     elif taken:
         log.count_unchecked(site, f"it leaves a value in {taken[0].subject} that no replayed call accounts for", True)
     elif earlier := _writes_uncopied(comparison, event):

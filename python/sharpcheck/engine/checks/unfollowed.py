@@ -30,6 +30,9 @@ def account_for(log: Log, event: events.Plumbing) -> None:
     if (reason := _REASONS.get(event.site.type)) is not None:
         log.count_unchecked(event.site, reason, essential=True)
         _doubt(log, event.site)
+    elif event.site.type == "Unfollowed.Audio":
+        reason = "TorchAudio is not compared with torchaudio, and the calls inside it say nothing of its formula"
+        log.count_unchecked(event.site, reason, essential=True)
     elif event.site.type == "Unfollowed.Field":
         name = event.site.name
         checks = next((checks for names, checks in _NEEDED_FOR.items() if name in names.split()), "some state")

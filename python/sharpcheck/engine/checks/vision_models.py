@@ -1,5 +1,7 @@
 """Compares one of TorchVision's modules with its counterpart: the tensors that it has, and how they start."""
 
+from typing import TypeAlias
+
 import numpy
 import torch
 
@@ -12,6 +14,9 @@ from sharpcheck.engine.twins.vision import Counterpart, ProgramsLayer, own_draws
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
+Tensors: TypeAlias = dict[str, torch.Tensor]
+
+RESULT = "result"
 _FALSE_ALARM_RATE = 1e-9
 _VALUES_KEPT = 4
 
@@ -59,17 +64,17 @@ def other_starts(twin: torch.nn.Module) -> list[Draft]:
     return drafts
 
 
-def run_counterpart(twin: torch.nn.Module, image: torch.Tensor, result: str) -> dict[str, torch.Tensor]:
-    """Its buffers afterwards by name, and what it returns as `result`. The twin and the image stay as they are."""
+def run_counterpart(twin: torch.nn.Module, buffers: Tensors, image: torch.Tensor) -> Tensors:
+    """With the twin's parameters and modes. Gives the buffers afterwards and the `RESULT`, and changes no argument."""
     module = notes_of(twin).counterpart.module
     modes = {path: each.training for path, each in twin.named_modules(remove_duplicate=False)}
     for path, each in module.named_modules():
         each.training = modes.get(path, twin.training)
     own = {name for name, _ in (*module.named_parameters(), *module.named_buffers())}
     with torch.no_grad():
-        buffers = {name: each.clone() for name, each in twin.named_buffers() if name in own}
+        buffers = {name: each.clone() for name, each in buffers.items() if name in own}
         parameters = {name: each for name, each in twin.named_parameters(remove_duplicate=False) if name in own}
-        return {result: torch.func.functional_call(module, (parameters, buffers), image.clone()), **buffers}
+        return {RESULT: torch.func.functional_call(module, {**parameters, **buffers}, image.clone()), **buffers}
 
 
 def has_changed(twin: torch.nn.Module) -> bool:

@@ -62,7 +62,7 @@ class Rule:
     needs_content: bool = False
     """It runs after the C# call, to be given the bytes that the call read or wrote, or what it drew."""
     is_vision: bool = False
-    """torchvision computes its result."""
+    """torchvision computes its result, or makes the object that will."""
     is_open: bool = False
     """It stands for any name or any class, which it then looks up in PyTorch."""
 

@@ -15,7 +15,11 @@ from sharpcheck.engine.twins.vision import torchvision
 rows = Table()
 
 
-def _as_tensor(content: bytes | None) -> torch.Tensor:
+def _bytes_of(call: Invocation) -> bytes:
+    return call.content.read() if call.content and call.content.source is not None else b""
+
+
+def _as_tensor(content: bytes) -> torch.Tensor:
     if not content:
         raise NotComputed("its bytes cannot be read, and are taken as input")
     return torch.frombuffer(bytearray(content), dtype=torch.uint8)
@@ -29,7 +33,7 @@ def _decoded(data: torch.Tensor, mode: str = "unchanged") -> Any:
 
 
 def _read(call: Invocation, _: Any) -> Any:
-    data = call["image"] if call.site.name == "decode_image" else _as_tensor(call.content)
+    data = call["image"] if call.site.name == "decode_image" else _as_tensor(_bytes_of(call))
     return data if call.site.name == "read_file" else _decoded(data, call.get("mode", "unchanged"))
 
 
@@ -46,11 +50,11 @@ def _write(call: Invocation, encode: Any) -> Saved:
         pytorch = encode(call["image"].cpu())
     # A channel that is opaque all over shows nothing.
     mode = "gray_alpha" if _decoded(pytorch).size(0) == 1 else "rgb_alpha"
-    return Saved({"image": _decoded(_as_tensor(call.content), mode)}, {"image": _decoded(pytorch, mode)})
+    return Saved({"image": _decoded(_as_tensor(_bytes_of(call)), mode)}, {"image": _decoded(pytorch, mode)})
 
 
-rows.add("torchvision.io", "read_file read_image", in_torchvision("io", _read), needs_content=True)
-rows.add("torchvision.io", "decode_image", in_torchvision("io", _read))
+rows.add("torchvision.io", "read_file read_image", in_torchvision("io", _read), needs_content=True, is_vision=True)
+rows.add("torchvision.io", "decode_image", in_torchvision("io", _read), is_vision=True)
 _WRITES = {"effect": Effect.SAVE, "needs_content": True}
 rows.add("torchvision.io", "write_png write_image", in_torchvision("io", _write, "encode_png"), **_WRITES)
 rows.add("torchvision.utils", "save_image", in_torchvision("utils", _write), **_WRITES)

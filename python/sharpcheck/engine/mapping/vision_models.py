@@ -25,10 +25,10 @@ _MODELS = (
 )
 _BLOCKS = "DropBlock2d DropBlock3d FrozenBatchNorm2d Permute SqueezeExcitation StochasticDepth"
 # Only these are passed on. With `weights`, a trace could make torchvision download a file.
-_OPTIONS = frozenset(
+_OPTIONS = (
     "num_classes dropout dropout_aux transform_input zero_init_residual groups width_per_group width_mult "
     "replace_stride_with_dilation inverted_residual_setting round_nearest norm_layer activation scale_activation "
-    "p block_size inplace eps num_features dims input_channels squeeze_channels mode".split()
+    "p block_size inplace eps num_features dims input_channels squeeze_channels mode"
 )
 # TorchVision's GoogLeNet has no auxiliary heads.
 _ALWAYS = {"googlenet": {"aux_logits": False}}
@@ -43,7 +43,7 @@ def _counterpart(call: Invocation, make: Any) -> Counterpart:
     options = _ALWAYS.get(make.__name__, {}) | {
         each.name: _programs_layer if each.type.startswith("Func") else each.value
         for each in call.arguments
-        if each.is_given and each.name in _OPTIONS
+        if each.is_given and each.name in _OPTIONS.split()
     }
     return Counterpart(partial(_quietly, make, options), is_loaded=bool(call.get("weights_file")))
 
@@ -65,7 +65,9 @@ def _find(site: Site, _: type) -> Any:
     return torchvision(f"models.{special.get(name, name.lower())}")
 
 
-_add = partial(rows.add, run=Convention(_find, _counterpart), outcome=ResultKind.UNRELATED, calls_back=never)
+_add = partial(
+    rows.add, run=Convention(_find, _counterpart), outcome=ResultKind.UNRELATED, calls_back=never, is_vision=True
+)
 _add("torchvision.models", _MODELS)
 _add("torchvision.ops", _BLOCKS)
 _add("Modules.ResNet", ".ctor ResNet18 ResNet34 ResNet50 ResNet101 ResNet152")

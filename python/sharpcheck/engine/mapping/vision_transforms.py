@@ -59,7 +59,7 @@ def _add(names: str, run: Convention) -> None:
         notes_of(twin).made_by = call.site
         return twin
 
-    rows.add("torchvision.transforms", names, Convention(run.resolve, make), calls_back=never)
+    rows.add("torchvision.transforms", names, Convention(run.resolve, make), calls_back=never, is_vision=True)
 
 
 def _of_function(call: Invocation, function: Any) -> Any:

@@ -7,7 +7,6 @@ class Unmapped(SharpcheckError):
     """sharpcheck does not know how to say this call in PyTorch."""
 
     may_compute = True
-    always_computes = False
 
 
 class NotComputed(Unmapped):
@@ -23,9 +22,3 @@ class UsesDisposed(NotComputed):
 
 class NoCounterpart(Unmapped):
     """PyTorch has no way to say this call."""
-
-
-class LacksLibrary(Unmapped):
-    """An optional dependency is missing. Even a call that only makes a model decides what that will compute."""
-
-    always_computes = True

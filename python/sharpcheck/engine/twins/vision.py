@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from sharpcheck.engine.twins.errors import LacksLibrary, Unmapped
+from sharpcheck.engine.twins.errors import Unmapped
 
 Draw: TypeAlias = dict[str, float]
 """What one call of a random transform has chosen, by name."""
@@ -28,7 +28,7 @@ def torchvision(path: str) -> Any:
     # A build for another torch fails to register its operators.
     except (ImportError, RuntimeError, OSError) as error:
         cause = "is not installed" if isinstance(error, ModuleNotFoundError) else f"does not load ({error})"
-        raise LacksLibrary(f"torchvision {cause}: install the one for this PyTorch, or sharpcheck[vision]") from error
+        raise Unmapped(f"torchvision {cause}: install the one for this PyTorch, or sharpcheck[vision]") from error
     try:
         return attrgetter(path)(library)
     except AttributeError as error:
@@ -161,3 +161,5 @@ class Counterpart:
 
 class ProgramsLayer(torch.nn.Module):
     """Holds the place, in a counterpart, of a layer that the program's delegate has made."""
+
+    weight = None

@@ -147,5 +147,5 @@ def _blank(kind: type) -> object:
 
 @cache
 def _without_counterpart() -> list[tuple[re.Pattern[str], str]]:
-    groups = tomllib.loads(Path(__file__).with_name("no_counterpart.toml").read_text())["group"]
+    groups = tomllib.loads(Path(__file__).with_name("no_counterpart.toml").read_text(encoding="utf-8"))["group"]
     return [(re.compile(translate(each)), group["reason"]) for group in groups for each in group["members"]]

@@ -1,9 +1,5 @@
 """The public members of a TorchSharp build, as ApiDescriber.cs lists them."""
 
-import json
-import os
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +7,8 @@ from typing import Any
 import msgspec
 
 from sharpcheck.capture.bridge import files
-from sharpcheck.capture.bridge.runtime import Runtime
+from sharpcheck.capture.program import compiler, toolchain
 from sharpcheck.model import events
-from sharpcheck.model.errors import InstallationError, UsageError
-from sharpcheck.system import processes
-
-_PATIENCE_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -78,34 +70,9 @@ class Api:
 
 
 def read_api(torchsharp: Path | None = None) -> Api:
-    """.NET is started in a child, since a process can never unload it."""
-    assembly = files.find_torchsharp(torchsharp).assembly
-    process = processes.start("sharpcheck.features.coverage.members", str(assembly), stdout=subprocess.PIPE)
-    try:
-        output, _ = process.communicate(timeout=_PATIENCE_SECONDS)
-    except subprocess.TimeoutExpired as expired:
-        raise InstallationError(f"{assembly} was not read within {_PATIENCE_SECONDS} seconds.") from expired
-    finally:
-        processes.stop(process)
-    if process.returncode:
-        raise InstallationError(
-            f"reading {assembly} ended with {processes.describe_exit(process.returncode)}. Run `sharpcheck doctor`."
-        )
-    answer = json.loads(output)
-    if "error" in answer:
-        raise (UsageError if answer["is_usage"] else InstallationError)(answer["error"])
+    build = files.find_torchsharp(torchsharp)
+    # It refuses what is not TorchSharp.
+    toolchain.version_of(build)
+    answer = compiler.ask("Describing.ApiDescriber", list(map(str, (build.assembly, *files.companions(build)))))
     enums = {name: dict(choices) for name, choices in answer["enums"].items()}
     return msgspec.convert(answer | {"enums": enums}, Api)
-
-
-def _describe(assembly: Path) -> str:
-    try:
-        return Runtime().describe_api(files.find_torchsharp(assembly))
-    except (UsageError, InstallationError) as error:
-        return json.dumps({"error": str(error), "is_usage": isinstance(error, UsageError)})
-
-
-if __name__ == "__main__":
-    processes.tie_to_parent()
-    print(_describe(Path(sys.argv[1])), flush=True)
-    os._exit(0)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from sharpcheck.model.findings import Finding, Item
+from sharpcheck.model.findings import Finding, Item, KnownDifference
 from sharpcheck.report.catalogue.entry import Entry, Pattern
 
 _NO_CAUSE = "none"
@@ -17,9 +17,16 @@ def explain(
     """`code` is the program's source, without its comments. `version` is its TorchSharp's."""
     matched = [(entry, _matched_by(entry, findings, code)) for entry in entries if entry.is_in(version)]
     return tuple(
-        replace(finding, known=tuple(entry.known for entry, indices in matched if index in indices))
+        replace(finding, known=tuple(_as_known(entry, finding) for entry, indices in matched if index in indices))
         for index, finding in enumerate(findings)
     )
+
+
+def _as_known(entry: Entry, finding: Finding) -> KnownDifference:
+    if finding.library is None:
+        return entry.known
+    advice = f"None in your code: {finding.library} makes this call. Tell its authors, or accept the finding."
+    return replace(entry.known, advice=advice)
 
 
 def _matched_by(entry: Entry, findings: Sequence[Finding], code: str) -> set[int]:
