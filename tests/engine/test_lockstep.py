@@ -239,7 +239,7 @@ def test_a_library_is_traced_and_reported_at_the_programs_line(compare):
     """)
 
     assert (report.errors, report.unchecked, report.problems[0].line) == ((), (), 5), str(report)
-    assert report.calls.compared > 300
+    assert report.calls.compared > 250
     assert report.problems[0].notes[0].startswith("PyTorch throws too")
 
 

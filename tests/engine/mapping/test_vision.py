@@ -58,7 +58,7 @@ def test_the_quick_members_agree_or_differ_as_the_catalogue_says(api):
 def test_random_transforms_and_blocks_agree_live_and_in_a_trace(compare, tmp_path, capture):
     trace = tmp_path / "run.trace"
     live = compare(RIGHT, capture=capture, trace=trace)
-    replayed = in_process.replay(trace) if capture == "shared" else sharpcheck.compare(trace, on="labels")
+    replayed = in_process.replay(trace) if capture == "shared" else sharpcheck.replay_trace(trace, on="labels")
 
     for report in (live, replayed):
         assert (report.verdict, report.findings, report.unchecked) == (Verdict.AGREES, (), ()), str(report)
@@ -139,9 +139,8 @@ def library(write, tmp_path):
         path, roslyn = tmp_path / f"{name}.dll", sorted(HOST.glob("Microsoft.CodeAnalysis*.dll"))
         program = write("""
             using Microsoft.CodeAnalysis; using Microsoft.CodeAnalysis.CSharp;
-            var references = new[] { typeof(object).Assembly.Location, args[3] }
-                .Append(System.Reflection.Assembly.Load("System.Runtime").Location)
-                .Select(each => MetadataReference.CreateFromFile(each));
+            var references = Directory.GetFiles(Path.GetDirectoryName(typeof(object).Assembly.Location), "System.*.dll")
+                .Append(args[3]).Select(each => MetadataReference.CreateFromFile(each));
             var options = new CSharpCompilationOptions(OutputKind.DynamicallyLinkedLibrary);
             var built = CSharpCompilation.Create(args[0], [CSharpSyntaxTree.ParseText(args[1])], references, options)
                 .Emit(args[2]);

@@ -74,6 +74,7 @@ def _finding_to_json(finding: Finding) -> Json:
         },
         "original": finding.original and asdict(finding.original),
         "fault": finding.fault,
+        "library": finding.library,
         "stack": [asdict(frame) for frame in finding.stack],
         "known": [asdict(known) for known in finding.known],
         "items": [
