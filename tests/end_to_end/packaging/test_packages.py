@@ -10,6 +10,7 @@ import time
 import zipfile
 from contextlib import suppress
 from email.parser import Parser
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -121,7 +122,7 @@ def test_an_install_from_git_does_the_main_job(tmp_path):
 def test_no_file_names_a_folder_of_the_build(dist, wheel, pure_wheel, tmp_path_factory):
     folders = [str(tmp_path_factory.getbasetemp()), sys.base_prefix + "/", f"{ROOT}/", f"{Path.home()}/.nuget"]
     marks = [folder.encode(encoding) for folder in folders for encoding in ("utf-8", "utf-16-le")]
-    for package in wheel, pure_wheel, dist / f"SharpCheck.{sharpcheck.__version__}.nupkg":
+    for package in wheel, pure_wheel, *dist.glob("*.nupkg"):
         with zipfile.ZipFile(package) as archive:
             contents = {name: archive.read(name) for name in archive.namelist()}
         assert [(name, mark) for name, content in contents.items() for mark in marks if mark in content] == []
@@ -181,6 +182,41 @@ def test_a_new_xunit_project_passes_one_test_and_catches_one_difference(consumer
 
     assert re.search(r"Failed:\s+1, Passed:\s+1, Skipped:\s+0", output), output
     assert re.search(rf"DifferenceException : {consumer}/Tests.cs\(19,\d+\): error SC1003", output), output
+
+
+def test_the_tool_sets_up_what_a_failing_test_asks_for(dist, consumer, tmp_path):
+    """The installer is a stand-in that downloads nothing, and makes a venv of this environment."""
+    (tools := tmp_path / "tools").mkdir()
+    installer, asked = tools / "micromamba", tmp_path / "asked"
+    make = f'{sys.executable} -m venv --system-site-packages --without-pip "$4"'
+    installer.write_text(f'#!/bin/sh\necho "$@" >> {asked}; [ -z "$OFFLINE" ] && {make}')
+    installer.chmod(0o755)
+    (tools / "dotnet").symlink_to(shutil.which("dotnet"))
+    run("dotnet", "tool", "install", "SharpCheck.Record", "--tool-path", tools, "--source", dist, cwd=tmp_path)
+    variables = {"PATH": str(tools), "SHARPCHECK_HOME": str(tmp_path / "home"), "CONDA_PREFIX": "", "VIRTUAL_ENV": ""}
+    test = partial(
+        run, "dotnet", "test", "bin/Consumer.dll", "--filter", "Parity", cwd=consumer, exit_code=1, **variables
+    )
+    tool = partial(run, tools / "sharpcheck-record", cwd=ROOT / "samples/stale-grads", **variables)
+
+    tool("setup", exit_code=2, OFFLINE="1")
+    assert re.search(r"downloads one into a private folder:\s+sharpcheck-record setup", test())
+    tool("setup")
+    tool("setup")
+
+    first, second = asked.read_text().splitlines()
+    assert first == second and {"pytorch-cpu=2.10.0", "msgspec>=0.19", "pythonnet<3.1,>=3.0.5"} <= set(first.split())
+    assert re.search(r"Failed:\s+1, Passed:\s+1, Skipped:\s+0", test())
+    assert "error SC1002" in tool("compare", "broken.cs", exit_code=1)
+
+
+def test_a_project_with_a_newer_package_is_refused(consumer, tmp_path):
+    manifest = shutil.copytree(consumer / "bin", tmp_path / "bin") / "Consumer.deps.json"
+    manifest.write_text(manifest.read_text().replace(f'"SharpCheck/{sharpcheck.__version__}"', '"SharpCheck/99.0.0"'))
+
+    [report] = sharpcheck.compare_tests(manifest.with_name("Consumer.dll"))
+
+    assert report.exit_code == 2 and "references SharpCheck 99.0.0" in report.message
 
 
 def test_workers_end_when_the_test_process_is_killed(consumer, venv, tmp_path):
