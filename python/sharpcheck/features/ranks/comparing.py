@@ -79,6 +79,10 @@ def _check_averaging(parameter: RankParameter, averagings: list[Averaging]) -> N
     shares = closeness.mix_of(own.after, before, closeness.LEAST_ROUNDING)
     if is_equal and shares and min(shares) > 1e-3 and closeness.about(sum(shares), 1):
         return
+    # Too few elements cannot show the shares.
+    least, most = torch.stack(before).aminmax(dim=0)
+    if is_equal and mean.numel() <= count and closeness.within(own.after, own.after.clamp(least, most), allowed):
+        return
     alone = next((rank for rank, each in enumerate(before) if closeness.within(own.after, each, allowed)), None)
     times = closeness.factor_between(own.after, mean, closeness.LEAST_ROUNDING)
     if is_equal and alone is None and (times is None or mean.numel() == 1):

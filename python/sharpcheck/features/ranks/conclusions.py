@@ -8,7 +8,7 @@ from sharpcheck.features.ranks.inputs import RankInputs
 from sharpcheck.features.ranks.intent import Intent, intents_of
 from sharpcheck.features.ranks.parameters import RankParameter
 from sharpcheck.features.ranks.roster import Roster
-from sharpcheck.features.replicas import drafts
+from sharpcheck.features.replicas import drafts, updates
 from sharpcheck.model.findings import Code
 
 _NEVER_REDUCED = (
@@ -49,6 +49,8 @@ class Conclusions:
         if declared and any(each.round for each in self._roster) and not any(each.declared_at for each in held):
             self._log.list_unchecked(declared, "backwards have run, and none has reached this replica")
         self._report_unshared(intents)
+        if is_complete and (idle := updates.never_updated([each for each in held if each.reduced_at])):
+            drafts.report(self._log, idle)
         for site, reason in next((each.unchecked[:1] for each in held if each.unchecked), ()):
             self._log.list_unchecked(site, reason)
         for parameter in held:
@@ -100,6 +102,9 @@ class Conclusions:
         if draft.code is Code.REPLICAS_START_UNEQUAL:
             sites = [] if parameter.broadcast_at else [each.broadcast_at for each in self._roster]
             notes: tuple[str, ...] = ()
+        elif parameter.reduced_at and draft.code is Code.RANKS_PART and draft.cause is None:
+            handing = next(filter(None, (each.given_at for each in (parameter, *self._roster))), None)
+            return replace(draft, cause=parameter.reduced_at if parameter.has_skipped_reduction else handing)
         elif parameter.reduced_at or parameter.averaged_at or parameter.is_wrapped:
             return draft
         else:
@@ -115,6 +120,8 @@ def _why_unchecked(parameter: RankParameter, intent: Intent, held: list[RankPara
         return "the ranks did not all end, so their last update was not compared"
     if intent is Intent.SILENT_REPLICA and (parameter.parting or parameter.mistakes):
         return "the ranks step alone, and the run was stopped before they were seen to combine their weights"
+    if parameter.is_pooled:
+        return "each rank has several replicas, and only ranks with one are compared"
     if parameter.is_wrapped:
         return None
     if parameter.starts_equal is None and not parameter.reduced_at:

@@ -71,7 +71,12 @@ class RankParameter(ReplicatedParameter):
     """The first collective that has sent its gradient."""
     averaged_at: events.Site | None = None
     """One that has combined weights that were trained apart."""
+    given_at: events.Site | None = None
+    """The latest that has given it weights during training."""
+    has_skipped_reduction: bool = False
     starts_equal: bool | None = None
+    is_pooled: bool = False
+    """Its gradient is added to that of a replica on another device of this rank."""
     has_own_options: bool = False
     is_updated: bool = False
     """On any rank."""
@@ -87,7 +92,7 @@ class RankParameter(ReplicatedParameter):
     unchecked: list[tuple[events.Site, str]] = field(default_factory=list)
     _news: ParameterReport = field(default_factory=ParameterReport)
     _received: tuple[torch.Tensor, events.Site] | None = None
-    _is_handed: bool = False
+    _told_lines: int = 0
     _grads: RankGrads | None = None
 
     def of(self, member: DeclaredMember) -> MemberParameter:
@@ -102,7 +107,7 @@ class RankParameter(ReplicatedParameter):
         grads = self._grads = RankGrads(len(self.names), self.summed, self.twin.dtype)
         grads.may_be_summed = self.declared_at is None
         self.previous, self.round = last, Round(self, last.step + 1 if last else 1, grads, weights)
-        self._news.added = []
+        self._news.added, self._told_lines = [], 0
         return self.round
 
     def close_round(self) -> None:
@@ -114,7 +119,9 @@ class RankParameter(ReplicatedParameter):
             self._news.averaging = Averaging(before, now, self.local.weight.written_at, cause, last.step)
         if any(each.optimizer == "LBFGS" for each in last.updates.values()):
             self.unchecked = [(last.leading.site, "LBFGS changes the weights many times within one step")]
-        elif self._grads and self._grads.has_met and last.updates and not self.wrong_updates:
+        elif last.updates and not (self._grads and self._grads.has_met):
+            self.has_skipped_reduction = True
+        elif last.updates and not (self.wrong_updates or self.is_pooled):
             judgement = updates.Judgement()
             updates.judge(last, list(last.updates.values()), now, self.summed, judgement)
             self.wrong_updates += judgement.drafts
@@ -152,7 +159,7 @@ class RankParameter(ReplicatedParameter):
         if self.round is None:
             self.broadcast_at = site
             return
-        self._is_handed = True
+        self.given_at = site
         if self.round.updates and not self.reduced_at:
             self.averaged_at = self.averaged_at if site.name == "Broadcast" else site
             self._received = self.round.leading.after, site
@@ -162,22 +169,24 @@ class RankParameter(ReplicatedParameter):
         self.close_round()
         if self.round is None and self.declared_at:
             self._news.first = self._weights(self.local.values(), self.declared_at)
-        if self.round is not None and (self.setting.options or self.round.updates or not self._is_handed):
+        if self.round is not None and (self.setting.options or self.round.updates or not self.given_at):
             now, site = self.local.values(), self.local.weight.written_at
             updated = self.round.leading.after if self.round.updates else now
             self._news.ends = [self._weights(each, site) for each in (updated, now)]
 
-    @property
-    def has_news(self) -> bool:
-        return any(vars(self._news).values())
-
-    def take_news(self) -> ParameterReport:
+    def take_news(self) -> ParameterReport | None:
+        if self.round is not None and len(lines := self.round.handlings.ran) > self._told_lines:
+            self._news.lines, self._told_lines = lines, len(lines)
         news, self._news = self._news, ParameterReport()
-        return news
+        return news if any(vars(news).values()) else None
 
     def take(self, reports: Mapping[int, ParameterReport], ranks: Sequence[Rank]) -> None:
         """Adds the other ranks' gradients. A rank that has had no batch joins their step here."""
         self.is_updated |= any(each.is_updated for each in reports.values())
+        if self.round is not None:
+            handlings = self.round.handlings
+            lines = (pair for each in reports.values() for pair in each.lines.items())
+            handlings.usual |= {line: site for line, site in lines if line not in handlings.ran}
         others = {ranks[rank]: each.added for rank, each in reports.items() if each.added}
         has_own = others.pop(self.rank, None) is not None
         if others:

@@ -9,6 +9,7 @@ from sharpcheck.features.ranks.watched import Writes
 from sharpcheck.features.replicas.contributions import GradSum
 from sharpcheck.features.replicas.inputs.records import Cut, Pass
 from sharpcheck.features.replicas.losses import LossScale
+from sharpcheck.features.replicas.routes import Route
 from sharpcheck.features.replicas.settings import Setting
 from sharpcheck.model import events
 
@@ -61,6 +62,8 @@ class ParameterReport:
     ends: list[Weights] = field(default_factory=list)
     """As the last update left them, and as the program did."""
     is_updated: bool = False
+    lines: Route = field(default_factory=dict)
+    """Those that its gradient has passed in this step."""
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import permutations
 
 from sharpcheck.features.ranks.parameters import Rank, RankParameter
 from sharpcheck.features.ranks.reports import Key
 from sharpcheck.features.replicas.members import DeclaredMember, MemberParameter
 from sharpcheck.features.replicas.operations import Operation, parameters_in
+from sharpcheck.features.replicas.rounds import ReplicatedParameter
 from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker
 from sharpcheck.model import events
 
@@ -59,6 +61,12 @@ class Roster:
         for name, view in part.buffers.items():
             if isinstance(view, events.TensorView) and view.id in twins:
                 rank.buffers[path + name] = twins[view.id]
+
+    def note_pooled(self, mixed: Iterable[ReplicatedParameter]) -> None:
+        """The gradients of these have gone into one tensor that is too small to hold them side by side."""
+        for one, other in permutations([each for each in mixed if isinstance(each, RankParameter)], 2):
+            if one.key[:2] == other.key[:2] and one.local.weight.device != other.local.weight.device:
+                one.is_pooled = True
 
     def enrol(self, weights: Iterable[TrackedWeight]) -> list[RankParameter]:
         chosen = [each for each in weights if each not in self.left_out]

@@ -42,6 +42,8 @@ class RankTable:
         self._news = TableReport()
         self._sent_version: int | None = None
         self._grad_storage: int | None = None
+        self._cleared_at: events.Site | None = None
+        self._scaled_at: events.Site | None = None
         self._step = 1
         if reason := why_invalid([member], dim, self._rate):
             self.give_up(reason)
@@ -53,6 +55,10 @@ class RankTable:
 
     def follow(self, operation: Operation) -> None:
         self.rows.follow(operation)
+        if operation.clears_grads and (not operation.writes or operation.inputs[0].storage == self._grad_storage):
+            self._cleared_at = operation.site
+        elif (operation.dataflow.divides or operation.dataflow.multiplies) and self._shard.start is not None:
+            self._scaled_at = operation.site if self._shard.update is None else self._scaled_at
         for view in events.tensor_views_in(operation.arguments[:1]):
             if view.id == self.local.weight.id and view.grad is not None:
                 self._grad_storage = view.grad.storage
@@ -67,7 +73,9 @@ class RankTable:
         self.rows.receive(views, site)
 
     def after_backward(self, backward: BackwardPass) -> None:
-        if backward.added_to(self.local) is not None:
+        if (added := backward.added_to(self.local)) is not None:
+            if self._shard.is_cleared is None:
+                self._shard.is_cleared = added.earlier is None
             self._shard.grad_site, self._shard.unclipped = backward.site, None
         for rows in [each for each in self.rows.gathered.values() if each.grads]:
             grad, rows.grads[:] = torch.stack(rows.grads).sum(0), []
@@ -176,7 +184,7 @@ class RankTable:
         if not len(shard.grads):
             self.give_up("a shard was updated, but no backward was seen to reach rows gathered from all the shards")
         elif shard.update is not None:
-            judgement = TableStep([shard], self._rates(), self._rate).judge()
+            judgement = TableStep([shard], self._rates(), self._rate, self._cleared_at, self._scaled_at).judge()
             self._report(judgement.drafts)
             for at, reason in judgement.unchecked[:1]:
                 self._log.list_unchecked(at, reason)
@@ -184,7 +192,7 @@ class RankTable:
             message = f"{site.title} updates other shards of {{parameter}}, but not the one on {{devices}}"
             self._report([shard.draft(site, message, "no update", "an update")])
         shard.grads = self._no_grads()
-        shard.start = shard.update = shard.unclipped = None
+        shard.start = shard.update = shard.unclipped = shard.is_cleared = None
         self.rows.gathered = {}
         self._step += 1
 

@@ -290,6 +290,8 @@ class Training(Observer):
                 is_part = view.data.numel() > 1 and not sent.rest["processed"]
                 if is_part or view.data.numel() >= sum(sizes):
                     parameter.reduced_at = parameter.reduced_at or site
+        if view.data.numel() < sum(sizes):
+            self._roster.note_pooled(flow)
         return flow
 
     def _meet(self, sent: events.TensorView | None) -> list[RankReport]:
@@ -312,7 +314,7 @@ class Training(Observer):
             for parameter, lineage in (self._flows.of(view) if view else {}).items()
             if isinstance(parameter, RankParameter) and lineage.round is parameter.round
         ]
-        news = {each.key: each.take_news() for each in self._roster if each.has_news}
+        news = {each.key: own for each in self._roster if (own := each.take_news())}
         first = next(iter(self._roster), None)
         tables = [each.take_news() for each in self._tables.values()]
         return RankReport(

@@ -1,7 +1,6 @@
 """Takes the replicas of one `Expect.Replicas` through their training, a round of each parameter at a time."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 
@@ -30,7 +29,6 @@ from sharpcheck.features.replicas.rounds import (
 from sharpcheck.features.replicas.steps import SteppedParameter
 from sharpcheck.features.replicas.weights import TrackedWeight
 from sharpcheck.model import events
-from sharpcheck.model.findings import Code
 
 
 class ReplicaSet(Declaration):
@@ -181,26 +179,7 @@ class ReplicaSet(Declaration):
         self._inputs.close()
 
     def _note_left_out(self, is_complete: bool) -> None:
-        """An optimizer is told what to train. A loop that updates by hand may skip a parameter by mistake."""
-        rounds = [each for one in self._parameters for each in (one.round, one.previous) if each is not None]
-        made = [update for each in rounds for update in each.updates.values()]
-        if not (is_complete and self.is_active and made) or any(each.optimizer for each in made):
-            return
-        idle = [
-            each for each in self.open_rounds if not (each.updates or each.parameter.previous or each.grads.is_zero)
-        ]
-        fields: dict[str, Any] = {
-            "at": made[0].site,
-            "step": 1,
-            "message": f"{made[0].site.title} updates other parameters, but never {{parameter}}, which gets gradients",
-            "notes": ("If it is frozen, set its requires_grad to false.",),
-        }
-        if found := [
-            drafts.draft_of(
-                Code.NEVER_UPDATED, each.parameter.name, "every replica", "no update", "an update", **fields
-            )
-            for each in idle
-        ]:
+        if is_complete and self.is_active and (found := updates.never_updated(self._parameters)):
             drafts.report(self._log, found)
 
     def _finish_untrained(self, is_complete: bool) -> None:

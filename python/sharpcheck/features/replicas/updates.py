@@ -1,5 +1,6 @@
 """Each update must be made from the one-device gradient."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -10,7 +11,7 @@ from sharpcheck.features.replicas import closeness, shares
 from sharpcheck.features.replicas.contributions import ExpectedGrad
 from sharpcheck.features.replicas.drafts import DeviceDraft, Shown, draft_of, listed
 from sharpcheck.features.replicas.members import DeclaredMember
-from sharpcheck.features.replicas.rounds import ReplicaUpdate, Round
+from sharpcheck.features.replicas.rounds import ReplicatedParameter, ReplicaUpdate, Round
 from sharpcheck.features.replicas.routes import line_of
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
@@ -76,6 +77,27 @@ def judge(round_: Round, updates: list[ReplicaUpdate], now: torch.Tensor, summed
             message = f"{update.site.title} is applied {update.times} times to {{parameter}} on {{devices}} in one step"
             into.drafts.append(_draft(round_, update, message, f"{update.times} updates", "one"))
     into.warnings = into.warnings or _uneven(round_, updates[0])
+
+
+def never_updated(parameters: Sequence[ReplicatedParameter]) -> list[DeviceDraft]:
+    """An optimizer is told what to train. A loop that updates by hand may skip a parameter by mistake."""
+    rounds = [each for one in parameters for each in (one.round, one.previous) if each is not None]
+    made = [update for each in rounds for update in each.updates.values()]
+    if not made or any(each.optimizer for each in made):
+        return []
+    site, notes = made[0].site, ("If it is frozen, set its requires_grad to false.",)
+    message = f"{site.title} updates other parameters, but never {{parameter}}, which gets gradients"
+    return [
+        replace(
+            draft_of(Code.NEVER_UPDATED, each.name, "every replica", "no update", "an update"),
+            at=site,
+            step=1,
+            message=message,
+            notes=notes,
+        )
+        for each in parameters
+        if each.round and not (each.round.updates or each.previous or each.round.grads.is_zero)
+    ]
 
 
 def _has_right_grad(round_: Round, update: ReplicaUpdate, grad: torch.Tensor) -> bool:
