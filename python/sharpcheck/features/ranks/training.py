@@ -5,7 +5,7 @@ went into the tensors that they sent. So it can judge its own updates as if all 
 """
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache
 
 import torch
@@ -13,13 +13,13 @@ import torch
 from sharpcheck.engine.mapping.meanings import meaning_of, news_in
 from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.engine.twins import graph
-from sharpcheck.features.ranks import comparing
+from sharpcheck.features.ranks import comparing, sending
 from sharpcheck.features.ranks.agreement import Agreement
 from sharpcheck.features.ranks.conclusions import Conclusions
 from sharpcheck.features.ranks.group import Group
 from sharpcheck.features.ranks.inputs import RankInputs
 from sharpcheck.features.ranks.parameters import RankParameter
-from sharpcheck.features.ranks.reports import RankReport, SentGrad
+from sharpcheck.features.ranks.reports import RankReport
 from sharpcheck.features.ranks.roster import Roster
 from sharpcheck.features.ranks.service import DistributedService
 from sharpcheck.features.ranks.tables import RankTable
@@ -37,7 +37,6 @@ from sharpcheck.features.replicas.weights import TrackedWeight, WeightTracker, p
 from sharpcheck.model import events
 
 _COLLECTIVES = ("AllReduce", "AllGather", "Broadcast", "Barrier")
-_SENT_AS_THEY_ARE = [each.name for each in fields(GradLineage) if each.name not in ("round", "members", "reduced_at")]
 
 
 class Training(Observer):
@@ -256,7 +255,7 @@ class Training(Observer):
         if site.name == "Broadcast" and views[0].requires_grad and views[0].is_leaf:
             # A plain tensor may serve as a parameter.
             self._weights.register(views[0], site)
-        flows = [self._flow_of(each, everyone, views[0], site) for each in everyone]
+        flows = sending.received(everyone, self._roster, views[0].data.numel(), site)
         if site.name == "AllGather":
             self._has_gathered_grads |= any(flows)
             given = {view: [flow] for view, flow in zip(views[1:], flows, strict=True)}
@@ -274,26 +273,6 @@ class Training(Observer):
                 if not any(sent) and view.data.numel() > 1:
                     self._received[view.storage] = site
 
-    def _flow_of(
-        self, report: RankReport, everyone: list[RankReport], view: events.TensorView, site: events.Site
-    ) -> Flow:
-        flow: Flow = {}
-        sizes = [torch.Size(each.key[1]).numel() for each in report.sent]
-        for sent in report.sent:
-            parameter = self._roster.by_key.get(sent.key)
-            if parameter is not None and (current := parameter.round) is not None:
-                members = frozenset(self._roster.ranks[each] for each in sent.ranks)
-                has_grown = any(each.parameters[sent.key].added for each in everyone if sent.key in each.parameters)
-                reduced_at = current.grads.revision if sent.is_reduced and not has_grown else None
-                flow[parameter] = GradLineage(current, members, reduced_at=reduced_at, **sent.rest)
-                # Norms of gradients are sent for clipping and for logs, whatever the ranks train.
-                is_part = view.data.numel() > 1 and not sent.rest["processed"]
-                if is_part or view.data.numel() >= sum(sizes):
-                    parameter.reduced_at = parameter.reduced_at or site
-        if view.data.numel() < sum(sizes):
-            self._roster.note_pooled(flow)
-        return flow
-
     def _meet(self, sent: events.TensorView | None) -> list[RankReport]:
         if self._group.size == 1:
             return []
@@ -304,16 +283,7 @@ class Training(Observer):
     def _report(self, view: events.TensorView | None) -> RankReport:
         if not self._is_active:
             return RankReport({}, [], self._inputs.take_news(), [], "", has_failed=True)
-        sent = [
-            SentGrad(
-                parameter.key,
-                frozenset(each.index for each in lineage.members),
-                lineage.is_reduced,
-                {name: getattr(lineage, name) for name in _SENT_AS_THEY_ARE},
-            )
-            for parameter, lineage in (self._flows.of(view) if view else {}).items()
-            if isinstance(parameter, RankParameter) and lineage.round is parameter.round
-        ]
+        sent = sending.sent(self._flows.of(view)) if view else []
         news = {each.key: own for each in self._roster if (own := each.take_news())}
         first = next(iter(self._roster), None)
         tables = [each.take_news() for each in self._tables.values()]
