@@ -25,6 +25,24 @@ public class OptionTests
     }
 
     [Fact]
+    public void FailOnLeaks_fails_a_body_that_leaks()
+    {
+        static void Body(bool hasScope)
+        {
+            for (var round = 0; round < 5; round++)
+            {
+                using var scope = hasScope ? NewDisposeScope() : null;
+                ones(2).exp();
+            }
+        }
+
+        OracleOptions options = new() { FailOnLeaks = true };
+        var report = Assert.Throws<DifferenceException>(() => Oracle.Compare(() => Body(false), options)).Report;
+        Assert.Equal(["SC2060"], report.Findings.Select(finding => finding.Code));
+        Oracle.Compare(() => Body(true), options);
+    }
+
+    [Fact]
     public void Devices_sets_the_count()
     {
         var report = Oracle.Inspect(() => Console.Write(ones(cuda.device_count()).numel()), new() { Devices = 2 });

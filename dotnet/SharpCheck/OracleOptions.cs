@@ -28,6 +28,12 @@ public sealed record OracleOptions
     /// <summary>Whether warnings and unchecked calls fail the comparison.</summary>
     public bool Strict { get; init; }
 
+    /// <summary>Whether tensors that pile up in a loop fail the comparison, however small they are.</summary>
+    public bool FailOnLeaks { get; init; }
+
+    /// <summary>The bytes of memory that each virtual GPU has. There is no limit by default.</summary>
+    public long? GpuMemory { get; init; }
+
     /// <summary>What is accepted wherever it is found: codes such as <c>SC2001</c>, ids of known differences, or <c>unchecked</c>.</summary>
     public IReadOnlyList<string> Accept { get; init; } = [];
 

@@ -60,7 +60,7 @@ def test_the_programs_own_exception_passes_through_a_callback_and_stays_text(com
     assert "\\x1b[31mred" in str(report)
 
 
-def test_using_what_has_been_disposed_is_not_a_difference(compare):
+def test_using_what_has_been_disposed_is_a_difference_even_if_it_is_caught(compare):
     report = compare("""
         var layer = Linear(2, 2);
         layer.Dispose();
@@ -70,7 +70,8 @@ def test_using_what_has_been_disposed_is_not_a_difference(compare):
         x.sum();
     """)
 
-    assert (report.verdict, report.findings, report.problems[0].line) == (Verdict.FAILED, (), 7)
+    assert [(each.code, each.line, each.cause_line) for each in report.findings] == [("SC1060", 4, 3), ("SC1060", 7, 6)]
+    assert (report.verdict, report.problems[0].line) == (Verdict.DIFFERS, 7)
     assert "has been disposed" in report.message
 
 

@@ -1,5 +1,6 @@
 using System.Diagnostics;
 using System.Reflection;
+using SharpCheck.Host.Lifetimes;
 using SharpCheck.Host.Tapping;
 using SharpCheck.Host.Testing;
 using SharpCheck.Host.Weaving;
@@ -25,6 +26,10 @@ internal static class ProgramRunner
     public static void Run(string folder, string[] arguments, Entry? entry, IListener? listener, Action<Ending> ended)
     {
         Tap.Start(new SavedSites(folder), listener);
+        if (LifetimeSettings.Given is { } settings)
+        {
+            Tracker.Start(settings);
+        }
         DistributedJob.Tracer = new DistributedTracer();
         Readouts.CopyOutput();
         var program = ProgramLoader.LoadProgram(folder, arguments);
@@ -41,6 +46,7 @@ internal static class ProgramRunner
         {
             Console.Out.Flush();
             Console.Error.Flush();
+            Tracker.Current?.Finish();
             ended(ending);
         }
     }

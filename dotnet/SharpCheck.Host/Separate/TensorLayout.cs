@@ -7,8 +7,10 @@ namespace SharpCheck.Host.Separate;
 /// <param name="header">The size of what every counted object begins with: a table of virtual methods, and two counts.</param>
 internal sealed unsafe class TensorLayout(int header)
 {
-    private const int FromStorageToCounter = 24;
+    private const int FromStorageToCounter = 24, SizeOfDataPtr = 32;
     private static readonly int[] Headers = [16, 24];
+
+    public bool KnowsBytes { get; private set; }
 
     /// <summary>Null if this libtorch is laid out in no known way.</summary>
     public static TensorLayout? Find(Libtorch libtorch)
@@ -21,6 +23,7 @@ internal sealed unsafe class TensorLayout(int header)
         // Only old versions return a handle, so it is left alone.
         libtorch.Apply("neg_", alias);
         found = found?.VersionOf(one) == before + 1 ? found : null;
+        found?.KnowsBytes = found.BytesOf(one) == 2 && found.StorageHoldersOf(one) == 2 && found.StorageHoldersOf(other) == 1;
         Array.ForEach([one, other, pin, alias], libtorch.Dispose);
         return found;
 
@@ -34,6 +37,11 @@ internal sealed unsafe class TensorLayout(int header)
 
     /// <summary>0 if it has none.</summary>
     public nint StorageOf(nint tensor) => *(nint*)(IdentityOf(tensor) + header);
+
+    public int StorageHoldersOf(nint tensor) => StorageOf(tensor) is not 0 and var storage ? *(int*)(storage + 8) : 0;
+
+    /// <summary>The size of its storage.</summary>
+    public long BytesOf(nint tensor) => StorageOf(tensor) is not 0 and var storage ? *(long*)(storage + header + SizeOfDataPtr) : 0;
 
     /// <summary>It goes up at each write in place. Null for a tensor that is for inference only.</summary>
     public uint? VersionOf(nint tensor) => CounterOf(tensor) is not 0 and var counter ? *(uint*)(counter + header) : null;

@@ -53,7 +53,8 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
     public void SweepIfDue(long bytesSent)
     {
         bytesSinceSweep += bytesSent;
-        if (bytesSinceSweep > MostBytesBetweenSweeps || ++callsSinceSweep > Math.Max(FewestCallsBetweenSweeps, oldestFirst.Count / TensorsSweptPerCall))
+        // A pin takes room on a GPU that has a size.
+        if (Lifetimes.GpuLimit.IsSet || bytesSinceSweep > MostBytesBetweenSweeps || ++callsSinceSweep > Math.Max(FewestCallsBetweenSweeps, oldestFirst.Count / TensorsSweptPerCall))
         {
             Sweep();
         }

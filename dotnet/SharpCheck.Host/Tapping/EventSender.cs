@@ -1,4 +1,5 @@
 using System.Collections;
+using SharpCheck.Host.Lifetimes;
 using SharpCheck.Host.Tapping.LateBinding;
 using TorchSharp;
 
@@ -108,6 +109,7 @@ internal sealed class EventSender(IListener listener)
         {
             Send(EventKind.Site, call, LateSites.JsonOf(lateSitesSent++), static (values, _, site) => values.Words.Text(site));
         }
+        Tracker.IsChecking = true;
         try
         {
             Begin(kind, call);
@@ -125,6 +127,7 @@ internal sealed class EventSender(IListener listener)
         values.Words.End();
         var wantsStack = listener.Hear(kind, call, values.Words.Written);
         values.Release();
+        Tracker.IsChecking = false;
         if (wantsStack)
         {
             Send(EventKind.Stack, call, Stacks.Capture(), static (values, _, frames) => values.Write(frames));

@@ -31,6 +31,9 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
     /// <summary>What one of TorchVision's transforms has done within it.</summary>
     public List<object?>? Steps { get; set; }
 
+    /// <summary>The tensors that TorchSharp has made in it.</summary>
+    public List<Lifetimes.Life>? Made { get; set; }
+
     /// <summary>Where the program made a call of plumbing.</summary>
     public Place? Place { get; init; }
 

@@ -1,5 +1,6 @@
 using System.Collections;
 using System.Diagnostics;
+using SharpCheck.Host.Lifetimes;
 using TorchSharp;
 
 namespace SharpCheck.Host.Tapping;
@@ -123,6 +124,11 @@ public static class Sequences
             epoch = new();
         }
 
-        public void Dispose() => steps.Dispose();
+        public void Dispose()
+        {
+            TensorHooks.Begin(Act.Loader, nameof(Dispose), place.File, place.Line, place.Column);
+            steps.Dispose();
+            TensorHooks.End();
+        }
     }
 }

@@ -1,4 +1,5 @@
 using System.Collections;
+using SharpCheck.Host.Lifetimes;
 using SharpCheck.Host.Tapping.LateBinding;
 using SharpCheck.Host.Weaving;
 using TorchSharp;
@@ -23,6 +24,20 @@ public static class Tap
 
     /// <summary>Whether what this thread does now is the program's doing, and is to be reported.</summary>
     internal static bool IsFollowing => isHeard && Current is not (CallFrame or MutedFrame);
+
+    /// <summary>The call whose code runs now. Null in the program's own.</summary>
+    internal static CallFrame? OpenCall
+    {
+        get
+        {
+            var frame = Current;
+            while (frame is MutedFrame)
+            {
+                frame = frame.Outer;
+            }
+            return frame as CallFrame;
+        }
+    }
 
     private static Frame? Current
     {
@@ -71,6 +86,7 @@ public static class Tap
                 OpenBackwards.Add(call);
             }
         }
+        Tracker.Current?.Before(call);
         // Reading an object's state can run the program's overrides. Within the call's own frame their calls are muted.
         events.Call(call, (outer as CallbackFrame)?.Call);
         return call;
@@ -95,6 +111,7 @@ public static class Tap
         {
             Vision.NoteMade(call, result);
             call.Arguments = arguments ?? call.Arguments;
+            Tracker.Current?.After(call, result);
             events.Return(call, result, null);
         }
         Close((Frame?)frame);
@@ -114,6 +131,7 @@ public static class Tap
         }
         if (frame is CallFrame call)
         {
+            Tracker.Current?.Threw(call, error);
             events.Return(call, null, error);
         }
         Close((Frame?)frame);
@@ -141,6 +159,7 @@ public static class Tap
         }
         call.CallbackTurn.Wait();
         call.Context ??= key == "forward" && arguments is [var context, ..] && NewerMembers.IsAutogradContext(context) ? context : null;
+        Tracker.Current?.CallBack(arguments);
         Muted(() => events.Enter(call, key, receiver, arguments));
         var callback = new CallbackFrame(Current, call);
         Innermost.Value = callback;

@@ -77,6 +77,7 @@ internal sealed class Weaver
 
     private void WeaveCalls(MethodDefinition method, Dictionary<Instruction, Origin> origins)
     {
+        LifetimeWeaver lifetimes = new(emitter, method);
         foreach (var numbers in ConvertedNumbers.In(method.Body))
         {
             origins[numbers.Key] = origins[numbers.Key] with { Numbers = [.. numbers] };
@@ -86,7 +87,7 @@ internal sealed class Weaver
             switch (instruction.OpCode.Code)
             {
                 case Code.Ldftn or Code.Ldvirtftn: WeaveDelegate(method, instruction, origin); break;
-                case Code.Call or Code.Callvirt or Code.Newobj: WeaveAnyCall(method, instruction, origin); break;
+                case Code.Call or Code.Callvirt or Code.Newobj: WeaveAnyCall(method, lifetimes.Weave(instruction, origin), origin); break;
                 case Code.Ldsfld when TapRules.IsPlumbing((FieldReference)instruction.Operand): plumbing.WeaveFieldRead(method, instruction, origin); break;
                 // An automatic property is assigned where its setter is called.
                 case Code.Stfld when instruction.Operand is FieldReference field && !(method.IsSetter && field.Name.StartsWith('<')):

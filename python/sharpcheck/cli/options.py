@@ -36,8 +36,9 @@ def add_report_options(parser: argparse.ArgumentParser) -> None:
 
 def options_in(given: argparse.Namespace, **more: Any) -> Options:
     chosen = {name: value for name, value in vars(given).items() if name in OPTIONS_OF[given.command]}
-    if chosen.get("max_memory") is not None:
-        chosen["max_memory"] = memory.parse(chosen["max_memory"])
+    for name in ("max_memory", "gpu_memory"):
+        if chosen.get(name) is not None:
+            chosen[name] = memory.parse(chosen[name], f"--{name.replace('_', '-')}")
     return options_for(given.command, chosen, **more)
 
 

@@ -67,6 +67,8 @@ class Code(enum.StrEnum):
 
     TRANSFORM_DRAWS = "SC1058"
     MODEL_TENSORS = "SC1059"
+    DISPOSED_TOO_SOON = "SC1060"
+    OUT_OF_MEMORY = "SC1061"
 
     ZEROS_FOR_NONE = "SC2001"
     DEFAULT_ARGUMENT = "SC2002"
@@ -97,10 +99,25 @@ class Code(enum.StrEnum):
     NOT_LOADED = "SC2050"
     IGNORED_KEYS = "SC2051"
     MODEL_START = "SC2055"
+    KEPT_TOO_LONG = "SC2060"
+    INTERNAL_LEAK = "SC2061"
 
     @property
     def severity(self) -> Severity:
         return Severity.ERROR if self < "SC2000" else Severity.WARNING
+
+    @property
+    def is_about_a_throw(self) -> bool:
+        """TorchSharp's call has thrown, and PyTorch's would not."""
+        return self in (Code.ONLY_TORCHSHARP_THROWS, Code.DISPOSED_TOO_SOON, Code.OUT_OF_MEMORY)
+
+    @property
+    def is_about_lifetimes(self) -> bool:
+        return self is Code.DISPOSED_TOO_SOON or self.is_about_memory
+
+    @property
+    def is_about_memory(self) -> bool:
+        return self in (Code.OUT_OF_MEMORY, Code.KEPT_TOO_LONG, Code.INTERNAL_LEAK)
 
 
 @dataclass(frozen=True)

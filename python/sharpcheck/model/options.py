@@ -63,6 +63,7 @@ class Options:
     )
     timeout: float | None = field(default=None, metadata=_flag("the time limit for each run", "SECONDS"))
     max_memory: int | None = field(default=None, metadata=_flag("the memory limit for each run, such as 4G", "SIZE"))
+    gpu_memory: int | None = field(default=None, metadata=_flag("the memory of each virtual GPU, such as 8G", "SIZE"))
     steps: int | None = field(default=None, metadata=_flag("stop the program after N optimizer steps", "N"))
     trace: StrPath | None = field(
         default=None, metadata=_flag("save the run to this file, for `sharpcheck replay`", "FILE")
@@ -74,6 +75,7 @@ class Options:
         default=(), metadata=_flag("pair a module or parameter with the original's", "PORT=ORIGINAL")
     )
     strict: bool = field(default=False, metadata=_flag("fail on warnings (1) and on unchecked calls (5)"))
+    fail_on_leaks: bool = field(default=False, metadata=_flag("fail if tensors pile up, however small they are"))
     baseline: StrPath | None = field(default=None, metadata=_flag("accept the findings that this file records", "FILE"))
     update_baseline: bool = field(default=False, metadata=_flag("record this run's findings in the baseline"))
 
@@ -99,6 +101,10 @@ class Options:
             raise UsageError(f"timeout must be a positive number of seconds, not {self.timeout!r}")
         if self.max_memory is not None and not _is_count(self.max_memory, 1, math.inf):
             raise UsageError(f"max_memory must be a positive number of bytes, not {self.max_memory!r}")
+        if self.gpu_memory is not None and not _is_count(self.gpu_memory, 1, 1 << 62):
+            raise UsageError(f"gpu_memory must be a positive number of bytes, not {self.gpu_memory!r}")
+        if self.gpu_memory is not None and self.devices == "real":
+            raise UsageError("--gpu-memory is the size of the virtual GPUs, so it cannot be used with --devices real.")
         if isinstance(self.arguments, str) or not all(isinstance(argument, str) for argument in self.arguments):
             raise UsageError(f"arguments must be a list of strings, not {self.arguments!r}")
         if self.output not in ("capture", "stdout", "stderr"):
@@ -115,10 +121,10 @@ class Options:
 
 _PROGRAM = ("arguments", "devices", "capture", "torchsharp", "references", "timeout")
 _REVIEW = ("strict", "baseline", "update_baseline", "keep_values", "history")
-_RUN = (*_PROGRAM, "ranks", "filter", "settings", "max_memory", "output")
+_RUN = (*_PROGRAM, "ranks", "filter", "settings", "max_memory", "gpu_memory", "output")
 
 OPTIONS_OF = {
-    "compare": (*_RUN, "steps", "trace", "against", "map", *_REVIEW),
+    "compare": (*_RUN, "steps", "trace", "against", "map", "fail_on_leaks", *_REVIEW),
     "run": _RUN,
     "replay": ("timeout", "max_memory", *_REVIEW),
     "repro": (*_PROGRAM, "steps"),

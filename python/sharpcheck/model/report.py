@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 from sharpcheck.model.findings import Finding, Severity, Unchecked
 from sharpcheck.model.history import History
+from sharpcheck.model.lifetimes import DeviceMemory, Ledger
 from sharpcheck.model.port import Port
 
 
@@ -101,6 +102,7 @@ class NoticeKind(enum.StrEnum):
     TRACE_KEPT = "trace-kept"
     REAL_DEVICES = "real-devices"
     NOT_REPLAYED = "not-replayed"
+    NO_LIFETIMES = "no-lifetimes"
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,12 @@ class ProgramReport:
     """`shared` or `separate`: whether the program ran in the checker's process. None if it did not run."""
     has_inner_runs: bool = field(default=False, repr=False, compare=False)
     """For sharpcheck's own use: the program has called `Oracle`, which makes runs in processes of their own."""
+    memory: tuple[DeviceMemory, ...] = field(default=(), repr=False)
+    """Of each device that held a tensor."""
+    fails_on_leaks: bool = field(default=False, repr=False, compare=False)
+    """For sharpcheck's own use: the warnings about memory decide the verdict."""
+    ledger: Ledger | None = field(default=None, repr=False, compare=False)
+    """For sharpcheck's own use: what `memory` and the findings about lifetimes were made from. A trace keeps it."""
 
     as_text: ClassVar[Callable[["ProgramReport"], str]]
     """The package sets it, since the text format is in a layer that the model must not import."""

@@ -36,6 +36,8 @@ def reconsidered(report: ProgramReport, *, strict: bool) -> ProgramReport:
     report = concluded(replace(report, message=None), oracle=True)
     if report.verdict is Verdict.DIFFERS:
         return report
+    if report.fails_on_leaks and any(each.code.is_about_memory for each in report.warnings):
+        return replace(report, verdict=Verdict.DIFFERS, message="Leaks fail this run.")
     if strict and report.warnings:
         return replace(report, verdict=Verdict.DIFFERS, message="Warnings fail a strict run.")
     if strict and report.unchecked and report.verdict is Verdict.AGREES:

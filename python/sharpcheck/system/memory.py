@@ -27,10 +27,10 @@ def held_by_family(pid: int) -> int:
     return held
 
 
-def parse(text: str) -> int:
+def parse(text: str, option: str) -> int:
     """A number with no unit is of megabytes."""
     if (found := _SIZE.fullmatch(text.strip().upper())) is None:
-        raise UsageError(f"--max-memory must be a size such as 800M or 4G, not {text!r}")
+        raise UsageError(f"{option} must be a size such as 800M or 4G, not {text!r}")
     return int(float(found[1]) * _UNITS[found[2] or "M"])
 
 

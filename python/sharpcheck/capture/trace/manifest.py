@@ -11,6 +11,7 @@ from sharpcheck.capture.trace import names
 from sharpcheck.capture.trace.fields import Json, converted
 from sharpcheck.capture.trace.format import MAX_POSITION, Malformed
 from sharpcheck.model.findings import Finding, Unchecked
+from sharpcheck.model.lifetimes import Ledger
 from sharpcheck.model.options import MOST_DEVICES
 from sharpcheck.model.port import Port, title_of
 from sharpcheck.model.report import Devices, Notice, NoticeKind, Problem, ProgramReport, Repair, Verdict
@@ -79,6 +80,8 @@ class Manifest(Struct):
     sources: dict[str, str] = {}
     found: list[Found] = []
     against: Against | None = None
+    lifetimes: Ledger | None = None
+    """What became of the tensors, which no event tells."""
 
 
 def describe(report: ProgramReport, files: Collection[str], shortener: Shortener) -> Json:
@@ -91,6 +94,7 @@ def describe(report: ProgramReport, files: Collection[str], shortener: Shortener
         "without_source": [_WithoutSource(each.file, each.message) for each in notices],
         "found": [Found(each.code.value, each.file, each.line) for each in report.findings if not each.original],
         "against": _against(report),
+        "lifetimes": report.ledger,
     }
     described: Json = shortener.within(msgspec.to_builtins(with_paths))
     if described["against"]:
@@ -135,6 +139,7 @@ def heading(manifest: Manifest) -> ProgramReport:
         notices=tuple(Notice(NoticeKind.NO_SOURCE, each.file, each.message) for each in manifest.without_source),
         test=manifest.test,
         sources=manifest.sources,
+        ledger=manifest.lifetimes,
     )
 
 

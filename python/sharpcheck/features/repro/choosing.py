@@ -25,7 +25,7 @@ class Choice:
             )
             accepted = " All that it has are accepted by its comments." if report.accepted else ""
             raise UsageError(f"{report.program} has no finding, so there is nothing to reproduce.{accepted}{ending}")
-        ordered = (*report.errors, *report.warnings)
+        ordered = sorted((*report.errors, *report.warnings), key=lambda each: each.code.is_about_lifetimes)
         found = next(
             (each for each in ordered if self._code in (None, each.code) and self._line in (None, each.line)), None
         )
@@ -35,6 +35,11 @@ class Choice:
             raise UsageError(
                 f"{found.code} at {found.file}({found.line},{found.column}) is not TorchSharp's doing, so there is "
                 f"nothing to file upstream.{others(report, found)}"
+            )
+        if found.code.is_about_lifetimes:
+            raise UsageError(
+                f"{found.code} at {found.file}({found.line},{found.column}) is about when a tensor is freed, which a "
+                f"pair of programs would not print. The report of `compare` has the fix.{others(report, found)}"
             )
         if not _has_twin(found):
             raise UsageError(

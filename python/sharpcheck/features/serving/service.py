@@ -62,7 +62,7 @@ class OracleService:
         devices = request["devices"]
         if devices is None:
             devices = DEFAULT_DEVICES if self._outer is None else self._outer.options.devices
-        passed_on = ("ranks", "strict", "timeout", "arguments", "against", "map")
+        passed_on = ("ranks", "strict", "timeout", "arguments", "against", "map", "fail_on_leaks", "gpu_memory")
         given = {name: request[name] for name in passed_on if name in request}
         capture = request.get("capture")
         if capture is None and self._outer is not None and request.get("ranks") is None:

@@ -62,7 +62,7 @@ def pair(recorded: Sequence[BaselineEntry], current: Sequence[BaselineEntry]) ->
 
 
 def _subjects(finding: Finding) -> tuple[str, ...]:
-    if finding.code in _OF_THE_WHOLE_MODEL:
+    if finding.code in _OF_THE_WHOLE_MODEL or finding.code.is_about_memory:
         return ()
     if finding.code in _THROWS:
         thrown = finding.torchsharp if finding.code is Code.ONLY_TORCHSHARP_THROWS else finding.pytorch

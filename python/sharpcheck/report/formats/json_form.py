@@ -44,6 +44,7 @@ def to_json(report: ProgramReport) -> Json:
         "stopped_after": report.stopped_after,
         "fix": report.fix and _fix_to_json(report.fix),
         "port": report.port and asdict(report.port),
+        "memory": [asdict(each) for each in report.memory],
     }
 
 

@@ -7,6 +7,7 @@ from sharpcheck.model.findings import Code, Finding, most_serious_first
 from sharpcheck.model.port import Port
 from sharpcheck.model.report import FIX_GROUPS, Fix, ProgramReport, Verdict, locate, name_ranks
 from sharpcheck.report.escaping import printable
+from sharpcheck.report.formats import memory
 from sharpcheck.system.libraries import RUNTIME_IDENTIFIER
 
 _MOST_ROWS = 8
@@ -20,7 +21,7 @@ _KINDS = {"bug": "Known TorchSharp bug", "default": "Known different default", "
 
 # Their first line already says all that the table would.
 _WITHOUT_TABLE = (
-    Code.ONLY_TORCHSHARP_THROWS,
+    *(code for code in Code if code.is_about_a_throw),
     Code.ONLY_PYTORCH_THROWS,
     Code.CALLBACKS,
     Code.RANDOM_STREAM,
@@ -49,7 +50,7 @@ def _lines(report: ProgramReport) -> Iterator[str]:
         yield from _known(finding, explained)
         yield ""
     # Where a finding is about the exception that ended the program, it has said all this.
-    thrown = {(each.file, each.line) for each in report.findings if each.code is Code.ONLY_TORCHSHARP_THROWS}
+    thrown = {(each.file, each.line) for each in report.findings if each.code.is_about_a_throw}
     for problem in report.problems:
         file = problem.file or report.program
         if (file, problem.line) not in thrown:
@@ -70,6 +71,8 @@ def _lines(report: ProgramReport) -> Iterator[str]:
         yield from _fix_lines(report.fix, report.test or report.program)
     if report.port is not None:
         yield from port_lines(report.port)
+    if report.test is None or report.findings:
+        yield from memory.lines(report)
     # A suite says it once, at its end.
     if report.test is None or report.exit_code:
         yield from versions_lines(report)

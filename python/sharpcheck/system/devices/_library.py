@@ -78,6 +78,15 @@ class Library:
     def resize_storage(self, address: int, size: int) -> None:
         self._call("resize_storage", ctypes.c_void_p(address), ctypes.c_size_t(size), failure=RuntimeError)
 
+    def memory_of(self, index: int) -> tuple[int, int]:
+        """The bytes that are allocated on a GPU, and their peak."""
+        use = (ctypes.c_int64 * 2)()
+        self._library["sharpcheck_devices_memory"](index, use)
+        return use[0], use[1]
+
+    def reset_peak(self, index: int) -> None:
+        self._library["sharpcheck_devices_reset_peak"](index)
+
     def _call(self, name: str, *arguments: object, failure: type[Exception] = InstallationError) -> None:
         function = self._library[f"sharpcheck_devices_{name}"]
         function.restype = ctypes.c_char_p

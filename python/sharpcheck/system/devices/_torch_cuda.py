@@ -33,6 +33,10 @@ def patch(count: int, library: Library) -> None:
     vars(torch._C).update(
         _cuda_getDevice=torch._C._accelerator_getDeviceIndex, _cuda_setDevice=torch._C._accelerator_setDeviceIndex
     )
+    vars(torch._C).update(
+        _cuda_memoryStats=lambda index: _memory_stats(*library.memory_of(_checked(index, count))),
+        _cuda_resetPeakMemoryStats=lambda index: library.reset_peak(_checked(index, count)),
+    )
     vars(torch.cuda).update(
         _exchange_device=_exchange_device,
         _maybe_exchange_device=_exchange_device,
@@ -80,6 +84,19 @@ def _default_generator(index: int, library: Library) -> torch.Generator:
     generator.seed()
     library.set_default_generator(generator._cdata)  # type: ignore[attr-defined]
     return generator
+
+
+def _checked(index: int, count: int) -> int:
+    if not 0 <= index < count:
+        raise RuntimeError(f"Invalid device argument {index}: did you call init?")
+    return index
+
+
+def _memory_stats(allocated: int, peak: int) -> dict[str, object]:
+    """There is no cache, so no more is reserved than is allocated."""
+    return {
+        f"{kind}_bytes": {"all": {"current": allocated, "peak": peak}} for kind in ("allocated", "active", "reserved")
+    }
 
 
 def _exchange_device(index: int) -> int:

@@ -23,12 +23,14 @@ class Curve(NamedTuple):
     points: Sequence[tuple[int, float]]
 
 
-def figure(title: str, lines: list[Curve], caption: str, *, first_difference: int | None, of_errors: bool) -> Html:
+def figure(
+    title: str, lines: list[Curve], caption: str, *, first_difference: int | None, of_errors: bool, across: str = "step"
+) -> Html:
     """At least one line has a point."""
     chart = _Chart(lines, of_errors)
     drawing = tag(
         "svg",
-        chart.grid(),
+        chart.grid(across),
         None if first_difference is None else chart.flag(first_difference),
         [chart.line(style, line) for style, line in enumerate(lines)],
         viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
@@ -61,7 +63,7 @@ class _Chart:
             self._values = axes.for_values(finite)
         self._left = 10 + _LETTER * max(6, *(len(text) for _, text in self._values.ticks))
 
-    def grid(self) -> Iterator[Content]:
+    def grid(self, across: str) -> Iterator[Content]:
         levels = [(self._y(value), text) for value, text in self._values.ticks]
         levels += [(_BOTTOM - 6.0, "equal")] * self._has_floor + [
             (float(_TOP), "NaN, \N{INFINITY}")
@@ -69,7 +71,7 @@ class _Chart:
         yield tag("path.grid", d="".join(f"M{self._left} {y:.1f}H{_RIGHT}" for y, _ in levels))
         yield [tag("text.end", text, x=self._left - 8, y=y + 4) for y, text in levels]
         yield [tag("text.middle", text, x=self._x(step), y=_BOTTOM + 18) for step, text in self._steps.ticks]
-        yield tag("text.middle", "step", x=(self._left + _RIGHT) / 2, y=_HEIGHT - 3)
+        yield tag("text.middle", across, x=(self._left + _RIGHT) / 2, y=_HEIGHT - 3)
 
     def flag(self, step: int) -> Content:
         if step not in self._span:

@@ -10,7 +10,7 @@ from sharpcheck.model.history import History
 from sharpcheck.model.report import ProgramReport, Verdict
 from sharpcheck.model.version import VERSION
 from sharpcheck.report import escaping
-from sharpcheck.report.formats.page import devices, layers, listing, outline, plots, tree
+from sharpcheck.report.formats.page import devices, layers, listing, memory, outline, plots, tree
 from sharpcheck.report.formats.page.links import Links
 from sharpcheck.report.formats.page.markup import Content, Html, count, joined, tag
 from sharpcheck.report.formats.page.models import Models
@@ -70,6 +70,7 @@ def _report(report: ProgramReport, prefix: str) -> Iterator[Content]:
     yield list(outline.render(links))
     yield layers.render(links)
     yield list(_histories(links))
+    yield memory.render(links)
     yield listing.render(links)
     if report.fix is not None:
         before = report.fix.before

@@ -3,7 +3,7 @@
 import re
 
 from sharpcheck.capture.program.tokens import LINE_BREAK
-from sharpcheck.model.findings import Code, Finding, Severity, most_serious_first
+from sharpcheck.model.findings import Finding, Severity, most_serious_first
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.report.formats.page.markup import Content, Html, tag
 
@@ -24,7 +24,7 @@ class Links:
         """The difference that the page leads with."""
         self._numbers = {id(each): number for number, each in enumerate(self.findings, 1)}
         # A finding about the exception that ended the program says all that the problem would.
-        thrown = {(each.file, each.line) for each in self.findings if each.code is Code.ONLY_TORCHSHARP_THROWS}
+        thrown = {(each.file, each.line) for each in self.findings if each.code.is_about_a_throw}
         self.problems = [each for each in report.problems if (each.file or report.program, each.line) not in thrown]
         self._files = {name: number for number, name in enumerate((*report.sources, *report.original_sources))}
         self._lines: dict[str, list[str]] = {}

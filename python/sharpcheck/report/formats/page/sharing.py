@@ -15,7 +15,7 @@ def fit_to_share(reports: Sequence[ProgramReport]) -> list[ProgramReport]:
 
 def _shared(report: ProgramReport, shortener: Shortener) -> ProgramReport:
     needed = set(_files_named(report))
-    bare = replace(report, sources={}, original_sources={}, output=None, passes=None, fix=None)
+    bare = replace(report, sources={}, original_sources={}, output=None, passes=None, ledger=None, fix=None)
     if (fix := report.fix) is not None:
         fix = replace(shortener.within(replace(fix, before=bare)), before=_shared(fix.before, shortener))
     short: ProgramReport = shortener.within(bare)
@@ -36,3 +36,4 @@ def _files_named(report: ProgramReport) -> Iterator[str | None]:
     yield from (each.found.file for each in report.accepted_unchecked)
     yield from (each.file for each in report.problems)
     yield from (each.file for each in report.notices)
+    yield from (line.file for each in report.memory for line in each.lines)

@@ -78,3 +78,20 @@ SHARPCHECK_EXPORT const char* sharpcheck_devices_set_default_generator(c10::Gene
 SHARPCHECK_EXPORT const char* sharpcheck_devices_resize_storage(c10::StorageImpl* storage, size_t size) {
   return error_of([&] { devices::resize_gpu_storage(*storage, size); });
 }
+
+// `use` has room for the bytes that are allocated, and for their peak.
+SHARPCHECK_EXPORT void sharpcheck_devices_memory(int index, devices::MemoryUse* use) {
+  *use = devices::memory_use(index);
+}
+
+SHARPCHECK_EXPORT void sharpcheck_devices_reset_peak(int index) {
+  devices::reset_peak(index);
+}
+
+SHARPCHECK_EXPORT void sharpcheck_devices_limit_memory(int64_t bytes) {
+  devices::limit_memory(bytes);
+}
+
+SHARPCHECK_EXPORT void sharpcheck_devices_count_memory(int is_on) {
+  devices::count_memory(is_on);
+}

@@ -152,8 +152,7 @@ void HostAliases::write_back() {
     // An alias only borrows its memory, unless the kernel has resized it.
     if (host.data_ptr().get_context() == nullptr) continue;
     c10::DataPtr memory = host.set_data_ptr(c10::DataPtr(host.mutable_data(), c10::kCPU));
-    memory.unsafe_set_device(original->device());
-    original->set_data_ptr_noswap(std::move(memory));
+    original->set_data_ptr_noswap(moved_to_gpu(std::move(memory), host.nbytes(), original->device()));
     original->set_nbytes(host.nbytes());
   }
   for (auto& [original, host, written] : tensors_) {
@@ -192,7 +191,10 @@ c10::Storage HostAliases::adopt(const c10::Storage& storage, c10::Device device)
   if (const auto known = host_storages_.find(impl)) {
     return c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storages_[*known].original);
   }
-  libtorch::data_ptr_of(*impl).unsafe_set_device(device);
+  // Two results may share it.
+  if (c10::DataPtr& memory = libtorch::data_ptr_of(*impl); memory.device() != device) {
+    memory = moved_to_gpu(std::move(memory), impl->nbytes(), device);
+  }
   impl->set_allocator(gpu_allocator(device.index()));
   return storage;
 }

@@ -3,10 +3,13 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 
+#include <atomic>
+#include <cstdio>
 #include <cstring>
 #include <deque>
 #include <limits>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "libtorch.h"
@@ -17,15 +20,58 @@ namespace {
 
 // The allocators and the table of pinned blocks are never destroyed: tensors can outlive static destructors.
 
+// CUDA's caching allocator hands out multiples of this.
+constexpr int64_t kBlock = 512;
+
+struct Counter {
+  std::atomic<int64_t> allocated, peak;
+};
+
+Counter counters[std::numeric_limits<c10::DeviceIndex>::max() + 1];
+std::atomic<int64_t> limit;
+std::atomic<bool> is_counting{true};
+
+int64_t in_blocks(size_t size) {
+  return (static_cast<int64_t>(size) + kBlock - 1) / kBlock * kBlock;
+}
+
+std::string size_text(int64_t bytes) {
+  if (bytes <= 1024) return std::to_string(bytes) + " bytes";
+  const int power = bytes <= 1 << 20 ? 1 : bytes <= 1 << 30 ? 2 : 3;
+  char text[32];
+  std::snprintf(text, sizeof text, "%.2f %ciB", static_cast<double>(bytes) / (1 << 10 * power), " KMG"[power]);
+  return text;
+}
+
+// In the words of CUDA's allocator, which programs look for.
+void require_room(size_t size, c10::DeviceIndex index) {
+  const int64_t capacity = limit, allocated = counters[index].allocated;
+  TORCH_CHECK_WITH(OutOfMemoryError, !capacity || !is_counting || allocated + in_blocks(size) <= capacity,
+                   "CUDA out of memory. Tried to allocate " + size_text(in_blocks(size)) + ". GPU " + std::to_string(index) +
+                       " has a total capacity of " + size_text(capacity) + " of which " + size_text(capacity - allocated) +
+                       " is free.");
+}
+
+struct Counted {
+  c10::DataPtr memory;
+  int64_t size;
+  Counter& counter;
+
+  static void release(void* context) {
+    const std::unique_ptr<Counted> counted(static_cast<Counted*>(context));
+    counted->counter.allocated -= counted->size;
+  }
+};
+
 class GpuAllocator final : public libtorch::DeviceAllocator {
  public:
   explicit GpuAllocator(c10::DeviceIndex index) : index_(index) {}
 
   c10::DataPtr allocate(size_t size) CONST_BEFORE_2_5 override {
     const c10::Device device = gpu(index_);
-    c10::DataPtr data = c10::GetCPUAllocator()->allocate(size);
-    data.unsafe_set_device(device);
-    return data;
+    // Before the host is asked for what may be far more than it has.
+    require_room(size, device.index());
+    return moved_to_gpu(c10::GetCPUAllocator()->allocate(size), size, device);
   }
 
  private:
@@ -78,6 +124,36 @@ c10::Allocator* gpu_allocator(c10::DeviceIndex index) {
     return all;
   }();
   return &(*allocators)[index + 1];
+}
+
+c10::DataPtr moved_to_gpu(c10::DataPtr memory, size_t size, c10::Device device) {
+  if (size == 0 || !is_counting) {
+    memory.unsafe_set_device(device);
+    return memory;
+  }
+  require_room(size, device.index());
+  Counter& counter = counters[device.index()];
+  const int64_t allocated = counter.allocated += in_blocks(size);
+  for (int64_t peak = counter.peak; peak < allocated && !counter.peak.compare_exchange_weak(peak, allocated);) {
+  }
+  void* data = memory.get();
+  return {data, new Counted{std::move(memory), in_blocks(size), counter}, &Counted::release, device};
+}
+
+MemoryUse memory_use(c10::DeviceIndex index) {
+  return {counters[index].allocated, counters[index].peak};
+}
+
+void reset_peak(c10::DeviceIndex index) {
+  counters[index].peak = counters[index].allocated.load();
+}
+
+void limit_memory(int64_t bytes) {
+  limit = bytes;
+}
+
+void count_memory(bool is_on) {
+  is_counting = is_on;
 }
 
 void resize_gpu_storage(c10::StorageImpl& storage, size_t size) {

@@ -1,0 +1,140 @@
+namespace SharpCheck.Host.Lifetimes;
+
+/// <summary>Finds the garbage among the ledger's tensors. A probe is due whenever a source has more tensors than ever, by some margin.</summary>
+internal sealed class Surveyor(Ledger ledger, bool wantsSmallPiles)
+{
+    private const long LeastWorthProbing = 1 << 20, MostSpared = 512 << 20, BytesOfHandle = 256;
+    private const int MostBetweenProbes = 50_000;
+    private readonly Reachability reachability = new();
+    private long lastProbe = -1;
+
+    /// <summary>How often the program has called <c>GC.Collect</c>.</summary>
+    public int Collections { get; private set; }
+
+    /// <summary>A pile has outgrown its last measure.</summary>
+    public bool IsSurveyDue { get; set; }
+
+    public bool IsProbeDue(Source source) =>
+        source.Live >= source.NextProbe && (wantsSmallPiles || source.Internal >= Source.FewestInPile || Held + source.Live * BytesOfHandle >= LeastWorthProbing);
+
+    private long Held
+    {
+        get
+        {
+            var held = 0L;
+            foreach (var device in ledger.Course.Devices)
+            {
+                held += device.Held;
+            }
+            return held;
+        }
+    }
+
+    public void Probe()
+    {
+        if (Held + ledger.Course.Now * BytesOfHandle > MostSpared)
+        {
+            reachability.StopSparing();
+        }
+        reachability.Probe(ledger.Lives);
+        var bySource = BySource(ledger.Lives);
+        foreach (var source in ledger.Sources.Values)
+        {
+            var lives = bySource.GetValueOrDefault(source) ?? [];
+            var (kept, young) = (lives.Count(static each => !each.IsUnreachable), lives.Count(each => each.Born > lastProbe));
+            // One is in a variable or on the stack, whether or not the program keeps any.
+            source.KeptShare = young == 0 ? source.KeptShare : Math.Clamp((kept - Math.Max(source.Kept, 1)) / (double)young, 0, 1);
+            (source.Kept, source.HasGarbage) = (kept, source.Live > kept);
+            // What the program collects, PyTorch would hold too, used or not.
+            lives.ForEach(each => each.Used = kept >= Source.FewestInPile && !each.IsUnreachable ? ledger.Course.Now : each.Used);
+            var margin = source.HasGarbage ? Math.Min(source.Live / 4 + 1, MostBetweenProbes) : source.Live;
+            source.NextProbe = Math.Max(source.NextProbe, source.Live < Source.FewestInPile ? 0 : source.Live + margin);
+        }
+        lastProbe = ledger.Course.Now;
+        foreach (var life in ledger.Lives.FindAll(static each => each.IsUnreachable && each.Scope is null))
+        {
+            reachability.Spare(life.Tensor);
+            Abandon(life);
+        }
+        Survey();
+    }
+
+    public void NoteCollection()
+    {
+        foreach (var life in ledger.Lives.FindAll(static each => each.Tensor.Target is null))
+        {
+            life.Tensor.Free();
+            Abandon(life);
+        }
+        Collections++;
+        reachability.StopSparing();
+        ledger.FreeAbandoned();
+    }
+
+    /// <summary>Measures each pile. The tensors that are newer than the latest probe are taken to have gone as those before them did.</summary>
+    public void Survey()
+    {
+        IsSurveyDue = false;
+        var piles = ledger.Sources.Values.SelectMany(each => each.Piles);
+        foreach (var pile in piles)
+        {
+            (pile.Now, pile.KeptNow) = (pile.Abandoned, 0);
+        }
+        if (!ledger.Sources.Values.Any(each => each.HasGarbage))
+        {
+            return;
+        }
+        var (presumed, walk) = (PresumedGarbage(), ledger.NewWalk());
+        var garbage = ledger.Lives.FindAll(each => each.IsUnreachable || presumed.Contains(each));
+        foreach (var life in ledger.Lives.Where(each => !each.IsUnreachable && !presumed.Contains(each)))
+        {
+            ledger.Walk([life], walk, null);
+            life.Source.PileOf(life.Block?.Share.Device, life.IsInternal).KeptNow += life.Block?.Share.Source == life.Source ? life.Block.Bytes : 0;
+        }
+        foreach (var life in garbage)
+        {
+            var pile = life.Source.PileOf(life.Block?.Share.Device, life.IsInternal);
+            pile.Now.Add(life);
+            pile.Scope = life.Born > lastProbe ? pile.Scope : life.Scope;
+            ledger.Walk([life], walk, each =>
+            {
+                if (each is Block block)
+                {
+                    var blamed = block.Blame ?? pile;
+                    blamed.Source.PileOf(block.Share.Device, blamed.IsInternal).Now.Bytes += block.Bytes;
+                }
+            });
+        }
+        foreach (var pile in piles.Where(each => each.Now.Bytes + each.Now.Tensors > each.Largest.Bytes + each.Largest.Tensors))
+        {
+            (pile.Largest, pile.Kept) = (pile.Now, pile.KeptNow);
+        }
+        foreach (var source in ledger.Sources.Values.Where(each => each.HasGarbage))
+        {
+            source.NextSurvey = Math.Max(source.NextSurvey == int.MaxValue ? 0 : source.NextSurvey, source.Live + source.Live / 50 + 1);
+        }
+    }
+
+    private static Dictionary<Source, List<Life>> BySource(IEnumerable<Life> lives) =>
+        lives.GroupBy(static each => each.Source).ToDictionary(static each => each.Key, static each => each.ToList());
+
+    private HashSet<Life> PresumedGarbage()
+    {
+        HashSet<Life> presumed = [];
+        foreach (var (source, lives) in BySource(ledger.Lives.Where(static each => each.Source.HasGarbage && !each.IsUnreachable)))
+        {
+            var kept = source.Kept + (int)Math.Round(source.KeptShare * lives.Count(each => each.Born > lastProbe));
+            lives.Sort(static (one, other) => one.Used.CompareTo(other.Used));
+            presumed.UnionWith(lives.SkipLast(kept));
+        }
+        return presumed;
+    }
+
+    private void Abandon(Life life)
+    {
+        var pile = life.Source.PileOf(life.Block?.Share.Device, life.IsInternal);
+        pile.Abandoned.Add(life);
+        life.AbandonedAfter = Collections;
+        ledger.End(life, pile);
+    }
+}
