@@ -9,9 +9,13 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2].absolute()
 FOLDER = ROOT / "build" / "windows"
 
+# Wine's own runs no destructors as an exception passes, so libtorch would be left without autograd after one.
+_CPP_RUNTIME = ("vcruntime140", "vcruntime140_1", "msvcp140")
+
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("DOTNET_ROOT", "PYTHON"))} | {
     "WINEPREFIX": str(FOLDER / "wine"),
     "WINEDEBUG": "-all",
+    "WINEDLLOVERRIDES": f"{','.join(_CPP_RUNTIME)}=n",
     # Intel's OpenMP asks about the processors in a way that Wine 8 cannot answer.
     "KMP_AFFINITY": "disabled",
     # Nor can it free the code that .NET has mapped twice.
@@ -42,6 +46,9 @@ def run(*command: str | Path, folder: Path = ROOT, **variables: str) -> subproce
         FOLDER.mkdir(parents=True, exist_ok=True)
         for setting_up in (["wineboot", "-i"], ["winecfg", "-v", "win10"]):
             subprocess.run(setting_up, env=ENVIRONMENT, stderr=subprocess.DEVNULL, check=True)
+        for name in _CPP_RUNTIME:
+            (system := FOLDER / f"wine/drive_c/windows/system32/{name}.dll").unlink()
+            shutil.copy(installed("cpp", "vc14_runtime") / system.name, system)
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     environment = ENVIRONMENT | variables
     return subprocess.run(["wine", *command], cwd=folder, env=environment, errors="replace", timeout=300, **streams)

@@ -113,6 +113,8 @@ class Blame:
         ranked, dimension = tensors_in(call.inputs)[0].detach().cpu(), call.get("dim", -1)
         if ranked.dim() == 0 or csharp.min() < 0 or csharp.max() >= ranked.size(dimension):
             return False
+        if csharp.dim() < ranked.dim():
+            csharp, pytorch = csharp.unsqueeze(dimension), pytorch.unsqueeze(dimension)
         are_distinct = bool(csharp.sort(dimension).values.diff(dim=dimension).all())
         return are_distinct and torch.equal(ranked.gather(dimension, csharp), ranked.gather(dimension, pytorch))
 

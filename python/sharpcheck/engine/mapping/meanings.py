@@ -49,7 +49,7 @@ class Meaning:
         self.moves_tensor = name in ("to", "cpu", "cuda", "type_as")
         self.moves_to = name if name in ("cpu", "cuda") else None
         """The type of device, where the name alone gives it."""
-        self.ranks_elements = name in ("topk", "sort", "argsort")
+        self.ranks_elements = name in ("topk", "sort", "argsort", "kthvalue", "median", "nanmedian", "mode")
         self.clones = name == "clone"
         self.asks_strides = name in ("stride", "storage_offset", "is_contiguous")
         self.uses_pinned_memory = name in ("pin_memory", "is_pinned")
