@@ -10,11 +10,9 @@ from typing import Any, Literal, ParamSpec, Protocol, TypeVar
 from sharpcheck.features.fixes import checking
 from sharpcheck.features.repro.model import Reproduction
 from sharpcheck.features.suites import solutions
-from sharpcheck.model.options import Options, StrPath, options_for
+from sharpcheck.model.options import Options, StrPath, Target, options_for
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.plugins import RUNNER
-from sharpcheck.runner.traces import replaying
-from sharpcheck.runner.traces.replaying import Target
 
 Keywords = ParamSpec("Keywords")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -87,6 +85,8 @@ def replay_trace(
         on: Where its GPU tensors go. By default "cuda", or "labels" where there are no virtual GPUs.
         devices: "real" for the machine's own GPUs, in place of virtual ones.
     """
+    from sharpcheck.runner.traces import replaying
+
     return replaying.report_of(RUNNER.run_task, path, options_for("replay", options, keep_values=True), on, devices)
 
 

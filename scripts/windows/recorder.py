@@ -16,11 +16,10 @@ import sharpcheck
 from sharpcheck.model.report import ProgramReport
 
 CASES = [wine.ROOT / "tests/cases" / name for name in ("differs", "agrees")]
-PACKAGES = Path(os.environ.get("NUGET_PACKAGES") or Path.home() / ".nuget/packages")
 
 
 def main(folders: list[Path]) -> int:
-    recorder, same, unlike = _recorder(), 0, 0
+    recorder, packages, same, unlike = _recorder(), wine.packages_with_libtorch(), 0, 0
     for program in (path for folder in folders for path in sorted(folder.absolute().glob("*.cs"))):
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
@@ -32,7 +31,7 @@ def main(folders: list[Path]) -> int:
             if any("cuda" in problem.message.lower() for problem in live.problems):
                 continue
             given = (str(copy).replace("/", "\\"), "--trace", "run.trace")
-            recording = wine.run(*recorder, *given, folder=Path(folder), NUGET_PACKAGES=wine.path_of(PACKAGES))
+            recording = wine.run(*recorder, *given, folder=Path(folder), NUGET_PACKAGES=wine.path_of(packages))
             replayed = sharpcheck.replay_trace("run.trace")
         if _essence(live) == _essence(replayed):
             same += 1
@@ -48,10 +47,6 @@ def _recorder() -> list[Path]:
     shutil.rmtree(built, ignore_errors=True)
     publish = ["dotnet", "publish", "dotnet/SharpCheck.Record", "--output", built, "-v", "q", "--disable-build-servers"]
     subprocess.run(publish, cwd=wine.ROOT, check=True)
-    # TorchSharp's package for the CPU brings the libtorch for Windows into NuGet's cache, which Wine then shares.
-    with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "fetch.cs").write_text("#:package TorchSharp-cpu@0.107.0\n#:property PublishAot=false\n")
-        subprocess.run(["dotnet", "restore", "fetch.cs", "-v", "q"], cwd=folder, check=True)
     return [wine.installed("dotnet", "dotnet-sdk=10.0") / "dotnet/dotnet.exe", built / "SharpCheck.Record.dll"]
 
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2].absolute()
@@ -25,13 +26,22 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
 
 def installed(name: str, *packages: str) -> Path:
     """A conda environment for Windows."""
-    if not (prefix := FOLDER / name).exists():
+    if not ((prefix := FOLDER / name) / "conda-meta").exists():
+        shutil.rmtree(prefix, ignore_errors=True)
         micromamba = ["micromamba"] if shutil.which("micromamba") else ["pixi", "exec", "micromamba"]
         settings = ["--platform", "win-64", "--override-channels", "--channel", "conda-forge"]
         subprocess.run(
             [*micromamba, "create", "--yes", "--quiet", "--prefix", prefix, *settings, *packages], check=True
         )
     return prefix
+
+
+def packages_with_libtorch() -> Path:
+    """NuGet's cache, which Wine shares. TorchSharp's package for the CPU brings the libtorch for Windows into it."""
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "fetch.cs").write_text("#:package TorchSharp-cpu@0.107.0\n#:property PublishAot=false\n")
+        subprocess.run(["dotnet", "restore", "fetch.cs", "-v", "q"], cwd=folder, check=True)
+    return Path(os.environ.get("NUGET_PACKAGES") or Path.home() / ".nuget/packages")
 
 
 def path_of(path: Path) -> str:

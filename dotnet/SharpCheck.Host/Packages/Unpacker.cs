@@ -73,7 +73,7 @@ internal sealed partial class Unpacker(PackageRequest request)
                 group => NuGetFramework.ParseFolder(group.Key)))
             .FirstOrDefault(group => group is not null)?.Where(each => each.File.EndsWith(".dll", StringComparison.OrdinalIgnoreCase)).ToList() ?? [];
         var native = files.Where(each =>
-            each.Parts is ["runtimes", var platform, "native", var name] && platform == request.Runtime && !LibtorchFile().IsMatch(name));
+            each.Parts is ["runtimes", var platform, "native", var name] && platforms.Contains(platform) && !LibtorchFile().IsMatch(name));
         foreach (var each in managed.Concat(native))
         {
             var name = Path.GetFileName(each.Parts[^1]);
@@ -91,6 +91,6 @@ internal sealed partial class Unpacker(PackageRequest request)
     [GeneratedRegex(@"^(NETStandard\.Library|Microsoft\.NETCore\.|runtime\.)", RegexOptions.IgnoreCase)]
     private static partial Regex PartOfDotnet();
 
-    [GeneratedRegex(@"^lib(torch|c10)(_\w+)?\.")]
+    [GeneratedRegex(@"^(lib)?(torch|c10)(_\w+)?\.")]
     private static partial Regex LibtorchFile();
 }

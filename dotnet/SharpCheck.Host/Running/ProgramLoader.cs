@@ -68,6 +68,6 @@ internal sealed class ProgramLoader(string folder, ProgramLayout layout) : Assem
         Path.Combine(Framework, Path.GetFileName(path)) is var shared && File.Exists(shared)
         && AssemblyName.GetAssemblyName(shared).Version >= AssemblyName.GetAssemblyName(path).Version;
 
-    private static bool IsNamed(string file, string name) =>
+    public static bool IsNamed(string file, string name) =>
         file == name || file == "lib" + name || Path.GetFileNameWithoutExtension(file) is var stem && (stem == name || stem == "lib" + name);
 }

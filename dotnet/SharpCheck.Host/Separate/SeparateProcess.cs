@@ -1,5 +1,6 @@
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
+using System.Runtime.Loader;
 using System.Text.Json;
 using SharpCheck.Host.Running;
 using SharpCheck.Host.Tapping;
@@ -19,11 +20,17 @@ internal static class SeparateProcess
         Connection connection = new(request.Number("messages"), request.Number("answers"), request.Number("lifeline"), new(request.Text("window")!));
         // They were for the runtime, and the program is not to see them.
         Array.ForEach(request.Texts("hidden_variables"), name => Environment.SetEnvironmentVariable(name, null));
+        // Windows would use a code page, and the checker reads UTF-8.
+        if (OperatingSystem.IsWindows())
+        {
+            Console.SetOut(Console.IsOutputRedirected ? new StreamWriter(Console.OpenStandardOutput()) { AutoFlush = true } : Console.Out);
+            Console.SetError(Console.IsErrorRedirected ? new StreamWriter(Console.OpenStandardError()) { AutoFlush = true } : Console.Error);
+        }
         VirtualGpus? gpus;
         nint native;
         try
         {
-            Array.ForEach(request.Texts("libtorch"), path => NativeLibrary.Load(path));
+            LoadWithNeighbours(request.Texts("libtorch"));
             gpus = request.Text("virtual_gpus") is { } library ? new(library, (int)request.Number("gpu_count")) : null;
             native = NativeLibrary.Load(request.Text("native")!);
             var guard = request.Text("pointer_guard");
@@ -39,6 +46,17 @@ internal static class SeparateProcess
             return;
         }
         RunLoaded(request, connection, new(native), gpus);
+    }
+
+    /// <summary>TorchSharp asks for some of those by name, such as cuDNN's, and has no folder of its own to look in.</summary>
+    private static void LoadWithNeighbours(string[] libraries)
+    {
+        Array.ForEach(libraries, path => NativeLibrary.Load(path));
+        AssemblyLoadContext.Default.ResolvingUnmanagedDll += (_, name) => name == TorchSharpLoader.NativeName ? 0 : libraries
+            .SelectMany(path => Directory.EnumerateFiles(Path.GetDirectoryName(path)!))
+            .Where(path => ProgramLoader.IsNamed(Path.GetFileName(path), name))
+            .Select(NativeLibrary.Load)
+            .FirstOrDefault();
     }
 
     /// <summary>To compile this loads TorchSharp.</summary>

@@ -5,8 +5,8 @@ import argparse
 from sharpcheck.cli.options import add_report_options, options_in
 from sharpcheck.cli.printing import Printer
 from sharpcheck.model.errors import UsageError
+from sharpcheck.model.options import TARGETS
 from sharpcheck.plugins import RUNNER
-from sharpcheck.runner.traces.replaying import TARGETS, report_of
 
 
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -22,6 +22,8 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 
 
 def main(given: argparse.Namespace) -> int:
+    from sharpcheck.runner.traces.replaying import report_of
+
     if given.arguments:
         raise UsageError("a replay runs no program, so it takes no arguments after --.")
     printer = Printer(given.format, given.report_file)

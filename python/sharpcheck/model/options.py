@@ -12,6 +12,9 @@ DEFAULT_DEVICES = 8
 MOST_DEVICES = 64
 MOST_RANKS = 64
 
+Target: TypeAlias = Literal["cpu", "cuda", "labels", "xla"]
+"""What stands for a trace's GPUs in a replay."""
+TARGETS = ("cpu", "cuda", "labels", "xla")
 StrPath: TypeAlias = str | os.PathLike[str]
 DeviceChoice: TypeAlias = int | Literal["real"]
 Capture: TypeAlias = Literal["shared", "separate"]

@@ -7,14 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from sharpcheck.capture.program import pasted, source
-from sharpcheck.capture.trace import archive
+from sharpcheck.capture.trace.format import starts_like_a_trace
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Verdict
 
-_CODE_SUFFIX = re.compile(r"\.(?:cs|csx|fs|fsi|fsx|vb|py|ipynb|dib|(?:cs|fs|vb)proj|slnx?|props|targets|dll|pdb|so)")
+_CODE_SUFFIX = re.compile(
+    r"\.(?:cs|csx|fs|fsi|fsx|vb|py|ipynb|dib|(?:cs|fs|vb)proj|slnx?|props|targets|dll|pdb|so|dylib)"
+)
 _REPORT_SUFFIXES = (".json", ".sarif", ".xml", ".html", ".htm", ".txt", ".log")
 _GLANCE_BYTES = 4096
+_STANDARD_INPUT = 0
 _REPORT_START = re.compile(
     rb'\{\s*"format": \d+,\s*"programs": \['
     rb'|\{\s*"\$schema": "[^"]*sarif[^"]*",.{0,200}"name": "sharpcheck"'
@@ -47,20 +50,20 @@ def _require_unused(option: str, path: Path, programs: Sequence[StrPath], option
         raise UsageError(f"{option}: {path} is a source file, and would be lost. Name another file.")
 
 
-def _files_of(programs: Sequence[StrPath], options: Options) -> Iterator[tuple[str, StrPath | None]]:
+def _files_of(programs: Sequence[StrPath], options: Options) -> Iterator[tuple[str, StrPath | int | None]]:
     yield from (("an input", each) for each in (*programs, *options.references, options.torchsharp) if each != "-")
     yield from (("an argument of the program", each) for each in options.arguments if os.path.isfile(each))  # noqa: PTH113
     yield "the original", options.against
     yield "the baseline", options.baseline
     yield "the trace", options.trace
-    yield "standard input", "/dev/stdin"
+    yield "standard input", _STANDARD_INPUT
 
 
-def _is_same(path: Path, other: StrPath) -> bool:
+def _is_same(path: Path, other: StrPath | int) -> bool:
     try:
-        return path.samefile(other)
+        return os.path.samestat(path.stat(), os.stat(other))  # noqa: PTH116
     except OSError:
-        return os.path.realpath(path) == os.path.realpath(other)
+        return not isinstance(other, int) and os.path.realpath(path) == os.path.realpath(other)
 
 
 def _is_code(path: Path) -> bool:
@@ -73,7 +76,7 @@ def _is_replaceable(path: Path, programs: Sequence[StrPath], options: Options) -
         return True
     with suppress(OSError, UsageError), path.open("rb") as file:
         start = file.read(_GLANCE_BYTES)
-        if _is_code(path) or archive.starts_like_a_trace(path) or b"sharpcheck_baseline" in start.replace(b"\0", b""):
+        if _is_code(path) or starts_like_a_trace(path) or b"sharpcheck_baseline" in start.replace(b"\0", b""):
             return False
         file.seek(max(0, size - _GLANCE_BYTES))
         if _REPORT_START.match(start) or _REPORT_END.search(file.read()):
@@ -86,6 +89,6 @@ def _is_replaceable(path: Path, programs: Sequence[StrPath], options: Options) -
 
 def _may_use(program: Path, path: Path) -> bool:
     if program.suffix.lower() not in pasted.SUFFIXES:
-        return not (program.is_file() and archive.starts_like_a_trace(program))
+        return not (program.is_file() and starts_like_a_trace(program))
     text = source.read_source(program)
     return any(each.stem in text for each in (path, path.resolve()))

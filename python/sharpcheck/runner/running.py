@@ -17,7 +17,6 @@ from sharpcheck.model.report import Notice, NoticeKind, Problem, ProgramReport, 
 from sharpcheck.runner import outputs
 from sharpcheck.runner.feature import Feature, RunTask
 from sharpcheck.runner.review import Review
-from sharpcheck.runner.traces.saving import run_recorded
 from sharpcheck.runner.worker import standard_input, started
 from sharpcheck.runner.worker.job import Job
 from sharpcheck.runner.worker.task import Server, Task
@@ -83,7 +82,11 @@ class Runner:
 
     def run_job(self, job: Job) -> ProgramReport:
         """The report as the worker made it, before the catalogue and the user's acceptances."""
-        return self._with_sources(job) if job.options.trace is None else run_recorded(job, self._with_sources)
+        if job.options.trace is None:
+            return self._with_sources(job)
+        from sharpcheck.runner.traces.saving import run_recorded
+
+        return run_recorded(job, self._with_sources)
 
     def run_task(self, task: Task) -> ProgramReport:
         run: RunTask = started.run_alone

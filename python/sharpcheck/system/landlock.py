@@ -3,6 +3,7 @@
 import ctypes
 import os
 import struct
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,7 +14,9 @@ _WRITES = (0x1FF2, 0x3FF2, 0x7FF2)
 
 
 def allow_writes_only_in(folders: Iterable[Path]) -> None:
-    """It binds this thread and those that it starts. A kernel without Landlock is left as it is."""
+    """It binds this thread and those that it starts. A system without Landlock is left as it is."""
+    if sys.platform != "linux":
+        return
     libc = ctypes.CDLL(None, use_errno=True)
     if (version := libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), _ASK_VERSION)) < 1:
         return

@@ -14,6 +14,7 @@ _SYSTEM, _FILE_NAME = {"win32": ("win", "{}.dll"), "darwin": ("osx", "lib{}.dyli
 # An x64 Python may be emulated on Arm, and one for macOS may hold both kinds of code.
 _MACHINE = sysconfig.get_platform() if sys.platform == "win32" else platform.machine()
 RUNTIME_IDENTIFIER = f"{_SYSTEM}-{'arm64' if _MACHINE.endswith(('arm64', 'aarch64')) else 'x64'}"
+SKIA_PACKAGE = "SkiaSharp.NativeAssets." + {"win": "Win32", "osx": "macOS"}.get(_SYSTEM, "Linux.NoDependencies")
 
 # With GCC 13, merely including <iostream> asks for this version, for one symbol that is never called.
 _IOSTREAM_MARK = b"_ZSt21ios_base_library_initv"
@@ -42,8 +43,9 @@ def searching_beside(library: Path) -> dict[str, str]:
 
 def zero_new_tensors(is_wanted: bool) -> None:
     """Have the loaded libtorch fill what it allocates on the CPU with zeros, or stop it."""
-    loaded = ctypes.CDLL(file_name("c10"))
-    ctypes.c_bool.in_dll(loaded, "FLAGS_caffe2_cpu_allocator_do_zero_fill").value = is_wanted
+    name, flag = file_name("c10"), "FLAGS_caffe2_cpu_allocator_do_zero_fill"
+    loaded = ctypes.CDLL(f"@rpath/{name}" if sys.platform == "darwin" else name)
+    ctypes.c_bool.in_dll(loaded, f"?{flag}@@3_NA" if sys.platform == "win32" else flag).value = is_wanted
 
 
 def load_torchsharp(path: Path) -> Path:

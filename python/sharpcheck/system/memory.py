@@ -23,7 +23,8 @@ def held_by_family(pid: int) -> int:
                     usage = process.memory_full_info()
                     held += usage.rss - usage.shared + usage.swap
                 else:
-                    held += process.memory_info().private if sys.platform == "win32" else process.memory_info().rss
+                    # On Windows, `vms` is the private memory that is committed.
+                    held += process.memory_info().vms if sys.platform == "win32" else process.memory_info().rss
     return held
 
 

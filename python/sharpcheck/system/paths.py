@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
 
-_ABSOLUTE = r"(?<![\w./~+)\]-])(?P<top>/[\w.@+-]+)(?:/[\w.@+-]*[\w@+-])+"
+_DRIVE, _SLASH = ("[A-Za-z]:", r"[/\\]") if os.name == "nt" else ("", "/")
+_REST = rf"(?:{_SLASH}[\w.@+-]*[\w@+-])+"
+_ABSOLUTE = rf"(?<![\w./~+)\]-])(?P<top>{_DRIVE}{_SLASH}[\w.@+-]+){_REST}"
 _ELSEWHERE = "..."
 
 
@@ -24,8 +26,10 @@ class Shortener:
         known = sorted((name for name in names if _parsed(name).is_absolute()), key=len, reverse=True)
         for name in known:
             self._shortened(name)
-        folders = (rf"(?<![\w./]){re.escape(str(base))}(?:/[\w.@+-]*[\w@+-])+" for base in self._bases)
-        self._pattern = re.compile("|".join([*(rf"{re.escape(name)}(?![\w/])" for name in known), *folders, _ABSOLUTE]))
+        folders = (rf"(?<![\w./]){re.escape(str(base))}{_REST}" for base in self._bases)
+        self._pattern = re.compile(
+            "|".join([*(rf"{re.escape(name)}(?!\w|{_SLASH})" for name in known), *folders, _ABSOLUTE])
+        )
 
     def within(self, value: Any) -> Any:
         """A copy of some plain data, with the paths in all its strings shortened."""

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -110,6 +110,12 @@ def end_as(exit_code: int) -> NoReturn:
         ctypes.CDLL(None).signal(-exit_code, None)
         signal.raise_signal(-exit_code)
     os._exit(ctypes.c_int(exit_code).value)
+
+
+def after_fork(action: Callable[[], object]) -> None:
+    """It is called in the child."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=action)
 
 
 def leave_no_core_file() -> None:

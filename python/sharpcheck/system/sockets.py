@@ -1,32 +1,34 @@
-"""Sockets that only the owner of a folder can reach."""
+"""A connection between two of this user's processes, which meet at a folder that is closed to others."""
 
+import contextlib
+import hashlib
 import os
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 
-
-def listen_in(folder: Path) -> socket.socket:
-    listener = socket.socket(socket.AF_UNIX)
-    with _address(folder) as address:
-        listener.bind(address)
-    listener.listen(1)
-    return listener
+_LISTENING = "listening"
 
 
-def connect_to(folder: Path) -> socket.socket:
-    line = socket.socket(socket.AF_UNIX)
-    with _address(folder) as address:
-        line.connect(address)
-    return line
+def accept_in(folder: Path) -> Connection:
+    """Waits for the other process. Both change the current folder meanwhile, so no program may be running."""
+    with contextlib.chdir(folder), Listener(_address(folder)) as listener:
+        (folder / _LISTENING).touch()
+        return listener.accept()
 
 
-@contextmanager
-def _address(folder: Path) -> Iterator[str]:
-    # An address holds about 100 bytes, and the folder's own path may be longer.
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield f"/proc/self/fd/{descriptor}/socket"
-    finally:
-        os.close(descriptor)
+def is_listening(folder: Path) -> bool:
+    return (folder / _LISTENING).exists()
+
+
+def connect_to(folder: Path) -> Connection:
+    """Raises OSError if nobody listens."""
+    with contextlib.chdir(folder):
+        return Client(_address(folder))
+
+
+def _address(folder: Path) -> str:
+    if sys.platform == "win32":
+        return rf"\\.\pipe\sharpcheck-{hashlib.sha256(os.fsencode(folder)).hexdigest()}"
+    # It holds about 100 bytes, and the folder's own path may be longer.
+    return "socket"

@@ -59,9 +59,6 @@ class Worker:
     def wait_for(self, seconds: float) -> None:
         self._process.wait_for(seconds)
 
-    def listen(self) -> None:
-        self.wait_for(1)
-
     def give(self, folder: Path, streams: Sequence[int]) -> None:
         # One that has died shows as a worker that crashed before its program.
         with suppress(OSError):
@@ -154,8 +151,7 @@ def _forget_inherited() -> None:
     forks.forget_servers()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_inherited)
+processes.after_fork(_forget_inherited)
 
 
 def await_job(how: Sequence[str], prepare: Callable[[], object], start_dotnet: Callable[[], object]) -> Path:

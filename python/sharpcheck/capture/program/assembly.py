@@ -13,7 +13,7 @@ from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Notice, NoticeKind, Repair
 from sharpcheck.model.version import VERSION
-from sharpcheck.system import installation, libraries
+from sharpcheck.system import installation, libraries, links
 
 
 @dataclass(frozen=True)
@@ -161,4 +161,4 @@ def _link_neighbours(original: Path, woven: Path) -> None:
     """Code that is not woven sees where a woven assembly really is, and may look for files beside it."""
     for path in original.iterdir():
         if not (woven / path.name).exists() and not path.match(libraries.file_name("*")):
-            (woven / path.name).symlink_to(path)
+            links.make(woven / path.name, path, is_needed=False)

@@ -34,13 +34,18 @@ def chosen_for(built: Built, options: Options, directory: Path, brought: Brought
     if obstacle is None and options.capture != "separate":
         return built
     chosen, repairs = libtorch.chosen_for(built, brought, directory)
+    skia = [] if built.assembly else toolchain.skia_for(built.sources.values(), directory)
     notices = built.notices
     if options.devices != "real" and not chosen.has_virtual_gpus:
         lack = f"there are no virtual GPUs for libtorch {chosen.version}"
         message = f"{_NO_VIRTUAL_GPUS if installation.is_pure() else lack}, so it saw this machine's real devices."
         notices += (Notice(NoticeKind.REAL_DEVICES, built.program, message),)
     return replace(
-        built, capture="separate", libtorch=chosen.libraries, repairs=(*built.repairs, *repairs), notices=notices
+        built,
+        capture="separate",
+        libtorch=(*chosen.libraries, *skia),
+        repairs=(*built.repairs, *repairs),
+        notices=notices,
     )
 
 

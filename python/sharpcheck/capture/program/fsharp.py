@@ -15,6 +15,7 @@ from sharpcheck.capture.program.pasted.loading import Script
 from sharpcheck.capture.program.requirements import Requirements
 from sharpcheck.model.errors import InstallationError, UsageError
 from sharpcheck.model.options import Options
+from sharpcheck.system import links
 
 _MOST_ROUNDS = 6
 _SCRIPT = "Script.fsx"
@@ -56,7 +57,7 @@ def build(program: str, loaded: Script, needs: Requirements, options: Options, f
     used = assembly.info_of(output / "Script.dll").references
     for neighbour in (each for path in needs.references for each in _neighbours(Path(path), used)):
         if not (output / neighbour.name).exists():
-            (output / neighbour.name).symlink_to(neighbour)
+            links.make(output / neighbour.name, neighbour)
     woven_for = replace(options, torchsharp=needs.torchsharp.assembly, references=())
     built = assembly.build(output / "Script.dll", woven_for, folder, absolute_names=True, directory=Path.cwd())
     for file in loaded.files:

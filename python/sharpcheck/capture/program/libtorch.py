@@ -8,7 +8,7 @@ from sharpcheck.capture.program import packages
 from sharpcheck.capture.program.built import Built
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.report import Repair
-from sharpcheck.system import devices, installation
+from sharpcheck.system import devices, installation, links
 from sharpcheck.system.libraries import RUNTIME_IDENTIFIER, file_name
 
 _CPU, _CUDA = file_name("torch_cpu"), file_name("torch_cuda")
@@ -36,8 +36,9 @@ class Libtorch:
 
     @property
     def libraries(self) -> tuple[Path, ...]:
-        """They load the others."""
-        return self.folder / _CPU, self.folder / file_name("torch")
+        """In the order of loading. On macOS they name each other by folders of the machine that built them."""
+        paths = (self.folder / file_name(name) for name in ("omp", "c10", "torch_cpu", "torch_cuda", "torch"))
+        return tuple(path for path in paths if path.name == _CPU or path.is_file())
 
     @property
     def has_virtual_gpus(self) -> bool:
@@ -54,7 +55,8 @@ def chosen_for(built: Built, brought: Brought, directory: Path) -> tuple[Libtorc
 
 def at_hand(build: TorchSharpBuild, directory: Path) -> Path | None:
     """The folder of one that need not be fetched."""
-    if (torch := installation.pythons_torch()).version == build.libtorch:
+    # conda's torch for Windows keeps its libraries elsewhere.
+    if (torch := installation.pythons_torch()).version == build.libtorch and (torch.folder / "lib" / _CPU).is_file():
         return torch.folder / "lib"
     return packages.natives_at_hand(_PACKAGE, build.libtorch_package, directory)
 
@@ -78,7 +80,7 @@ def _own_folder(built: Built, brought: Brought) -> Path | None:
     # The one for CUDA is spread over several packages, and each library looks for the others beside itself.
     (gathered := built.folder / "libtorch").mkdir()
     for name, path in brought.files.items():
-        (gathered / name).symlink_to(path)
+        links.make(gathered / name, path)
     return gathered
 
 

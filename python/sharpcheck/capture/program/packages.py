@@ -33,7 +33,7 @@ def unpack(
 def natives_at_hand(name: str, version: str, directory: Path) -> Path | None:
     """The folder of its libraries for this system, if the nuget.config for `directory` has it in its cache."""
     folder = _ask_installer(name, version, directory, fetch=False)
-    return None if folder is None else Path(folder, "runtimes", libraries.RUNTIME_IDENTIFIER, "native")
+    return None if folder is None else _natives_in(folder)
 
 
 def natives_of(name: str, version: str, directory: Path) -> Path:
@@ -41,8 +41,13 @@ def natives_of(name: str, version: str, directory: Path) -> Path:
     if (folder := natives_at_hand(name, version, directory)) is not None:
         return folder
     print(f"sharpcheck: fetching {name} {version} into NuGet's cache, once.", file=sys.stderr, flush=True)
-    folder = _ask_installer(name, version, directory, fetch=True)
-    return Path(folder, "runtimes", libraries.RUNTIME_IDENTIFIER, "native")
+    return _natives_in(_ask_installer(name, version, directory, fetch=True))
+
+
+def _natives_in(package: str) -> Path:
+    runtime = libraries.RUNTIME_IDENTIFIER
+    own, for_any_processor = (Path(package, "runtimes", each, "native") for each in (runtime, runtime.split("-")[0]))
+    return own if own.is_dir() else for_any_processor
 
 
 def _ask_installer(name: str, version: str, directory: Path, *, fetch: bool) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sharpcheck.system import atomic
 
-_CODE = (".dll", ".pdb", ".so")
+_CODE = (".dll", ".pdb", ".so", ".dylib")
 _CHUNK = 1 << 20
 
 
@@ -45,10 +45,11 @@ def _read(seal: Path) -> dict[str, object]:
     return {}
 
 
-def _times(artifacts: Path) -> dict[str, int]:
-    """A copy keeps the time of modification of its original, so it is the time of change that shows a write."""
+def _times(artifacts: Path) -> dict[str, tuple[int, int]]:
+    """A copy keeps the time of modification of its original, and Windows has no time of change. So take both."""
     paths = (path for folder in ("bin", "obj") for path in (artifacts / folder).rglob("*") if path.is_file())
-    return {path.relative_to(artifacts).as_posix(): path.stat().st_ctime_ns for path in paths}
+    statuses = {path.relative_to(artifacts).as_posix(): path.stat() for path in paths}
+    return {name: (status.st_ctime_ns, status.st_mtime_ns) for name, status in statuses.items()}
 
 
 def _fingerprint(path: Path) -> str:

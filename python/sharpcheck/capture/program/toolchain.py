@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +12,12 @@ from sharpcheck.capture.program import compiler, packages
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Repair
-from sharpcheck.system.libraries import RUNTIME_IDENTIFIER
+from sharpcheck.system import installation, links
+from sharpcheck.system.libraries import RUNTIME_IDENTIFIER, SKIA_PACKAGE
 
 _VERSION = re.compile(r"v?\d{1,9}(?:\.\d{1,9}){1,3}(?:-[\w.-]+)?", re.ASCII)
 _OLDEST_MINOR = 100
+_USES_SKIA = re.compile(r"Skia|tensorboard")
 
 
 def find(choice: StrPath | None, directory: Path | None = None) -> files.TorchSharpFiles:
@@ -57,7 +60,7 @@ def released(version: str, directory: Path | None = None) -> files.TorchSharpFil
     if not (vision := found.assembly.with_name("TorchVision.dll")).exists():
         with suppress(UsageError, IndexError):
             wanted = ("TorchVision", exact if exact != version else f"[{version_of(found).version}]")
-            vision.symlink_to(packages.unpack((wanted,), directory, with_dependencies=False)[0])
+            links.make(vision, packages.unpack((wanted,), directory, with_dependencies=False)[0])
     return found
 
 
@@ -89,6 +92,14 @@ def _released_native(version: str, directory: Path) -> Path:
             f"TorchSharp {version} has no native library for {RUNTIME_IDENTIFIER}. Name a build with --torchsharp."
         )
     return native
+
+
+def skia_for(sources: Iterable[str], directory: Path) -> list[Path]:
+    """The library with which TorchSharp handles images, if a single file may need it and the wheel lacks it."""
+    if not installation.is_pure() or not any(map(_USES_SKIA.search, sources)):
+        return []
+    [version] = set(re.findall(rb'"SkiaSharp/([^"]+)"', (files.HOST / "SharpCheck.Host.deps.json").read_bytes()))
+    return list(packages.natives_of(SKIA_PACKAGE, version.decode(), directory).glob("libSkiaSharp.*"))
 
 
 def version_of(torchsharp: files.TorchSharpFiles) -> files.TorchSharpBuild:

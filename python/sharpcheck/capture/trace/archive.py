@@ -21,8 +21,6 @@ _SHARD_BYTES = 4 << 20
 _SHARD_BLOBS = 4096
 _MAX_SHARD_HEADER_BYTES = 1 << 20
 _CACHED_BYTES = 64 << 20
-# The manifest's name follows the 30 bytes of ZIP's first header.
-_START = re.compile(rb"PK\x03\x04.{26}" + re.escape(layout.MANIFEST.encode()), re.DOTALL)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError, OverflowError, RuntimeError)
 
 
@@ -51,11 +49,6 @@ def _shards(blobs: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
         size += len(blob)
     if held:
         yield first, safetensors.numpy.save(held)
-
-
-def starts_like_a_trace(path: Path) -> bool:
-    with path.open("rb") as file:
-        return _START.match(file.read(64)) is not None
 
 
 class _Source(io.FileIO):
@@ -130,7 +123,7 @@ class Archive:
         if archive is not None and layout.MANIFEST in archive.namelist():
             self._source.largest_read = None
             return archive
-        if starts_like_a_trace(path):
+        if layout.starts_like_a_trace(path):
             raise TraceError(f"{path} is truncated, or its end is damaged. Copy it again, or record it again.")
         raise TraceError(f"{path} is not a trace. Record one with `sharpcheck compare PROGRAM --trace FILE`.")
 

@@ -1,5 +1,8 @@
 """The names and the limits of the trace format. Every later release must read what this version writes."""
 
+import re
+from pathlib import Path
+
 from sharpcheck.model.errors import UsageError
 
 VERSION = 2
@@ -21,6 +24,8 @@ MAX_POSITION = 1 << 24
 """Of a line or a column."""
 MAX_EVENT_TENSOR_BYTES = 1 << 36
 """Of all the tensors that one event shows."""
+# The manifest's name follows the 30 bytes of ZIP's first header.
+_START = re.compile(rb"PK\x03\x04.{26}" + re.escape(MANIFEST.encode()), re.DOTALL)
 
 
 class Malformed(Exception):
@@ -33,3 +38,8 @@ class TraceError(UsageError):
 
 def damaged(path: object, reason: object) -> TraceError:
     return TraceError(f"{path} is damaged: {reason}. Record it again with `sharpcheck compare --trace`.")
+
+
+def starts_like_a_trace(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _START.match(file.read(64)) is not None

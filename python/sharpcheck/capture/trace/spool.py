@@ -60,7 +60,7 @@ class SpoolWriter:
         for file in (self._events, self._blobs):
             file.truncate(0)
         with suppress(OSError):
-            (self._folder / "failure").write_text(reason, errors="backslashreplace")
+            (self._folder / "failure").write_text(reason, encoding="utf-8", errors="backslashreplace")
 
 
 class Spool:
@@ -75,7 +75,7 @@ class Spool:
 
     def failure(self) -> str | None:
         path = self._folder / "failure"
-        return path.read_text() if path.exists() else None
+        return path.read_text(encoding="utf-8") if path.exists() else None
 
     def lines(self) -> Iterator[bytes]:
         """The last has no line end if the worker died before it had checked that event."""

@@ -38,5 +38,5 @@ def is_listed(site: Site) -> bool:
 
 @cache
 def _members() -> set[tuple[str, str]]:
-    tables = [tomllib.loads(path.read_text()) for path in (MEMBERS, OLD_MEMBERS)]
+    tables = [tomllib.loads(path.read_text(encoding="utf-8")) for path in (MEMBERS, OLD_MEMBERS)]
     return {(f"TorchSharp.{owner}", name) for table in tables for owner in table for name in table[owner].split()}

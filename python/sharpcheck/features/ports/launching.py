@@ -53,7 +53,7 @@ def run_against(job: Task, run: RunTask) -> ProgramReport:
     assert job.options.against is not None
     name = os.fspath(job.options.against)
     # The folder is closed to other users, so its pickles and its socket are our own.
-    with scratch.folder() as folder, (folder / _ERRORS).open("wb") as errors:
+    with scratch.folder() as folder, (folder / _ERRORS).open("wb") as errors, (folder / "output").open("wb") as output:
         original = OriginalTask(
             name,
             Path(name).absolute(),
@@ -63,17 +63,13 @@ def run_against(job: Task, run: RunTask) -> ProgramReport:
             directory=job.directory,
             environment=job.environment,
         )
-        listener = sockets.listen_in(folder)
-        streams = Destination([None, listener.fileno(), errors.fileno()])
-        with listener, started.start(original, streams) as beside:
-            # Only the original holds it now, so the port cannot wait for one that has died.
-            listener.close()
+        streams = Destination([None, output.fileno(), errors.fileno()])
+        with started.start(original, streams) as beside:
+            started.warm_up(job.server)
+            beside.wait_until(partial(sockets.is_listening, folder))
             setup = PortSetup(folder, job.program, name, job.options.history)
             job = replace(job, environment=job.environment | {_DRAWS: str(folder)})
             report = run(job.observed_by(partial(_observer, setup)))
-            # Only a worker that is known to have started is waited for, when it is stopped.
-            while beside.worker.pid is None and beside.worker.exit_code is None:
-                beside.worker.listen()
         result = PortResult.load(folder, name)
         if result.has_died:
             ending = processes.describe_exit(beside.worker.exit_code or 0)

@@ -61,7 +61,10 @@ class Baseline:
 
     def key_of(self, path: str) -> str:
         """Relative to the baseline, so that the two can move together."""
-        return Path(os.path.relpath(Path(path).resolve(), self._path.parent)).as_posix()
+        whole = Path(path).resolve()
+        return (
+            Path(os.path.relpath(whole, self._path.parent)) if whole.drive == self._path.drive else whole
+        ).as_posix()
 
     def _all_entries_of(self, program: str) -> list[BaselineEntry]:
         return self._programs.get(self.key_of(program), [])

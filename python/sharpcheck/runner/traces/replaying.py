@@ -3,23 +3,20 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NoReturn, TypeAlias
+from typing import NoReturn
 
 from sharpcheck.capture.trace import manifest
 from sharpcheck.capture.trace.archive import Archive
 from sharpcheck.capture.trace.format import Malformed, TraceError, damaged
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import UsageError
-from sharpcheck.model.options import Options, StrPath
+from sharpcheck.model.options import TARGETS, Options, StrPath, Target
 from sharpcheck.model.report import Notice, NoticeKind, Problem, ProgramReport, Verdict
 from sharpcheck.runner.feature import RunTask
 from sharpcheck.runner.review import Review
 from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.runner.worker.task import Server, Task
 from sharpcheck.system.devices import are_available
-
-Target: TypeAlias = Literal["cpu", "cuda", "labels", "xla"]
-TARGETS = ("cpu", "cuda", "labels", "xla")
 
 
 @dataclass(frozen=True)

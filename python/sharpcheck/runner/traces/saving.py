@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sharpcheck.capture.trace import archive, fields, manifest, names
-from sharpcheck.capture.trace.format import Malformed, TraceError
+from sharpcheck.capture.trace.format import Malformed, TraceError, starts_like_a_trace
 from sharpcheck.capture.trace.spool import Spool
 from sharpcheck.model import verdict
 from sharpcheck.model.port import Port
@@ -64,7 +64,7 @@ def _spool_for(path: Path) -> Iterator[Path]:
 
 
 def _is_replaceable(path: Path) -> bool:
-    return not path.exists() or (path.is_file() and (not path.stat().st_size or archive.starts_like_a_trace(path)))
+    return not path.exists() or (path.is_file() and (not path.stat().st_size or starts_like_a_trace(path)))
 
 
 def _recorder(folder: Path, _: WorkerContext) -> "Observer":

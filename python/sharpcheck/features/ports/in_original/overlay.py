@@ -11,7 +11,8 @@ import shutil
 import stat
 from pathlib import Path
 
-_SYSTEM = ("/dev/", "/proc/", "/sys/")
+from sharpcheck.system import file_names
+
 _MOST_LINKS = 40
 
 
@@ -20,23 +21,23 @@ class Overlay:
 
     def __init__(self, root: Path, temporary: Path) -> None:
         self.root, self._temporary = str(root.resolve()), str(temporary.resolve())
-        self._removed: set[str] = set()
+        self._removed: set[Path] = set()
 
     def name_of(self, path: str, *, follow: bool = True) -> str:
         """With its links resolved, which may be the original's own."""
-        parts, name, links = self.shown(os.path.join(os.getcwd(), path)).split("/"), "/", 0
+        (name, parts), links = file_names.split(self.shown(os.path.join(os.getcwd(), path))), 0
         while parts:
             name = os.path.normpath(os.path.join(name, parts.pop(0)))
-            if name.startswith(_SYSTEM) and not name.startswith("/dev/shm"):
+            if file_names.is_special(name):
                 return os.path.join(name, *parts)
             if (follow or parts) and os.path.islink(found := self.find(name)):
                 if (links := links + 1) > _MOST_LINKS:
                     raise _error(errno.ELOOP, path)
-                parts, name = [*os.path.join(os.path.dirname(name), os.readlink(found)).split("/"), *parts], "/"
+                name, parts = file_names.split(os.path.join(os.path.dirname(name), os.readlink(found), *parts))
         return self.shown(name)
 
     def shown(self, path: str) -> str:
-        return (path.removeprefix(self.root) or "/") if f"{path}/".startswith(f"{self.root}/") else path
+        return file_names.moved_back(self.root, path)
 
     def find(self, name: str) -> str:
         """Where it can be read."""
@@ -73,7 +74,7 @@ class Overlay:
             raise _error(errno.ENOTEMPTY, name)
         if os.path.lexists(self._copy_of(name)):
             (os.rmdir if is_folder else os.unlink)(self._copy_of(name))
-        self._removed.add(name)
+        self._removed.add(Path(name))
 
     def move(self, source: str, target: str) -> None:
         os.lstat(self.find(source))
@@ -82,11 +83,11 @@ class Overlay:
         if os.path.isdir(self.find(target)) and not os.path.islink(self.find(target)) and self.entries(target):
             raise _error(errno.ENOTEMPTY, target)
         os.replace(self._copy_whole(source), self.for_writing(target, keep=False))
-        self._removed |= {source, target}
+        self._removed |= {Path(source), Path(target)}
 
     def _copy_of(self, name: str) -> str:
         """Its temporary files stay in place, so that native code and other processes find them."""
-        return name if name.startswith(self._temporary) else self.root + name
+        return name if name.startswith(self._temporary) else file_names.moved_under(self.root, name)
 
     def _copy_whole(self, name: str) -> str:
         copy = self.for_writing(name)
@@ -95,11 +96,11 @@ class Overlay:
         return copy
 
     def _is_removed(self, name: str) -> bool:
-        return bool(self._removed) and not self._removed.isdisjoint((name, *map(str, Path(name).parents)))
+        return bool(self._removed) and not self._removed.isdisjoint((Path(name), *Path(name).parents))
 
     def _is_device(self, path: str) -> bool:
-        if path.startswith(_SYSTEM):
-            return not path.startswith("/dev/shm")
+        if file_names.is_special(path):
+            return True
         return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path) or os.path.islink(path))
 
 

@@ -1,12 +1,13 @@
-"""Sends the original's file operations through an Overlay. The kernel refuses the writes that get round that."""
+"""Sends the original's file operations through an Overlay. Linux refuses the writes that get round that."""
 
 # It stands in for `os`, on whose plain strings pathlib is built.
-# ruff: noqa: PTH109, PTH112, PTH113, PTH114, PTH115, PTH116, PTH118
+# ruff: noqa: PTH109, PTH112, PTH113, PTH114, PTH116, PTH118
 from __future__ import annotations
 
 import builtins
 import functools
 import importlib
+import inspect
 import io
 import os
 import stat
@@ -22,7 +23,7 @@ import torch
 from torch.jit._script import RecursiveScriptModule
 
 from sharpcheck.features.ports.in_original.overlay import Overlay
-from sharpcheck.system import landlock
+from sharpcheck.system import file_names, landlock
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -42,13 +43,16 @@ _WRITERS = [
 ]
 _ON_LINKS = {"lstat": False, "readlink": False, "mkdir": True, "mkfifo": True, "lchown": True}
 """Those that do not follow a link, and whether they write."""
+_QUESTIONS = {"exists": True, "isdir": True, "isfile": True, "islink": False, "lexists": False}
 
 
 def redirect(folder: Path) -> None:
     """For the rest of this process. `folder` takes what it writes."""
     (root := folder / "files").mkdir()
     (temporary := folder / "temporary").mkdir()
-    os.environ["TMPDIR"], tempfile.tempdir = str(temporary), None
+    os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary)))
+    tempfile.tempdir = None
+    file_names.copy_only_through_open()
     landlock.allow_writes_only_in([root, temporary, *filter(Path.is_dir, (Path("/dev"), Path("/proc")))])
     _Redirection(Overlay(root, temporary)).patch()
 
@@ -71,15 +75,20 @@ class _Redirection:
             **dict.fromkeys((os.rename, os.replace), self._move),
         }
         for name, writes in _ON_LINKS.items():
-            stand_ins[getattr(os, name)] = self._on_path(getattr(os, name), 0, "path", writes=writes, follow=False)
+            if function := getattr(os, name, None):
+                stand_ins[function] = self._on_path(function, 0, "path", writes=writes, follow=False)
+        # On Windows these are native, and do not go through os.stat.
+        for name, follow in _QUESTIONS.items():
+            if inspect.isbuiltin(function := getattr(os.path, name)):
+                stand_ins[function] = self._on_path(function, 0, "path", writes=False, follow=follow)
         for entry in (*_READERS, *_WRITERS):
-            with suppress(ImportError):
+            with suppress(ImportError, AttributeError):
                 function = getattr(importlib.import_module(entry[0]), entry[1])
                 stand_ins[function] = self._on_path(function, *entry[2:], writes=entry in _WRITERS)
         patches = {id(real): self._unless_within(real, each) for real, each in stand_ins.items()}
         patches[id(io.open)] = self._opening(builtins.open)
         # Modules have taken these under names of their own. The importer keeps to the real ones.
-        for module in [each for name, each in sys.modules.items() if name not in ("posix", "_io")]:
+        for module in [each for name, each in sys.modules.items() if name not in ("posix", "nt", "_io")]:
             names = getattr(module, "__dict__", {})
             for name in [name for name, value in names.items() if id(value) in patches]:
                 names[name] = patches[id(names[name])]
@@ -102,7 +111,7 @@ class _Redirection:
         return staticmethod(functools.update_wrapper(patched, real, updated=()))
 
     def _name(self, path: Any, folder: int | None = None, *, follow: bool = True) -> str:
-        base = "" if folder is None else os.readlink(f"/proc/self/fd/{folder}")
+        base = "" if folder is None else file_names.of_descriptor(folder)
         return self._overlay.name_of(os.path.join(base, os.fsdecode(path)), follow=follow)
 
     def _place(self, name: str, *, writes: bool, keep: bool = True) -> str:
@@ -126,7 +135,7 @@ class _Redirection:
         return stand_in
 
     def _open(self, path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> int:
-        name = self._name(path, dir_fd, follow=not flags & (os.O_NOFOLLOW | os.O_EXCL))
+        name = self._name(path, dir_fd, follow=not flags & (getattr(os, "O_NOFOLLOW", 0) | os.O_EXCL))
         try:
             return os.open(self._place(name, writes=bool(flags & _WRITING), keep=not flags & os.O_TRUNC), flags, mode)
         except OSError as error:

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import os
 import runpy
-import socket
 import sys
 import threading
 import traceback
@@ -33,16 +32,14 @@ from sharpcheck.features.ports.recording.calls import CallMode
 from sharpcheck.features.ports.records import Location
 from sharpcheck.model.options import Options
 from sharpcheck.model.report import Problem
+from sharpcheck.system import console, processes, sockets
 
 _SHUFFLERS = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
 
 
 def run(name: str, path: Path, scratch: Path, options: Options) -> NoReturn:
-    """Its standard output is the socket on which the port calls."""
-    with socket.socket(fileno=os.dup(1)) as listener:
-        with (scratch / "output").open("wb") as output:
-            os.dup2(output.fileno(), 1)
-        connection = Connection(listener.accept()[0].detach())
+    console.allow_any_text()
+    connection = sockets.accept_in(scratch)
     user_code = UserCode(name, path)
     user_code.prepare(path, options.arguments)
     printed = (scratch / "output").open(encoding="utf-8", errors="replace")
@@ -95,7 +92,7 @@ class _Hooks:
         self.recorder, self._connection, self._user_code = recorder, connection, user_code
         self.is_forked = False
         self._local = threading.local()
-        os.register_at_fork(after_in_child=self._after_fork)
+        processes.after_fork(self._after_fork)
         self._watch_modules()
         self._watch_optimizers()
         self._watch_loaders()

@@ -60,7 +60,7 @@ class PortObserver(Observer):
         self._run_state, self._recorder = run_state, PortRecorder(run_state, self._folder)
         run_state.log.watchers.append(self._note_twin_error)
         try:
-            self._connection = Connection(sockets.connect_to(self._folder).detach())
+            self._connection = sockets.connect_to(self._folder)
             run_state.twin_globals.witness = self._recorder.witness
         except OSError:
             self._result.has_died = True

@@ -40,7 +40,10 @@ class HostDrawReader:
         self.count += len(rows)
         for source in dict.fromkeys(sources.tolist()):
             if source >= len(self._sources):
-                entries = (each.split(" ", 4) for each in (self._folder / "sources").read_text().split("\0")[:-1])
+                entries = (
+                    each.split(" ", 4)
+                    for each in (self._folder / "sources").read_text(encoding="utf-8").split("\0")[:-1]
+                )
                 self._sources = [
                     (kind, "+" in at, Location(file, int(line), int(column)))
                     for kind, at, line, column, file in entries
