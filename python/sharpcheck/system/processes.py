@@ -26,6 +26,7 @@ _WINDOWS_CRASHES = {
     0xC0000135: "a missing DLL",
     0xC0000374: "a corrupted heap",
     0xC0000409: "an abort",
+    0xC0000602: "a fail-fast",
     0xE0434352: "an exception of .NET",
     0xE06D7363: "an exception of C++",
 }
