@@ -101,9 +101,6 @@ def start_dotnet(command: Sequence[Path | str], folder: Path | None = None, **se
     return Process(command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, cwd=folder)
 
 
-stop = Process.stop
-
-
 def end_as(exit_code: int) -> NoReturn:
     """End this process in the way that another has ended."""
     if exit_code < 0:
@@ -125,9 +122,6 @@ def leave_no_core_file() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-
-tie_to_parent = leave_no_core_file
 
 
 def keep_freed_memory() -> None:
