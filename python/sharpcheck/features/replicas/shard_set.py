@@ -53,6 +53,7 @@ class ShardSet(Declaration):
         self._backwards = 0
         self._cleared_at: events.Site | None = None
         self._scaled_at: events.Site | None = None
+        self._is_divided = False
         self._width: int | None = None
         if reason := why_invalid(members, dim, rate):
             self.give_up(reason)
@@ -92,6 +93,7 @@ class ShardSet(Declaration):
             self._cleared_at = operation.site
         elif reads_grad and (operation.dataflow.divides or operation.dataflow.multiplies):
             self._scaled_at = operation.site
+            self._is_divided = operation.dataflow.divides and any(type(each) is int for each in operation.arguments)
         for write in operation.writes:
             if (shard := self._grad_storages.get(write.target.storage)) and not operation.dataflow.clamps:
                 shard.grad_site, shard.unclipped = operation.site, None
@@ -274,7 +276,9 @@ class ShardSet(Declaration):
             self._note_unfinished_step()
             return
         rates = [each for latest in self._replicas_rates for each in latest()]
-        judgement = TableStep(self._shards, rates, self._rate, self._cleared_at, self._scaled_at).judge()
+        judgement = TableStep(
+            self._shards, rates, self._rate, self._cleared_at, self._scaled_at, self._is_divided
+        ).judge()
         self._report(replace(each, step=self.step) for each in judgement.drafts)
         self._note_unchecked(judgement)
         for shard in self._shards:

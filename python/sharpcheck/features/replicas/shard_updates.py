@@ -64,6 +64,8 @@ class TableStep:
     cleared_at: events.Site | None = None
     scaled_at: events.Site | None = None
     """These are the latest calls that cleared a gradient, and that multiplied or divided a shard's."""
+    is_divided: bool = False
+    """The latter has divided by a whole number, which no clipping does."""
     judgement: Judgement = field(default_factory=Judgement)
 
     def judge(self) -> Judgement:
@@ -140,6 +142,7 @@ class TableStep:
         wrong = [1 / count] if has_right_grad else [count, 1 / count, len(shard.grads)]
         off = [other for other in expected if any(about(rates[0] / other, each, rounding) for each in wrong)]
         is_clipped = bool(factors) and not any(_is_one(shard, factors[0] / each) for each in (1, *wrong))
+        is_clipped &= not self.is_divided
         if off or (declared and not is_clipped):
             self._wrong_rate(shard, update, rates[0], (off or expected)[0], factors)
         elif is_clipped:

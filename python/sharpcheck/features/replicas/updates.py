@@ -257,7 +257,11 @@ def _leaving_out(round_: Round, update: ReplicaUpdate, absent: list[DeclaredMemb
 def _scaling(round_: Round, update: ReplicaUpdate, is_sum: bool) -> events.Site | None:
     """Where all the gradients are in it, but with other factors. `is_sum` if those are in the right proportion."""
     lineage, losses = update.lineage, round_.grads.expected[0].losses
-    if (skipped := _skipped(round_, update)) or lineage is None:
+    skipped, handlings = _skipped(round_, update), round_.handlings
+    # The replica on which they are added up needs no copy of the result.
+    if lineage is None or (
+        skipped and (line_of(skipped) in handlings.computed or line_of(skipped) not in handlings.ran)
+    ):
         return skipped
     # An update by hand multiplies by its rate.
     scaled = [each for each in lineage.scaled_at if update.grad is not None or line_of(each) != line_of(update.site)]

@@ -68,6 +68,14 @@ Run((shards, ids) => stack(Each(d => Masked(shards, ids, d))).sum([0L]), (table,
     var ids = arange(4).chunk(2);
     cat(shards.Select((each, d) => each.call(ids[d].to(Gpu(d))).to(Gpu(0))).ToList(), 1).square().mean().backward(); // SC1031 "are not those of weight"
 }
+{
+    var shards = new[] { 0, 1 }.Select(d => Embedding(5, 2).to(Gpu(d))).ToList();
+    Expect.Shards(shards, rate: 0.1);
+    var ids = randint(5, [8]).chunk(2);
+    Array.ForEach([0, 1], d => cat(shards.Select(each => each.call(ids[d].to(Home(each))).to(Gpu(d))).ToList(), 1).square().mean().backward());
+    shards.ForEach(each => each.weight!.grad!.div_(3));
+    shards.ForEach(each => optim.SGD(each.parameters(), 0.1).step()); // SC1026 ^1 "0.667 times as far"
+}
 { // With no replicas, the data of the devices that gather is checked too.
     var shards = new[] { 0, 1 }.Select(d => Embedding(5, 2).to(Gpu(d))).ToList();
     Expect.Shards(shards, rate: 0.2);

@@ -14,6 +14,15 @@ Tensor Score(Tensor output, Tensor y) => functional.cross_entropy(output, y.to(o
         });
     });
 }
+{ // A GAN's judge, which sees its fakes first.
+    var (job, makers) = (new Job(2), Replicate(2, () => Linear(2, 4)));
+    Train(2, () =>
+    {
+        var real = randn(4, 4).chunk(2);
+        job.Step(d => job.Models[d].call(makers[d].call(randn(2, 2, device: Gpu(d))).detach()).mean()
+            - job.Models[d].call(real[0].to(Gpu(d))).mean()); // SC1027 "the same samples"
+    });
+}
 { // Split before the declaration.
     var (x, y) = Job.Data(12);
     var parts = new[] { 0, 1 }.Select(d => (x.narrow(0, 4 * d, 6).to(Gpu(d)), y.narrow(0, 4 * d, 6))).ToArray();

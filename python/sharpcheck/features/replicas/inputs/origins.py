@@ -20,6 +20,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from sharpcheck.engine.mapping.data import Loader
 from sharpcheck.engine.mapping.dataflow import dataflow_of
 from sharpcheck.engine.observers.observer import RunState
+from sharpcheck.engine.twins import graph
 from sharpcheck.features.replicas import closeness, repeating
 from sharpcheck.features.replicas.inputs import geometry
 from sharpcheck.features.replicas.inputs.records import Batch, Cut, Handling, Kind, Source
@@ -112,6 +113,7 @@ class Origins:
             twin.is_floating_point(),
             self._is_whole(twin),
             origin.is_looked_up,
+            twin.numel(),
             replace(source, kind="generated") if origin.is_generated else source,
             starts,
             starts // max(root.strides[0], 1),
@@ -142,7 +144,7 @@ class Origins:
     def _follow(self, call: events.Call, operation: Operation, handling: Handling) -> None:
         given = self._twins_of(operation.inputs)
         targets = self._twins_of([each.target for each in operation.writes])
-        results = [each for each in self._twins_of(operation.outputs) if each.is_leaf] + targets
+        results = [each for each in self._twins_of(operation.outputs) if graph.is_leaf(each)] + targets
         if not results:
             return
         if any(each.untyped_storage() in self._not_data for each in given):
@@ -165,6 +167,9 @@ class Origins:
                 self._compute(operation, result, given, handling)
 
     def _view(self, base: torch.Tensor, result: torch.Tensor, handling: Handling) -> None:
+        if not graph.is_leaf(base) and base.untyped_storage() not in self._origins:
+            # What a model has made, such as a GAN's fakes or a recurrent state, is no sample.
+            self._begin(base, "drawn", handling)
         trail = self._trail(base)
         for dim, rows in geometry.cuts_between(base, result):
             trail = self._cut(trail, handling.site, base, dim, rows)

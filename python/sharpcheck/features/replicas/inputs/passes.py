@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import RunState
 from sharpcheck.engine.twins import graph
 from sharpcheck.features.replicas import closeness
@@ -42,7 +43,7 @@ class _Inputs:
 
 class PassTracker:
     def __init__(self, run: RunState, members: Callable[[], Iterable[DeclaredMember]]) -> None:
-        self._twins, self._members = run.twins, members
+        self._twins, self._open, self._members = run.twins, run.open, members
         self.origins = Origins(run)
         self._used: list[Cut] = []
         self._set_at: dict[int, tuple[events.Site | None, int]] = {}
@@ -64,7 +65,7 @@ class PassTracker:
         if module is not None and operation.meaning.sets_training_mode:
             self._set_at |= {each.id: (operation.site, call.id) for _, each in events.modules_in(module)}
         elif module is not None and operation.meaning.reads_training_mode and operation.modes.grad:
-            self._asked |= self._modes(module, operation.site, members, is_asked=True)
+            self._asked |= self._modes(module, self._outermost(call), members, is_asked=True)
         if module is None or operation.runs_module:
             self._note_inputs(call, operation, members)
         self._note_buffer_writes(operation, members)
@@ -135,16 +136,23 @@ class PassTracker:
             nodes[0].metadata[SCALED_AT] = operation.site
         is_label = module is None and any(not graph.is_leaf(each) for each in given)
         is_label |= module is not None and len(given) > 1 and not graph.is_leaf(given[0]) and _is_loss(module)
+        site = self._outermost(call)
         # An own module's inputs have been seen inside it.
         batches = [
-            self.origins.batch(each, call.site, call.id, is_label) for each in data if module is None or not module.own
+            self.origins.batch(each, site, call.id, is_label) for each in data if module is None or not module.own
         ]
-        modes, self._asked = self._asked | (self._modes(module, operation.site, members) if module else {}), {}
+        modes, self._asked = self._asked | (self._modes(module, site, members) if module else {}), {}
         for node in dict.fromkeys(nodes) if batches or modes or reads else ():
             inputs = node.metadata.setdefault(_KEY, _Inputs())
             inputs.batches += batches
             inputs.modes |= modes
             inputs.buffers |= reads
+
+    def _outermost(self, call: events.Call) -> events.Site:
+        """The call of the model, for one in its forward."""
+        while call.parent in self._open and meaning_of((outer := self._open[call.parent].call).site).runs_module:
+            call = outer
+        return call.site
 
     def _modes(
         self, module: events.ModuleView, site: events.Site, members: list[DeclaredMember], is_asked: bool = False

@@ -63,6 +63,8 @@ class Batch:
     """It has all of its source."""
     is_looked_up: bool
     """Its rows were picked by indices, which may be random."""
+    size: int
+    """The number of its elements."""
     source: Source
     starts: Numbers
     """For each row, where its first element is in the source."""

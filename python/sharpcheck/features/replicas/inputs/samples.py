@@ -1,7 +1,7 @@
 """Each replica must get samples of its own, and the labels of those samples."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 
@@ -82,10 +82,10 @@ class SharedSamples:
         ]
 
 
-def lead_of(one: Pass) -> Batch | None:
-    """The model's input, rather than a mask or positions."""
-    varied = [each for each in one.batches if not each.source.is_constant]
-    return next((each for each in varied if each.source.kind != "generated"), next(iter(varied), None))
+def lead_of(batches: Iterable[Batch]) -> Batch | None:
+    """The samples, rather than noise, a mask or positions."""
+    varied = (each for each in batches if not each.source.is_constant)
+    return min(varied, key=lambda each: (each.source.kind == "generated", each.is_label, each.is_whole), default=None)
 
 
 def picked_at(batch: Batch, other: Batch, devices: int) -> Site | None:
@@ -102,7 +102,7 @@ def picked_at(batch: Batch, other: Batch, devices: int) -> Site | None:
 
 def split_at(passes: Step) -> Site | None:
     """The call that has given the devices their parts."""
-    leads = [lead for own in passes.values() for each in own[:1] if (lead := lead_of(each))]
+    leads = [lead for own in passes.values() for each in own[:1] if (lead := lead_of(each.batches))]
     for cuts in zip(*(reversed(each.cuts) for each in leads), strict=False):
         first: Cut = cuts[0]
         if any(len(each.rows) != len(first.rows) for each in cuts):
@@ -111,7 +111,7 @@ def split_at(passes: Step) -> Site | None:
 
 
 def _sizes(*passes: Pass) -> set[int]:
-    return {len(lead.values) for each in passes if (lead := lead_of(each))}
+    return {len(lead.values) for each in passes if (lead := lead_of(each.batches))}
 
 
 def _overlap(one: Pass, other: Pass, step: int) -> _Overlap | None:
@@ -121,12 +121,13 @@ def _overlap(one: Pass, other: Pass, step: int) -> _Overlap | None:
         for pair in zip(one.batches, other.batches, strict=False)
         if pair[0].call != pair[1].call and not all(each.source.is_constant for each in pair)
     ]
-    lead = next((pair for pair in pairs if pair[0].source.kind != "generated"), next(iter(pairs), None))
+    first = lead_of(pair[0] for pair in pairs)
+    lead = next((pair for pair in pairs if pair[0] is first), None)
     if lead is None or not (count := _shared(*lead)):
         return None
     for pair in pairs:
         is_drawn = all(each.source.kind == "drawn" and each.is_whole for each in pair)
-        is_noise = is_drawn and pair[0].call > lead[0].call and (pair[0].is_float or not lead[0].is_whole)
+        is_noise = is_drawn and (not lead[0].is_whole or (pair[0].is_float and pair[0].call > lead[0].call))
         if not (is_noise or _shared(*pair) or numpy.array_equal(pair[0].values, pair[1].values)):
             return None
     return _Overlap(*lead, count, step)
@@ -214,6 +215,12 @@ def _pairings(name: str, one: Pass) -> Iterator[_Pairing]:
 def _rows(inputs: Batch, labels: Batch) -> tuple[Numbers, Numbers] | None:
     """The samples that each has, if their sources have equally many."""
     shape = inputs.source.shape
+    if len(shape) == 1 and inputs.source.digest == labels.source.digest:
+        # Windows of one series.
+        if len(inputs.starts) == len(labels.starts):
+            return numpy.sort(inputs.starts), numpy.sort(labels.starts)
+        if inputs.size != labels.size:
+            return None
     for dim, (size, label_rows) in enumerate(zip(labels.source.shape, labels.axes, strict=True)):
         if size in shape:
             input_rows = inputs.axes[dim if shape[dim : dim + 1] == (size,) else shape.index(size)]

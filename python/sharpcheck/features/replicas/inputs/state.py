@@ -46,11 +46,11 @@ def unlike_modes(step: int, passes: Step, noun: str) -> list[Draft]:
 
 
 class Buffers:
-    """A buffer drifts if it differs in two steps running, and nothing has made it equal in between."""
+    """A buffer drifts if it differs, and nothing has made it equal since the step before."""
 
     def __init__(self) -> None:
-        self._unequal: dict[int, int] = {}
-        """For each that differed in the last step, how often it had been made equal."""
+        self._syncs: dict[int, int] = {}
+        """How often each had been made equal, as of the last step."""
         self._reported: set[int] = set()
 
     def drafts(self, step: int, passes: Step) -> Iterator[Draft]:
@@ -68,11 +68,9 @@ class Buffers:
                 if read.values.shape == first.values.shape
                 and not closeness.within(torch.from_numpy(read.values), expected, allowed)
             }
-            if not unlike:
-                self._unequal.pop(at, None)
-            elif self._unequal.get(at) != max(each.syncs for each in found.values()):
-                self._unequal[at] = min(each.syncs for each in found.values())
-            elif at not in self._reported:
+            syncs, earlier = [each.syncs for each in found.values()], self._syncs.get(at)
+            self._syncs[at] = min(syncs)
+            if unlike and earlier == max(syncs) and at not in self._reported:
                 self._reported.add(at)
                 yield _drift(step, first_name, first, unlike)
 

@@ -50,7 +50,7 @@ class UnusedSamples:
 
     def add(self, step: int, passes: Step) -> None:
         self._last_step = step
-        leads = [[lead for each in own if (lead := lead_of(each))] for own in passes.values()]
+        leads = [[lead for each in own if (lead := lead_of(each.batches))] for own in passes.values()]
         if not (leads and all(leads)):
             return
         cuts = leads[0][0].cuts
