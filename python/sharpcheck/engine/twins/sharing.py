@@ -24,6 +24,11 @@ def is_large(tensor: torch.Tensor) -> bool:
     return tensor.layout is torch.strided and tensor.nbytes >= FEWEST_BYTES and tensor.dim() > 1
 
 
+def copy_of(twin: torch.Tensor) -> torch.Tensor:
+    """Of one that is shared, it takes no memory until either is written."""
+    return torch._lazy_clone(twin.detach()) if _is_shared(twin) else twin.detach().clone()
+
+
 def may_be_weight(result: TensorView, given: Iterable[TensorView]) -> bool:
     """Whether a call has made it of nothing, or of shared tensors alone. An activation is not worth sharing."""
     if not is_large(result.data) or not result.is_leaf:

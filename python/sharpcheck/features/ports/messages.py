@@ -81,5 +81,12 @@ class OrderWanted:
     size: int
 
 
+@dataclass(frozen=True)
+class StartWanted:
+    """The original waits for the StartValue of a large weight of the port's."""
+
+    key: int
+
+
 NODES = "nodes"
 """Asks the original for the nodes of its last step."""

@@ -272,6 +272,18 @@ class StartValue:
         return numpy.zeros(self.value.shape, bool) if self.unseen is None else self.unseen
 
 
+@dataclass(frozen=True, eq=False)
+class LargeStart:
+    """Stands for a StartValue, which the original can ask for."""
+
+    digest: bytes
+    shape: tuple[int, ...]
+    dtype: str
+    head: Array
+    """Its first elements."""
+    draws: tuple[TorchDraw, ...]
+
+
 @dataclass(eq=False)
 class RecordedStep:
     """A program's run from the end of one step to the end of the next. The last one has no step."""
@@ -284,7 +296,7 @@ class RecordedStep:
     printed: str = ""
     weights: dict[int, Weight] | None = None
     """All of them, if anything has changed since the last step."""
-    starts: dict[int, StartValue] = field(default_factory=dict)
+    starts: dict[int, StartValue | LargeStart] = field(default_factory=dict)
     """Of the weights that are used for the first time."""
     writes: dict[int, Location | None] = field(default_factory=dict)
     """Where weights were changed since the last step."""

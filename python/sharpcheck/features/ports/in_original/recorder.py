@@ -16,17 +16,27 @@ from torch import nn
 
 from sharpcheck.features.ports import closeness
 from sharpcheck.features.ports.in_original.user_code import UserCode
-from sharpcheck.features.ports.messages import NODES, DifferentStart, OrderWanted, StepReply, StepRequest
+from sharpcheck.features.ports.messages import (
+    NODES,
+    DifferentStart,
+    OrderWanted,
+    StartCause,
+    StartWanted,
+    StepReply,
+    StepRequest,
+)
 from sharpcheck.features.ports.randomness import host_generators, torch_draws
 from sharpcheck.features.ports.randomness.host_draws import DrawRequest, HostDrawSupply
 from sharpcheck.features.ports.randomness.samples import SampleSupply
 from sharpcheck.features.ports.recording import draws
 from sharpcheck.features.ports.recording.calls import TorchCall
+from sharpcheck.features.ports.recording.lineage import sampled_digest
 from sharpcheck.features.ports.recording.recorder import CallRecorder
 from sharpcheck.features.ports.recording.tape import array_of, has_values, overwrite
 from sharpcheck.features.ports.records import (
     MOST_PRINTED,
     Array,
+    LargeStart,
     Link,
     Location,
     Node,
@@ -38,10 +48,12 @@ from sharpcheck.features.ports.records import (
     Weight,
 )
 from sharpcheck.features.ports.request import MapEntry
+from sharpcheck.features.ports.weights import large
 from sharpcheck.features.ports.weights.pairing import Pairing
 from sharpcheck.features.ports.weights.starts import StartComparer
 from sharpcheck.model.report import Problem
 
+_MOST_SHOWN, _MOST_HELD_BYTES = 1 << 18, 256 << 20
 _READOUTS = {"item", "tolist", "numpy", "__array__", "__repr__", "__format__", "__float__", "__int__", "__index__"}
 
 
@@ -57,11 +69,12 @@ class OriginalRecorder(CallRecorder):
         self.host_supply = HostDrawSupply(self._supply, self._ask_order)
         self._samples = SampleSupply()
         self._starts = StartComparer()
-        self._port_starts: dict[int, StartValue] = {}
+        self._port_starts: dict[int, StartValue | LargeStart] = {}
         self._grad_scale = closeness.StepTolerance()
         self._port_weights: dict[int, Weight] = {}
         self._stock: object = None
-        self._handed: Values = {}
+        self._handed: dict[int, bytes] = {}
+        """The digests of the weights that have been started."""
         self._reply = StepReply()
         self._has_ended = False
         self._printed = printed
@@ -222,11 +235,7 @@ class OriginalRecorder(CallRecorder):
         reply.redrawn_on_host = self.host_supply.handed
         reply.shuffles_alone = "port" if self._port.batches else reply.shuffles_alone
         reply.has_ended, reply.failure = self._has_ended, self._failure
-        # Only the fact is kept of weights whose initialisation is over.
-        weights = self.inventory.weights
-        self._handed = {
-            key: _GONE if weights[key].is_fed else each for key, each in self._handed.items() if key in weights
-        }
+        self._handed = {key: each for key, each in self._handed.items() if key in self.inventory.weights}
         self._reply = StepReply()
         self._send(reply)
         self._request = self._await_request(step.nodes)
@@ -273,32 +282,64 @@ class OriginalRecorder(CallRecorder):
         """Give these weights what is random in the port's starting values. Returns the values that they then have."""
         weights = {key: self.inventory.weights[key] for key in link.original}
         tensors = {key: each for key in link.original if (each := self.inventory.tensor(key)) is not None}
-        port = {key: start for key in link.port if (start := self._start_in_port(key))}
-        if len(port) < len(link.port) or len(tensors) < len(weights) or any(each.is_fed for each in weights.values()):
+        is_known = all(key in self._port_starts or key in self._port.before for key in link.port)
+        if not is_known or len(tensors) < len(weights) or any(each.is_fed for each in weights.values()):
             return {}
         is_handed = link.original[0] in self._handed
-        if is_handed and all(numpy.array_equal(array_of(each), self._handed[key]) for key, each in tensors.items()):
+        if is_handed and all(sampled_digest(each) == self._handed[key] for key, each in tensors.items()):
             return {}
         own = {key: (each, self.lineage_of(each)) for key, each in tensors.items()}
+        self._reply.starts.pop(link, None)
+        if not self._start_by_digests(link, own, is_handed):
+            self._start_by_values(link, own, is_handed)
+        for key, tensor in tensors.items():
+            self.lineages.forget(tensor)
+            self._handed[key] = sampled_digest(tensor)
+        return {key: array_of(each) for key, each in tensors.items()} if self.step.before else {}
+
+    def _start_by_digests(self, link: Link, own: large.OwnWeights, is_handed: bool) -> bool:
+        # In training, the port may have changed the weight since an earlier step.
+        current = self._port.starts if self._port.before else self._port_starts
+        port = [each for key in link.port if isinstance(each := current.get(key), LargeStart)]
+        if len(port) < len(link.port) or (found := self._starts.compare_large(link, port, own)) is None:
+            return False
+        gap, values = found
+        if gap is not None:
+            mine = large.head_of(own[link.original[0]][0])
+            self._reply.starts[link] = DifferentStart(link, gap, port[0].head, mine, is_handed)
+        dtype = getattr(torch, port[0].dtype)
+        for (tensor, _), value in zip(own.values(), values, strict=True):
+            if gap is not None or dtype is not tensor.dtype:
+                with torch.inference_mode(tensor.is_inference()):
+                    tensor.data.copy_(value.to(dtype))
+        return True
+
+    def _start_by_values(self, link: Link, own: large.OwnWeights, is_handed: bool) -> None:
+        port = {key: self._start_in_port(key) for key in link.port}
+        weights = {key: self.inventory.weights[key] for key in link.original}
         rounding = max(each.rounding for each in (*weights.values(), self._port_weights[link.port[0]]))
         gap, mine, value = self._starts.compare(link, port, own, rounding, self.host_supply.left_over)
-        self._reply.starts.pop(link, None)
         if gap is not None:
             theirs = link.of_port({key: each.value for key, each in port.items()})
             assert theirs is not None
+            held = sum(each.port.nbytes for each in self._reply.starts.values())
+            # All of a weight that is set is needed to tell what has been done to it.
+            if theirs.size > _MOST_SHOWN and (gap is not StartCause.SET or held > _MOST_HELD_BYTES):
+                theirs, mine = (each.reshape(-1)[:_MOST_SHOWN].copy() for each in (theirs, mine))
             self._reply.starts[link] = DifferentStart(link, gap, theirs, mine, is_handed)
-        values = self._for_original(link, value)
-        for key, tensor in tensors.items():
-            overwrite(tensor, values[key])
-            self.lineages.forget(tensor)
-            self._handed[key] = array_of(tensor)
-        return values
+        for key, part in self._for_original(link, value).items():
+            overwrite(own[key][0], part)
 
-    def _start_in_port(self, key: int) -> StartValue | None:
+    def _start_in_port(self, key: int) -> StartValue:
         """The port may have used the weight in an earlier step, and changed it since."""
         start, now = self._port_starts.get(key), self._port.before.get(key)
-        if key in self._port.starts or now is None or (start is not None and numpy.array_equal(start.value, now)):
+        if isinstance(start, LargeStart):
+            self._send(StartWanted(key))
+            start = self._receive()
+        is_current = key in self._port.starts or now is None
+        if isinstance(start, StartValue) and (is_current or numpy.array_equal(start.value, self._port.before[key])):
             return start
+        now = self._port.before[key]
         return StartValue(now, numpy.ones(now.shape, bool), now.reshape(-1)[:0])
 
     def _for_original(self, link: Link, value: Array | None) -> Values:
@@ -328,6 +369,3 @@ class OriginalRecorder(CallRecorder):
                 tensor = self.inventory.tensor(key)
                 if tensor is not None and tensor.grad is not None and tensor.grad.layout is torch.strided:
                     overwrite(tensor.grad, value)
-
-
-_GONE: Array = numpy.empty(0)

@@ -12,7 +12,7 @@ from sharpcheck.engine.observers.observer import Observer, RunState
 from sharpcheck.features.ports.comparing.both_steps import BothSteps, CannotCompare
 from sharpcheck.features.ports.comparing.comparer import StepComparer
 from sharpcheck.features.ports.in_port.recorder import PortRecorder
-from sharpcheck.features.ports.messages import NODES, OrderWanted, StepReply, StepRequest
+from sharpcheck.features.ports.messages import NODES, OrderWanted, StartWanted, StepReply, StepRequest
 from sharpcheck.features.ports.randomness import shuffles
 from sharpcheck.features.ports.records import Link, Location, RecordedStep, Weight, location_of, site_of
 from sharpcheck.features.ports.result import WAITING, PortResult, PortSetup
@@ -200,7 +200,9 @@ class PortObserver(Observer):
         marker.touch()
         try:
             self._connection.send(message)
-            return self._connection.recv()
+            while isinstance(answer := self._connection.recv(), StartWanted):
+                self._connection.send(self._recorder.start_in_full(answer.key))
+            return answer
         except (EOFError, OSError) as error:
             raise _OriginalDied from error
         finally:

@@ -13,7 +13,7 @@ from torch import nn
 from sharpcheck.engine.mapping import Effect, Rule
 from sharpcheck.engine.mapping.meanings import meaning_of
 from sharpcheck.engine.observers.observer import RunState
-from sharpcheck.engine.twins import options
+from sharpcheck.engine.twins import options, sharing
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.registry import tensors_in
 from sharpcheck.features.ports.randomness import samples
@@ -26,12 +26,13 @@ from sharpcheck.features.ports.records import (
     HostDraws,
     Location,
     RecordedStep,
+    StartValue,
     TorchDraw,
     Weight,
     WeightUpdate,
     location_of,
 )
-from sharpcheck.features.ports.weights import starts
+from sharpcheck.features.ports.weights import large, starts
 from sharpcheck.model import events
 
 _UNWATCHED = (Effect.BACKWARD, Effect.STEP, Effect.ZERO_GRAD, Effect.SCHEDULE, Effect.SEED, Effect.HOUSEKEEPING)
@@ -56,6 +57,7 @@ class PortRecorder(CallRecorder):
         self._printed = (folder / "printed").open(encoding="utf-8", errors="replace")
         self._host_draws: list[HostDraws] = []
         self._described: set[int] = set()
+        self._large: large.OwnWeights = {}
         self.closed: list[RecordedStep] = []
         self.error: Exception | None = None
         """Raised within a twin's call, where it would be taken for PyTorch's."""
@@ -73,10 +75,21 @@ class PortRecorder(CallRecorder):
         self.error = self.error or error
 
     def start_weight(self, weight: Weight, tensor: torch.Tensor) -> None:
+        if weight.key in self.step.starts and weight.is_statistic:
+            return
+        lineage = self.lineage_of(tensor)
+        self._described.add(weight.key)
+        if large.is_large(tensor):
+            self._large = {key: each for key, each in self._large.items() if key in self.inventory.weights}
+            self._large[weight.key] = sharing.copy_of(tensor), lineage
+            self.step.starts[weight.key] = large.summary_of(tensor, lineage)
+            return
         known = self.step.starts.get(weight.key)
-        if known is None or not (weight.is_statistic or numpy.array_equal(known.value, array_of(tensor))):
-            self.step.starts[weight.key] = starts.describe(tensor, self.lineage_of(tensor))
-            self._described.add(weight.key)
+        if not (isinstance(known, StartValue) and numpy.array_equal(known.value, array_of(tensor))):
+            self.step.starts[weight.key] = starts.describe(tensor, lineage)
+
+    def start_in_full(self, key: int) -> StartValue:
+        return starts.describe(*self._large[key])
 
     def weights_noted(self) -> None:
         """The original may use a weight before the port does."""

@@ -21,6 +21,7 @@ from sharpcheck.features.ports.records import TorchDraw
 
 _MOST_STEPS = 1024
 _MOST_SPARE_BYTES = 1 << 20
+_MOST_HASHED = 1 << 16
 _FILLS = ("copy_", "fill_", "zero_", "constant_")
 
 _numbers = itertools.count()
@@ -104,10 +105,10 @@ class Lineages:
     def remember_values(self, tensor: torch.Tensor) -> None:
         """For a weight that goes into a state dict. It may come back from a file."""
         if lineage := self.of(tensor):
-            self._saved[_digest(tensor)] = lineage
+            self._saved[sampled_digest(tensor)] = lineage
 
     def of_values(self, tensor: torch.Tensor) -> Lineage | None:
-        return self._saved.get(_digest(tensor)) if self._saved else None
+        return self._saved.get(sampled_digest(tensor)) if self._saved else None
 
     def before(self, call: TorchCall, may_draw: bool) -> LineageCall | None:
         """None if the call has nothing to do with any draw."""
@@ -162,5 +163,8 @@ def _is_plain(tensor: torch.Tensor) -> bool:
     return tensor.layout is torch.strided and has_values(tensor) and not tensor.is_quantized
 
 
-def _digest(tensor: torch.Tensor) -> bytes:
-    return hashlib.sha256(array_of(tensor).tobytes()).digest()
+def sampled_digest(tensor: torch.Tensor) -> bytes:
+    """Tells a tensor from others. A change to a few elements of a large one may not show."""
+    is_large = tensor.layout is torch.strided and tensor.numel() > _MOST_HASHED
+    sample = tensor.detach().reshape(-1)[:: tensor.numel() // _MOST_HASHED | 1] if is_large else tensor
+    return hashlib.sha256(array_of(sample).tobytes()).digest()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeAlias
 
 import numpy
@@ -13,11 +14,11 @@ from sharpcheck.features.ports.messages import StartCause
 from sharpcheck.features.ports.recording import draws
 from sharpcheck.features.ports.recording.lineage import Lineage
 from sharpcheck.features.ports.recording.tape import array_of
-from sharpcheck.features.ports.records import Array, Link, StartValue, TorchDraw
-from sharpcheck.features.ports.weights import distributions
+from sharpcheck.features.ports.records import Array, LargeStart, Link, StartValue, TorchDraw
+from sharpcheck.features.ports.weights import distributions, large
+from sharpcheck.features.ports.weights.large import OwnWeights
 
 PortStarts: TypeAlias = dict[int, StartValue]
-OwnWeights: TypeAlias = dict[int, tuple[torch.Tensor, Lineage | None]]
 
 _SAME = 1e-4
 _SAMPLE, _MOST_SAMPLES = 1024, 32
@@ -85,11 +86,31 @@ class StartComparer:
         is_affine = all(each.is_affine for each in (*port.values(), *starts.values()))
         return StartCause.SEED if is_affine else StartCause.UNKNOWN, mine, value
 
+    def compare_large(
+        self, link: Link, port: Sequence[LargeStart], own: OwnWeights
+    ) -> tuple[StartCause | None, list[torch.Tensor]] | None:
+        """As `compare`, where digests show that the two are equal, or would be from the same draws. Else None."""
+        tensors = [tensor.detach() for tensor, _ in own.values()]
+        lineage = next((each for _, each in own.values() if each), None)
+        theirs = b"".join(each.digest for each in port)
+        if large.are_the_ports(link, tensors, port):
+            return None if lineage is None or self._are_paired_alike(theirs, theirs) else StartCause.COPY, tensors
+        if len(port) > 1 or len(own) > 1 or lineage is None or not draws.are_alike(lineage.draws, port[0].draws):
+            return None
+        with suppress(RuntimeError, IndexError):
+            is_explained = torch.equal(lineage.remade([each.source or each for each in lineage.draws]), tensors[0])
+            if is_explained and large.are_the_ports(link, remade := [lineage.remade(port[0].draws)], port):
+                is_alike = self._are_paired_alike(theirs, large.digest_of(tensors[0]))
+                return StartCause.SEED if is_alike else StartCause.COPY, remade
+        return None
+
     def _is_copied_alike(self, *values: Array) -> bool:
         """Weights that start as copies of each other, such as a target network's, must do so in both programs."""
         if numpy.unique(values[1].reshape(-1)[:_SAMPLE]).size < 2:
             return True
-        port, own = (hashlib.sha256(each.tobytes()).digest() for each in values)
+        return self._are_paired_alike(*(hashlib.sha256(each.tobytes()).digest() for each in values))
+
+    def _are_paired_alike(self, port: bytes, own: bytes) -> bool:
         return (self._copies[0].setdefault(port, own), self._copies[1].setdefault(own, port)) == (own, port)
 
     @staticmethod
