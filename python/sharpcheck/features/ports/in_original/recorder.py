@@ -79,7 +79,18 @@ class OriginalRecorder(CallRecorder):
         self._has_ended = False
         self._printed = printed
         self._failure: Problem | None = None
-        self._request = self._await_request([])
+        self._received: StepRequest | None = None
+
+    def await_port(self) -> StepRequest:
+        """The original builds its model beside the port's first step, until it needs a weight, a draw or a file."""
+        if self._received is None:
+            with self.lock:
+                self._received = self._received or self._await_request([])
+        return self._received
+
+    @property
+    def _request(self) -> StepRequest:
+        return self.await_port()
 
     @property
     def _port(self) -> RecordedStep:
@@ -126,6 +137,7 @@ class OriginalRecorder(CallRecorder):
             self._start(link)
 
     def drew(self, call: TorchCall, result: Any, draw: TorchDraw) -> Any:
+        self.await_port()
         source = draw.source = self._supply.take(draw, self._follows_a_log)
         self.keep_draw(draw)
         is_sampler = draw.family == "multinomial"
@@ -238,7 +250,7 @@ class OriginalRecorder(CallRecorder):
         self._handed = {key: each for key, each in self._handed.items() if key in self.inventory.weights}
         self._reply = StepReply()
         self._send(reply)
-        self._request = self._await_request(step.nodes)
+        self._received = self._await_request(step.nodes)
 
     def _send(self, message: object) -> None:
         try:

@@ -46,20 +46,20 @@ _ON_LINKS = {"lstat": False, "readlink": False, "mkdir": True, "mkfifo": True, "
 _QUESTIONS = {"exists": True, "isdir": True, "isfile": True, "islink": False, "lexists": False}
 
 
-def redirect(folder: Path) -> None:
-    """For the rest of this process. `folder` takes what it writes."""
+def redirect(folder: Path, before_use: Callable[[], object]) -> None:
+    """For the rest of this process. `folder` takes what it writes. A file may be one that the port has yet to save."""
     (root := folder / "files").mkdir()
     (temporary := folder / "temporary").mkdir()
     os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary)))
     tempfile.tempdir = None
     file_names.copy_only_through_open()
     landlock.allow_writes_only_in([root, temporary, *filter(Path.is_dir, (Path("/dev"), Path("/proc")))])
-    _Redirection(Overlay(root, temporary)).patch()
+    _Redirection(Overlay(root, temporary), before_use).patch()
 
 
 class _Redirection:
-    def __init__(self, overlay: Overlay) -> None:
-        self._overlay = overlay
+    def __init__(self, overlay: Overlay, before_use: Callable[[], object]) -> None:
+        self._overlay, self._before_use = overlay, before_use
         self._local = threading.local()
 
     def patch(self) -> None:
@@ -112,6 +112,8 @@ class _Redirection:
 
     def _name(self, path: Any, folder: int | None = None, *, follow: bool = True) -> str:
         base = "" if folder is None else file_names.of_descriptor(folder)
+        if not os.fsdecode(path).endswith(".py"):
+            self._before_use()
         return self._overlay.name_of(os.path.join(base, os.fsdecode(path)), follow=follow)
 
     def _place(self, name: str, *, writes: bool, keep: bool = True) -> str:

@@ -45,7 +45,7 @@ def run(name: str, path: Path, scratch: Path, options: Options) -> NoReturn:
     printed = (scratch / "output").open(encoding="utf-8", errors="replace")
     recorder = OriginalRecorder(connection, request.map_entries(options.map), user_code, printed)
     hooks = _Hooks(recorder, connection, user_code)
-    redirection.redirect(scratch)
+    redirection.redirect(scratch, lambda: hooks.is_forked or recorder.await_port())
     failure = None
     try:
         with _OriginalMode(hooks):
@@ -128,6 +128,7 @@ class _Hooks:
             results = [make()]
 
         def hand_over(place: Location | None) -> None:
+            self.recorder.await_port()
             self.recorder.close_step()
             results.append(
                 replace(self.recorder.host_supply, DrawRequest(site, place, self.recorder.is_training()), results[0])
