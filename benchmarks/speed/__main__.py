@@ -11,7 +11,16 @@ from speed import measures
 from speed.workbench import Workbench
 
 _MEASURES = {
-    each.__name__: each for each in (measures.small, measures.steps, measures.tiny, measures.memory, measures.traces)
+    each.__name__: each
+    for each in (
+        measures.small,
+        measures.steps,
+        measures.tiny,
+        measures.memory,
+        measures.traces,
+        measures.prediction,
+        measures.billion,
+    )
 }
 
 

@@ -15,6 +15,7 @@ _ROUNDS_OF_STEPS = 5
 _FURTHER = 8
 _MEGABYTE = 1e6
 _LARGE_WIDTH = 2041
+_FEW_LAYERS, _LAYERS_OF_A_BILLION = 2, 20
 _SEPARATE_STEP_BAR = 2.5
 _MOST_TRACE_MIB = 42.8
 _PAUSE_BETWEEN_EDITS = 1.0
@@ -99,6 +100,36 @@ def memory(bench: Workbench) -> Iterator[Row]:
 def traces(bench: Workbench) -> Iterator[Row]:
     size = bench.trace(bench.edited("mlp.cs"), steps=100).stat().st_size
     yield Row("The trace of 100 steps of mlp.cs", size / (1 << 20), None, "MiB", _MOST_TRACE_MIB)
+
+
+def prediction(bench: Workbench) -> Iterator[Row]:
+    """Of 100 million parameters, as one checks a port by hand: `dotnet run` after an edit, and then Python."""
+    layers, original = _FEW_LAYERS, PROGRAMS / "llm.py"
+    bench.python(original, layers)
+    for _ in range(2):
+        bench.dotnet_run("llm.cs", layers)
+    dotnet, python, ours = _medians(
+        lambda: bench.dotnet_run("llm.cs", layers),
+        lambda: bench.python(original, layers),
+        lambda: bench.compare([bench.edited("llm.cs")], layers, against=original),
+    )
+    yield Row("A prediction with 100 million parameters, against its original", ours, dotnet + python, "s", 1.5)
+
+
+def billion(bench: Workbench) -> Iterator[Row]:
+    """Each way runs once. It needs 6 GB of memory, and 2 GB for the checkpoint."""
+    layers, original = _LAYERS_OF_A_BILLION, PROGRAMS / "llm.py"
+    built = bench.build(bench.edited("llm.cs", to="alone-llm.cs", standalone=True))
+    bench.python(original, layers)
+    with bench.weighing():
+        csharp, python = bench.csharp(built, layers), bench.python(original, layers)
+        alone = bench.compare([bench.edited("llm.cs")], layers)
+        against = bench.compare([bench.edited("llm.cs")], layers, against=original)
+    both = csharp.family_bytes + python.family_bytes
+    work = "Memory for a billion bfloat16 parameters, generating"
+    yield Row(work, alone.family_bytes / _MEGABYTE, csharp.family_bytes / _MEGABYTE, "MB", 1.3)
+    yield Row("The same, against its original", against.family_bytes / _MEGABYTE, both / _MEGABYTE, "MB", 1.3)
+    yield Row("The time of that prediction", against.seconds, csharp.seconds + python.seconds, "s", 1.5)
 
 
 def _when_quiet(times: list[float]) -> float:

@@ -6,8 +6,13 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from sharpcheck.capture.bridge.files import HOST
 
@@ -16,6 +21,7 @@ ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "DOT
 SHARPCHECK = (sys.executable, "-m", "sharpcheck", "compare")
 
 _PATIENCE_SECONDS = 900
+_SECONDS_BETWEEN_WEIGHINGS = 0.2
 _DIRECTIVES = "#:package TorchSharp-cpu@0.107.0\n#:property PublishAot=false\n"
 _CLOCKS = {
     ".cs": r'"timed\t{step}\t{System.Diagnostics.Stopwatch.GetElapsedTime(0).Ticks / 10}\n',
@@ -41,6 +47,8 @@ static class PeakMemory
 class Run:
     seconds: float
     output: str
+    family_bytes: int = 0
+    """If it was weighed: the peak of all its processes together, with a shared page counted once."""
 
     @property
     def peak_bytes(self) -> int:
@@ -65,6 +73,13 @@ class Workbench:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._edits = itertools.count()
+        self._weighs = False
+
+    @contextmanager
+    def weighing(self) -> Iterator[None]:
+        self._weighs = True
+        yield
+        self._weighs = False
 
     def edited(self, name: str, *, to: str | None = None, standalone: bool = False) -> Path:
         """A copy of a program that no compiler has seen."""
@@ -89,30 +104,32 @@ class Workbench:
         path.write_text(_DIRECTIVES * standalone + source)
         return path
 
-    def dotnet_run(self, name: str) -> Run:
-        return _timed(["dotnet", "run", self.edited(name, to=f"by-hand-{name}", standalone=True)], alone=True)
+    def dotnet_run(self, name: str, *arguments: object) -> Run:
+        return self._timed(
+            ["dotnet", "run", self.edited(name, to=f"by-hand-{name}", standalone=True), "--", *arguments], alone=True
+        )
 
     def build(self, source: Path) -> Path:
         """Of a standalone program, so that no compiler is timed."""
         output = source.with_suffix(".out")
-        _timed(["dotnet", "build", source, "-o", output])
+        self._timed(["dotnet", "build", source, "-o", output])
         return output / f"{source.stem}.dll"
 
     def csharp(self, built: Path, *arguments: object) -> Run:
-        return _timed(["dotnet", built, *arguments], alone=True)
+        return self._timed(["dotnet", built, *arguments], alone=True)
 
     def python(self, script: Path, *arguments: object) -> Run:
-        return _timed([sys.executable, script, *arguments])
+        return self._timed([sys.executable, script, *arguments])
 
-    def compare(self, programs: list[Path], *arguments: object) -> Run:
-        return _timed([*SHARPCHECK, *programs, "--", *arguments])
+    def compare(self, programs: list[Path], *arguments: object, against: Path | None = None) -> Run:
+        return self._timed([*SHARPCHECK, *programs, *(["--against", against] if against else []), "--", *arguments])
 
     def compare_separately(self, programs: list[Path], *arguments: object) -> Run:
-        return _timed([*SHARPCHECK, *programs, "--capture", "separate", "--", *arguments])
+        return self._timed([*SHARPCHECK, *programs, "--capture", "separate", "--", *arguments])
 
     def trace(self, program: Path, steps: int) -> Path:
         path = program.with_suffix(".trace")
-        _timed([*SHARPCHECK, program, "--steps", steps, "--trace", path])
+        self._timed([*SHARPCHECK, program, "--steps", steps, "--trace", path])
         return path
 
     def oracle(self, programs: list[Path]) -> Run:
@@ -125,20 +142,38 @@ class Workbench:
             "<TargetFramework>net10.0</TargetFramework><ImplicitUsings>enable</ImplicitUsings></PropertyGroup>"
             f'<ItemGroup><Reference Include="{HOST / "SharpCheck.dll"}" /></ItemGroup></Project>'
         )
-        _timed(["dotnet", "build", project, "-o", project / "out"])
-        return _timed(["dotnet", project / "out" / "oracle.dll", *programs])
+        self._timed(["dotnet", "build", project, "-o", project / "out"])
+        return self._timed(["dotnet", project / "out" / "oracle.dll", *programs])
+
+    def _timed(self, command: list[object], *, alone: bool = False) -> Run:
+        environment = ENVIRONMENT | {"SHARPCHECK_PYTHON": sys.executable}
+        if alone and (library := Path(sys.prefix) / "lib" / "libstdc++.so.6").exists():
+            # TorchSharp's native library asks for a newer one than some systems have.
+            environment["LD_PRELOAD"] = str(library)
+        words, start = list(map(str, command)), time.perf_counter()
+        pipe = subprocess.PIPE
+        with (
+            subprocess.Popen(words, stdout=pipe, stderr=pipe, text=True, env=environment, cwd=self.folder) as process,
+            ThreadPoolExecutor() as pool,
+        ):
+            peak = pool.submit(_family_peak, process) if self._weighs else None
+            try:
+                output, errors = process.communicate(timeout=_PATIENCE_SECONDS)
+            finally:
+                process.kill()
+            seconds = time.perf_counter() - start
+        if process.returncode:
+            raise SystemExit(f"{' '.join(words)} ended with {process.returncode}:\n{output}{errors}")
+        return Run(seconds, output, peak.result() if peak else 0)
 
 
-def _timed(command: list[object], *, alone: bool = False) -> Run:
-    environment = ENVIRONMENT | {"SHARPCHECK_PYTHON": sys.executable}
-    if alone and (library := Path(sys.prefix) / "lib" / "libstdc++.so.6").exists():
-        # TorchSharp's native library asks for a newer one than some systems have.
-        environment["LD_PRELOAD"] = str(library)
-    start = time.perf_counter()
-    done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, env=environment, timeout=_PATIENCE_SECONDS
-    )
-    seconds = time.perf_counter() - start
-    if done.returncode:
-        raise SystemExit(f"{' '.join(map(str, command))} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
-    return Run(seconds, done.stdout)
+def _family_peak(process: subprocess.Popen[str]) -> int:
+    peak = resident = 0
+    while process.returncode is None:
+        with suppress(psutil.Error):
+            family = [root := psutil.Process(process.pid), *root.children(recursive=True)]
+            # The proportional size is slow to read, so it is read only at a new height.
+            if (now := sum(each.memory_info().rss for each in family)) > 1.005 * resident:
+                resident, peak = now, max(peak, sum(each.memory_full_info().pss for each in family))
+        time.sleep(_SECONDS_BETWEEN_WEIGHINGS)
+    return peak
