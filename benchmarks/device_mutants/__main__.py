@@ -5,6 +5,7 @@ import enum
 import random
 import secrets
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from port_mutants.mutations import Mutation
@@ -60,7 +61,8 @@ def judge_rewrites(chosen: list[Style], generator: random.Random, count: int, fo
     programs += [(style, str(each.recipe), each.source) for style, each in rewritten]
     results: Counter[str] = Counter()
     for at, (style, name, source) in enumerate(programs):
-        effect, report = style.trial(source, Effect.LIKE)
+        effect = style.effect_of(style.report_on(source, oracle=False).output or "")
+        report = style.report_on(source) if effect is Effect.LIKE else None
         if report is None and at < len(chosen):
             raise SystemExit(f"{name} is not a right program: it {effect}.")
         is_alarm = report is not None and bool(report.errors or _about_devices(report))
@@ -76,22 +78,31 @@ def judge_mutants(chosen: list[Style], generator: random.Random, count: int, fol
     mutants = [(style, each) for style in chosen for each in dict.fromkeys(mutations_of(style.source))]
     effects: Counter[str] = Counter()
     outcomes: Counter[str] = Counter()
-    for style, mutation in generator.sample(mutants, len(mutants)):
-        if outcomes.total() == count:
-            break
-        source = completed(mutation.applied(style.source))
-        effect, report = style.trial(source, Effect.UNLIKE)
+    for style, mutation, effect in _tried(generator.sample(mutants, len(mutants)), count) if count else ():
         effects[effect] += 1
-        if report is not None:
+        if effect is Effect.UNLIKE:
+            report = style.report_on(source := completed(mutation.applied(style.source)))
             outcomes[outcome := outcome_of(report, mutation, style)] += 1
             if outcome not in (Outcome.ON_ITS_LINE, Outcome.DROPPED):
                 name = f"{style.path.stem}-line{mutation.line}-{effects.total()}"
                 _show(f"{outcome}: {name}, {mutation}", report, source, folder, name)
+        if outcomes.total() == count:
+            break
     on_line = outcomes[Outcome.ON_ITS_LINE] / max(1, outcomes.total() - outcomes[Outcome.DROPPED])
     print(f"Drawn from {len(mutants)} mutants: {_listed(effects)}.\nWrong programs: {_listed(outcomes)}.")
     print(f"Of those that have a line, {on_line:.1%} are found on it.")
     print(f"The bar is {LEAST_ON_THEIR_LINE:.0%}, and that none agrees with no finding.")
     return not outcomes[Outcome.MISSED] and (on_line >= LEAST_ON_THEIR_LINE or not count)
+
+
+def _tried(mutants: list[tuple[Style, Mutation]], count: int) -> Iterator[tuple[Style, Mutation, Effect]]:
+    """In their order. About two in five are wrong, so the first lot is usually enough."""
+    for start in range(0, len(mutants), 3 * count):
+        lot, effects = mutants[start : start + 3 * count], {}
+        for style in dict.fromkeys(style for style, _ in lot):
+            own = [pair for pair in lot if pair[0] == style]
+            effects |= zip(own, style.effects_of([mutation.applied(style.source) for _, mutation in own]), strict=True)
+        yield from ((*pair, effects[pair]) for pair in lot)
 
 
 def outcome_of(report: ProgramReport, mutation: Mutation, style: Style) -> Outcome:

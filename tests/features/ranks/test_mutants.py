@@ -11,8 +11,10 @@ def test_a_mutant_counts_if_its_weights_end_unlike_one_devices(monkeypatch):
 
     [style] = [each for each in styles() if each.path.stem == "stack_mean"]
     [mutation] = [each for each in mutations_of(style.source) if ".sum(" in each.new[0]]
-    right, _ = style.trial(completed(style.source), Effect.UNLIKE)
-    wrong, report = style.trial(completed(mutation.applied(style.source)), Effect.UNLIKE)
+    wrong = mutation.applied(style.source)
+    broken = [style.source.replace("chunk(N)", each) for each in ("chunk(nothing)", "chunk(0)")]
 
-    assert (right, wrong) == (Effect.LIKE, Effect.UNLIKE)
-    assert outcome_of(report, mutation, style) is Outcome.ON_ITS_LINE
+    effects = style.effects_of([wrong, *broken, style.source])
+
+    assert effects == [Effect.UNLIKE, Effect.REFUSED, Effect.THROWS, Effect.LIKE]
+    assert outcome_of(style.report_on(completed(wrong)), mutation, style) is Outcome.ON_ITS_LINE

@@ -38,10 +38,9 @@ class _Model:
 
 
 class Agreement(Observer):
-    def __init__(
-        self, group: Group, service: DistributedService, setting_of: Callable[[torch.Tensor], Setting]
-    ) -> None:
-        self._group, self._service, self._setting_of = group, service, setting_of
+    def __init__(self, group: Group, service: DistributedService, settings: Callable[[], dict[int, Setting]]) -> None:
+        """`settings` gives those of the latest step, by the id() of each twin."""
+        self._group, self._service, self._settings = group, service, settings
         self._models: dict[int, _Model] = {}
         self._calls: dict[int, events.Site] = {}
         self._reached: dict[int, graph.TaintedLeaves] = {}
@@ -202,13 +201,14 @@ class Agreement(Observer):
         self._run_state.log.report(drafts)
 
     def _weights_of(self, model: _Model) -> list[dict[str, Any]]:
+        settings = self._settings()
         return [
             {
                 "weight": digest(each.twin),
                 "form": collectives.describe(each.twin),
                 "arithmetic": arithmetic_of(each.twin),
                 "writes": each.writes,
-                "setting": self._setting_of(each.twin),
+                "setting": settings.get(id(each.twin), Setting()),
                 "has_stepped_alone": model.has_stepped_alone,
             }
             for each in model.parameters

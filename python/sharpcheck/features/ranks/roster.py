@@ -37,11 +37,16 @@ class Roster:
 
     def follow(self, operation: Operation) -> None:
         module = operation.result if isinstance(operation.result, events.ModuleView) else operation.module
-        if module is not None:
+        if module is not None and not (operation.runs_module and module.id in self._sizes):
             self.note_module(module)
         # The outermost module is the last to return.
         if operation.runs_module and operation.modes.grad and operation.inputs:
             self.input_shape = tuple(operation.inputs[0].data.shape)
+
+    def forget(self, freed: events.Freed) -> None:
+        for identity in freed.objects:
+            self._sizes.pop(identity, None)
+            self.rank.prefixes.pop(identity, None)
 
     def note_module(self, module: events.ModuleView) -> None:
         named, parts = list(parameters_in(module)), list(events.modules_in(module))

@@ -184,7 +184,9 @@ class RankTable:
         if not len(shard.grads):
             self.give_up("a shard was updated, but no backward was seen to reach rows gathered from all the shards")
         elif shard.update is not None:
-            judgement = TableStep([shard], self._rates(), self._rate, self._cleared_at, self._scaled_at).judge()
+            judgement = TableStep(
+                [shard], self._rates(), self._rate, self._cleared_at, self._scaled_at or shard.grad_site
+            ).judge()
             self._report(judgement.drafts)
             for at, reason in judgement.unchecked[:1]:
                 self._log.list_unchecked(at, reason)

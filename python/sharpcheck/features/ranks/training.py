@@ -42,7 +42,7 @@ _COLLECTIVES = ("AllReduce", "AllGather", "Broadcast", "Barrier")
 class Training(Observer):
     def __init__(self, group: Group, service: DistributedService) -> None:
         self._group, self._service = group, service
-        self._wrapped = Agreement(group, service, self._setting_of)
+        self._wrapped = Agreement(group, service, self._settings)
         self._begun: dict[int, tuple[BackwardPass, list[RankParameter]] | OptimizerStep] = {}
         self._received: dict[int, events.Site] = {}
         """For each storage that was made from what other ranks have sent, other than gradients, the collective."""
@@ -98,6 +98,7 @@ class Training(Observer):
         if isinstance(event, events.Freed):
             self._weights.forget(event)
             self._flows.forget(event)
+            self._roster.forget(event)
             for table in self._tables.values():
                 table.rows.forget(event)
             for storage in event.storages:
@@ -151,8 +152,8 @@ class Training(Observer):
         for each in self._roster.enrol(weights):
             each.declared_at, each.summed = call.site, argument(call.site, call.arguments, "summed")
 
-    def _setting_of(self, twin: torch.Tensor) -> Setting:
-        return next((each.setting for each in self._roster if each.twin is twin), Setting())
+    def _settings(self) -> dict[int, Setting]:
+        return {id(each.twin): each.setting for each in self._roster}
 
     def _rates(self) -> list[float]:
         return [each.setting.options["lr"] for each in self._roster if "lr" in each.setting.options]
