@@ -37,10 +37,6 @@ class Conclusions:
         if self.is_over:
             return
         held = [each for each in self._roster if intents[each] not in (Intent.OWN, Intent.DOUBTFUL) and each.round]
-        if apart := [each for each in self._roster if intents[each] is Intent.DOUBTFUL and each.parting]:
-            message = f"each rank trains its own {apart[0].name}, in a model of which the ranks share the rest"
-            found = [replace(each.parting[0], code=Code.RANKS_TRAIN_APART, message=message) for each in apart]
-            self._log.report([replace(each, notes=(_DECLARE,), cause=None) for each in found])
         for part in self._inputs.parts.values():
             warnings = [each.uneven for each in held if each in part.parameters and intents[each] is Intent.REPLICA]
             if uneven := next(filter(None, warnings), None):
@@ -48,6 +44,7 @@ class Conclusions:
         declared = next((each.declared_at for each in self._roster if each.declared_at), None)
         if declared and any(each.round for each in self._roster) and not any(each.declared_at for each in held):
             self._log.list_unchecked(declared, "backwards have run, and none has reached this replica")
+        self._report_own_parts(intents)
         self._report_unshared(intents)
         if is_complete and (idle := updates.never_updated([each for each in held if each.reduced_at])):
             drafts.report(self._log, idle)
@@ -80,6 +77,17 @@ class Conclusions:
             drafts.report(self._log, [each for each in (first, *others) if isinstance(each, drafts.DeviceDraft)])
         else:
             self._log.report([first, *(replace(each, notes=()) for each in others)])
+
+    def _report_own_parts(self, intents: dict[RankParameter, Intent]) -> None:
+        """A module that starts equal, and is in one loss with replicas, is as doubtful as a part of their model."""
+        doubtful = {each for each in self._roster if intents[each] is Intent.DOUBTFUL}
+        for part in self._inputs.parts.values() if not any(each.declared_at for each in self._roster) else ():
+            if any(intents[each] is Intent.REPLICA for each in part.parameters):
+                doubtful.update(each for each in part.parameters if intents[each] is Intent.OWN and each.starts_equal)
+        if apart := [each for each in self._roster if each in doubtful and each.parting]:
+            message = f"each rank trains its own {apart[0].name}, in a model of which the ranks share the rest"
+            found = [replace(each.parting[0], code=Code.RANKS_TRAIN_APART, message=message) for each in apart]
+            self._log.report([replace(each, notes=(_DECLARE,), cause=None) for each in found])
 
     def _report_unshared(self, intents: dict[RankParameter, Intent]) -> None:
         """Ranks that start equal and split their batches look as if they were meant to train one model."""
