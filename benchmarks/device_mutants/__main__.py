@@ -96,9 +96,9 @@ def judge_mutants(chosen: list[Style], generator: random.Random, count: int, fol
 
 
 def _tried(mutants: list[tuple[Style, Mutation]], count: int) -> Iterator[tuple[Style, Mutation, Effect]]:
-    """In their order. About two in five are wrong, so the first lot is usually enough."""
-    for start in range(0, len(mutants), 3 * count):
-        lot, effects = mutants[start : start + 3 * count], {}
+    """In their order, and `count` at a time."""
+    for start in range(0, len(mutants), count):
+        lot, effects = mutants[start : start + count], {}
         for style in dict.fromkeys(style for style, _ in lot):
             own = [pair for pair in lot if pair[0] == style]
             effects |= zip(own, style.effects_of([mutation.applied(style.source) for _, mutation in own]), strict=True)

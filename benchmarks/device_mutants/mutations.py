@@ -56,7 +56,8 @@ def mutations_of(source: str) -> Iterator[Mutation]:
         if statement.endswith(";") and not re.match(
             r"var |const |using [\w .]+[;=]|Show|Expect|manual_seed|}", statement
         ):
-            guards = [*_GUARDS_OF_DEVICE * (number in with_device)]
+            # A collective that one rank leaves out only stalls the job.
+            guards = [*_GUARDS_OF_DEVICE * (number in with_device and not re.search("Distributed|wrapper", line))]
             guards += _GUARDS_OF_STEP * (number in with_step and not is_common)
             yield from (Mutation("guard", number, (line,), (f"if ({each}) {statement}",)) for each in guards)
 

@@ -21,7 +21,7 @@ _ROUNDING = 1e-4
 _RUN_EACH = """Action[] programs = [{}];
 foreach (var program in programs.Skip(int.Parse(args[0])))
 {{
-    program();
+    try {{ program(); }} catch (Exception) {{ Console.Write("throws\\n"); }}
     Distributed.Barrier();
     if (Distributed.Rank == 0) Console.Write("done\\n");
     Distributed.Barrier();
@@ -60,7 +60,7 @@ class Style:
     def effect_of(self, output: str) -> Effect:
         right = _weights_of_one_device(self.path.with_name(_ONE_DEVICE))
         pairs = [pair for weights in _weights_in(output) for pair in zip(weights, right, strict=True)]
-        if not pairs:
+        if not pairs or "throws" in output:
             return Effect.THROWS
         return Effect.LIKE if all(math.isclose(*pair, abs_tol=_ROUNDING) for pair in pairs) else Effect.UNLIKE
 

@@ -108,7 +108,7 @@ def _close(part: TrainedPart, steps: Iterable[int]) -> None:
     for step in sorted(steps):
         passes = part.steps.pop(step)
         part.drafts += part.audit.add_step(step, _named(passes))
-        leads = [lead_of(own[0]) for own in passes.values()]
+        leads = [lead_of(own[0].batches) for own in passes.values()]
         wholes = [each.cuts[-1].whole if each and each.cuts else None for each in leads]
         rows = [row for each in leads if each and each.cuts for row in each.cuts[-1].rows]
         is_split = len(leads) > 1 and None not in wholes and len(set(wholes)) == 1 and len(set(rows)) == len(rows)

@@ -38,8 +38,14 @@ class RankGrads(Contributions[DeclaredMember]):
     may_be_summed = False
     """With no declaration, losses that are sums may be added up as well as averaged."""
 
+    unsent_adjustment: torch.Tensor | None = None
+
+    def adjust(self, key: DeclaredMember, grad: torch.Tensor) -> None:
+        super().adjust(key, grad)
+        self.unsent_adjustment = grad
+
     def add(self, key: DeclaredMember, added: GradSum, earlier: torch.Tensor | None, was_cleared: bool) -> None:
-        self.has_met = False
+        self.has_met, self.unsent_adjustment = False, None
         self.may_be_summed &= added.loss.per_element is not None
         super().add(key, added, earlier, was_cleared)
 
@@ -177,8 +183,10 @@ class RankParameter(ReplicatedParameter):
     def take_news(self) -> ParameterReport | None:
         if self.round is not None and len(lines := self.round.handlings.ran) > self._told_lines:
             self._news.lines, self._told_lines = lines, len(lines)
+        if self._grads is not None:
+            self._news.adjusted, self._grads.unsent_adjustment = self._grads.unsent_adjustment, None
         news, self._news = self._news, ParameterReport()
-        return news if any(vars(news).values()) else None
+        return news if news.adjusted is not None or any(vars(news).values()) else None
 
     def take(self, reports: Mapping[int, ParameterReport], ranks: Sequence[Rank]) -> None:
         """Adds the other ranks' gradients. A rank that has had no batch joins their step here."""
@@ -194,8 +202,12 @@ class RankParameter(ReplicatedParameter):
             for rank, added in others.items():
                 for each in added:
                     grads.add(rank, each.grads, each.earlier, each.was_cleared)
-        if self._grads is not None and (has_own or others):
-            self._grads.has_met = True
+        if self._grads is not None:
+            self._grads.has_met |= has_own or bool(others)
+            for index, report in reports.items():
+                if report.adjusted is not None and ranks[index] in self._grads:
+                    self._grads.adjust(ranks[index], report.adjusted)
+            self._grads.unsent_adjustment = None
 
     def _weights(self, values: torch.Tensor, site: events.Site) -> Weights:
         return Weights(values, list(self.writes), self.setting, site, self.round.step if self.round else 1)

@@ -58,6 +58,8 @@ class ParameterReport:
     latest: Weights | None = None
     added: list[Added] = field(default_factory=list)
     """To a gradient that has not been used yet."""
+    adjusted: torch.Tensor | None = None
+    """The gradient, once weight decay or a mask has been applied to it."""
     averaging: Averaging | None = None
     ends: list[Weights] = field(default_factory=list)
     """As the last update left them, and as the program did."""
