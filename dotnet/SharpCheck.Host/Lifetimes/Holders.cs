@@ -74,7 +74,10 @@ internal sealed class Life(Source source, nint handle, long born, long call) : H
     /// <summary>How often the program had collected when it was found to be out of reach and in no scope.</summary>
     public int AbandonedAfter = int.MaxValue;
 
-    public Source Source => source;
+    public Source Source { get; } = source;
+
+    /// <summary>Among those of its source, from 0.</summary>
+    public long Number { get; } = source.Made++;
 
     public long Born => born;
 

@@ -105,7 +105,7 @@ internal sealed class Ledger(Libtorch libtorch, TensorLayout layout)
             {
                 source.Live -= (int)pile.Abandoned.Tensors;
                 source.Internal -= pile.IsInternal ? (int)pile.Abandoned.Tensors : 0;
-                source.Drains++;
+                source.Collections++;
                 pile.Abandoned = default;
             }
         }

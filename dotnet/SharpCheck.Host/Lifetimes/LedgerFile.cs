@@ -14,6 +14,8 @@ internal sealed class LedgerFile(string path, Ledger ledger)
     private readonly Dictionary<object, object?[]> misuses = [];
     private object?[]? exhaustion;
 
+    public bool IsComplete { get; set; }
+
     public bool HasExhaustion => exhaustion is not null;
 
     /// <summary>Returns whether it is the first of its kind.</summary>
@@ -26,7 +28,7 @@ internal sealed class LedgerFile(string path, Ledger ledger)
         ledger.Course.Devices.ConvertAll(device => new object[]
         {
             device, Holders(device, each => each.Bytes),
-            ledger.Sources.Values.SelectMany(each => each.Piles).Where(each => each.Device == device).Sum(each => each.Now.Bytes),
+            ledger.Sources.Values.SelectMany(each => each.Piles).Where(each => each.Device == device && !each.Source.IsHoarded).Sum(each => each.Now.Bytes),
         }),
     ];
 
@@ -34,7 +36,8 @@ internal sealed class LedgerFile(string path, Ledger ledger)
     {
         var course = ledger.Course;
         course.Devices.ForEach(static each => each.NotePeak());
-        var piles = ledger.Sources.Values.SelectMany(static each => each.Piles).Where(static each => each.Largest.Tensors + each.Largest.Bytes > 0);
+        var piles = ledger.Sources.Values.SelectMany(static each => each.Piles)
+            .Where(each => each.Largest.Tensors + each.Largest.Bytes > 0 && (!each.IsHoard || (IsComplete && !each.Source.IsRevisited)));
         ArrayBufferWriter<byte> content = new();
         using (Utf8JsonWriter json = new(content))
         {
@@ -67,7 +70,8 @@ internal sealed class LedgerFile(string path, Ledger ledger)
         return
         [
             source.Act, pile.Device, pile.IsInternal, garbage.Bytes, garbage.Tensors, garbage.Calls, pile.Kept, garbage.First, garbage.Last,
-            pile.Scope, source.BornIn, source.MakesOwners, source.Drains, source.IsInCallback, source.Thread, source.Stack ?? [],
+            pile.Scope, pile.BornIn, source.MakesOwners, pile.IsHoard, pile.Scope is null ? source.Collections : source.Scopes,
+            source.IsInCallback, source.Thread, source.Stack ?? [],
         ];
     }
 

@@ -8,7 +8,7 @@ internal sealed class Source(Act act)
     /// <summary>Its tensors that nothing has disposed, and those among them that the program was never given.</summary>
     public int Live, Internal;
 
-    public int NextProbe = FewestInPile, NextSurvey = int.MaxValue;
+    public int NextProbe = FewestInPile, NextSurvey;
 
     /// <summary>How many the program could reach at the latest probe.</summary>
     public int Kept;
@@ -16,10 +16,15 @@ internal sealed class Source(Act act)
     /// <summary>The share of new tensors by which <see cref="Kept"/> has grown between the last two probes.</summary>
     public double KeptShare;
 
-    public bool HasGarbage, IsInCallback;
+    public bool HasGarbage, IsInCallback, WantsStack;
 
-    /// <summary>How many scopes and collections have freed its tensors.</summary>
-    public int Drains;
+    /// <summary>The program has come back to one of its tensors after newer ones were made.</summary>
+    public bool IsRevisited;
+
+    public long Made;
+
+    /// <summary>How many scopes, and how many of the program's collections, have freed its tensors.</summary>
+    public int Scopes, Collections;
 
     /// <summary>The latest scopes in which one of its tensors was made, and by which one was disposed.</summary>
     public Act? BornIn, LastScope;
@@ -40,6 +45,11 @@ internal sealed class Source(Act act)
 
     /// <summary>The program collects its tensors on purpose, and so would PyTorch.</summary>
     public bool IsKept => Kept >= FewestInPile && !HasGarbage;
+
+    /// <summary>It keeps them, and so far has had no use for them.</summary>
+    public bool IsHoarded => IsKept && !IsRevisited && !MakesOwners && Internal == 0;
+
+    public void Visit(Life life) => IsRevisited |= life.Number + 2 < Made;
 
     public Pile PileOf(Device? device, bool isInternal)
     {
@@ -85,7 +95,12 @@ internal sealed class Pile(Source source, Device? device, bool isInternal)
     /// <summary>What the program could still reach of the same source, at the latest survey and when the pile was largest.</summary>
     public long KeptNow, Kept;
 
-    public Act? Scope;
+    /// <summary>The scope that holds them at the latest survey.</summary>
+    public Act? ScopeNow;
+
+    /// <summary>These three are as they were when the pile was largest. A hoard is no garbage: the program can reach it.</summary>
+    public Act? Scope, BornIn;
+    public bool IsHoard;
 
     public Source Source => source;
 

@@ -46,7 +46,8 @@ internal sealed class Surveyor(Ledger ledger, bool wantsSmallPiles)
             source.KeptShare = young == 0 ? source.KeptShare : Math.Clamp((kept - Math.Max(source.Kept, 1)) / (double)young, 0, 1);
             (source.Kept, source.HasGarbage) = (kept, source.Live > kept);
             // What the program collects, PyTorch would hold too, used or not.
-            lives.ForEach(each => each.Used = kept >= Source.FewestInPile && !each.IsUnreachable ? ledger.Course.Now : each.Used);
+            lives.ForEach(each => each.Used = kept > 1 && !each.IsUnreachable ? ledger.Course.Now : each.Used);
+            source.WantsStack |= source.Stack is null || source.Live >= source.NextProbe;
             var margin = source.HasGarbage ? Math.Min(source.Live / 4 + 1, MostBetweenProbes) : source.Live;
             source.NextProbe = Math.Max(source.NextProbe, source.Live < Source.FewestInPile ? 0 : source.Live + margin);
         }
@@ -75,44 +76,54 @@ internal sealed class Surveyor(Ledger ledger, bool wantsSmallPiles)
     public void Survey()
     {
         IsSurveyDue = false;
-        var piles = ledger.Sources.Values.SelectMany(each => each.Piles);
+        var piles = ledger.Sources.Values.SelectMany(static each => each.Piles);
         foreach (var pile in piles)
         {
-            (pile.Now, pile.KeptNow) = (pile.Abandoned, 0);
+            (pile.Now, pile.KeptNow, pile.ScopeNow) = (pile.Abandoned, 0, null);
         }
-        if (!ledger.Sources.Values.Any(each => each.HasGarbage))
+        var growing = ledger.Sources.Values.Where(static each => each.HasGarbage || each.IsHoarded).ToList();
+        if (growing.Count == 0)
         {
             return;
         }
         var (presumed, walk) = (PresumedGarbage(), ledger.NewWalk());
-        var garbage = ledger.Lives.FindAll(each => each.IsUnreachable || presumed.Contains(each));
-        foreach (var life in ledger.Lives.Where(each => !each.IsUnreachable && !presumed.Contains(each)))
+        var isGarbage = (Life life) => life.IsUnreachable || presumed.Contains(life);
+        foreach (var life in ledger.Lives.FindAll(each => !isGarbage(each) && !each.Source.IsHoarded))
         {
             ledger.Walk([life], walk, null);
-            life.Source.PileOf(life.Block?.Share.Device, life.IsInternal).KeptNow += life.Block?.Share.Source == life.Source ? life.Block.Bytes : 0;
-        }
-        foreach (var life in garbage)
-        {
-            var pile = life.Source.PileOf(life.Block?.Share.Device, life.IsInternal);
-            pile.Now.Add(life);
-            pile.Scope = life.Born > lastProbe ? pile.Scope : life.Scope;
-            ledger.Walk([life], walk, each =>
+            // A view counts only where nothing else holds its base.
+            if (life.Block is { } block && (block.Share.Source == life.Source || block.Holders == 1))
             {
-                if (each is Block block)
-                {
-                    var blamed = block.Blame ?? pile;
-                    blamed.Source.PileOf(block.Share.Device, blamed.IsInternal).Now.Bytes += block.Bytes;
-                }
-            });
+                life.Source.PileOf(block.Share.Device, life.IsInternal).KeptNow += block.Bytes;
+            }
         }
-        foreach (var pile in piles.Where(each => each.Now.Bytes + each.Now.Tensors > each.Largest.Bytes + each.Largest.Tensors))
+        ledger.Lives.FindAll(static each => each.Source.IsHoarded).ForEach(life => Charge(life, walk));
+        ledger.Lives.FindAll(each => isGarbage(each)).ForEach(life => Charge(life, walk));
+        foreach (var pile in piles.Where(static each => each.Now.Tensors > 0 || each.Now.Bytes > 0))
         {
-            (pile.Largest, pile.Kept) = (pile.Now, pile.KeptNow);
+            if (pile.Now.Bytes + pile.Now.Tensors > pile.Largest.Bytes + pile.Largest.Tensors || (pile.IsHoard && pile.Source.HasGarbage))
+            {
+                (pile.Largest, pile.Kept, pile.IsHoard, pile.BornIn) = (pile.Now, pile.KeptNow, pile.Source.IsHoarded, pile.Source.BornIn);
+                pile.Scope = pile.Abandoned.Tensors * 2 > pile.Now.Tensors ? null : pile.ScopeNow;
+            }
         }
-        foreach (var source in ledger.Sources.Values.Where(each => each.HasGarbage))
+        growing.ForEach(static source => source.NextSurvey = Math.Max(source.NextSurvey, source.Live + source.Live / 50 + 1));
+    }
+
+    /// <summary>With all that it holds and that the walk has not yet reached.</summary>
+    private void Charge(Life life, long walk)
+    {
+        var pile = life.Source.PileOf(life.Block?.Share.Device, life.IsInternal);
+        pile.Now.Add(life);
+        pile.ScopeNow ??= life.Scope;
+        ledger.Walk([life], walk, each =>
         {
-            source.NextSurvey = Math.Max(source.NextSurvey == int.MaxValue ? 0 : source.NextSurvey, source.Live + source.Live / 50 + 1);
-        }
+            if (each is Block block)
+            {
+                var blamed = life.Source.IsHoarded ? pile : block.Blame ?? pile;
+                blamed.Source.PileOf(block.Share.Device, blamed.IsInternal).Now.Bytes += block.Bytes;
+            }
+        });
     }
 
     private static Dictionary<Source, List<Life>> BySource(IEnumerable<Life> lives) =>

@@ -127,6 +127,7 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
         }
         if (life.Handle is not 0 and var handle)
         {
+            life.Source.Visit(life);
             if (here.Inputs.Count < MostInputs && (here.Inputs is not [.., var last] || last.Life != life))
             {
                 here.Inputs.Add(new(life, ledger.HoldersOf(handle)));
@@ -161,7 +162,11 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
             if (scope is not null && !ReferenceEquals(scope, source.LastScope))
             {
                 source.LastScope = scope;
-                source.Drains++;
+                source.Scopes++;
+            }
+            if (scope is null)
+            {
+                source.Visit(life);
             }
             if (scope is not null && !ReferenceEquals(scope, Here.SurveyedScope))
             {
@@ -219,7 +224,7 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
         // The checker ends the process at one of these, with no notice.
         if (call.Site.Name is "backward" or "step" && (backwards += call.RunsAutograd ? 1 : 0) + 1 >= settings.Steps)
         {
-            Finish();
+            Finish(isComplete: false);
         }
     }
 
@@ -273,10 +278,12 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
         }
     }
 
-    public void Finish()
+    /// <param name="isComplete">The program has had its chance to use all that it has kept.</param>
+    public void Finish(bool isComplete)
     {
         lock (guard)
         {
+            file.IsComplete = isComplete;
             surveyor.Survey();
             Save();
         }
@@ -319,9 +326,9 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
     private void NoteGrowth(Source? source)
     {
         // A stack is slow to take, and serves only to say in which loop a pile grows.
-        if (source is { HasGarbage: true, Live: >= Source.FewestInPile })
+        if (source is { Live: >= Source.FewestInPile } && (source.HasGarbage || source.IsHoarded))
         {
-            source.Stack ??= Stacks.Capture();
+            (source.Stack, source.WantsStack) = (source.WantsStack ? Stacks.Capture() : source.Stack, false);
             surveyor.IsSurveyDue |= source.Live >= source.NextSurvey;
         }
     }

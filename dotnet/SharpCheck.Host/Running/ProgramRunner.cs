@@ -46,7 +46,7 @@ internal static class ProgramRunner
         {
             Console.Out.Flush();
             Console.Error.Flush();
-            Tracker.Current?.Finish();
+            Tracker.Current?.Finish(isComplete: ending is { Exception: null, ExitCode: 0 });
             ended(ending);
         }
     }

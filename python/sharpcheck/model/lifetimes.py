@@ -58,8 +58,10 @@ class Pile(NamedTuple):
     """The scopes that hold them, and in which they were made."""
     has_owners: bool
     """They belong to modules or the like, which the call has made."""
+    is_hoard: bool
+    """The program could reach these, and has ended without using any of them again."""
     drains: int
-    """How many scopes and collections have freed this call's tensors."""
+    """How many scopes have freed this call's tensors, or with no scope, how many collections."""
     is_in_callback: bool
     thread: int
     """0 for several."""

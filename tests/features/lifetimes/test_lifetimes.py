@@ -44,7 +44,13 @@ def test_each_loop_that_leaks_gives_one_warning_which_a_trace_keeps(capture, tmp
     assert (report.verdict, {each.code for each in report.findings}) == ("agrees", {Code.KEPT_TOO_LONG})
     text = str(report)
     assert list(map(int, re.findall(r"the loop at line (\d+)", text))) == list(marks("leaks.cs", "// loop$"))
-    for advice in ("frees them only when it ends", "when another replaces it", "when it is dropped", "no `await`"):
+    for advice in (
+        "frees them only when it ends",
+        "when another replaces it",
+        "when it is dropped",
+        "no `await`",
+        "Stop coll",
+    ):
         assert text.count(advice) == 1
     replayed = sharpcheck.replay_trace(tmp_path / "leaks.trace")
     assert (replayed.findings, replayed.memory) == (report.findings, report.memory)

@@ -194,7 +194,7 @@ class Invocation:
     ) -> Any:
         key = (self.site, tuple(map(_NAME, arguments)))
         values = list(map(_VALUE, arguments))
-        refusal, self.is_bound = None, True
+        refusal, self.is_bound = "", True
         for count, names in _ways_to_bind(arguments, _bindings.get(key)):
             named = dict(zip(names, values[count:], strict=True), **extra)
             try:
@@ -202,11 +202,12 @@ class Invocation:
             except TypeError as error:
                 if not _WRONG_SIGNATURE.search(str(error)):
                     raise
-                refusal = error
+                # The error itself would hold this frame, and so the program's tensors, until Python next collects.
+                refusal = str(error).splitlines()[0]
             else:
                 _bindings[key] = count, names
                 return result
-        raise Unmapped(f"PyTorch does not take these arguments: {str(refusal).splitlines()[0]}")
+        raise Unmapped(f"PyTorch does not take these arguments: {refusal}")
 
     def _compare_defaults(self, function: Function) -> None:
         defaults = _plain_defaults(function)

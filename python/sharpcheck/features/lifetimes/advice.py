@@ -20,7 +20,9 @@ def for_piles(piles: list[Pile], first: Pile, sources: dict[str, str]) -> list[s
 
 def _for_pile(pile: Pile, first: Pile, loop: loops.Loop | None) -> Iterator[str]:
     line, born_in = pile.source.line_from(first.source), pile.born_in
-    if pile.has_owners:
+    if pile.is_hoard:
+        yield f"Stop collecting the tensors of {line}, and dispose them. In PyTorch too, a collection keeps them alive."
+    elif pile.has_owners:
         yield f"Dispose what {wording.title(pile.source)} makes at {line}, as with `using`. It owns the tensors."
     elif born_in and born_in.owner.endswith("DataLoader") and not pile.scope:
         yield "The DataLoader was made with `disposeBatch: false`, so dispose each tensor of each batch."

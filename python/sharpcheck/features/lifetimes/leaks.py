@@ -8,31 +8,35 @@ from sharpcheck.model.findings import Code, Finding, Item
 from sharpcheck.model.lifetimes import Ledger, Pile, size_text
 
 _FEWEST_ROUNDS = 3
-# Of tensors that only share the memory of others.
-_FEWEST_IF_EMPTY = 10
+_MANY_ROUNDS = 8
 _LEAST_BYTES = 4 << 20
 
 # Every scope holds some garbage until it ends. That is worth a word only if it is most of the memory.
-_FEWEST_ROUNDS_IF_BOUNDED = 8
 _LEAST_BYTES_IF_BOUNDED = 16 << 20
 _MOST_LAYERS = 50
 
 
 def findings(ledger: Ledger, sources: dict[str, str], of_any_size: bool) -> Iterator[Finding]:
     needs = {each.device: max(each.needed, default=0) for each in ledger.courses}
-    rounds = {each.source for each in ledger.piles if each.calls >= _FEWEST_ROUNDS}
-    for piles in _by_loop(each for each in ledger.piles if each.source in rounds):
-        lasting = [each for each in piles if not _is_bounded(each)]
-        bounded = [each for each in piles if _is_bounded(each) and each.calls >= _FEWEST_ROUNDS_IF_BOUNDED]
+    repeated = {each.source for each in ledger.piles if each.calls >= _FEWEST_ROUNDS}
+    wasteful = (each for each in ledger.piles if not each.is_hoard or _is_large(each, _LEAST_BYTES))
+    for piles in _by_loop(each for each in wasteful if each.source in repeated):
+        reported = [each for each in piles if not _is_bounded(each)]
+        bounded = [each for each in piles if _is_bounded(each) and _is_large(each, 0)]
         need = sum(needs.get(device or "", 0) for device in {each.device for each in bounded})
-        reported = lasting + (bounded if _weight(bounded) >= max(_LEAST_BYTES_IF_BOUNDED, need) else [])
-        own = [each for each in reported if not each.is_internal or each.scope]
-        internal = [each for each in reported if each not in own]
-        # Where the program disposes nothing either, one scope is the answer to both.
-        if own and (of_any_size or _weight(reported) >= _LEAST_BYTES):
+        reported += bounded if _weight(bounded) >= max(_LEAST_BYTES_IF_BOUNDED, need) else []
+        # One that is in a scope is not lost, and the scope is only too wide.
+        internal = [each for each in reported if each.is_internal and not each.scope]
+        own = len(reported) - len(internal)
+        matters = of_any_size or _weight(reported) >= _LEAST_BYTES
+        if own and matters and _weight(internal) < _weight(reported) / 2:
             yield _kept_too_long(reported, sources)
-        elif len(own) <= len(internal) and any(each.bytes or each.calls >= _FEWEST_IF_EMPTY for each in internal):
+        elif internal and (matters or (own <= len(internal) and any(_is_large(each, 0) for each in internal))):
             yield _inside_torchsharp(internal, sources)
+
+
+def _is_large(pile: Pile, least_bytes: int) -> bool:
+    return pile.calls >= _MANY_ROUNDS and pile.bytes >= least_bytes
 
 
 def _is_bounded(pile: Pile) -> bool:
@@ -74,8 +78,10 @@ class _Line:
 
 def _kept_too_long(piles: list[Pile], sources: dict[str, str]) -> Finding:
     first, *others = lines = _by_line(piles)
-    if first.left * 2 >= first.weight:
-        left = f"{size_text(first.left / first.rounds)}{first.where} in each round, {size_text(first.held)} so far"
+    left = f"{size_text(first.left / first.rounds)}{first.where} in each round, {size_text(first.held)} so far"
+    if first.largest.is_hoard:
+        left, in_pytorch = f"{left}, which the program keeps and never uses again", f"need {size_text(first.needed)}"
+    elif first.left * 2 >= first.weight:
         in_pytorch = f"hold {size_text(first.needed)}"
     else:
         left, in_pytorch = f"small tensors{first.where} in each round, {first.tensors} so far", "free them"

@@ -22,7 +22,7 @@ _MAIN = """
     static void Main(string[] arguments) {
         Folder = arguments[0];
         // Twice, since a call that has agreed is checked in another way the next time.
-        foreach (var number in Enumerable.Range(0, 2 * $count).Select(turn => turn / 2)) {
+        foreach (var number in Enumerable.Range(0, $rounds * $count).Select(turn => turn / $rounds)) {
             Console.WriteLine($"@{number} began");
             manual_seed($seed);
             try { stage = "before"; typeof(Sweep).GetMethod($"Case{number}").CreateDelegate<Action>()(); }
@@ -124,7 +124,7 @@ def run(cases, seed):
     return results
 
 
-def program(cases, seed):
+def program(cases, seed, rounds=2):
     lines = [_HEAD]
     for number, case in enumerate(cases):
         lines += [
@@ -132,7 +132,7 @@ def program(cases, seed):
             f'stage = "call"; {case.call}',
             f'stage = "after"; {case.after} }}',
         ]
-    main = _MAIN.replace("$count", str(len(cases))).replace("$seed", str(seed))
+    main = _MAIN.replace("$count", str(len(cases))).replace("$seed", str(seed)).replace("$rounds", str(rounds))
     return "\n".join(lines) + main + Path(__file__).with_name("prelude.cs").read_text()
 
 

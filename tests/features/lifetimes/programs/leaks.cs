@@ -44,6 +44,16 @@ for (var round = 0; round < 100; round++)
     if (window.Count > 10) window.Dequeue();
 }
 
+var forgotten = new List<Tensor>();
+for (var round = 0; round < 40; round++)
+    forgotten.Add(ones(128, 256)); // leaks 5120
+
+// Scopes have freed this line's tensors before.
+for (var round = 0; round < 3; round++)
+    using (NewDisposeScope()) Shared();
+for (var round = 0; round < 40; round++) // loop
+    Shared();
+
 Parallel.For(0, 40, round => // loop
 {
     zeros(128, 256); // leaks 5120
@@ -55,4 +65,5 @@ for (var round = 0; round < 40; round++) // loop
     full(128, 256, 3f); // leaks 5120
 }
 
+static Tensor Shared() => ones(128, 256); // leaks 5120
 static Tensor Fresh() => ones(128, 256); // leaks 5120

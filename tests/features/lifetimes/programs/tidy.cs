@@ -6,7 +6,7 @@ var history = new List<Tensor>();
 using (NewDisposeScope())
 {
     for (var round = 0; round < 40; round++) history.Add(ones(256, 256));
-    Console.WriteLine(history.Count);
+    Console.WriteLine(history[3].sum().item<float>());
 }
 
 var replay = new Tensor[10];
