@@ -1,4 +1,4 @@
-"""Works out the steps inside `scaled_dot_product_attention`. They only help to place a difference, never to find one."""
+"""Works out the steps inside `scaled_dot_product_attention`. They only help to place a difference."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -9,7 +9,7 @@ import numpy
 from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.features.ports.closeness import FLOAT32_EPS
 from sharpcheck.features.ports.comparing import wording
-from sharpcheck.features.ports.comparing.divergence import Divergence, DivergenceSearch
+from sharpcheck.features.ports.comparing.divergence import SAME, Divergence, DivergenceSearch
 from sharpcheck.features.ports.messages import StepReply
 from sharpcheck.features.ports.recording.tape import ancestors
 from sharpcheck.features.ports.records import (
@@ -26,6 +26,7 @@ from sharpcheck.features.ports.records import (
 )
 
 _COARSEST = 200
+_ULPS_OF_A_PASS = 12
 
 
 class CannotCompare(Exception):
@@ -93,8 +94,9 @@ class BothSteps:
 
     @cached_property
     def search_by_rows(self) -> DivergenceSearch:
-        """For passes that the two need not batch alike."""
-        return DivergenceSearch(self.port.nodes, self.search.original.nodes, self.links, self.coarseness, by_rows=True)
+        """For whole passes, which the two need not batch alike, and through which rounding grows."""
+        coarseness = max(self.coarseness, _ULPS_OF_A_PASS * self.rounding / SAME)
+        return DivergenceSearch(self.port.nodes, self.search.original.nodes, self.links, coarseness, by_rows=True)
 
     def weights_of(self, link: Link) -> tuple[Weight, Weight]:
         return self.port_weights[link.port[0]], self.original_weights[link.original[0]]

@@ -70,8 +70,6 @@ class StepComparer:
                 raise
         finally:
             self.layers = layers.errors(both, check.ends, check.first_wrong) if self._wants_layers else ()
-        # A right port may keep its weights in another form, so they are only blamed for results that differ.
-        found = found and (weight_checks.set_starts(both) or found)
         if not found and both.port.backwards and both.original.backwards:
             found = (
                 weight_checks.parameters(both)

@@ -248,6 +248,10 @@ class DivergenceSearch:
 
         return behind(self.port, here, self._port_links), behind(self.original, there, self._original_links)
 
+    def link_of(self, node: Node, side: int) -> Link | None:
+        """Of the first weight that a call of the port's, or of the original's, uses."""
+        return (self._port_links, self._original_links)[side].get(node.weights[0])
+
     def share_weights(self, here: Node, there: Node) -> bool:
         links = {self._port_links.get(key) for key in here.weights} - {None}
         return any(self._original_links.get(key) in links for key in there.weights)

@@ -32,12 +32,12 @@ _ARITHMETIC = re.compile(r"r?(mul|div|add|sub|pow)_?")
 
 
 class HalfPrecisionSearch:
-    def __init__(self, both: BothSteps, ends: tuple[list[int], list[int]]) -> None:
+    def __init__(self, both: BothSteps, ends: tuple[list[int], list[int]], most: int | None = None) -> None:
         self._both = both
         self._exact = DivergenceSearch(both.port.nodes, both.search.original.nodes, both.links, 1)
         self._sides = self._exact.port, self._exact.original
         self._activations = [
-            [node for node in side.upstream(its_ends) if node.kind is NodeKind.ACTIVATION]
+            [node for node in side.upstream(its_ends) if node.kind is NodeKind.ACTIVATION][:most]
             for side, its_ends in zip(self._sides, ends, strict=True)
         ]
         """Those that each side's ends depend on."""

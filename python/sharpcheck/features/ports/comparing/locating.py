@@ -5,6 +5,7 @@ to the outcomes, it prefers one that the original tries to make in the same way,
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -85,15 +86,20 @@ class _Trail:
 
 
 class Locator:
-    def __init__(self, both: BothSteps, here: Node, there: Node) -> None:
+    def __init__(self, both: BothSteps, here: Node, there: Node, same: float) -> None:
         # A later token may happen to repeat a result that has come too early.
         is_in_step = _size(here) == _size(there)
         sides = (both.search.port.nodes, here), (both.search.original.nodes, there)
         port, original = (_with_attention_opened(_until(nodes, end, is_in_step=is_in_step)) for nodes, end in sides)
-        self._search = DivergenceSearch(port, original, both.links, both.coarseness, by_rows=True)
+        self._search = DivergenceSearch(port, original, both.links, same / SAME, by_rows=True)
         self._follow(here, there)
         if layers := next(self._lost_layers(), None):
             self._follow(*layers)
+
+    @property
+    def suspects(self) -> list[Node]:
+        """The port's calls between its last results that agree and the first that is known to be wrong."""
+        return self._port.region
 
     def _follow(self, here: Node, there: Node) -> None:
         self._port, self._original = _Trail(self._search.port, here), _Trail(self._search.original, there)
@@ -185,6 +191,31 @@ def other_number(both: BothSteps) -> Divergence | None:
         noise = max(distance(one.value, other.value) for one, other in zip(*given, strict=True))
         if noise <= _ULPS * rounding and 2 * (noise + rounding) < distance(here.value, there.value) < NEARLY:
             return Divergence(here, there)
+    return None
+
+
+def jump(both: BothSteps, ends: Sequence[int]) -> tuple[Node, Node, float] | None:
+    """The first layer whose input is much further from the original's than those before it, and how far it may be.
+
+    In half precision the outcomes may be far apart, but rounding gets there by degrees.
+    """
+    search, noise = both.search_by_rows, 0.0
+    port, original = search.port, search.original
+    uses = defaultdict(list)
+    for node in (each for each in original.nodes if each.is_use):
+        uses[search.link_of(node, 1)].append(node)
+    for here in (
+        each for each in port.upstream(ends) if each.is_use and search.link_of(each, 0) in uses.keys() - {None}
+    ):
+        allowed = min(2 * noise + _ULPS * both.rounding, port.same)
+        for given in port.inputs(here, NodeKind.ACTIVATION)[:1]:
+            gap = port.others.nearest(given)[0]
+            if gap <= allowed:
+                noise = max(noise, gap)
+            elif gap <= port.same or not (port.others.share_of(given) or port.is_rearranged(given)):
+                theirs = (it for it in uses[search.link_of(here, 0)] if original.others.nearest(it)[0] > allowed)
+                if there := next(theirs, None):
+                    return here, there, allowed
     return None
 
 

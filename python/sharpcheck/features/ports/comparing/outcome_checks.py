@@ -19,7 +19,7 @@ from sharpcheck.features.ports.comparing import weight_checks, wording
 from sharpcheck.features.ports.comparing.both_steps import BothSteps, CannotCompare
 from sharpcheck.features.ports.comparing.divergence import ROUNDING, SAME, Divergence
 from sharpcheck.features.ports.comparing.half_precision import HalfPrecisionSearch
-from sharpcheck.features.ports.comparing.locating import Locator, is_same_call, other_number
+from sharpcheck.features.ports.comparing.locating import Locator, is_same_call, jump, other_number
 from sharpcheck.features.ports.comparing.outcomes import Outcome, Outcomes, are_among, values_of
 from sharpcheck.features.ports.comparing.printed import Figure, listed
 from sharpcheck.features.ports.recording.calls import DECISIONS
@@ -30,7 +30,8 @@ from sharpcheck.model.findings import Code
 _MOST_TRIED = 16
 _CALLS_OF_A_FIGURE = 12
 _PRINTED_NOISE = 5
-_GROWN_ULPS, _JUMP = 16, 3
+_JUMP = 3
+_FIRST_CALLS = 1000
 _LARGEST_COUNT = 1e5
 
 Each = TypeVar("Each")
@@ -79,7 +80,7 @@ class OutcomeCheck:
         if found := self._in_numbers_of_results(0) or self._in_numbers_of_results(1):
             return found
         if faint := self._in_faint_mistakes():
-            return self._both.finding_at(faint)
+            return faint
         if self._both.port.has_lost_readouts or self._both.original.has_lost_readouts:
             raise CannotCompare("the programs read out more than can be kept. Compare them on less input")
         self._account_for(0)
@@ -106,10 +107,6 @@ class OutcomeCheck:
             return not all(any(each.rounding for each in missing) for missing in self._missing)
         return bool(port.has_words_of(original))
 
-    @cached_property
-    def _grounds(self) -> Two[list[Node]]:
-        return self._sides[0].lost_grounds(), self._sides[1].lost_grounds()
-
     def _is_echoed(self, at: int, outcome: Outcome) -> bool:
         """Whether the other program prints these numbers too, however it comes by them."""
         if outcome.are_whole:
@@ -118,7 +115,7 @@ class OutcomeCheck:
 
     def _first_lost_grounds(self) -> Two[Node] | None:
         port, original = (each.side.others for each in self._sides)
-        for here, there in product(*(each[:_MOST_TRIED] for each in self._grounds)):
+        for here, there in product(*(each.lost_grounds[:_MOST_TRIED] for each in self._sides)):
             # Only one of the two may pad its batch.
             if here.op == there.op or bool(port.share_of(here)) == bool(original.share_of(there)):
                 return here, there
@@ -177,41 +174,54 @@ class OutcomeCheck:
         return here, there
 
     def _finding(self, here: Node, there: Node, pair: Two[Outcome] | None) -> list[Draft]:
-        locator = Locator(self._both, here, there)
-        divergence = locator.divergence()
-        self.ends, self.first_wrong = [here.index], (divergence.port or here).index
-        if found := weight_checks.unpaired_at(self._both, divergence.port, divergence.original):
-            return found
-        found = self._both.finding_at(self._beyond_rounding(divergence, here, locator.end))
+        self.ends = [here.index]
+        found = self._in_faint_mistakes() if self._both.rounding > closeness.FLOAT32_EPS else None
+        found = found or self._located(here, there, self._sides[0].side.same)
         if pair is not None and pair[0].place is not None:
             subject = f"read out at line {pair[0].place.line}"
             found.append(wording.of_values(found[0].code, subject, pair[0].values, pair[1].values))
         return found
 
-    def _beyond_rounding(self, divergence: Divergence, *ends: Node) -> Divergence:
-        """Raises CannotCompare if it may be only rounding, which grows from layer to layer and can tip a choice."""
+    def _located(self, here: Node, there: Node, same: float) -> list[Draft]:
+        both, locator = self._both, Locator(self._both, here, there, same)
+        divergence = locator.divergence()
+        self.first_wrong = (divergence.port or here).index
+        # A right port may keep its weights in another form, so they are blamed only for results that differ.
+        if found := weight_checks.set_starts(both, among=locator.suspects):
+            return found
+        if found := weight_checks.unpaired_at(both, divergence.port, divergence.original):
+            return found
+        self._require_more_than_rounding(divergence, locator.end)
+        return both.finding_at(divergence)
+
+    def _require_more_than_rounding(self, divergence: Divergence, end: Node) -> None:
+        """It grows from layer to layer, and can tip a choice."""
         here, there, side = divergence.port, divergence.original, self._sides[0].side
-        if here is None or there is None:
-            return divergence
-        gap, gap_here = max(side.others.nearest(each)[0] for each in ends), side.others.nearest(here)[0]
+        if here is None or there is None or not is_same_call(here, there):
+            return
         before = max((side.others.nearest(each)[0] for each in side.inputs(here, NodeKind.ACTIVATION)), default=0)
-        is_given_noise = is_same_call(here, there) and 0 < before <= side.same
-        is_tipped = is_given_noise and here.op in DECISIONS and side.others.fit_of(side.inputs(here)[0]) == 1
-        is_gradual = gap_here < _JUMP * before or (side.same > SAME and here.op != there.op)
-        if not (is_tipped or (is_gradual and gap <= max(_GROWN_ULPS * self._both.rounding, 10 * SAME))):
-            return divergence
-        if faint := self._in_faint_mistakes():
-            return faint
-        cause = f"tips this {here.op}() the other way" if is_tipped else f"may have put the results {gap:.1e} apart"
+        if here.op in DECISIONS and before and side.others.fit_of(side.inputs(here)[0]) == 1:
+            cause = f"tips this {here.op}() the other way"
+        elif side.others.nearest(here)[0] < _JUMP * before and (gap := side.others.nearest(end)[0]) < _JUMP * side.same:
+            cause = f"may have put the results {gap:.1e} apart"
+        else:
+            return
         raise CannotCompare(f"rounding {cause}. Compare the two programs in a finer dtype", here.place)
 
-    def _in_faint_mistakes(self) -> Divergence | None:
+    def _in_faint_mistakes(self) -> list[Draft] | None:
         """The outcomes may be no further apart than rounding could put them. The call with the mistake shows more."""
-        if (found := other_number(self._both)) or self._both.rounding <= closeness.FLOAT32_EPS:
-            return found
-        ends, ends_there = ([node.index for each in side.all for node in each.nodes] for side in self._sides)
-        search = HalfPrecisionSearch(self._both, (ends, ends_there))
-        return search.in_data() or search.between_layers()
+        both = self._both
+        if all(side.is_exact for side in self._sides):
+            return None
+        divergence = other_number(both)
+        if divergence is None and both.rounding > closeness.FLOAT32_EPS:
+            ends, ends_there = ([node.index for each in side.all for node in each.nodes] for side in self._sides)
+            if sudden := jump(both, ends):
+                return self._located(*sudden)
+            search = HalfPrecisionSearch(both, (ends, ends_there), _FIRST_CALLS)
+            divergence = search.in_data() or search.between_layers()
+        self.first_wrong = divergence.port.index if divergence and divergence.port else None
+        return divergence and both.finding_at(divergence)
 
     def _in_numbers_of_results(self, at: int) -> list[Draft] | None:
         """One program reads out all that the other does on a line, and goes on to compute more."""
@@ -219,7 +229,7 @@ class OutcomeCheck:
         for more, fewer in product(self._odd[at], other.all):
             if fewer.values.size >= more.values.size or fewer.are_whole != more.are_whole:
                 continue
-            grounds = self._grounds[at] if more.are_whole else []
+            grounds = side.lost_grounds if more.are_whole else []
             has_more_passes = any(not side.side.others.share_of(each) for each in grounds)
             is_shown = bool(more.figures and fewer.figures and not self._is_echoed(at, more))
             if fewer.is_within(more.values) and (has_more_passes or (is_shown and (side.lost_in(more) or grounds))):
@@ -241,7 +251,7 @@ class OutcomeCheck:
             lost = side.lost_in(outcome)
             if not (lost or outcome.figures):
                 continue
-            region = side.region_of([*lost, *(self._grounds[at] if outcome.are_whole else ())])
+            region = side.region_of([*lost, *(side.lost_grounds if outcome.are_whole else ())])
             computed = [each for each in region if not (side.side.moves(each) or side.side.others.share_of(each))]
             what = f"what the {side.name} reads out{wording.at_line(outcome.place)}"
             here = self._place_in_port(at, outcome)

@@ -85,23 +85,31 @@ class Outcomes:
             return all(map(self.side.counterpart, outcome.nodes)) and not self.printed.is_reordered_in(other.printed)
         return outcome.are_whole or other.values.size * self.side.same < _CROWDED or not self.lost_in(outcome)
 
+    @cached_property
     def lost_grounds(self) -> list[Node]:
-        """Of the numbers that its labels, tokens and counts are decided by, those that the other does not compute.
+        """A wrong model often picks the right label."""
+        return [node for node, decision in self._grounds if not self._is_ranked_alike(node, decision)]
 
-        A wrong model often picks the right label.
-        """
-        side, lost, seen = self.side, [], set()
+    @property
+    def is_exact(self) -> bool:
+        ends = [node for each in self.all for node in each.nodes if not self._is_decided[node.index]]
+        return not any(self.side.others.nearest(each)[0] for each in (*ends, *(node for node, _ in self._grounds)))
+
+    @cached_property
+    def _grounds(self) -> list[tuple[Node, Node]]:
+        """The numbers that its labels, tokens and counts are decided by, each with the call that decides."""
+        side, grounds, seen = self.side, [], set()
         pending = [node for each in self.all for node in each.nodes if self._is_decided[node.index]]
         pending += [each for each in side.nodes if each.op in DECISIONS] if self.is_cut_short else []
         while pending:
             node = pending.pop()
-            for each in side.inputs(node, NodeKind.ACTIVATION, NodeKind.DATA):
-                if each.index not in seen and self._is_decided[each.index]:
+            for each in (each for each in side.inputs(node, NodeKind.ACTIVATION, NodeKind.DATA) if each not in seen):
+                seen.add(each)
+                if self._is_decided[each.index]:
                     pending.append(each)
-                elif each.index not in seen and each.op and not self._is_ranked_alike(each, node):
-                    lost.append(each)
-                seen.add(each.index)
-        return sorted(lost, key=lambda node: node.index)
+                elif each.op:
+                    grounds.append((each, node))
+        return sorted(grounds, key=lambda each: each[0].index)
 
     def region_of(self, nodes: Iterable[Node]) -> list[Node]:
         """All that leads to these, back to what the other program has too."""

@@ -18,6 +18,7 @@ _PROJECTIONS = 6
 _NEAR, _FAR, _AT_ONCE = 8, 2048, 64
 _MOST_ELEMENTS = 4096
 _CERTAIN = 1e-6
+_BY_CHANCE = 0.3
 
 _Kind: TypeAlias = tuple[int, str]
 """The length of a row. Single elements are too easily alike, and count only among the results of one op."""
@@ -65,6 +66,8 @@ class RowIndex(ValueIndex):
 
     def _along(self, node: Node, kind: _Kind, axis: int | None) -> tuple[float, Node | None, float]:
         pool, holders = self._pool(kind)
+        if len(pool) * self._same ** min(kind[0], _PROJECTIONS) > _BY_CHANCE:
+            return math.inf, None, 0.0
         rows = _projected(node, axis)
         scale = float(numpy.sqrt(numpy.square(finite(node.value), dtype=float).mean())) or 1.0
         gaps, places = _nearest_rows(rows, pool, _NEAR)

@@ -1,7 +1,7 @@
 """Compares what the two programs train, how that starts, and what it holds between steps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy
 
@@ -36,9 +36,20 @@ def starts(both: BothSteps) -> Iterator[list[Draft]]:
             yield _of_starts(both, found, "The original was started from the port's weights.")
 
 
-def set_starts(both: BothSteps) -> list[Draft] | None:
-    """What the original sets or loads is never replaced. Raises CannotCompare if a start cannot be checked."""
-    if found := [each for each in _other_starts(both, StartCause.SET) if not _why_uncertain(both, each)]:
+def set_starts(both: BothSteps, among: Sequence[Node] | None = None) -> list[Draft] | None:
+    """What the original sets or loads is never replaced. Raises CannotCompare if a start cannot be checked.
+
+    `among` are calls of the port's, one of whose weights must be such.
+    """
+    keys, layers = {key for each in among or () for key in each.weights}, {each.layer for each in among or ()}
+
+    def is_suspect(start: DifferentStart) -> bool:
+        weight = both.weights_of(start.link)[0]
+        return among is None or not keys.isdisjoint(start.link.port) or (weight.is_statistic and weight.layer in layers)
+
+    found = [each for each in _other_starts(both, StartCause.SET) if not _why_uncertain(both, each)]
+    found.sort(key=lambda each: not is_suspect(each))
+    if found and is_suspect(found[0]):
         drafts = _of_starts(
             both, found, "No seed explains that, and the model has not been checked with these weights."
         )
@@ -47,7 +58,7 @@ def set_starts(both: BothSteps) -> list[Draft] | None:
         if mistake := mistakes.describe(*values.pop(name), values, rounding):
             drafts[0].message = f"{name} {mistake}" + (f"; {len(found)} weights differ" if values else "")
         return drafts
-    for each in _other_starts(both, *set(StartCause) - {StartCause.SEED}):
+    for each in filter(is_suspect, _other_starts(both, *set(StartCause) - {StartCause.SEED})):
         if uncertain := _why_uncertain(both, each):
             here = both.weights_of(each.link)[0]
             reason = f"{both.name_of(each.link)} starts from different values than in the original, and {uncertain}"

@@ -15,7 +15,7 @@ from sharpcheck.features.ports.records import Array, RecordedStep, Sample
 
 _LARGEST = 8
 _NEAR = 0.1
-_TIED_ULPS = 3
+_TIED_ULPS = 8
 
 
 def of_call(chances: torch.Tensor, choices: torch.Tensor) -> list[Sample]:
