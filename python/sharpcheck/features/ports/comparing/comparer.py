@@ -65,9 +65,6 @@ class StepComparer:
         check = outcome_checks.OutcomeCheck(both)
         try:
             found = check.in_prediction() or self._in_fine_settings(both)
-        except CannotCompare:
-            if (found := weight_checks.set_starts(both)) is None:
-                raise
         finally:
             self.layers = layers.errors(both, check.ends, check.first_wrong) if self._wants_layers else ()
         if not found and both.port.backwards and both.original.backwards:

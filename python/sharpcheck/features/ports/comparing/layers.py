@@ -1,16 +1,15 @@
 """Measures the error after each layer of a pass, for the page."""
 
 import math
-import re
 from collections.abc import Sequence
 
 from sharpcheck.features.ports.comparing.both_steps import BothSteps
 from sharpcheck.features.ports.comparing.divergence import ROUNDING
+from sharpcheck.features.ports.recording.calls import LAYERS
 from sharpcheck.features.ports.records import Location, Node
 from sharpcheck.model.port import LayerError
 
 _MOST_LAYERS = 600
-_OF_A_BARE_MODEL = re.compile(r"linear|matmul|[ab]?d*mm|einsum|conv.*|.*_norm|.*attention|embedding")
 
 
 def errors(both: BothSteps, ends: Sequence[int], since: int | None) -> tuple[LayerError, ...]:
@@ -21,7 +20,7 @@ def errors(both: BothSteps, ends: Sequence[int], since: int | None) -> tuple[Lay
     side = both.search_by_rows.port
     above = [each for each in side.upstream(ends) if each.value is not None and each.inputs and each.place]
     layers = list({each.weights: each for each in above if each.is_use}.values())
-    layers = layers or [each for each in above if _OF_A_BARE_MODEL.fullmatch(each.op)]
+    layers = layers or [each for each in above if LAYERS.fullmatch(each.op)]
     nodes = (
         {*layers[-_MOST_LAYERS:], *(side.source_of(side.nodes[at]) for at in (*ends, since or ends[0]))} if ends else ()
     )

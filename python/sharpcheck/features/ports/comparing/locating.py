@@ -4,7 +4,11 @@ The same maths written another way also gives results that the other program lac
 to the outcomes, it prefers one that the original tries to make in the same way, and then one with a number of its own.
 """
 
+from __future__ import annotations
+
+import linecache
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,13 +26,17 @@ from sharpcheck.features.ports.comparing.divergence import (
     DivergenceSearch,
     SearchSide,
 )
-from sharpcheck.features.ports.comparing.matching import distance
+from sharpcheck.features.ports.comparing.matching import ValueIndex, distance
+from sharpcheck.features.ports.comparing.passes import mode_of
 from sharpcheck.features.ports.comparing.rows import overlap
-from sharpcheck.features.ports.records import Node, NodeKind
+from sharpcheck.features.ports.records import Location, Node, NodeKind
 
 _FLOOR = 10 * ROUNDING
 _DROP = 0.9
+_LOOP = re.compile(r"(for|foreach|while|do)\b")
+_ARRANGES = re.compile(r"view|reshape|(un)?flatten|transpose|permute|t|T|mT|swapaxes|movedim|flip")
 _ULPS = 4
+_MOST_TOKENS = 4096
 _MOST_SUSPECTS = 60
 _GIVEN = NodeKind.ACTIVATION, NodeKind.DATA
 
@@ -40,7 +48,7 @@ class _Trail:
         self.side, self.end = side, side.nodes[end.index]
         region = side.region([end.index], _FLOOR if side.same == SAME else SAME)
         self.region = [each for each in region if each.value is not None and side.others.nearest(each)[0] > 0]
-        self._lost = set(self.region)
+        self.lost = set(self.region)
 
     @cached_property
     def roots(self) -> list[Node]:
@@ -62,11 +70,31 @@ class _Trail:
         return [each for each in given if each.value is not None]
 
     def agreed_before(self, node: Node | None) -> Node | None:
-        given = [] if node is None else [each for each in self.side.inputs(node, *_GIVEN) if each not in self._lost]
+        given = [] if node is None else [each for each in self.side.inputs(node, *_GIVEN) if each not in self.lost]
         return max(given, key=lambda each: (each.kind is NodeKind.ACTIVATION, each.index), default=None)
 
+    @cached_property
+    def tokens(self) -> list[Node]:
+        """The whole numbers that it is given from outside, and looks up in a table."""
+        looked_up = (each for each in self.side.upstream([self.end.index]) if each.op == "embedding")
+        sources = (self.side.source_of(it) for each in looked_up for it in self.side.inputs(each, NodeKind.DATA)[:1])
+        return [
+            each
+            for each in sources
+            if _op(each) == "tensor" and each.value is not None and each.value.dtype.kind == "i"
+        ]
+
+    def tokens_unknown_to(self, other: _Trail) -> list[Node]:
+        """Padding, or a cache, leaves the shorter sequence within the longer."""
+        theirs = [
+            _listed(each)
+            for each in other.side.nodes
+            if each.value is not None and each.value.dtype.kind == "i" and not each.is_use
+        ]
+        return [each for each in self.tokens if not any(_listed(each) in it for it in theirs)]
+
     def lost_data_of(self, node: Node) -> Node | None:
-        lost = [each for each in self.side.inputs(node, NodeKind.DATA) if each in self._lost]
+        lost = [each for each in self.side.inputs(node, NodeKind.DATA) if each in self.lost]
         return self.side.source_of(lost[0]) if lost and node.kind is NodeKind.ACTIVATION else None
 
     def misplaced_before(self, node: Node) -> Node | None:
@@ -79,8 +107,15 @@ class _Trail:
             pending = [each for each in (*pending, *self.given(last)) if each is not last]
         return None
 
+    def arranged_before(self, node: Node) -> Node | None:
+        """The last call that gave its input another shape or order."""
+        while (given := self.given(node)) and not (node := given[0]).is_use:
+            if _ARRANGES.fullmatch(node.op):
+                return node
+        return None
+
     def _share(self, node: Node) -> float:
-        if node not in self._lost:
+        if node not in self.lost:
             return 1.0
         return 0.0 if self.side.counterpart(node) else self.side.others.share_of(node)
 
@@ -116,13 +151,20 @@ class Locator:
         if not (port.region or original.region):
             return Divergence(_pick(port), _pick(original))
         here, there = next(self._candidates())
+        last, last_there = port.side.source_of(port.end), original.side.source_of(original.end)
+        if last.op == last_there.op == (here or there or last).op:
+            # A few labels or flags are easily found by chance.
+            here, there = here or last, there or last_there
         if here is not None and there is not None and is_same_call(here, there):
             earlier = port.misplaced_before(here), original.misplaced_before(there)
+            if not any(earlier) and self._are_arranged_otherwise(here, there):
+                earlier = port.arranged_before(here), original.arranged_before(there)
+                earlier = earlier[0] or port.given(here)[0], earlier[1]
             if earlier[0] is not None:
                 here, there = earlier[0], earlier[1] or there
         agreed, agreed_there = port.agreed_before(here), original.agreed_before(there)
         if here is None or there is None:
-            agreed = agreed or (port.side.source_of(port.end) if here is None else None)
+            agreed = agreed or (last if here is None else None)
             return Divergence(here, there, agreed, agreed_there or original.end)
         has_model = any(each.is_use for each in port.side.nodes)
         is_data = has_model and all(self._only_feeds(*each) for each in ((port, here), (original, there)))
@@ -137,13 +179,23 @@ class Locator:
 
     def _candidates(self) -> Iterator[tuple[Node | None, Node | None]]:
         port, original = self._port, self._original
+        yield from zip(port.tokens_unknown_to(original), original.tokens_unknown_to(port), strict=False)
         roots, roots_there = (side.roots[:_MOST_SUSPECTS] for side in (port, original))
         pairs = [(here, there) for here in roots for there in roots_there if self._have_same_inputs(here, there)]
         yield from (pair for pair in pairs if _op(pair[0]) == _op(pair[1]))
-        # A layer may change so little in the original that its result is still found.
-        uses = [each for each in original.side.upstream([original.end.index]) if each.is_use]
-        layers = ((here, there) for here in roots if here.is_use for there in uses if here.op == there.op)
-        yield from (pair for pair in layers if pair[1] not in original.region and self._have_same_inputs(*pair))
+        # The original's call may change so little that its result is still found.
+        found = [each for each in original.side.upstream([original.end.index]) if each not in original.lost]
+        found = [
+            each
+            for each in found
+            if each.is_use or mode_of(each) is not None or any(_is_new(it, port.numbers) for it in _numbers(each))
+        ]
+        alike = ((here, there) for here in roots for there in found[-_MOST_SUSPECTS:] if here.op == there.op)
+        yield from (
+            pair
+            for pair in alike
+            if port.side.source_of(pair[0]) is pair[0] and pair[0].inputs and self._have_same_inputs(*pair)
+        )
         odd, odd_there = (
             [each for each in side.region[:_MOST_SUSPECTS] if any(_is_new(it, other.numbers) for it in _numbers(each))]
             for side, other in ((port, original), (original, port))
@@ -164,9 +216,17 @@ class Locator:
         fewer, more = sorted((given, theirs), key=len)
         return all(any(self._correspond(one, other) for other in more) for one in fewer)
 
+    def _are_arranged_otherwise(self, here: Node, there: Node) -> bool:
+        pairs = zip(self._port.given(here)[:1], self._original.given(there), strict=False)
+        return any(
+            _size(one) == _size(other) and distance(one.value, other.value) > self._port.side.same
+            for one, other in pairs
+        )
+
     def _correspond(self, one: Node, other: Node) -> bool:
         side = self._port.side
-        return distance(one.value, other.value) <= side.same or overlap(one, other, side.same)
+        is_same = distance(one.value, other.value) <= side.same or overlap(one, other, side.same)
+        return is_same or ValueIndex([other]).nearest(one, in_any_order=True)[0] <= side.same
 
     @staticmethod
     def _only_feeds(trail: _Trail, node: Node) -> bool:
@@ -219,12 +279,29 @@ def jump(both: BothSteps, ends: Sequence[int]) -> tuple[Node, Node, float] | Non
     return None
 
 
+def loop_around(place: Location) -> Location | None:
+    """As the source is indented."""
+    depth = math.inf
+    for number, line in reversed(list(enumerate(linecache.getlines(place.file)[: place.line], 1))):
+        indent = len(line) - len(line.lstrip()) if line.strip(" \t\r\n{") else depth
+        if indent < depth and _LOOP.match(line.lstrip()):
+            return Location(place.file, number, int(indent) + 1, "the loop")
+        depth = min(depth, indent)
+    return None
+
+
 def _first(trail: _Trail, other: _Trail) -> Node | None:
     """Data is often made in another way. It comes first only if the other program's is lost too."""
     roots = trail.roots or trail.region
     if roots and other.roots and all(each.kind is NodeKind.DATA for each in other.roots):
         return roots[0]
-    return next((each for each in roots if each.kind is NodeKind.ACTIVATION), roots[0] if roots else None)
+    # Indices and masks are easily made in another way too.
+    computed = (
+        each
+        for each in roots
+        if each.kind is NodeKind.ACTIVATION and each.value is not None and each.value.dtype.kind == "f"
+    )
+    return next(computed, roots[0] if roots else None)
 
 
 def _pick(trail: _Trail) -> Node:
@@ -268,6 +345,10 @@ def _is_new(number: float, known: set[float]) -> bool:
 def _op(node: Node) -> str:
     op = node.op.rstrip("_")
     return {"div": "mul", "sub": "add", "rsub": "add", "asarray": "tensor"}.get(op, op)
+
+
+def _listed(node: Node) -> str:
+    return f" {' '.join(map(str, [] if node.value is None else node.value.reshape(-1)[:_MOST_TOKENS].tolist()))} "
 
 
 def _size(node: Node) -> int:

@@ -19,7 +19,7 @@ from sharpcheck.features.ports.comparing import weight_checks, wording
 from sharpcheck.features.ports.comparing.both_steps import BothSteps, CannotCompare
 from sharpcheck.features.ports.comparing.divergence import ROUNDING, SAME, Divergence
 from sharpcheck.features.ports.comparing.half_precision import HalfPrecisionSearch
-from sharpcheck.features.ports.comparing.locating import Locator, is_same_call, jump, other_number
+from sharpcheck.features.ports.comparing.locating import Locator, is_same_call, jump, loop_around, other_number
 from sharpcheck.features.ports.comparing.outcomes import Outcome, Outcomes, are_among, values_of
 from sharpcheck.features.ports.comparing.printed import Figure, listed
 from sharpcheck.features.ports.recording.calls import DECISIONS
@@ -28,7 +28,6 @@ from sharpcheck.features.ports.records import Location, Node, NodeKind
 from sharpcheck.model.findings import Code
 
 _MOST_TRIED = 16
-_CALLS_OF_A_FIGURE = 12
 _PRINTED_NOISE = 5
 _JUMP = 3
 _FIRST_CALLS = 1000
@@ -132,9 +131,11 @@ class OutcomeCheck:
         port, original = self._sides
         lost, is_same_size = (port.lost_in(one), original.lost_in(other)), one.values.size == other.values.size
         if one.figures and other.figures:
-            return not (self._is_echoed(0, one) or self._is_echoed(1, other)) or (is_same_size and all(lost))
+            # What is printed may be too coarse to show a difference, or show the same numbers in another order.
+            is_as_near = is_same_size and (all(lost) or one.is_within(other.values))
+            return not (self._is_echoed(0, one) or self._is_echoed(1, other)) or is_as_near
         if one.are_whole and other.are_whole:
-            return is_same_size and bool(lost[0]) == bool(lost[1])
+            return is_same_size and (bool(lost[0]) == bool(lost[1]) or one.op == other.op)
         if not all(lost):
             return False
         regions = port.region_of(lost[0]), original.region_of(lost[1])
@@ -142,24 +143,23 @@ class OutcomeCheck:
             return True
         if self._is_echoed(0, one) or self._is_echoed(1, other) or _are_sum_and_mean(one, other):
             return False
-        return one.are_whole == other.are_whole and (is_same_size or not self._print_alike)
+        is_same_kind = one.are_whole == other.are_whole or {one.op, other.op} == {"sum", "mean"}
+        return is_same_kind and (is_same_size or not self._print_alike)
 
     def _are_one_figure(self, pair: Two[Outcome]) -> bool:
-        regions = [side.region_of(each.nodes) for side, each in zip(self._sides, pair, strict=True)]
-        port, original = (each.side for each in self._sides)
-        trained = ancestors(port.nodes, self._both.losses[0]), ancestors(original.nodes, self._both.losses[1])
-        for region, losses in zip(regions, trained, strict=True):
-            if not region or any(each.is_use or each.is_older or each.index in losses for each in region):
+        port, given, ops = self._sides[0].side, [], []
+        for side, outcome, losses in zip(self._sides, pair, self._both.losses, strict=True):
+            region, trained = side.region_of(outcome.nodes), ancestors(side.side.nodes, losses)
+            if any(each.is_use or each.is_older or each.index in trained for each in region):
                 return False
-        given, given_there = (
-            [each for node in region for each in side.inputs(node, NodeKind.ACTIVATION) if each not in region]
-            for side, region in zip((port, original), regions, strict=True)
-        )
-        ops = [Counter(each.op for each in region if not port.moves(each)) for region in regions]
+            inputs = [each for node in region for each in side.side.inputs(node, NodeKind.ACTIVATION)]
+            given.append([each for each in inputs if each not in region] or [side.side.source_of(outcome.nodes[0])])
+            ops.append(Counter(each.op.replace("sum", "mean") for each in region if not port.moves(each)))
         is_alike = max((ops[0] - ops[1]).total(), (ops[1] - ops[0]).total()) <= 1
-        is_alike &= bool(ops[0] & ops[1]) or len(self._sides[0].all) == len(self._sides[1].all)
+        # Two single numbers that have no call in common are rather two figures.
+        is_alike &= bool(ops[0] & ops[1]) or pair[0].values.size > 1
         is_same_size = pair[0].values.size == pair[1].values.size
-        return is_alike and is_same_size and any(port.are_same(*each) for each in product(given, given_there))
+        return is_alike and is_same_size and any(port.are_same(*each) for each in product(*given))
 
     def _first_of(self, pair: Two[Outcome]) -> Two[Node]:
         """The first of their readouts that differ."""
@@ -229,10 +229,10 @@ class OutcomeCheck:
         for more, fewer in product(self._odd[at], other.all):
             if fewer.values.size >= more.values.size or fewer.are_whole != more.are_whole:
                 continue
-            grounds = side.lost_grounds if more.are_whole else []
-            has_more_passes = any(not side.side.others.share_of(each) for each in grounds)
-            is_shown = bool(more.figures and fewer.figures and not self._is_echoed(at, more))
-            if fewer.is_within(more.values) and (has_more_passes or (is_shown and (side.lost_in(more) or grounds))):
+            if self._is_echoed(at, more) or not fewer.is_within(more.values):
+                continue
+            lost = [*side.lost_in(more), *(side.lost_grounds if more.are_whole else ())]
+            if side.has_own_pass(lost) or (lost and more.figures and fewer.figures):
                 pair = (fewer, more) if at else (more, fewer)
                 counts = [str(each.values.size) for each in pair]
                 message = (
@@ -240,26 +240,33 @@ class OutcomeCheck:
                 )
                 notes = [f"The {other.name} does not compute the others. Those that both have agree."]
                 draft = Draft(Code.PORT_RESULTS, "results", *counts)
-                return wording.finding([draft], message, [each.place for each in pair], notes=notes)
+                places = [each.place for each in pair]
+                return wording.finding([draft], message, places, cause=self._loop_of(pair[0]), notes=notes)
         return None
+
+    def _loop_of(self, outcome: Outcome) -> Location | None:
+        """The one that reads it out piece by piece, or else makes its choices."""
+        above = self._sides[0].side.upstream([outcome.nodes[-1].index])
+        choices = Counter(each.place for each in above if each.op in DECISIONS)
+        repeated = [outcome.place] if len(outcome.nodes) > 1 else [each for each in choices if choices[each] > 1]
+        return next(filter(None, map(loop_around, filter(None, repeated))), None)
 
     def _account_for(self, at: int) -> None:
         """For what only this side reads out."""
         side, other = self._sides[at], self._sides[1 - at]
         has_words = side.printed.has_words_of(other.printed)
+        is_mutual = any(not each.is_flag for each in self._odd[1 - at])
         for outcome in (each for each in self._odd[at] if not self._is_echoed(at, each)):
-            lost = side.lost_in(outcome)
-            if not (lost or outcome.figures):
-                continue
-            region = side.region_of([*lost, *(side.lost_grounds if outcome.are_whole else ())])
-            computed = [each for each in region if not (side.side.moves(each) or side.side.others.share_of(each))]
+            lost, here = side.lost_in(outcome), self._place_in_port(at, outcome)
             what = f"what the {side.name} reads out{wording.at_line(outcome.place)}"
-            here = self._place_in_port(at, outcome)
-            if any(each.is_use for each in computed) or len({each.op for each in computed}) > _CALLS_OF_A_FIGURE:
+            if side.has_own_pass([*lost, *(side.lost_grounds if outcome.are_whole else ())]):
                 raise CannotCompare(f"the {other.name} computes nothing like {what}, so that is not compared", here)
-            is_contested = bool(outcome.figures and self._missing[1 - at] and self._odd[1 - at])
-            goes_on = lost and (self._odd[1 - at] or has_words is False) and not self._print_alike
-            if is_contested or goes_on:
+            if outcome.is_flag:
+                continue
+            is_longer = any(each.are_whole and each.is_within(outcome.values) for each in other.all)
+            is_contested = is_mutual and outcome.figures and self._missing[1 - at]
+            goes_on = (is_mutual and lost) or (has_words is False and outcome.are_whole and is_longer)
+            if is_contested or (goes_on and not self._print_alike):
                 reason = f"{what} could not be matched with any tensor of the {other.name}'s, or with what that prints"
                 raise CannotCompare(reason, here)
             if outcome.figures or (lost and not has_words and not outcome.are_whole):

@@ -14,7 +14,7 @@ from sharpcheck.features.ports import closeness
 from sharpcheck.features.ports.comparing.divergence import ROUNDING, SAME, SearchSide
 from sharpcheck.features.ports.comparing.printed import Figure, Printed
 from sharpcheck.features.ports.randomness import samples
-from sharpcheck.features.ports.recording.calls import DECISIONS
+from sharpcheck.features.ports.recording.calls import DECISIONS, LAYERS
 from sharpcheck.features.ports.records import Array, Location, Node, NodeKind, Readout, RecordedStep
 
 _KEEPS_ORDER = re.compile(r"(log_)?softmax|sigmoid|exp|log|sqrt|mul|div")
@@ -26,6 +26,7 @@ class Outcome:
     """All that one line reads out of the results of one call."""
 
     place: Location | None
+    op: str
     nodes: list[Node]
     values: Array
     are_whole: bool
@@ -33,6 +34,11 @@ class Outcome:
     """How far rounding may have moved a value."""
     figures: list[Figure]
     """Those that show it in what the program prints."""
+
+    @property
+    def is_flag(self) -> bool:
+        """Such as whether a loop is to go on. Python asks that of a tensor with no call that reads it out."""
+        return all(each.value is not None and each.value.dtype == bool and each.value.size == 1 for each in self.nodes)
 
     def is_within(self, values: Array) -> bool:
         if self.are_whole:
@@ -115,6 +121,14 @@ class Outcomes:
         """All that leads to these, back to what the other program has too."""
         return self.side.region([each.index for each in nodes], SAME)
 
+    def has_own_pass(self, lost: Iterable[Node]) -> bool:
+        """Whether these take a layer that the other program does not run."""
+        side = self.side
+        computed = [each for each in self.region_of(lost) if not (side.moves(each) or side.others.share_of(each))]
+        if any(each.is_use for each in side.nodes):
+            return any(each.is_use for each in computed)
+        return any(LAYERS.fullmatch(each.op) for each in computed)
+
     def _is_ranked_alike(self, node: Node, decision: Node) -> bool:
         """The largest logit is the largest probability."""
         if decision.op == "multinomial" and node.value is not None:
@@ -162,4 +176,4 @@ class Outcomes:
         cancelled = ROUNDING * max((closeness.largest(each) for each in terms if each.size > values.size), default=0)
         slack = 0.0 if are_whole else side.same * size + min(cancelled, ROUNDING * 100)
         figures = self.printed.of(values, 2 * ROUNDING * size, are_whole=are_whole)
-        return Outcome(readouts[0].place, nodes, values, are_whole, slack, figures)
+        return Outcome(readouts[0].place, side.source_of(nodes[0]).op, nodes, values, are_whole, slack, figures)

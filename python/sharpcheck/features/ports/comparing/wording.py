@@ -154,5 +154,7 @@ def _subject(node: Node) -> str:
 
 
 def _call(node: Node) -> str:
+    if node.op == "asarray":
+        return "tensor()"
     settings = [f"{name}={show(value)}" if name else show(value) for name, value in node.settings[:_MOST_SETTINGS]]
     return f"{node.op or 'tensor'}({', '.join(settings)})"

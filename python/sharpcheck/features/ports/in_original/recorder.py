@@ -171,7 +171,11 @@ class OriginalRecorder(CallRecorder):
 
     def _draw_from_host(self, call: TorchCall, result: Any, draw: TorchDraw) -> Any:
         request = DrawRequest(draw.place, draw.place, draw.in_training)
-        if (values := host_generators.for_torch(self.host_supply, request, call, draw)) is not None:
+        values = host_generators.for_torch(self.host_supply, request, call, draw)
+        if values is None and not self._port.updates and draw.op.removesuffix("_like") in ("rand", "randn"):
+            # The draw stays in doubt, so a difference after it leaves the port unchecked.
+            values = None if result.is_complex() else self._supply.in_pieces(draw)
+        if values is not None:
             overwrite(result, values.reshape(result.shape))
         return result
 

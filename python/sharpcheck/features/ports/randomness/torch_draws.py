@@ -4,9 +4,11 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 
+import numpy
+
 from sharpcheck.features.ports.messages import UncertainDraw
-from sharpcheck.features.ports.recording.draws import MASKS, is_mask
-from sharpcheck.features.ports.records import TorchDraw
+from sharpcheck.features.ports.recording.draws import MASKS, is_mask, standard
+from sharpcheck.features.ports.records import Array, TorchDraw
 
 _MOST_REMEMBERED = 1000
 _SAME_SUMMARY = 1e-4
@@ -35,6 +37,7 @@ class TorchDrawSupply:
         self._fresh: list[TorchDraw] = []
         self._taken: list[TorchDraw] = []
         self._lent: list[TorchDraw] = []
+        self._rests: dict[str, Array] = {}
         self._of_weights: set[bytes] = set()
         self._older: deque[TorchDraw] = deque(maxlen=_MOST_REMEMBERED)
         self._ahead: deque[bytes] = deque(maxlen=_MOST_REMEMBERED)
@@ -42,7 +45,7 @@ class TorchDrawSupply:
     def refill(self, draws: Sequence[TorchDraw], of_weights: set[bytes]) -> None:
         """A program that fetches its batch early makes a draw one step before the other, from the same state."""
         self._older.extend(self._fresh)
-        self._taken, self._lent = [], []
+        self._taken, self._lent, self._rests = [], [], {}
         ahead = set(self._ahead)
         self._fresh = [draw for draw in draws if draw.state not in ahead]
         # Those are shared when the weights are paired, so data of the same size must not get them.
@@ -95,6 +98,20 @@ class TorchDrawSupply:
             return None
         self._taken.append(self._taken.pop(self._taken.index(again)))
         return again
+
+    def in_pieces(self, own: TorchDraw) -> Array | None:
+        """The port's numbers, where one program draws for a whole batch, and the other for a sample at a time."""
+        left = self._rests.get(own.family, numpy.empty(0))
+        fresh = [each for each in self._fresh if each.family == own.family and each.state not in self._of_weights]
+        fitting = [each for each in fresh if max(each.size, own.size) % min(each.size, own.size) == 0]
+        needed = math.ceil((own.size - left.size) / fitting[0].size) if fitting and left.size < own.size else 0
+        pieces = [each for each in fitting if each.size == fitting[0].size][:needed]
+        numbers = numpy.concatenate([left, *map(standard, pieces)])
+        if numbers.size < own.size:
+            return None
+        self._fresh = [each for each in self._fresh if each not in pieces]
+        self._rests[own.family] = numbers[own.size :]
+        return numbers[: own.size]
 
     def has(self, family: str, size: int) -> bool:
         return any((draw.family, draw.size) == (family, size) for draw in self._fresh)

@@ -18,6 +18,8 @@ from torch.utils._pytree import tree_map_only
 
 MOVES = ("to", "cpu", "cuda", "float", "double", "half", "bfloat16", "long", "type", "type_as")
 DECISIONS = ("argmax", "argmin", "multinomial", "topk")
+LAYERS = re.compile(r"linear|matmul|[ab]?d*mm|einsum|conv.*|.*_norm|.*attention|embedding")
+"""The calls that stand for layers in a model that has no parameters."""
 _ALIASES = {"truediv": "div", "true_divide": "div", "divide": "div", "multiply": "mul", "subtract": "sub"}
 _OPERATORS = ("add", "sub", "mul", "truediv", "div", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _TENSOR_PROPERTIES = {"T", "mT", "H", "mH", "data", "grad", "real", "imag"}
