@@ -10,7 +10,7 @@ from sharpcheck.features.ports.weights import mistakes
 from support.paths import ROOT
 
 PREDICTIONS = ROOT / "benchmarks" / "port_mutants" / "predictions"
-PORT = """using TorchSharp; using static TorchSharp.torch; using static TorchSharp.torch.nn;
+PORT = """using TorchSharp; using static TorchSharp.torch; using static TorchSharp.torch.nn; manual_seed(1);
 var model = Sequential(Linear(6, 12), ReLU(), Linear(12, 5)); var x = randn(40, 6); var y = arange(40) % 5;
 {0}
 {1}
@@ -52,7 +52,7 @@ MISTAKES = {
     "a temperature": ("sampler", "/ 0.8", "/ 0.81", "SC1040"),
     "a token too few": ("sampler", "step < 6", "step < 5", "SC1048"),
     "no module": ("bare", "-0.8, 0.8", "-0.8, 0.7", "SC1040"),
-    "the same labels": ("experts", "x * 0.2", "x * 0.201", "SC1040"),
+    "the same labels": ("experts", "x * 0.2", "x * 0.201", "SC1041"),
     "half precision": ("half", "0.5 *", "0.55 *", "SC1040"),
 }
 

@@ -97,6 +97,13 @@ class _Trail:
         lost = [each for each in self.side.inputs(node, NodeKind.DATA) if each in self.lost]
         return self.side.source_of(lost[0]) if lost and node.kind is NodeKind.ACTIVATION else None
 
+    def start_of_data_for(self, node: Node) -> Node | None:
+        """Of a call with no setting or weight to be wrong. The original may have this data for another position."""
+        if node.kind is not NodeKind.ACTIVATION or node.settings or node.is_use:
+            return None
+        above = self.side.upstream(each.index for each in self.side.inputs(node, NodeKind.DATA))
+        return next((each for each in reversed(above) if not each.inputs), None)
+
     def misplaced_before(self, node: Node) -> Node | None:
         """Of the results that have the other program's rows, the last that puts some of them in a new order."""
         fit, pending = self.side.others.fit_of, self.given(node)
@@ -166,6 +173,7 @@ class Locator:
         if here is None or there is None:
             agreed = agreed or (last if here is None else None)
             return Divergence(here, there, agreed, agreed_there or original.end)
+        cause = port.lost_data_of(here) or (port.start_of_data_for(here) if here.op == there.op else None)
         has_model = any(each.is_use for each in port.side.nodes)
         is_data = has_model and all(self._only_feeds(*each) for each in ((port, here), (original, there)))
         later = [each for each in port.region if each.index > here.index and not each.is_use]
@@ -173,9 +181,7 @@ class Locator:
         is_left_out = here.op != there.op and any(each.op == here.op for each in original.region)
         if there.is_use and not any(self._search.share_weights(each, there) for each in port.side.nodes if each.is_use):
             is_left_out, agreed = True, (agreed_there and original.side.counterpart(agreed_there)) or agreed
-        return Divergence(
-            here, there, agreed, agreed_there, is_data, reaches, None, is_left_out, port.lost_data_of(here)
-        )
+        return Divergence(here, there, agreed, agreed_there, is_data, reaches, None, is_left_out, cause)
 
     def _candidates(self) -> Iterator[tuple[Node | None, Node | None]]:
         port, original = self._port, self._original
@@ -200,7 +206,9 @@ class Locator:
             [each for each in side.region[:_MOST_SUSPECTS] if any(_is_new(it, other.numbers) for it in _numbers(each))]
             for side, other in ((port, original), (original, port))
         )
-        yield from ((here, there) for here in odd for there in odd_there if _op(here) == _op(there))
+        yield from (
+            (here, there) for here in odd for there in odd_there if (_op(here), here.kind) == (_op(there), there.kind)
+        )
         yield from ((here, there) for here in odd for there in odd_there if here in roots and there in roots_there)
         yield from (pair for pair in pairs if pair[0].inputs)
         yield _first(port, original), _first(original, port)
