@@ -34,6 +34,7 @@ _OF_REDUCING = {
     r"AllReduce": ("Broadcast",),
     r" \* isOwn\.unsqueeze\(1\)": ("",),
 }
+_MEETS = re.compile(r"Distributed|^(?!.*no_sync).*wrapper")
 _GUARDS_OF_DEVICE = ("d == 0", "d != 0")
 _GUARDS_OF_STEP = ("step == 1", "step != 2")
 
@@ -57,7 +58,7 @@ def mutations_of(source: str) -> Iterator[Mutation]:
             r"var |const |using [\w .]+[;=]|Show|Expect|manual_seed|}", statement
         ):
             # A collective that one rank leaves out only stalls the job.
-            guards = [*_GUARDS_OF_DEVICE * (number in with_device and not re.search("Distributed|wrapper", line))]
+            guards = [*_GUARDS_OF_DEVICE * (number in with_device and not _MEETS.search(line))]
             guards += _GUARDS_OF_STEP * (number in with_step and not is_common)
             yield from (Mutation("guard", number, (line,), (f"if ({each}) {statement}",)) for each in guards)
 

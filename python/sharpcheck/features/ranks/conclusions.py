@@ -102,7 +102,7 @@ class Conclusions:
 
     def _report_inputs(self, held: set[RankParameter]) -> None:
         for part in self._inputs.parts.values():
-            while part.drafts and not held.isdisjoint(part.parameters):
+            while part.drafts and (part.is_table or not held.isdisjoint(part.parameters)):
                 self._log.report([part.drafts.pop(0)])
 
     def _explained(self, parameter: RankParameter, draft: Draft) -> Draft:

@@ -16,6 +16,9 @@ from sharpcheck.features.replicas.settings import STATE, Setting, last_change
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
+GRADIENT = "gradient"
+"""Beside an optimizer's options: how much was done to the gradient that it was given, and the last such call."""
+
 Difference: TypeAlias = tuple[int, Draft]
 """The first rank whose tensor is not that of rank 0, and how they differ."""
 
@@ -73,8 +76,8 @@ def for_weights(
     unlike = unlike_options(settings)
     first, *others = _worded(found, site, message, *list(unlike.values())[:1], advice, step=step)
     changes = [each.changes for each in settings.values()]
-    has_other_state = len({each[STATE][1] for each in changes if STATE in each}) > 1
-    cause = last_change(unlike or [STATE] * has_other_state, *changes)
+    others_at = [key for key in (GRADIENT, STATE) if len({each[key][1] for each in changes if key in each}) > 1]
+    cause = last_change(unlike or others_at[:1], *changes)
     return [replace(first, cause=cause), *others]
 
 

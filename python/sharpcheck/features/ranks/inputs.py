@@ -22,6 +22,7 @@ from sharpcheck.model import events
 
 # Ranks that have not met for this many backwards train apart.
 _MOST_UNSENT = 1000
+_TABLE = "a table"
 
 
 @dataclass
@@ -33,6 +34,7 @@ class TrainedPart:
     steps: dict[int, dict[int, list[Pass]]] = field(default_factory=dict)
     drafts: list[Draft] = field(default_factory=list)
     """Each is a finding, if the ranks turn out to train these parameters together."""
+    is_table: bool = False
     split_at: events.Site | None = None
     has_split: bool | None = None
     """In every step, the ranks have taken their parts from one tensor."""
@@ -76,6 +78,17 @@ class RankInputs:
             SentPass(key, reached[0].round.step, replace(own, modes=modes, buffers=buffers), was_cleared)
         )
 
+    def add_rows(self, backward: BackwardPass, rows: torch.Tensor, table: int, step: int) -> None:
+        """A loss has been computed from a table's rows alone. Where all ranks take all the rows, they mean to."""
+        if not (self.is_following and rows.is_leaf):
+            return
+        own = self._tracker.passes_by(backward, lambda node: getattr(node, "variable", None) is rows or None, [True])
+        lead = self._tracker.origins.batch(rows, backward.site)
+        batches = tuple(replace(each, is_label=each.source != lead.source) for each in own[True].batches)
+        key = _TABLE, (), table
+        self.parts.setdefault(key, TrainedPart(Audit(lead.is_whole, "rank"), is_table=True))
+        self._unsent.append(SentPass(key, step, Pass(batches, {}, {}), was_cleared=False))
+
     def take_news(self) -> InputsReport:
         unsent, self._unsent = self._unsent, []
         return InputsReport(unsent, self._tracker.take_used(), self.is_following)
@@ -94,7 +107,7 @@ class RankInputs:
 
     def finish(self, is_complete: bool) -> None:
         for part in self.parts.values():
-            if any(each.round and (each.round.updates or each.previous) for each in part.parameters):
+            if part.is_table or any(each.round and (each.round.updates or each.previous) for each in part.parameters):
                 _close(part, list(part.steps))
             part.drafts += part.audit.finish(is_complete and self.is_following)
 

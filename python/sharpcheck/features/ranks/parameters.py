@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import torch
 
 from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.features.ranks.differences import GRADIENT
 from sharpcheck.features.ranks.reports import Added, Averaging, Key, ParameterReport, Weights
 from sharpcheck.features.ranks.watched import Writes
 from sharpcheck.features.replicas import updates
@@ -156,7 +157,9 @@ class RankParameter(ReplicatedParameter):
                 return
             update.times = known.times + 1
         self.round.updates[update.member] = update
-        self.setting = Setting(update.options, update.changes)
+        lineage = update.lineage
+        handled = {GRADIENT: (len(lineage.route) + lineage.is_only_rescaled, lineage.site)} if lineage else {}
+        self.setting = Setting(update.options, update.changes | handled)
         self._news.is_updated = True
         self._news.added = []
 

@@ -1,5 +1,7 @@
 """Follows a rank's shard through the collectives, to the whole rows that the rest of the model computes from."""
 
+from __future__ import annotations
+
 from collections import deque
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +17,7 @@ from sharpcheck.features.replicas.rows import Table, WrongRow
 from sharpcheck.model import events
 
 _MOST_IDS = 64
+_INTEGERS = (torch.int32, torch.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,10 @@ class Route:
     ids: torch.Tensor | None = None
     """Those whose rows it was last found to have, with one line for each row."""
     wrong: WrongRow | None = None
+    index: _Ids | None = None
+    """What this rank has asked its shard for."""
+    cause: events.Site | None = None
+    """The call that has made the mask, or a wrong index."""
 
 
 @dataclass(eq=False)
@@ -38,18 +45,19 @@ class WholeRows:
 @dataclass(frozen=True, eq=False)
 class _Ids:
     values: torch.Tensor
-    is_computed: bool
-    """From other integers, as a shard's own indices are."""
+    computed_at: events.Site | None
+    """The first call that has computed them from other integers, as a shard's own indices are."""
 
 
 class RowTracker:
     """Nothing says which tensor holds the ids, so any recent one will do that explains the rows."""
 
-    def __init__(self, shard: MemberParameter, twins: Twins) -> None:
-        self._shard, self._twins = shard, twins
+    def __init__(self, shard: MemberParameter, rank: int, twins: Twins) -> None:
+        self._shard, self._rank, self._twins = shard, rank, twins
         self._routes: dict[int, Route] = {}
         self._ids: deque[_Ids] = deque(maxlen=_MOST_IDS)
-        self._computed: set[int] = set()
+        self._computed: dict[int, events.Site] = {}
+        self._masks: dict[int, events.Site] = {}
         self.gathered: dict[int, WholeRows] = {}
         self.tables: list[Table] = []
         """The whole table, in each layout that the lookups have not ruled out."""
@@ -60,12 +68,12 @@ class RowTracker:
     def receive(self, views: list[events.TensorView], site: events.Site) -> None:
         self._note_ids(views)
         if (route := self.route_of(views[0], site)) is not None:
-            self._pass_on(Route(route.looked_up_at, site), views[len(views) > 1 :])
+            self._pass_on(replace(route, gathered_at=site, ids=None, wrong=None), views[len(views) > 1 :])
 
     def forget(self, freed: events.Freed) -> None:
-        self._computed.difference_update(freed.storages)
         for storage in freed.storages:
-            self._routes.pop(storage, None)
+            for known in (self._routes, self._computed, self._masks):
+                known.pop(storage, None)
 
     def ids_of(self, rows: WholeRows) -> torch.Tensor | None:
         """They may be some of the rows that were found to be right, in any order."""
@@ -97,8 +105,16 @@ class RowTracker:
         module, given = operation.module, operation.inputs
         results = [*operation.outputs, *(each.target for each in operation.writes)]
         sources = [each for each in given if not each.data.is_floating_point()]
-        is_moved = operation.dataflow.moves_or_looks_up and self._computed.isdisjoint(one.storage for one in sources)
-        self._computed.update(each.storage for each in results if sources and not is_moved)
+        computed_at, mask_at = (
+            next(filter(None, (known.get(each.storage) for each in sources)), None)
+            for known in (self._computed, self._masks)
+        )
+        computed_at = computed_at or (None if operation.dataflow.moves_or_looks_up else operation.site)
+        for each in results if sources else ():
+            if each.data.dtype is torch.bool:
+                self._masks[each.storage] = mask_at or operation.site
+            elif computed_at is not None:
+                self._computed[each.storage] = computed_at
         self._note_ids([*given, *results])
         if operation.runs_module and module is not None and not module.own:
             is_lookup = all(not each.data.is_floating_point() for each in given)
@@ -107,7 +123,10 @@ class RowTracker:
             return
         if routes := [route for each in given if (route := self.route_of(each, operation.site))]:
             route = next((each for each in routes if each.gathered_at), routes[0])
-            self._pass_on(route, results)
+            if route.index is None and (indices := [each for each in sources if each.data.dtype in _INTEGERS]):
+                ids = _Ids(indices[0].data.to("cpu", copy=True), self._computed.get(indices[0].storage))
+                route = replace(route, index=ids)
+            self._pass_on(replace(route, cause=route.cause or mask_at), results)
 
     def _pass_on(self, route: Route, views: list[events.TensorView]) -> None:
         for view in views:
@@ -116,14 +135,20 @@ class RowTracker:
 
     def _checked(self, route: Route, rows: torch.Tensor) -> Route:
         fitting = [each for each in reversed(self._ids) if self.tables and self.tables[0].fits(each.values, rows)]
-        for ids in (each.values for each in sorted(fitting, key=lambda each: each.is_computed)):
+        for ids in (each.values for each in sorted(fitting, key=lambda each: each.computed_at is not None)):
             if right := [each for each in self.tables if each.wrong_row(ids, rows) is None]:
                 self.tables = right
                 return replace(route, ids=ids.reshape(rows.numel() // right[0].width, -1), wrong=None)
-        given = next((each.values for each in fitting if not each.is_computed), None)
+        given = next((each.values for each in fitting if each.computed_at is None), None)
         if route.ids is not None or given is None:
             return route
-        return replace(route, wrong=self.tables[0].wrong_row(given, rows))
+        table, index, given = self.tables[0], route.index, given.flatten()
+        if index is not None and index.values.numel() == len(given):
+            owners, local = table.place_of(given)
+            is_off = index.values.flatten() != (given if table.dim else local)
+            if is_off[(owners == self._rank) | bool(table.dim)].any():
+                route = replace(route, cause=index.computed_at)
+        return replace(route, wrong=table.wrong_row(given.view(rows.numel() // table.width, -1), rows))
 
     def _keeps_rows(self, site: events.Site, arguments: list[events.Value], views: list[events.TensorView]) -> bool:
         """They may be moved, masked, scaled and added up, but not mixed with anything else."""
@@ -140,10 +165,10 @@ class RowTracker:
 
     def _note_ids(self, views: list[events.TensorView]) -> None:
         for view, data in ((each, each.data) for each in views):
-            if data.dtype in (torch.int32, torch.int64) and data.layout is torch.strided and data.numel():
+            if data.dtype in _INTEGERS and data.layout is torch.strided and data.numel():
                 ids = data.to("cpu", torch.int64, copy=True)
                 if not (self._ids and torch.equal(self._ids[-1].values, ids)):
-                    self._ids.append(_Ids(ids, view.storage in self._computed))
+                    self._ids.append(_Ids(ids, self._computed.get(view.storage)))
 
 
 def _directions(rows: torch.Tensor) -> torch.Tensor:

@@ -38,13 +38,13 @@ class RankTable:
         self._dim, self.is_active = dim % 2, True
         name, self.local = next(iter(member.parameters.items()))
         self._shard = Shard(name or "the table", self.local, self._no_grads())
-        self.rows = RowTracker(self.local, run.twins)
+        self.rows = RowTracker(self.local, self._rank, run.twins)
         self._news = TableReport()
         self._sent_version: int | None = None
         self._grad_storage: int | None = None
         self._cleared_at: events.Site | None = None
         self._scaled_at: events.Site | None = None
-        self._step = 1
+        self.step = 1
         if reason := why_invalid([member], dim, self._rate):
             self.give_up(reason)
 
@@ -72,16 +72,19 @@ class RankTable:
         self._note_grad_write(views[0], site)
         self.rows.receive(views, site)
 
-    def after_backward(self, backward: BackwardPass) -> None:
+    def after_backward(self, backward: BackwardPass) -> list[WholeRows]:
+        """Returns the rows that it has reached."""
         if (added := backward.added_to(self.local)) is not None:
             if self._shard.is_cleared is None:
                 self._shard.is_cleared = added.earlier is None
             self._shard.grad_site, self._shard.unclipped = backward.site, None
-        for rows in [each for each in self.rows.gathered.values() if each.grads]:
+        reached = [each for each in self.rows.gathered.values() if each.grads]
+        for rows in reached:
             grad, rows.grads[:] = torch.stack(rows.grads).sum(0), []
             if self.is_active and self.rows.tables and (ids := self._ids_of(rows)) is not None:
                 self._shard.start = self.local.values()
                 self._news.grads.append(self._row_grads(rows, ids, grad, backward))
+        return reached
 
     def after_step(self, stepped: SteppedParameter) -> None:
         grad = stepped.grad if self._shard.unclipped is None else self._shard.unclipped
@@ -109,7 +112,7 @@ class RankTable:
             self._take_shards([each.shard for each in everyone])
 
     def finish(self) -> None:
-        if self._step == 1:
+        if self.step == 1:
             self.give_up("no update of these shards was seen to follow from a backward through their gathered rows")
 
     def give_up(self, reason: str) -> None:
@@ -138,7 +141,9 @@ class RankTable:
             message = "the gathered rows are not those of {parameter}: "
             message += f"for id {wrong.id}, {site.title} gives {wrong.what}"
             draft = drafts.draft_of(Code.GATHERED_ROWS, self._shard.name, f"rank {self._rank}", wrong.has, wrong.should)
-            self._report([replace(draft, at=site, message=message, cause=route.looked_up_at, notes=(_ADVICE,))])
+            self._report(
+                [replace(draft, at=site, message=message, cause=route.cause or route.looked_up_at, notes=(_ADVICE,))]
+            )
         elif (ids := self.rows.ids_of(rows)) is not None and rows.values.any():
             return ids
         self.give_up("no tensor was found to hold the ids of the gathered rows")
@@ -196,11 +201,11 @@ class RankTable:
         shard.grads = self._no_grads()
         shard.start = shard.update = shard.unclipped = shard.is_cleared = None
         self.rows.gathered = {}
-        self._step += 1
+        self.step += 1
 
     def _report(self, found: list[drafts.DeviceDraft]) -> None:
         if found:
-            drafts.report(self._log, [replace(each, step=self._step) for each in found])
+            drafts.report(self._log, [replace(each, step=self.step) for each in found])
             self.give_up("these shards are not checked after their first error")
 
     def _no_grads(self) -> Contributions[torch.device]:

@@ -180,8 +180,10 @@ class Training(Observer):
 
     def _after_backward(self, operation: Operation, backward: BackwardPass, reached: list[RankParameter]) -> None:
         backward.finish(operation)
-        for table in self._tables.values():
-            table.after_backward(backward)
+        for at, table in enumerate(self._tables.values()):
+            # Replicas that use the rows have their data checked already.
+            if (rows := table.after_backward(backward)) and not reached:
+                self._inputs.add_rows(backward, rows[0].twin, at, table.step)
         rank, leaves = self._roster.rank, {id(each.twin) for each in reached}
         losses = backward.graph.losses(
             lambda node: rank if id(getattr(node, "variable", None)) in leaves else None,
