@@ -85,6 +85,7 @@ class Table:
         factors = ((rows * expected).sum(1) / expected.square().sum(1)).nan_to_num(1, 1, 1)
         errors = (rows - factors.unsqueeze(1) * expected).abs().amax(1)
         is_other = (errors > rounding * rows.abs().amax(1)) | (factors < 0)
+        is_other |= expected.isfinite().all(1) & ~rows.isfinite().all(1)
         is_missing = factors == 0
         if self._is_padding(bags[is_missing].unique()):
             is_missing = torch.zeros_like(is_missing)

@@ -60,10 +60,17 @@ class UnusedSamples:
                 for own in leads
             ]
             if all(parts) and (len(set(parts)) > 1 or (len(parts) == 1 and cut is cuts[-1] and cut.is_shared_out)):
-                rows = frozenset[int]().union(*parts)
-                split = self._splits.setdefault(cut.whole, _Split(cut, step, len(leads)))
-                split.spans[min(rows), max(rows)], split.last_step = len(rows), step
-                return
+                self._note_split(cut, frozenset[int]().union(*parts), step, len(leads))
+                break
+        # A device with fewer micro-batches than another may have left out some of its own part.
+        for own in (each for each in leads if len(each) < max(map(len, leads))):
+            last = [lead.cuts[-1] for lead in own if lead.cuts]
+            if last and last[0].is_shared_out and last[0].whole not in self._splits:
+                self._note_split(last[0], frozenset(row for each in last for row in each.rows), step, len(leads))
+
+    def _note_split(self, cut: Cut, rows: frozenset[int], step: int, devices: int) -> None:
+        split = self._splits.setdefault(cut.whole, _Split(cut, step, devices))
+        split.spans[min(rows), max(rows)], split.last_step = len(rows), step
 
     def drafts(self, is_complete: bool) -> Iterator[Draft]:
         by_site: dict[Site, list[_Split]] = {}
