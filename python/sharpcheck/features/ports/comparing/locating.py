@@ -9,128 +9,32 @@ from __future__ import annotations
 import linecache
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import product
 
-from sharpcheck.features.ports.closeness import FLOAT32_EPS
 from sharpcheck.features.ports.comparing import attention
 from sharpcheck.features.ports.comparing.both_steps import BothSteps
 from sharpcheck.features.ports.comparing.divergence import (
-    NEARLY,
-    ROUNDING,
     SAME,
     Divergence,
     DivergenceSearch,
-    SearchSide,
 )
 from sharpcheck.features.ports.comparing.matching import ValueIndex, distance
 from sharpcheck.features.ports.comparing.passes import mode_of
 from sharpcheck.features.ports.comparing.rows import overlap
+from sharpcheck.features.ports.comparing.trail import Trail, family_of, is_new, numbers_of, size_of
 from sharpcheck.features.ports.records import Location, Node, NodeKind
 
-_FLOOR = 10 * ROUNDING
-_DROP = 0.9
 _LOOP = re.compile(r"(for|foreach|while|do)\b")
-_ARRANGES = re.compile(r"view|reshape|(un)?flatten|transpose|permute|t|T|mT|swapaxes|movedim|flip")
-_ULPS = 4
-_MOST_TOKENS = 4096
+
+
 _MOST_SUSPECTS = 60
-_GIVEN = NodeKind.ACTIVATION, NodeKind.DATA
-
-
-class _Trail:
-    """One program's way to its outcome."""
-
-    def __init__(self, side: SearchSide, end: Node) -> None:
-        self.side, self.end = side, side.nodes[end.index]
-        region = side.region([end.index], _FLOOR if side.same == SAME else SAME)
-        self.region = [each for each in region if each.value is not None and side.others.nearest(each)[0] > 0]
-        self.lost = set(self.region)
-
-    @cached_property
-    def roots(self) -> list[Node]:
-        """Where results stop being found. If the batch is padded, only some of their rows ever were."""
-
-        def share_before(node: Node) -> float:
-            # A mask has no rows to go by.
-            given = [] if node.is_use else self.side.inputs(node, NodeKind.ACTIVATION)
-            return min(map(self._share, given or self.given(node)), default=1)
-
-        return [each for each in self.region if self._share(each) < _DROP * share_before(each)]
-
-    @cached_property
-    def numbers(self) -> set[float]:
-        return {number for node in self.side.nodes for number in _numbers(node)}
-
-    def given(self, node: Node) -> list[Node]:
-        given = self.side.inputs(node, *_GIVEN) if node.is_use else self.side.inputs(node)
-        return [each for each in given if each.value is not None]
-
-    def agreed_before(self, node: Node | None) -> Node | None:
-        given = [] if node is None else [each for each in self.side.inputs(node, *_GIVEN) if each not in self.lost]
-        return max(given, key=lambda each: (each.kind is NodeKind.ACTIVATION, each.index), default=None)
-
-    @cached_property
-    def tokens(self) -> list[Node]:
-        """The whole numbers that it is given from outside, and looks up in a table."""
-        looked_up = (each for each in self.side.upstream([self.end.index]) if each.op == "embedding")
-        sources = (self.side.source_of(it) for each in looked_up for it in self.side.inputs(each, NodeKind.DATA)[:1])
-        return [
-            each
-            for each in sources
-            if _op(each) == "tensor" and each.value is not None and each.value.dtype.kind == "i"
-        ]
-
-    def tokens_unknown_to(self, other: _Trail) -> list[Node]:
-        """Padding, or a cache, leaves the shorter sequence within the longer."""
-        theirs = [
-            _listed(each)
-            for each in other.side.nodes
-            if each.value is not None and each.value.dtype.kind == "i" and not each.is_use
-        ]
-        return [each for each in self.tokens if not any(_listed(each) in it for it in theirs)]
-
-    def lost_data_of(self, node: Node) -> Node | None:
-        lost = [each for each in self.side.inputs(node, NodeKind.DATA) if each in self.lost]
-        return self.side.source_of(lost[0]) if lost and node.kind is NodeKind.ACTIVATION else None
-
-    def start_of_data_for(self, node: Node) -> Node | None:
-        """Of a call with no setting or weight to be wrong. The original may have this data for another position."""
-        if node.kind is not NodeKind.ACTIVATION or node.settings or node.is_use:
-            return None
-        above = self.side.upstream(each.index for each in self.side.inputs(node, NodeKind.DATA))
-        return next((each for each in reversed(above) if not each.inputs), None)
-
-    def misplaced_before(self, node: Node) -> Node | None:
-        """Of the results that have the other program's rows, the last that puts some of them in a new order."""
-        fit, pending = self.side.others.fit_of, self.given(node)
-        while pending := [each for each in pending if fit(each) < 1]:
-            last = max(pending, key=lambda each: each.index)
-            if fit(last) < _DROP * min(map(fit, self.given(last)), default=1):
-                return last
-            pending = [each for each in (*pending, *self.given(last)) if each is not last]
-        return None
-
-    def arranged_before(self, node: Node) -> Node | None:
-        """The last call that gave its input another shape or order."""
-        while (given := self.given(node)) and not (node := given[0]).is_use:
-            if _ARRANGES.fullmatch(node.op):
-                return node
-        return None
-
-    def _share(self, node: Node) -> float:
-        if node not in self.lost:
-            return 1.0
-        return 0.0 if self.side.counterpart(node) else self.side.others.share_of(node)
 
 
 class Locator:
     def __init__(self, both: BothSteps, here: Node, there: Node, same: float) -> None:
         # A later token may happen to repeat a result that has come too early.
-        is_in_step = _size(here) == _size(there)
+        is_in_step = size_of(here) == size_of(there)
         sides = (both.search.port.nodes, here), (both.search.original.nodes, there)
         port, original = (_with_attention_opened(_until(nodes, end, is_in_step=is_in_step)) for nodes, end in sides)
         self._search = DivergenceSearch(port, original, both.links, same / SAME, by_rows=True)
@@ -144,7 +48,7 @@ class Locator:
         return self._port.region
 
     def _follow(self, here: Node, there: Node) -> None:
-        self._port, self._original = _Trail(self._search.port, here), _Trail(self._search.original, there)
+        self._port, self._original = Trail(self._search.port, here), Trail(self._search.original, there)
         self.end = here
         """The port's first result that is known to be wrong."""
 
@@ -188,13 +92,13 @@ class Locator:
         yield from zip(port.tokens_unknown_to(original), original.tokens_unknown_to(port), strict=False)
         roots, roots_there = (side.roots[:_MOST_SUSPECTS] for side in (port, original))
         pairs = [(here, there) for here in roots for there in roots_there if self._have_same_inputs(here, there)]
-        yield from (pair for pair in pairs if _op(pair[0]) == _op(pair[1]))
+        yield from (pair for pair in pairs if family_of(pair[0]) == family_of(pair[1]))
         # The original's call may change so little that its result is still found.
         found = [each for each in original.side.upstream([original.end.index]) if each not in original.lost]
         found = [
             each
             for each in found
-            if each.is_use or mode_of(each) is not None or any(_is_new(it, port.numbers) for it in _numbers(each))
+            if each.is_use or mode_of(each) is not None or any(is_new(it, port.numbers) for it in numbers_of(each))
         ]
         alike = ((here, there) for here in roots for there in found[-_MOST_SUSPECTS:] if here.op == there.op)
         yield from (
@@ -203,11 +107,14 @@ class Locator:
             if port.side.source_of(pair[0]) is pair[0] and pair[0].inputs and self._have_same_inputs(*pair)
         )
         odd, odd_there = (
-            [each for each in side.region[:_MOST_SUSPECTS] if any(_is_new(it, other.numbers) for it in _numbers(each))]
+            [each for each in side.region[:_MOST_SUSPECTS] if any(is_new(it, other.numbers) for it in numbers_of(each))]
             for side, other in ((port, original), (original, port))
         )
         yield from (
-            (here, there) for here in odd for there in odd_there if (_op(here), here.kind) == (_op(there), there.kind)
+            (here, there)
+            for here in odd
+            for there in odd_there
+            if (family_of(here), here.kind) == (family_of(there), there.kind)
         )
         yield from ((here, there) for here in odd for there in odd_there if here in roots and there in roots_there)
         yield from (pair for pair in pairs if pair[0].inputs)
@@ -218,7 +125,7 @@ class Locator:
         if self._port.lost_data_of(here) and self._original.lost_data_of(there):
             return False
         if not (given and theirs):
-            return not (given or theirs) and _size(here) == _size(there)
+            return not (given or theirs) and size_of(here) == size_of(there)
         if here.is_use and there.is_use and not self._search.share_weights(here, there):
             return False
         fewer, more = sorted((given, theirs), key=len)
@@ -227,7 +134,7 @@ class Locator:
     def _are_arranged_otherwise(self, here: Node, there: Node) -> bool:
         pairs = zip(self._port.given(here)[:1], self._original.given(there), strict=False)
         return any(
-            _size(one) == _size(other) and distance(one.value, other.value) > self._port.side.same
+            size_of(one) == size_of(other) and distance(one.value, other.value) > self._port.side.same
             for one, other in pairs
         )
 
@@ -237,54 +144,12 @@ class Locator:
         return is_same or ValueIndex([other]).nearest(one, in_any_order=True)[0] <= side.same
 
     @staticmethod
-    def _only_feeds(trail: _Trail, node: Node) -> bool:
+    def _only_feeds(trail: Trail, node: Node) -> bool:
         return node.kind is NodeKind.DATA and node.layer is None
 
 
 def is_same_call(here: Node, there: Node) -> bool:
     return here.op == there.op and [each for _, each in here.settings] == [each for _, each in there.settings]
-
-
-def other_number(both: BothSteps) -> Divergence | None:
-    """The same call on the same values with another number, such as an epsilon, whose effect the outcomes may hide."""
-    search, rounding = both.search_by_rows, max(both.rounding, FLOAT32_EPS)
-    sides = search.port.nodes, search.original.nodes
-    known = [{number for node in nodes for number in _numbers(node)} for nodes in sides]
-    new = [{each for each in known[at] if _is_new(each, known[1 - at])} for at in (0, 1)]
-    odd = ([node for node in nodes if not new[at].isdisjoint(_numbers(node))] for at, nodes in enumerate(sides))
-    for here, there in product(*(each[:_MOST_SUSPECTS] for each in odd)):
-        given = search.port.inputs(here), search.original.inputs(there)
-        if here.op != there.op or len(given[0]) != len(given[1]) or not given[0] or _size(here) != _size(there):
-            continue
-        noise = max(distance(one.value, other.value) for one, other in zip(*given, strict=True))
-        if noise <= _ULPS * rounding and 2 * (noise + rounding) < distance(here.value, there.value) < NEARLY:
-            return Divergence(here, there)
-    return None
-
-
-def jump(both: BothSteps, ends: Sequence[int]) -> tuple[Node, Node, float] | None:
-    """The first layer whose input is much further from the original's than those before it, and how far it may be.
-
-    In half precision the outcomes may be far apart, but rounding gets there by degrees.
-    """
-    search, noise = both.search_by_rows, 0.0
-    port, original = search.port, search.original
-    uses = defaultdict(list)
-    for node in (each for each in original.nodes if each.is_use):
-        uses[search.link_of(node, 1)].append(node)
-    for here in (
-        each for each in port.upstream(ends) if each.is_use and search.link_of(each, 0) in uses.keys() - {None}
-    ):
-        allowed = min(2 * noise + _ULPS * both.rounding, port.same)
-        for given in port.inputs(here, NodeKind.ACTIVATION)[:1]:
-            gap = port.others.nearest(given)[0]
-            if gap <= allowed:
-                noise = max(noise, gap)
-            elif gap <= port.same or not (port.others.share_of(given) or port.is_rearranged(given)):
-                theirs = (it for it in uses[search.link_of(here, 0)] if original.others.nearest(it)[0] > allowed)
-                if there := next(theirs, None):
-                    return here, there, allowed
-    return None
 
 
 def loop_around(place: Location) -> Location | None:
@@ -298,7 +163,7 @@ def loop_around(place: Location) -> Location | None:
     return None
 
 
-def _first(trail: _Trail, other: _Trail) -> Node | None:
+def _first(trail: Trail, other: Trail) -> Node | None:
     """Data is often made in another way. It comes first only if the other program's is lost too."""
     roots = trail.roots or trail.region
     if roots and other.roots and all(each.kind is NodeKind.DATA for each in other.roots):
@@ -312,10 +177,10 @@ def _first(trail: _Trail, other: _Trail) -> Node | None:
     return next(computed, roots[0] if roots else None)
 
 
-def _pick(trail: _Trail) -> Node:
+def _pick(trail: Trail) -> Node:
     """Both programs have both results, and read out other parts. This is the call that picks the part."""
     node = trail.end
-    while trail.side.moves(node) and _size(earlier := trail.side.nodes[node.inputs[0]]) == _size(node):
+    while trail.side.moves(node) and size_of(earlier := trail.side.nodes[node.inputs[0]]) == size_of(node):
         node = earlier
     return node
 
@@ -336,28 +201,3 @@ def _with_attention_opened(nodes: list[Node]) -> list[Node]:
         for value in attention.steps(given, dict(node.settings)):
             opened.append(replace(node, index=len(opened), value=value))
     return opened
-
-
-def _numbers(node: Node) -> Iterator[float]:
-    is_arithmetic = _op(node) in ("mul", "add", "pow", "clamp", "full")
-    for _, value in node.settings:
-        if (isinstance(value, float) or (is_arithmetic and type(value) is int)) and abs(value) < 1e4:
-            yield abs(value)
-
-
-def _is_new(number: float, known: set[float]) -> bool:
-    forms = (number, 1 / number) if number else (number,)
-    return not any(math.isclose(form, each, rel_tol=SAME) for form in forms for each in known)
-
-
-def _op(node: Node) -> str:
-    op = node.op.rstrip("_")
-    return {"div": "mul", "sub": "add", "rsub": "add", "asarray": "tensor"}.get(op, op)
-
-
-def _listed(node: Node) -> str:
-    return f" {' '.join(map(str, [] if node.value is None else node.value.reshape(-1)[:_MOST_TOKENS].tolist()))} "
-
-
-def _size(node: Node) -> int:
-    return -1 if node.value is None else node.value.size

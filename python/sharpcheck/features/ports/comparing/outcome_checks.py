@@ -18,8 +18,9 @@ from sharpcheck.features.ports import closeness
 from sharpcheck.features.ports.comparing import weight_checks, wording
 from sharpcheck.features.ports.comparing.both_steps import BothSteps, CannotCompare
 from sharpcheck.features.ports.comparing.divergence import ROUNDING, SAME, Divergence
+from sharpcheck.features.ports.comparing.faint import jump, other_number
 from sharpcheck.features.ports.comparing.half_precision import HalfPrecisionSearch
-from sharpcheck.features.ports.comparing.locating import Locator, is_same_call, jump, loop_around, other_number
+from sharpcheck.features.ports.comparing.locating import Locator, is_same_call, loop_around
 from sharpcheck.features.ports.comparing.outcomes import Outcome, Outcomes, are_among, values_of
 from sharpcheck.features.ports.comparing.printed import Figure, listed
 from sharpcheck.features.ports.recording.calls import DECISIONS

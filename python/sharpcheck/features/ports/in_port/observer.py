@@ -47,6 +47,7 @@ class PortObserver(Observer):
         self._links: list[Link] = []
         self._weights: tuple[dict[int, Weight], dict[int, Weight]] = ({}, {})
         self._twin_errors: dict[Location, Code] = {}
+        """By position alone. A library's inner call has the position of the program's."""
         self._reported: set[Code] = set()
         self._step = 0
         self._last_step: Location | None = None
@@ -189,7 +190,12 @@ class PortObserver(Observer):
             original = tuple(both.original_weights[key].name for key in link.original)
             pairs += [] if both.weights_of(link)[0].is_statistic else [Pair(port, original, link.by, link.transposed)]
         if both.port.updates or not self._step:
-            port, original = (tuple(each.name for each in side if not each.is_statistic) for side in both.unpaired())
+            # A load may put another parameter in the place of one that was never used.
+            paired = {name for each in pairs for name in each.port}, {name for each in pairs for name in each.original}
+            port, original = (
+                tuple(each.name for each in side if not (each.is_statistic or each.name in names))
+                for side, names in zip(both.unpaired(), paired, strict=True)
+            )
             self._result.port = replace(
                 self._result.port, pairs=tuple(pairs), only_in_port=port, only_in_original=original
             )
@@ -211,7 +217,7 @@ class PortObserver(Observer):
     def _note_twin_error(self, site: events.Site, drafts: list[Draft], cause: events.Site | None) -> None:
         code = drafts[0].code
         if code.severity is Severity.ERROR or (code is Code.RANDOM_STREAM and drafts[0].values is not None):
-            self._twin_errors[location_of(site)] = code
+            self._twin_errors[_position_of(site)] = code
             self._recorder.note_difference(site)
 
     def _report(self, found: list[Draft], *, is_start: bool = False) -> None:
@@ -280,8 +286,12 @@ class PortObserver(Observer):
         self._saved_at = time.monotonic()
 
 
+def _position_of(site: events.Site) -> Location:
+    return Location(site.file, site.line, site.column)
+
+
 def _places_of(draft: Draft) -> list[Location]:
-    return [location_of(each) for each in (draft.at, draft.cause) if each]
+    return [_position_of(each) for each in (draft.at, draft.cause) if each]
 
 
 def _if_finite(number: float | None) -> float | None:
