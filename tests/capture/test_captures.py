@@ -68,10 +68,9 @@ def test_an_old_torchsharp_runs_on_its_own_libtorch_and_is_told_of_its_devices(c
     assert choose(OLD, {package: ["libtorch_cpu.so"]}, devices="real").notices == ()
 
 
-@pytest.mark.parametrize(("options", "words"), [({"capture": "shared"}, "--capture shared"), ({"ranks": 2}, "--ranks")])
-def test_what_needs_the_shared_capture_is_refused_with_the_reason(choose, options, words):
-    with pytest.raises(UsageError, match=rf"{words} .* libtorch 1\.13\.0, and Python has 2\.10\.0"):
-        choose(OLD, **options)
+def test_a_shared_capture_that_cannot_work_is_refused_with_the_reason(choose):
+    with pytest.raises(UsageError, match=r"--capture shared .* libtorch 1\.13\.0, and Python has 2\.10\.0"):
+        choose(OLD, capture="shared")
 
 
 @pytest.mark.skipif(torch.version.cuda is not None, reason="Python's torch would serve")

@@ -1,9 +1,9 @@
 """Workers, by each start method that this system has."""
 
+import contextlib
 import os
 import signal
 import sys
-from contextlib import ExitStack
 
 import pytest
 
@@ -23,7 +23,7 @@ def method(request, monkeypatch):
 @pytest.fixture
 def start(tmp_path_factory):
     """Gives the worker, and its output and errors."""
-    with ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
 
         def started(code, given=b"", with_dotnet=False):
             folder = tmp_path_factory.mktemp("größer job")
@@ -58,6 +58,14 @@ def test_only_a_job_that_asks_gets_a_spare_with_dotnet(start):
     says = "print(os.environ.get('HAS_DOTNET'), end='')"
 
     assert [start(says, with_dotnet=wanted)[1].read() for wanted in (False, True)] == [b"None", b"yes"]
+
+
+def test_a_spare_does_not_need_the_folder_in_which_it_was_asked_for(start, tmp_path):
+    with contextlib.chdir(tmp_path):
+        workers.warm_up(COMMAND, with_dotnet=True)
+    tmp_path.rmdir()
+
+    assert start("print(os.path.isdir(os.getcwd()), end='')", with_dotnet=True)[1].read() == b"True"
 
 
 def test_what_a_worker_starts_has_its_streams_and_ends_with_it(start):

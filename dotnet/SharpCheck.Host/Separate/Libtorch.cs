@@ -63,6 +63,10 @@ internal sealed unsafe class Libtorch(nint library)
     /// <summary>The result of a function of one tensor, such as <c>cpu</c>, or 0 if that fails or is not there.</summary>
     public nint Apply(string name, nint tensor) => (nint)Ask(Export(library, $"THSTensor_{name}"), tensor);
 
+    public void Copy(nint target, nint source) => ((delegate* unmanaged<nint, nint, byte, void>)NativeLibrary.GetExport(library, "THSTensor_copy_"))(target, source, 0);
+
+    public void SetGrad(nint tensor, nint grad) => ((delegate* unmanaged<nint, nint, void>)NativeLibrary.GetExport(library, "THSTensor_set_grad"))(tensor, grad);
+
     public double ScaleOf(nint tensor) => ((delegate* unmanaged<nint, double>)Export(library, "THSTensor_q_scale"))(tensor);
 
     public string?[] NamesOf(nint tensor)

@@ -11,10 +11,14 @@ internal sealed class Recorder(Connection connection, TrackedTensors tensors, Te
     private readonly List<Blob> arrays = [], earlierArrays = [];
     private long bytesSent;
     private int answer;
+    private bool hasUnversionedWrites;
+
+    /// <summary>For the next event.</summary>
+    public void DistrustVersions() => hasUnversionedWrites = true;
 
     public bool Hear(EventKind kind, CallFrame call, ReadOnlySpan<long> words)
     {
-        tensors.BeginEvent(followsWrites: kind != EventKind.Call && (answer & OnlyReads) == 0);
+        tensors.BeginEvent(followsWrites: Interlocked.Exchange(ref hasUnversionedWrites, false) || (kind != EventKind.Call && (answer & OnlyReads) == 0));
         if (kind == EventKind.Call)
         {
             tensors.SweepIfDue(bytesSent);

@@ -63,13 +63,19 @@ internal static class SeparateProcess
     [MethodImpl(MethodImplOptions.NoInlining)]
     private static void RunLoaded(JsonElement request, Connection connection, Libtorch libtorch, VirtualGpus? gpus)
     {
-        IListener? recorder = null;
-        if (request.GetProperty("oracle").GetBoolean() && TensorLayout.Find(libtorch) is { } layout)
+        Recorder? recorder = null;
+        var (hasOracle, isRank) = (request.GetProperty("oracle").GetBoolean(), request.TryGetProperty("lending_folder", out var lending) && lending.GetString() is not null);
+        var layout = hasOracle || isRank ? TensorLayout.Find(libtorch) : null;
+        if (hasOracle && layout is not null)
         {
             Blobs blobs = new();
             TensorReader reader = new(libtorch, blobs, areGpusVirtual: gpus is not null);
             recorder = new Recorder(connection, new(libtorch, layout, reader, blobs), reader, blobs, new(libtorch, gpus));
             Elements.Locator = reader.Locator;
+        }
+        if (isRank && layout is not null)
+        {
+            new RemoteJob(connection, libtorch, layout, recorder, lending.GetString()!).Join();
         }
         var gpuCount = libtorch.Setting("THSTorchCuda_device_count")?.Invoke() ?? 0;
         connection.Tell("started", RuntimeInformation.FrameworkDescription, $"{gpuCount}", $"{recorder is not null}");

@@ -20,6 +20,9 @@ public static class Tap
     private static bool isHeard;
     private static long lastCall;
 
+    /// <summary>What it returns is called as the backward's last part, with whether that has returned.</summary>
+    internal static Func<Action<bool>>? BeforeBackward { get; set; }
+
     internal static long CallsMade => Interlocked.Read(ref lastCall);
 
     /// <summary>Whether what this thread does now is the program's doing, and is to be reported.</summary>
@@ -55,7 +58,8 @@ public static class Tap
     public static object? Before(int siteId, object?[] arguments)
     {
         var site = SiteAt(siteId);
-        return (IsFollowing ? Vision.Open(siteId, site, arguments) : null) ?? Begin(siteId, site, arguments);
+        var frame = (IsFollowing ? Vision.Open(siteId, site, arguments) : null) ?? Begin(siteId, site, arguments);
+        return BeforeBackward is not null && site.Name == "backward" ? new WatchedBackward(frame, BeforeBackward()) : frame;
     }
 
     private static object? Begin(int siteId, CallSite site, object?[] arguments)
@@ -95,6 +99,11 @@ public static class Tap
     /// <summary><paramref name="arguments"/> is given again where the call could assign to them.</summary>
     public static void After(object? frame, object? result, object?[]? arguments)
     {
+        if (frame is WatchedBackward backward)
+        {
+            Within(backward.Frame, () => backward.End(hasReturned: true));
+            return;
+        }
         if (frame is CallFrame { IsPlumbing: true })
         {
             Plumbing.After(frame, result, arguments);
@@ -119,6 +128,11 @@ public static class Tap
 
     public static void Threw(Exception error, object? frame)
     {
+        if (frame is WatchedBackward backward)
+        {
+            backward.End(hasReturned: false);
+            frame = backward.Frame;
+        }
         if (frame is CallFrame { IsPlumbing: true })
         {
             Plumbing.Threw(error, frame);
@@ -294,5 +308,14 @@ public static class Tap
     {
         frame.IsOpen = false;
         Innermost.Value = frame.Outer;
+    }
+
+    private sealed record WatchedBackward(object? Frame, Action<bool> Ending)
+    {
+        public object? End(bool hasReturned)
+        {
+            Ending(hasReturned);
+            return null;
+        }
     }
 }

@@ -60,7 +60,7 @@ def _rows(options: Options) -> Iterator[Row]:
     yield "TorchSharp", True, f"{build.version} ({torchsharp.assembly})"
     yield "libtorch", True, f"{installation.pythons_torch().version} in Python, {build.libtorch} wanted by TorchSharp"
     if obstacle:
-        yield "Shared", True, f"this capture, which only --ranks needs, is not used: {obstacle}"
+        yield "Shared", True, f"this faster capture is not used: {obstacle}"
     try:
         yield "Separate", *_separate(options, build)
     except SharpcheckError as error:

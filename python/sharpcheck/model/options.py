@@ -114,8 +114,6 @@ class Options:
             raise UsageError(f"output must be 'capture', 'stdout' or 'stderr', not {self.output!r}")
         if self.capture not in (None, "shared", "separate"):
             raise UsageError(f"capture must be 'shared' or 'separate', not {self.capture!r}")
-        if self.capture == "separate" and self.ranks is not None:
-            raise UsageError("the ranks train through Python's own libtorch, so --ranks needs --capture shared.")
         if self.update_baseline and self.baseline is None:
             raise UsageError("there is no baseline to update. Name its file with --baseline.")
         if self.trace is not None and self.ranks is not None:

@@ -82,17 +82,19 @@ class Process(subprocess.Popen[bytes]):
 
 
 def start(module: str, *arguments: str, stdout: int, stdin: int = subprocess.DEVNULL) -> Process:
-    """Start one of sharpcheck's modules."""
-    # -P keeps the user's folder off the import path, where a stray torch.py or random.py would be imported.
+    """Start one of sharpcheck's modules. It is not in the user's folder, which may be removed while torch loads."""
+    # -P keeps the current folder off the import path.
     package_root = str(PACKAGE.parent)
     launcher = (
         f"import sys, runpy; sys.path.append({package_root!r}); runpy.run_module({module!r}, run_name='__main__')"
     )
     python, environment = sys.executable, os.environ | DOTNET_SETTINGS
+    if paths := environment.get("PYTHONPATH"):
+        environment["PYTHONPATH"] = os.pathsep.join(str(Path(each).absolute()) for each in paths.split(os.pathsep))
     if sys.platform == "win32" and sys.prefix != sys.base_prefix:
         # As multiprocessing does: a venv's python.exe only starts the real one, which has another process id.
         python, environment = vars(sys)["_base_executable"], environment | {"__PYVENV_LAUNCHER__": python}
-    return Process([python, "-P", "-c", launcher, *arguments], stdin=stdin, stdout=stdout, env=environment)
+    return Process([python, "-P", "-c", launcher, *arguments], stdin=stdin, stdout=stdout, env=environment, cwd=PACKAGE)
 
 
 def start_dotnet(command: Sequence[Path | str], folder: Path | None = None, **settings: str) -> Process:

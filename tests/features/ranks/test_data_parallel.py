@@ -80,6 +80,13 @@ def test_correct_training_agrees(compare, ranks, changes):
     assert {each.code for each in report.findings} <= {Code.RANDOM_STREAM, Code.UNEVEN_PARTS}, report
 
 
+@pytest.mark.parametrize("name", ["accumulation and clipping on the CPU", "each rank uses another output"])
+def test_correct_training_agrees_under_the_separate_capture(compare, name):
+    report = compare(program(**CORRECT[name][1]), ranks=2, capture="separate")
+
+    assert (report.verdict, report.unchecked, report.capture) == (Verdict.AGREES, (), "separate"), report
+
+
 MISTAKES = {
     "set_ on one parameter": (
         {"step": "optimizer.step(); using (no_grad()) { var p = net.parameters().Last(); p.set_(p * 0.9); }"},
@@ -137,7 +144,15 @@ def test_what_makes_the_ranks_differ_is_one_finding_at_its_line(compare, changes
     assert expected[1] in report.errors[0].message
 
 
-def test_with_no_oracle_the_ranks_end_with_the_weights_of_one_model_on_the_whole_batch(write):
+def test_an_unused_parameter_stops_the_averaging_under_the_separate_capture_too(compare):
+    changes, (line, words) = MISTAKES["an unused parameter"]
+    [finding] = compare(program(**changes), ranks=2, capture="separate").errors
+
+    assert (finding.code, finding.line) == (Code.RANKS_PART, line) and words in finding.message
+
+
+@pytest.mark.parametrize("capture", ["shared", "separate"])
+def test_with_no_oracle_the_ranks_end_with_the_weights_of_one_model_on_the_whole_batch(write, capture):
     source = write("""
         var (rank, size) = (SharpCheck.Distributed.Rank, SharpCheck.Distributed.WorldSize);
         var gpu = device($"cuda:{rank}");
@@ -154,7 +169,7 @@ def test_with_no_oracle_the_ranks_end_with_the_weights_of_one_model_on_the_whole
             public override Tensor forward(Tensor x, Tensor y) => F.mse_loss(layers.call(x), y);
         }
     """)  # noqa: E501
-    alone, together = (sharpcheck.run(source, ranks=ranks, timeout=180) for ranks in (None, 3))
+    alone, together = (sharpcheck.run(source, ranks=ranks, capture=capture, timeout=180) for ranks in (None, 3))
 
     assert (alone.verdict, together.verdict) == (Verdict.RAN, Verdict.RAN), together
     assert len(alone.output.split()) == 21

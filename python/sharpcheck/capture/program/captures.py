@@ -25,12 +25,8 @@ def chosen_for(built: Built, options: Options, directory: Path, brought: Brought
     obstacle = next(
         obstacles_to_sharing(built.version, needs_cuda=options.devices == "real" and brought.has_cuda), None
     )
-    if obstacle and (options.ranks is not None or options.capture == "shared"):
-        raise UsageError(
-            f"--capture shared cannot work here: {obstacle}. Leave the option out."
-            if options.ranks is None
-            else f"--ranks needs the shared capture, which cannot work here: {obstacle}."
-        )
+    if obstacle and options.capture == "shared":
+        raise UsageError(f"--capture shared cannot work here: {obstacle}. Leave the option out.")
     if obstacle is None and options.capture != "separate":
         return built
     chosen, repairs = libtorch.chosen_for(built, brought, directory)
@@ -51,7 +47,7 @@ def chosen_for(built: Built, options: Options, directory: Path, brought: Brought
 
 def grounds_in(options: Options) -> tuple[object, ...]:
     """All of the options that the choice depends on."""
-    return options.capture, options.ranks is None, options.devices == "real"
+    return options.capture, options.devices == "real"
 
 
 def is_likely_separate(options: Options, torchsharp: TorchSharpFiles | None) -> bool:

@@ -49,6 +49,7 @@ class ProgramProcess:
             "native": str(libraries.loadable_torchsharp(built.torchsharp.native, folder)),
             "references": built.references,
             "oracle": options.oracle,
+            "lending_folder": None if options.ranks is None else str(folder),
             "progress": progress,
             "folder": str(built.folder),
             "arguments": list(options.arguments),

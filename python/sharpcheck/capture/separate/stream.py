@@ -48,6 +48,12 @@ class NotLoaded(msgspec.Struct, array_like=True, tag="not loaded"):
     reason: str
 
 
+class Asked(msgspec.Struct, array_like=True, tag="asked"):
+    """By SharpCheck.Distributed, in one of several ranks."""
+
+    request: str
+
+
 class Ended(msgspec.Struct, array_like=True, tag="ended"):
     ending: str
     has_left_threads: bool
@@ -57,7 +63,7 @@ class Stream:
     def __init__(self, pipe: BufferedReader, window: Array, sites: Callable[[int], events.Site]) -> None:
         self._pipe, self._window, self._events = pipe, window, decoding.EventDecoder(sites)
         # The host writes all but events as text.
-        self._headings = msgspec.msgpack.Decoder(_Heading | Started | NotLoaded | Ended, strict=False)
+        self._headings = msgspec.msgpack.Decoder(_Heading | Started | NotLoaded | Asked | Ended, strict=False)
         self._values = msgspec.msgpack.Decoder(ext_hook=self._extension)
         self._content = b""
         self._shown: list[events.TensorView] = []
@@ -68,11 +74,11 @@ class Stream:
         assert isinstance(opening, Started | NotLoaded)
         return opening
 
-    def messages(self, place: Place) -> Iterator[list[Record] | Ended]:
+    def messages(self, place: Place) -> Iterator[list[Record] | Asked | Ended]:
         """The program waits after each, until it is answered."""
         self._copies = TensorCopies(place)
-        while isinstance(heading := self._next_heading(), _Heading):
-            yield self._records(heading)
+        while isinstance(heading := self._next_heading(), _Heading | Asked):
+            yield heading if isinstance(heading, Asked) else self._records(heading)
         assert isinstance(heading, Ended)
         yield heading
 

@@ -16,7 +16,7 @@ Place: TypeAlias = Callable[[torch.device], torch.device]
 
 # As libtorch numbers them.
 _DEVICE_TYPES = {0: "cpu", 1: "cuda", 13: "mps", 14: "meta"}
-_DTYPES = {
+DTYPES = {
     **dict(enumerate((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))),
     **dict(enumerate((torch.float16, torch.float32, torch.float64), 5)),
     **dict(enumerate((torch.complex32, torch.complex64, torch.complex128, torch.bool), 8)),
@@ -40,7 +40,7 @@ class TensorCopies:
         """False if the values could not be had, so that the copy only stands in for them."""
         identity, storage, requires_grad, is_leaf, is_inference, grad, _, (kind, index, dense, form) = change
         home = self.homes[identity] = _device(kind, index)
-        is_read = dense is not None and dense[0] in _DTYPES and kind in _DEVICE_TYPES
+        is_read = dense is not None and dense[0] in DTYPES and kind in _DEVICE_TYPES
         data = self._dense(dense, home) if is_read else torch.zeros((), device="cpu")
         if home.type == "cuda" and is_read:
             data = _moved(data, self._place(home))
@@ -62,8 +62,8 @@ class TensorCopies:
 
     def array(self, dtype: int, shape: list[int], blob: int) -> torch.Tensor:
         if 0 in shape:
-            return torch.empty(shape, dtype=_DTYPES[dtype], device="cpu")
-        return torch.frombuffer(self.blobs[blob], dtype=_DTYPES[dtype]).view(shape)
+            return torch.empty(shape, dtype=DTYPES[dtype], device="cpu")
+        return torch.frombuffer(self.blobs[blob], dtype=DTYPES[dtype]).view(shape)
 
     def forget(self, identities: Sequence[int]) -> None:
         for identity in identities:
@@ -74,9 +74,9 @@ class TensorCopies:
         dtype, shape, strides, blob, is_conj, is_neg = dense
         if not blob:
             return torch.empty_strided(
-                shape, strides, dtype=_DTYPES[dtype], device="meta" if home.type == "meta" else "cpu"
+                shape, strides, dtype=DTYPES[dtype], device="meta" if home.type == "meta" else "cpu"
             )
-        data = torch.frombuffer(self.blobs[blob], dtype=_DTYPES[dtype]).as_strided(shape, strides)
+        data = torch.frombuffer(self.blobs[blob], dtype=DTYPES[dtype]).as_strided(shape, strides)
         data = data.conj() if is_conj else data
         return data._neg_view() if is_neg else data
 

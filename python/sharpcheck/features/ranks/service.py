@@ -6,11 +6,9 @@ from typing import Any, TypeAlias
 
 import torch
 
-from sharpcheck.capture.bridge.tensor_views import load_tensor_views
 from sharpcheck.features.ranks import collectives
 from sharpcheck.features.ranks.data_parallel import DataParallel
 from sharpcheck.features.ranks.group import Group
-from sharpcheck.system import devices
 
 Request: TypeAlias = dict[str, Any]
 
@@ -20,32 +18,33 @@ class _ForwardThrewError(Exception):
 
 
 class DistributedService:
-    def __init__(self, group: Group) -> None:
-        self._group = group
-        self._native = load_tensor_views()
+    def __init__(self, group: Group, native: Any) -> None:
+        """`native` gives the tensors that the program's handles stand for."""
+        self._group, self._native = group, native
         self.wrappers: dict[int, DataParallel] = {}
         self.latest: Request = {}
         """What the program has asked for last."""
-        if devices.installed_count() is not None:
-            self._native.time_on_host()
 
     def serve(self, text: str, forward: Callable[[], str | None] | None) -> str | None:
         """Gives the message of the exception that C# is to throw, if any."""
         request = self.latest = json.loads(text)
         try:
-            if forward is not None:
-                self._forward(request, forward)
-            elif request["name"] == "DataParallel":
-                self._wrap(request)
-            elif request["name"] == "Release":
-                self.wrappers.pop(request["id"], None)
-            else:
-                self._collective(request, self._aliases(request["tensors"]))
+            self._act(request, forward)
         except _ForwardThrewError:
             pass
         except (RuntimeError, ValueError, TypeError) as error:
             return str(error)
         return None
+
+    def _act(self, request: Request, forward: Callable[[], str | None] | None) -> None:
+        if forward is not None:
+            self._forward(request, forward)
+        elif request["name"] == "DataParallel":
+            self._wrap(request)
+        elif request["name"] == "Release":
+            self.wrappers.pop(request["id"], None)
+        else:
+            self._collective(request, self._aliases(request["tensors"]))
 
     def _collective(self, request: Request, tensors: list[torch.Tensor]) -> None:
         name = request["name"]
@@ -69,9 +68,7 @@ class DistributedService:
         )
 
     def _forward(self, request: Request, forward: Callable[[], str | None]) -> None:
-        wrapper = self.wrappers.get(request["id"])
-        if wrapper is None:
-            raise ValueError("This DistributedDataParallel has been disposed.")
+        wrapper = self._wrapper_of(request)
         handles: list[int] = []
         outputs: list[torch.Tensor] = []
 
@@ -87,6 +84,11 @@ class DistributedService:
         for handle, output, successor in zip(handles, outputs, passed_on, strict=True):
             if successor is not output and successor.grad_fn is not None:
                 self._native.reroute(handle, successor)
+
+    def _wrapper_of(self, request: Request) -> DataParallel:
+        if (wrapper := self.wrappers.get(request["id"])) is None:
+            raise ValueError("This DistributedDataParallel has been disposed.")
+        return wrapper
 
     def _aliases(self, handles: list[int]) -> list[torch.Tensor]:
         return [self._native.view(handle).data for handle in handles]

@@ -12,7 +12,7 @@ from sharpcheck.capture.decoding import calls_into, ending_in, read_sites
 from sharpcheck.capture.program.built import Built, EntryPoint
 from sharpcheck.capture.separate.process import ProgramProcess
 from sharpcheck.capture.separate.shortcuts import Shortcuts
-from sharpcheck.capture.separate.stream import Ended, NotLoaded, Stream
+from sharpcheck.capture.separate.stream import Asked, Ended, NotLoaded, Stream
 from sharpcheck.capture.trace.decoding import Record
 from sharpcheck.engine.placement.relocation import Relocation
 from sharpcheck.engine.twins import kernels
@@ -51,7 +51,7 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
     twin_globals.watch_all()
     kernels.use(Shortcuts())
     live.skip_profiling()
-    context = WorkerContext(exchange, lambda problems: checker.abort(*problems), partial(calls_into, built.folder))
+    context = WorkerContext(exchange, lambda problems: checker.abort(*problems), partial(calls_into, built.folder), [])
     observers = [*([relocation] if relocation else []), *(make(context) for make in task.observers)]
     heading = live.heading_of(built, gpus, opening.dotnet)
     twin_globals.platform = Platform.of(heading)
@@ -70,7 +70,12 @@ def execute(task: Task, built: Built, entry: EntryPoint | None, exchange: Exchan
         for message in stream.messages(relocation.place if relocation else lambda device: device):
             if isinstance(message, Ended):
                 live.end(checker, exchange, ending_in(message.ending), message.has_left_threads)
-            turns.take(message)
+            if isinstance(message, Asked):
+                for answer in context.answerers or ():
+                    answer(message.request)
+                program.answer()
+            else:
+                turns.take(message)
     except EOFError:
         watcher.join()
     except Exception as error:

@@ -26,6 +26,8 @@ class WorkerContext:
     """Ends the run, with a report of what has been found so far."""
     calls_into: Callable[[str], bool]
     """Whether the program has any call of the class with this full name."""
+    answerers: list[Callable[[str], None]] | None = None
+    """Under the separate capture. What is added is given each request of SharpCheck.Distributed."""
 
 
 MakeObserver: TypeAlias = Callable[[WorkerContext], "Observer"]
