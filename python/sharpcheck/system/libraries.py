@@ -8,13 +8,14 @@ import sys
 import sysconfig
 from pathlib import Path
 
-_SYSTEM, _FILE_NAME = {"win32": ("win", "{}.dll"), "darwin": ("osx", "lib{}.dylib")}.get(
+SYSTEM, _FILE_NAME = {"win32": ("win", "{}.dll"), "darwin": ("osx", "lib{}.dylib")}.get(
     sys.platform, ("linux", "lib{}.so")
 )
 # An x64 Python may be emulated on Arm, and one for macOS may hold both kinds of code.
 _MACHINE = sysconfig.get_platform() if sys.platform == "win32" else platform.machine()
-RUNTIME_IDENTIFIER = f"{_SYSTEM}-{'arm64' if _MACHINE.endswith(('arm64', 'aarch64')) else 'x64'}"
-SKIA_PACKAGE = "SkiaSharp.NativeAssets." + {"win": "Win32", "osx": "macOS"}.get(_SYSTEM, "Linux.NoDependencies")
+RUNTIME_IDENTIFIER = f"{SYSTEM}-{'arm64' if _MACHINE.endswith(('arm64', 'aarch64')) else 'x64'}"
+CUDA_BUNDLE = "TorchSharp-cuda-windows" if SYSTEM == "win" else "TorchSharp-cuda-linux"
+SKIA_PACKAGE = "SkiaSharp.NativeAssets." + {"win": "Win32", "osx": "macOS"}.get(SYSTEM, "Linux.NoDependencies")
 
 # With GCC 13, merely including <iostream> asks for this version, for one symbol that is never called.
 _IOSTREAM_MARK = b"_ZSt21ios_base_library_initv"

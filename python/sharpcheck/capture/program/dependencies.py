@@ -14,7 +14,7 @@ from sharpcheck.model.errors import UsageError
 from sharpcheck.system import libraries
 
 _BASE_FRAMEWORK = "Microsoft.NETCore.App"
-_LIBTORCH = re.compile(r"lib(torch|c10)(_\w+)?\.")
+_LIBTORCH = re.compile(r"(lib)?(torch|c10)(_\w+)?\.")
 # Their packages copy them to the output, and deps.json does not list them.
 _TEST_PLATFORM = re.compile(
     r"MSTest(Adapter)?\.(TestAdapter|TestFramework|Platform)|Microsoft\.(VisualStudio\.)?TestPlatform\.|NUnit3\.TestAdapter|nunit\.engine|testcentric\."

@@ -16,7 +16,7 @@ from sharpcheck.capture.program.project_errors import problems_in, sources_of
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Problem
-from sharpcheck.system import processes
+from sharpcheck.system import libraries, processes
 
 SUFFIXES = (".csproj", ".fsproj", ".vbproj")
 SOLUTIONS = (".sln", ".slnx", ".slnf")
@@ -33,6 +33,8 @@ _SETTINGS = {
     "DOTNET_CLI_USE_MSBUILD_SERVER": "0",
     "MSBUILDDISABLENODEREUSE": "1",
     "MSBUILDTERMINALLOGGER": "off",
+    "SharpCheckSystem": libraries.SYSTEM,
+    "SharpCheckCudaBundle": libraries.CUDA_BUNDLE,
     # Unlike a property on the command line, these can be added to by the project and the SDK.
     "CustomAfterDirectoryBuildProps": str(_HERE / "project.props"),
     "CustomBeforeMicrosoftCommonTargets": str(_HERE / "project.targets"),

@@ -20,6 +20,7 @@ from sharpcheck.model.findings import Code, Finding
 from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import ProgramReport, Verdict
 from sharpcheck.runner.running import Runner
+from sharpcheck.system.libraries import CUDA_BUNDLE
 
 _MOST_PASSES = 3
 _SHORT = 16
@@ -112,7 +113,7 @@ class _Attempt:
         gpus = max(gpus_in(script), default=-1) + 1
         report = recording.report
         remark = issue.needs(gpus)
-        header = [f"#:package TorchSharp-{'cuda-linux' if gpus else 'cpu'}@{report.versions['torchsharp']}"]
+        header = [f"#:package {CUDA_BUNDLE if gpus else 'TorchSharp-cpu'}@{report.versions['torchsharp']}"]
         header += [f"// {remark} On Windows, the package is TorchSharp-cuda-windows."] if gpus else []
         sources = (
             "\n".join([*header, self._shop.polished(csharp.code(script).program())]),
