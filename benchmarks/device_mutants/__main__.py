@@ -6,6 +6,7 @@ import random
 import secrets
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from port_mutants.mutations import Mutation
@@ -78,21 +79,23 @@ def judge_mutants(chosen: list[Style], generator: random.Random, count: int, fol
     mutants = [(style, each) for style in chosen for each in dict.fromkeys(mutations_of(style.source))]
     effects: Counter[str] = Counter()
     outcomes: Counter[str] = Counter()
-    for style, mutation, effect in _tried(generator.sample(mutants, len(mutants)), count) if count else ():
-        effects[effect] += 1
-        if effect is Effect.UNLIKE:
-            report = style.report_on(source := completed(mutation.applied(style.source)))
-            outcomes[outcome := outcome_of(report, mutation, style)] += 1
-            if outcome not in (Outcome.ON_ITS_LINE, Outcome.DROPPED):
-                name = f"{style.path.stem}-line{mutation.line}-{effects.total()}"
-                _show(f"{outcome}: {name}, {mutation}", report, source, folder, name)
-        if outcomes.total() == count:
-            break
+    # A run that is interrupted still shows its figures.
+    with suppress(KeyboardInterrupt):
+        for style, mutation, effect in _tried(generator.sample(mutants, len(mutants)), count) if count else ():
+            effects[effect] += 1
+            if effect is Effect.UNLIKE:
+                report = style.report_on(source := completed(mutation.applied(style.source)))
+                outcomes[outcome := outcome_of(report, mutation, style)] += 1
+                if outcome not in (Outcome.ON_ITS_LINE, Outcome.DROPPED):
+                    name = f"{style.path.stem}-line{mutation.line}-{effects.total()}"
+                    _show(f"{outcome}: {name}, {mutation}", report, source, folder, name)
+            if outcomes.total() == count:
+                break
     on_line = outcomes[Outcome.ON_ITS_LINE] / max(1, outcomes.total() - outcomes[Outcome.DROPPED])
     print(f"Drawn from {len(mutants)} mutants: {_listed(effects)}.\nWrong programs: {_listed(outcomes)}.")
     print(f"Of those that have a line, {on_line:.1%} are found on it.")
     print(f"The bar is {LEAST_ON_THEIR_LINE:.0%}, and that none agrees with no finding.")
-    return not outcomes[Outcome.MISSED] and (on_line >= LEAST_ON_THEIR_LINE or not count)
+    return outcomes.total() == count and not outcomes[Outcome.MISSED] and (on_line >= LEAST_ON_THEIR_LINE or not count)
 
 
 def _tried(mutants: list[tuple[Style, Mutation]], count: int) -> Iterator[tuple[Style, Mutation, Effect]]:

@@ -66,17 +66,17 @@ class UnusedSamples:
         for own in (each for each in leads if len(each) < max(map(len, leads))):
             last = [lead.cuts[-1] for lead in own if lead.cuts]
             if last and last[0].is_shared_out and last[0].whole not in self._splits:
-                self._note_split(last[0], frozenset(row for each in last for row in each.rows), step, len(leads))
+                self._note_split(last[0], frozenset(row for each in last for row in each.rows), step, 1)
 
     def _note_split(self, cut: Cut, rows: frozenset[int], step: int, devices: int) -> None:
         split = self._splits.setdefault(cut.whole, _Split(cut, step, devices))
         split.spans[min(rows), max(rows)], split.last_step = len(rows), step
 
     def drafts(self, is_complete: bool) -> Iterator[Draft]:
-        by_site: dict[Site, list[_Split]] = {}
+        by_site: dict[tuple[Site, bool], list[_Split]] = {}
         for split in self._splits.values():
-            by_site.setdefault(split.cut.site, []).append(split)
-        for site, splits in by_site.items():
+            by_site.setdefault((split.cut.site, split.devices > 1), []).append(split)
+        for (site, _), splits in by_site.items():
             are_batches = all(len(each.spans) == 1 for each in splits)
             # A run that is stopped may have been about to go on with the rest.
             ended = [each for each in splits if is_complete or each.last_step < self._last_step]
