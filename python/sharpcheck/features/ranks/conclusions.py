@@ -130,6 +130,8 @@ def _why_unchecked(parameter: RankParameter, intent: Intent, held: list[RankPara
         return "the ranks step alone, and the run was stopped before they were seen to combine their weights"
     if parameter.is_pooled:
         return "each rank has several replicas, and only ranks with one are compared"
+    if parameter.too_small and not any(each.is_measured for each in held):
+        return "the updates are too close to the rounding of the weights to show whether they are right"
     if parameter.is_wrapped:
         return None
     if parameter.starts_equal is None and not parameter.reduced_at:

@@ -38,7 +38,6 @@ class RankGrads(Contributions[DeclaredMember]):
     """Since this rank's latest backward. Until then, it is not known what the others have added."""
     may_be_summed = False
     """With no declaration, losses that are sums may be added up as well as averaged."""
-
     unsent_adjustment: torch.Tensor | None = None
 
     def adjust(self, key: DeclaredMember, grad: torch.Tensor) -> None:
@@ -97,6 +96,8 @@ class RankParameter(ReplicatedParameter):
     """These two are no mistakes where the weights are averaged now and then."""
     uneven: DeviceDraft | None = None
     unchecked: list[tuple[events.Site, str]] = field(default_factory=list)
+    too_small: events.Site | None = None
+    is_measured: bool = False
     _news: ParameterReport = field(default_factory=ParameterReport)
     _received: tuple[torch.Tensor, events.Site] | None = None
     _told_lines: int = 0
@@ -126,6 +127,9 @@ class RankParameter(ReplicatedParameter):
             self._news.averaging = Averaging(before, now, self.local.weight.written_at, cause, last.step)
         if any(each.optimizer == "LBFGS" for each in last.updates.values()):
             self.unchecked = [(last.leading.site, "LBFGS changes the weights many times within one step")]
+        elif last.updates and not now.isfinite().all():
+            reason = f"{self.name} is no longer finite, so it cannot be told what its updates should be"
+            self.unchecked = [(last.leading.site, reason)]
         elif last.updates and not (self._grads and self._grads.has_met):
             self.has_skipped_reduction = True
         elif last.updates and not (self.wrong_updates or self.is_pooled):
@@ -134,6 +138,8 @@ class RankParameter(ReplicatedParameter):
             self.wrong_updates += judgement.drafts
             self.uneven = self.uneven or next(iter(judgement.warnings), None)
             self.unchecked = self.unchecked or judgement.unchecked
+            self.too_small = self.too_small or judgement.too_small
+            self.is_measured |= judgement.has_measured
 
     def add(self, got: AddedGrad, loss: LossScale, site: events.Site) -> Round:
         current = self.open_round()
