@@ -20,10 +20,13 @@ static unsafe class Allocator
 {
     static nint function;
 
-    public static void Load(string path) => function = NativeLibrary.GetExport(NativeLibrary.Load(path), "sharpcheck_devices_memory");
+    public static void Load(string path) =>
+        function = NativeLibrary.GetExport(NativeLibrary.Load(path), "sharpcheck_devices_memory");
 
     public static long[] Read()
     {
+        // The checker lets go of the last call's tensors at the next.
+        zeros(1).Dispose();
         var use = new long[2];
         fixed (long* first = use) ((delegate* unmanaged<int, long*, void>)function)(0, first);
         return use;
@@ -71,6 +74,8 @@ class Program:
         self._random, self._lines = random.Random(seed), _HEAD.split("\n")
         self.loops: list[Loop] = []
         self.disposals: list[Disposal] = []
+        self.has_one_peak = True
+        """Where threads share the GPU, one may free a tensor between the allocator's count and the ledger's."""
         self.capture = "separate" if self._random.random() < 0.1 else "shared"
         for _ in range(self._random.randint(2, 4)):
             self._add("{")
@@ -89,7 +94,8 @@ class Program:
             choose(list(_LOOPS)),
             self._random.random() < 0.15,
         )
-        rounds = self._random.randint(12, 24)
+        self.has_one_peak &= not (loop.is_on_gpu and form == "parallel")
+        rounds = self._random.randint(15, 24)
         size = 512 if is_small else choose((384, 448, 512)) << 10
         # A scope belongs to its thread, so one around these would hold only some rounds.
         scope = choose(("none", "round") if form in ("await", "parallel") else ("none", "round", "around"))

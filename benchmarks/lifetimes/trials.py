@@ -14,7 +14,7 @@ from .programs import Disposal, Program
 
 TOLERANCE = 0.05
 _UNITS = {"bytes": 1, "KiB": 1 << 10, "MiB": 1 << 20}
-# Of the loops' kind. What the other parts leave on the GPU is a few blocks of 512 bytes, which the report does not round up to.
+# Below this, the allocator's rounding to blocks of 512 bytes would be all that is measured.
 _LEAST_PEAK = 256 << 10
 
 
@@ -48,7 +48,7 @@ def try_out(program: Program) -> Trial:
         if sizes := leaks.get(frozenset(loop.leaks)):
             left = counted[f"loop {loop.number}"] - loop.kept if loop.is_on_gpu else sum(loop.leaks.values())
             errors.append(abs(sum(sizes.values()) / left - 1))
-    if counted["peak"] >= _LEAST_PEAK:
+    if program.has_one_peak and counted["peak"] >= _LEAST_PEAK:
         errors.append(abs(next(each.peak for each in report.memory if each.device == "cuda:0") / counted["peak"] - 1))
     if max(errors, default=0) > TOLERANCE:
         faults.append(f"the bytes are {max(errors):.1%} off the allocator's")

@@ -127,11 +127,12 @@ internal sealed class Ledger(Libtorch libtorch, TensorLayout layout)
     }
 
     /// <summary>Grads are made and dropped inside libtorch, with no tensor of TorchSharp's.</summary>
-    public void RefreshGrads(Source source)
+    /// <param name="only">The one tensor whose grad may have changed.</param>
+    public void RefreshGrads(Source source, Life? only)
     {
-        leaves.RemoveAll(static each => each.Handle == 0);
         Tick();
-        foreach (var leaf in leaves)
+        leaves.RemoveAll(static each => each.Handle == 0);
+        foreach (var leaf in only is null ? leaves : only is { IsLeaf: true, Handle: not 0 } ? [only] : [])
         {
             var (old, handle) = (leaf.Grad, libtorch.IsLeaf(leaf.Handle) ? libtorch.GradOf(leaf.Handle) : 0);
             leaf.Grad = handle == 0 ? null : Hold(handle, source);

@@ -37,7 +37,7 @@ internal sealed class LedgerFile(string path, Ledger ledger)
         var course = ledger.Course;
         course.Devices.ForEach(static each => each.NotePeak());
         var piles = ledger.Sources.Values.SelectMany(static each => each.Piles)
-            .Where(each => each.Largest.Tensors + each.Largest.Bytes > 0 && (!each.IsHoard || (IsComplete && !each.Source.IsRevisited)));
+            .Where(each => each.Largest.Tensors + each.Largest.Bytes > 0 && (each.IsHoard ? IsComplete && !each.Source.IsRevisited : each.Source.Leaks));
         ArrayBufferWriter<byte> content = new();
         using (Utf8JsonWriter json = new(content))
         {

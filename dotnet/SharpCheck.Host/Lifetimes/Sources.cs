@@ -21,7 +21,7 @@ internal sealed class Source(Act act)
     /// <summary>The program has come back to one of its tensors after newer ones were made.</summary>
     public bool IsRevisited;
 
-    public long Made;
+    public long Made, MadeAtFirstGarbage = long.MaxValue;
 
     /// <summary>How many scopes, and how many of the program's collections, have freed its tensors.</summary>
     public int Scopes, Collections;
@@ -45,6 +45,9 @@ internal sealed class Source(Act act)
 
     /// <summary>The program collects its tensors on purpose, and so would PyTorch.</summary>
     public bool IsKept => Kept >= FewestInPile && !HasGarbage;
+
+    /// <summary>It has gone on after leaving garbage. What a program drops once, at the end of a loop, does not pile up.</summary>
+    public bool Leaks => Made > MadeAtFirstGarbage;
 
     /// <summary>It keeps them, and so far has had no use for them.</summary>
     public bool IsHoarded => IsKept && !IsRevisited && !MakesOwners && Internal == 0;

@@ -47,6 +47,7 @@ internal sealed class Surveyor(Ledger ledger, bool wantsSmallPiles)
             (source.Kept, source.HasGarbage) = (kept, source.Live > kept);
             // What the program collects, PyTorch would hold too, used or not.
             lives.ForEach(each => each.Used = kept > 1 && !each.IsUnreachable ? ledger.Course.Now : each.Used);
+            source.MadeAtFirstGarbage = Math.Min(source.MadeAtFirstGarbage, source.HasGarbage ? source.Made : long.MaxValue);
             source.WantsStack |= source.Stack is null || source.Live >= source.NextProbe;
             var margin = source.HasGarbage ? Math.Min(source.Live / 4 + 1, MostBetweenProbes) : source.Live;
             source.NextProbe = Math.Max(source.NextProbe, source.Live < Source.FewestInPile ? 0 : source.Live + margin);
@@ -101,9 +102,11 @@ internal sealed class Surveyor(Ledger ledger, bool wantsSmallPiles)
         ledger.Lives.FindAll(each => isGarbage(each)).ForEach(life => Charge(life, walk));
         foreach (var pile in piles.Where(static each => each.Now.Tensors > 0 || each.Now.Bytes > 0))
         {
-            if (pile.Now.Bytes + pile.Now.Tensors > pile.Largest.Bytes + pile.Largest.Tensors || (pile.IsHoard && pile.Source.HasGarbage))
+            if (pile.Now.Bytes + pile.Now.Tensors > pile.Largest.Bytes + pile.Largest.Tensors || (pile.IsHoard && pile.Source.Leaks))
             {
-                (pile.Largest, pile.Kept, pile.IsHoard, pile.BornIn) = (pile.Now, pile.KeptNow, pile.Source.IsHoarded, pile.Source.BornIn);
+                // A hoard that is dropped at last has still been one.
+                pile.IsHoard = pile.Source.IsHoarded || (pile.IsHoard && !pile.Source.Leaks);
+                (pile.Largest, pile.Kept, pile.BornIn) = (pile.Now, pile.KeptNow, pile.Source.BornIn);
                 pile.Scope = pile.Abandoned.Tensors * 2 > pile.Now.Tensors ? null : pile.ScopeNow;
             }
         }

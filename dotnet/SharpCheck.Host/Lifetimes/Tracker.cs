@@ -304,7 +304,7 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
             // A program that updates by hand calls no `step`.
             ledger.Course.Steps += hasNewGrads && !call.RunsAutograd ? 1 : 0;
             hasNewGrads = call.RunsAutograd;
-            ledger.RefreshGrads(ledger.SourceOf(Act.Of(call)));
+            ledger.RefreshGrads(ledger.SourceOf(Act.Of(call)), call is { RunsAutograd: false, Receiver: torch.Tensor one } ? Scopes.LifeOf(one) : null);
             var retains = call.Site.Parameters.Index().Any(each => each.Item.Name is "retain_graph" or "create_graph" && call.Arguments[each.Index + (call.Site.HasReceiver() ? 1 : 0)] is true);
             if (call.RunsAutograd && !retains)
             {

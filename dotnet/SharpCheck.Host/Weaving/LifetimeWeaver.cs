@@ -23,7 +23,7 @@ internal sealed class LifetimeWeaver(TapEmitter emitter, MethodDefinition method
         {
             Follow(call, emitter.Method(typeof(TensorHooks), nameof(TensorHooks.Collected)));
         }
-        else if (Unheard.Contains(target.Name) && (TapRules.IsTorchSharp(target.DeclaringType) || target.DeclaringType.FullName == "System.IDisposable"))
+        else if (Unheard.Contains(target.Name) && MayReachTorchSharp(call, target.DeclaringType))
         {
             var (name, at) = usings.TryGetValue(call, out var point)
                 ? (Act.Using, new Origin(point.Document.Url, new(point.StartLine, point.StartColumn), null))
@@ -34,6 +34,10 @@ internal sealed class LifetimeWeaver(TapEmitter emitter, MethodDefinition method
         }
         return call;
     }
+
+    /// <summary>Every <c>foreach</c> over a list disposes a struct.</summary>
+    private static bool MayReachTorchSharp(Instruction call, TypeReference owner) => TapRules.IsTorchSharp(owner)
+        || (owner.FullName == "System.IDisposable" && !(call.Previous?.OpCode == OpCodes.Constrained && call.Previous.Operand is TypeReference { IsValueType: true }));
 
     /// <summary>The statement of a <c>using</c> is the last before its try block, and its finally block has none.</summary>
     private static Dictionary<Instruction, SequencePoint> UsingsIn(MethodDefinition method)

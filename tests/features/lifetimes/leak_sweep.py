@@ -28,6 +28,9 @@ def cases_for(patterns):
     api, cases = read_api(), []
     generator = Generator(api)
     for each in classify(api):
+        # TorchVision's models take seconds each, and are made of layers that are swept.
+        if ".models." in each.member.signature:
+            continue
         if each.status is Status.MAPPED and any(fnmatchcase(each.member.signature, one) for one in patterns):
             with suppress(NoValue):
                 cases += generator.cases(each.member)[:1]

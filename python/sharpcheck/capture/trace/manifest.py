@@ -83,6 +83,16 @@ class Manifest(Struct):
     lifetimes: Ledger | None = None
     """What became of the tensors, which no event tells."""
 
+    def __post_init__(self) -> None:
+        if not _are_counts(self.lifetimes):
+            raise ValueError("a number of the lifetimes is out of range")
+
+
+def _are_counts(value: object) -> bool:
+    return (
+        all(map(_are_counts, value)) if isinstance(value, tuple) else not isinstance(value, int) or 0 <= value < 1 << 62
+    )
+
 
 def describe(report: ProgramReport, files: Collection[str], shortener: Shortener) -> Json:
     """`files` are those that the run's events name. The others' sources are left out."""

@@ -12,10 +12,10 @@ _SCOPE = "`using var scope = torch.NewDisposeScope();`"
 def for_piles(piles: list[Pile], first: Pile, sources: dict[str, str]) -> list[str]:
     """Each piece of advice that frees a tenth or more."""
     freed: Counter[str] = Counter()
-    for pile in piles:
+    for pile in sorted(piles, key=lambda each: -each.weight):
         freed.update(dict.fromkeys(_for_pile(pile, first, loops.around(pile, sources)), pile.weight))
     least = max(freed.values()) / 10
-    return [note for note, weight in freed.most_common() if weight >= least]
+    return [note for note, weight in freed.items() if weight >= least]
 
 
 def _for_pile(pile: Pile, first: Pile, loop: loops.Loop | None) -> Iterator[str]:
@@ -24,6 +24,8 @@ def _for_pile(pile: Pile, first: Pile, loop: loops.Loop | None) -> Iterator[str]
         yield f"Stop collecting the tensors of {line}, and dispose them. In PyTorch too, a collection keeps them alive."
     elif pile.has_owners:
         yield f"Dispose what {wording.title(pile.source)} makes at {line}, as with `using`. It owns the tensors."
+    elif pile.is_internal and pile.source.name == "step":
+        yield "They are an optimizer's state, which no scope frees. Dispose each optimizer that is dropped."
     elif born_in and born_in.owner.endswith("DataLoader") and not pile.scope:
         yield "The DataLoader was made with `disposeBatch: false`, so dispose each tensor of each batch."
     elif born_in and born_in != pile.scope and loop and loop.holds(born_in) and born_in.name.endswith("DisposeScope"):
@@ -39,6 +41,7 @@ def _for_pile(pile: Pile, first: Pile, loop: loops.Loop | None) -> Iterator[str]
         if pile.scope is not None:
             yield f"The dispose scope of {pile.scope.line_from(first.source)} frees them only when it ends."
         yield _where_a_scope_belongs(loop, first)
+        yield "Call `MoveToOuterDisposeScope()` on any tensor that must outlive its round."
 
 
 def _where_a_scope_belongs(loop: loops.Loop | None, first: Pile) -> str:

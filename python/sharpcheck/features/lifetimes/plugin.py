@@ -25,7 +25,7 @@ class Lifetimes(Feature):
     def run(self, task: Task, run: RunTask) -> ProgramReport:
         if isinstance(task, Replay):
             ledger = task.heading.ledger
-            return _judged(run(task), [ledger] if ledger else [], task.heading.sources)
+            return _judged(run(task), {None: ledger} if ledger else {}, task.heading.sources)
         if not isinstance(task, Job):
             return run(task)
         if task.options.gpu_memory and not _virtual_gpus(task):
@@ -36,13 +36,12 @@ class Lifetimes(Feature):
         with scratch.folder() as folder:
             settings = {"SHARPCHECK_LIFETIMES": _settings(task, folder)}
             report = run(replace(task, environment=task.environment | settings))
-            ledgers = {int(path.stem): _read(path) for path in folder.glob("*.json")}
-        if None in ledgers.values():
+            read = {int(path.stem): _read(path) for path in folder.glob("*.json")}
+        if None in read.values():
             notice = Notice(NoticeKind.NO_LIFETIMES, task.program, _UNFOLLOWED)
             return replace(report, notices=(*report.notices, notice))
-        by_rank = [ledgers.get(rank) or Ledger((), (), (), (), None) for rank in range(max(ledgers, default=-1) + 1)]
-        report = replace(report, fails_on_leaks=task.options.fail_on_leaks)
-        return _judged(report, by_rank if report.ranks else by_rank[-1:], task.built.sources)
+        ledgers = {rank if report.ranks else None: ledger for rank, ledger in sorted(read.items()) if ledger}
+        return _judged(replace(report, fails_on_leaks=task.options.fail_on_leaks), ledgers, task.built.sources)
 
 
 def _virtual_gpus(job: Job) -> Path | None:
@@ -68,17 +67,17 @@ def _read(path: Path) -> Ledger | None:
     return ledger
 
 
-def _judged(report: ProgramReport, ledgers: list[Ledger], sources: dict[str, str]) -> ProgramReport:
-    """There is one ledger for each rank."""
-    if not ledgers or report.verdict in (Verdict.REFUSED, Verdict.BROKEN):
+def _judged(report: ProgramReport, by_rank: dict[int | None, Ledger], sources: dict[str, str]) -> ProgramReport:
+    if report.verdict in (Verdict.REFUSED, Verdict.BROKEN):
         return report
     found: dict[tuple[str, str, int, int | None], Finding] = {}
-    for rank, ledger in enumerate(ledgers):
+    for rank, ledger in by_rank.items():
         report, used = disposals.judge(report, ledger)
         report, exhausted = exhaustion.judge(report, ledger)
         for finding in (*used, *exhausted, *leaks.findings(ledger, sources, report.fails_on_leaks)):
-            first = found.setdefault(key := (finding.code, finding.file, finding.line, finding.cause_line), finding)
-            found[key] = replace(first, ranks=tuple(dict.fromkeys((*first.ranks, rank))) if report.ranks else ())
-        report = replace(report, memory=report.memory + memory.of_devices(ledger, rank if report.ranks else None))
-    report = replace(report, findings=(*report.findings, *found.values()), ledger=ledgers[0])
+            first = found.get(key := (finding.code, finding.file, finding.line, finding.cause_line), finding)
+            ranks = first.ranks if rank is None or rank in first.ranks else (*first.ranks, rank)
+            found[key] = replace(first, file=first.file or report.program, ranks=ranks)
+        report = replace(report, memory=report.memory + memory.of_devices(ledger, rank), ledger=ledger)
+    report = replace(report, findings=(*report.findings, *found.values()))
     return replace(report, verdict=Verdict.DIFFERS) if report.errors else report

@@ -38,4 +38,6 @@ def largest_lines(shares: Shares) -> tuple[LineMemory, ...]:
     by_line: Counter[tuple[str, int]] = Counter()
     for act, size in shares:
         by_line[act.file, act.line] += size
+    # Before the program's first call, as when a test's captured tensors are unpacked.
+    by_line.pop(("", 1), None)
     return tuple(LineMemory(*place, size) for place, size in by_line.most_common(_MOST_LINES))

@@ -1,8 +1,9 @@
 """Each device's memory, as text."""
 
 from collections.abc import Iterator
+from pathlib import PureWindowsPath
 
-from sharpcheck.model.lifetimes import DeviceMemory, size_text
+from sharpcheck.model.lifetimes import DeviceMemory, LineMemory, size_text
 from sharpcheck.model.report import ProgramReport
 
 _LEAST_BYTES = 16 << 20
@@ -18,11 +19,12 @@ def lines(report: ProgramReport) -> Iterator[str]:
             peaks = f"{size_text(each.peak)} at the peak; PyTorch would need {size_text(each.pytorch_peak)}"
             yield f"Memory on {name_of(each)}: {peaks}."
             yield f"   {_course(each)}"
-            holders = (
-                f"line {line.line}{'' if line.file == report.program else f' of {line.file}'} ({size_text(line.bytes)})"
-                for line in each.lines[:_MOST_LINES]
-            )
-            yield f"   Most is from {', '.join(holders)}."
+            holders = (f"{_place(line, report.program)} ({size_text(line.bytes)})" for line in each.lines[:_MOST_LINES])
+            yield from [f"   Most is from {', '.join(holders)}."] if each.lines else []
+
+
+def _place(line: LineMemory, program: str) -> str:
+    return f"line {line.line}" + ("" if line.file == program else f" of {PureWindowsPath(line.file).name}")
 
 
 def name_of(memory: DeviceMemory) -> str:

@@ -9,6 +9,13 @@ using (NewDisposeScope())
     Console.WriteLine(history[3].sum().item<float>());
 }
 
+Collect();
+static void Collect()
+{
+    var dropped = Enumerable.Range(0, 40).Select(_ => ones(256, 256)).ToList();
+    using var all = stack(dropped);
+}
+
 var replay = new Tensor[10];
 for (var round = 0; round < 60; round++)
 {
