@@ -25,5 +25,23 @@ public class OracleTests
     }
 
     [Test]
+    public void Each_failure_of_a_multiple_assertion_comes_back()
+    {
+        var error = Assert.Catch(() => Oracle.Compare(() => Assert.Multiple(() =>
+        {
+            Assert.That(ones(2).numel(), Is.EqualTo(3), "the size");
+            Assert.That(ones(2).dim(), Is.EqualTo(3), "the rank");
+        })));
+        Assert.That(error!.Message, Does.Contain("the size").And.Contain("the rank"));
+    }
+
+    [Test]
+    public void The_body_has_the_same_test_directory()
+    {
+        var outside = TestContext.CurrentContext.TestDirectory;
+        Oracle.Compare(() => Assert.That(TestContext.CurrentContext.TestDirectory, Is.EqualTo(outside), $"{ones(1).sum()}"));
+    }
+
+    [Test]
     public void The_body_cannot_declare_itself_passed() => Assert.Throws<OracleException>(() => Oracle.Compare(() => Assert.Pass()));
 }

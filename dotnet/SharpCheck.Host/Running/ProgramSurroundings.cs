@@ -8,8 +8,11 @@ public static class ProgramSurroundings
 {
     private static readonly Dictionary<Assembly, string> Originals = [];
     private static string[] commandLine = [];
+    private static string wovenFolder = "";
 
-    public static string Location(Assembly assembly) => Originals.GetValueOrDefault(assembly) ?? assembly.Location;
+    /// <summary>NUnit's copy lies among the woven assemblies too.</summary>
+    public static string Location(Assembly assembly) => Originals.GetValueOrDefault(assembly)
+        ?? (Path.GetDirectoryName(assembly.Location) == wovenFolder ? Path.Combine(AppContext.BaseDirectory, Path.GetFileName(assembly.Location)) : assembly.Location);
 
     public static string CodeBase(Assembly assembly) => $"file:///{Location(assembly).Replace('\\', '/').TrimStart('/')}";
 
@@ -30,6 +33,7 @@ public static class ProgramSurroundings
             }
         }
         Originals[woven[0]] = app.Assembly;
+        wovenFolder = Path.GetDirectoryName(woven[0].Location)!;
         foreach (var (name, value) in app.Settings)
         {
             AppContext.SetData(name, value);

@@ -32,6 +32,11 @@ internal sealed class MSTest(Assembly program, MessageLog log, string runSetting
             restored.SetPropertyValue(TestProperty.Find(id) ?? TestProperty.Register(id, id, type, typeof(TestCase)), value.Deserialize(type));
         }
         Make<ITestExecutor>().RunTests([restored], this, this);
+        // The test would seem to compute nothing.
+        if (AppDomain.CurrentDomain.GetAssemblies().Any(each => each != program && each.FullName == program.FullName))
+        {
+            throw new NotSupportedException("This version of MSTest loads a copy of the suite, whose calls cannot be followed.");
+        }
     }
 
     private static T Make<T>() => (T)Activator.CreateInstance(
@@ -40,7 +45,7 @@ internal sealed class MSTest(Assembly program, MessageLog log, string runSetting
     public void SendTestCase(TestCase test)
     {
         var values = test.Properties.Select(property => (Property: property, Value: test.GetPropertyValue(property))).Where(each => each.Value is not null).ToList();
-        var (owner, method) = Split(test.FullyQualifiedName);
+        var (owner, method) = Split(test);
         var named = values.Where(each => each.Property.Label is "TestCategory" or "Priority")
             .SelectMany(each => (each.Value as string[] ?? [$"{each.Value}"]).Select(value => new Trait(each.Property.Label, value)));
         log.Write(new()
@@ -58,11 +63,20 @@ internal sealed class MSTest(Assembly program, MessageLog log, string runSetting
     }
 
     /// <summary>MSTest shows a test without its class, or under any name that it has been given.</summary>
-    private static string NameOf(TestCase test, string shown) => Split(test.FullyQualifiedName) is var (owner, method) && (shown == method || shown.StartsWith($"{method} (", StringComparison.Ordinal))
-        ? $"{owner}.{shown}"
-        : $"{test.FullyQualifiedName} ({shown})";
+    private static string NameOf(TestCase test, string shown)
+    {
+        var (owner, method) = Split(test);
+        return shown == method || shown.StartsWith($"{method} (", StringComparison.Ordinal) ? $"{owner}.{shown}" : $"{test.FullyQualifiedName} ({shown})";
+    }
 
-    private static (string Owner, string Method) Split(string name) => (name[..name.LastIndexOf('.')], name[(name.LastIndexOf('.') + 1)..]);
+    /// <summary>In F# a method's name may have dots in it.</summary>
+    private static (string Owner, string Method) Split(TestCase test)
+    {
+        var name = test.FullyQualifiedName;
+        var owner = test.Properties.Where(property => property.Label == "ClassName").Select(property => test.GetPropertyValue(property)).OfType<string>()
+            .FirstOrDefault(name.StartsWith, name[..name.LastIndexOf('.')]);
+        return (owner, name[(owner.Length + 1)..]);
+    }
 
     public void RecordResult(TestResult result)
     {
@@ -85,7 +99,8 @@ internal sealed class MSTest(Assembly program, MessageLog log, string runSetting
     /// <summary>This is how it tells of a method that cannot be a test, and before version 4 of a cleanup that has failed.</summary>
     public void SendMessage(TestMessageLevel level, string message)
     {
-        if (level is TestMessageLevel.Error || (level is TestMessageLevel.Warning && (isListing ? message.Contains("UTA0", StringComparison.Ordinal) : message.Contains("Cleanup method", StringComparison.Ordinal))))
+        var isFailure = message.Contains(isListing ? "UTA0" : "Cleanup method", StringComparison.Ordinal);
+        if (level is TestMessageLevel.Error || (level is TestMessageLevel.Warning && isFailure))
         {
             log.WriteFailure("error", null, message, message, null);
         }

@@ -12,7 +12,9 @@ internal static class Parallelism
     public static bool? IsWanted(Assembly program)
     {
         var members = LoadableTypes(program).SelectMany(type => type.GetMethods(Declared).Prepend<MemberInfo>(type));
-        return program.CustomAttributes.Concat(members.SelectMany(MarksOf)).Any(Forbids) ? false
+        var marks = program.CustomAttributes.Concat(members.SelectMany(MarksOf)).Where(mark =>
+            mark.AttributeType.Name.Contains("Parallel", StringComparison.Ordinal) || mark.AttributeType.Name.StartsWith("Collection", StringComparison.Ordinal));
+        return marks.Any(Forbids) ? false
             : program.CustomAttributes.Any(mark => mark.AttributeType.Name is "ParallelizableAttribute" or "ParallelizeAttribute") ? true
             : null;
     }

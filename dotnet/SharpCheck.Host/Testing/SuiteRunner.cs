@@ -30,11 +30,6 @@ internal static class SuiteRunner
             _ => () => new MSTest(program, log, asked.RunSettings).Run(asked.Test),
         };
         run();
-        // Its tests would seem to compute nothing.
-        if (AppDomain.CurrentDomain.GetAssemblies().Any(each => each != program && each.FullName == program.FullName && asked.Framework == "mstest"))
-        {
-            throw new NotSupportedException("This version of MSTest loads a copy of the suite, whose calls cannot be followed.");
-        }
         log.ThrowFirstFailure();
     }
 }

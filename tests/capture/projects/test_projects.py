@@ -125,8 +125,9 @@ def test_a_torchsharp_that_is_nowhere_is_not_replaced_by_another(moved):
     assert "needs TorchSharp 0.1.2" in report.message
 
 
-def test_fsharp(built):
-    report = sharpcheck.compare(built("FSharp"), arguments=["a"])
+@pytest.mark.parametrize("capture", ["shared", "separate"])
+def test_fsharp(built, capture):
+    report = sharpcheck.compare(built("FSharp"), arguments=["a"], capture=capture)
 
     assert report.verdict is Verdict.AGREES, str(report)
     assert report.calls.compared == report.calls.seen > 100

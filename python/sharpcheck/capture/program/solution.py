@@ -49,7 +49,7 @@ def solution_in(given: StrPath) -> Path | None:
     if len(list(project.projects_under(path))) == 1:
         return None
     # `dotnet sln migrate` leaves the .sln beside the .slnx.
-    found = {each.stem: each for each in sorted(path.glob("*.sln*")) if each.suffix in (".sln", ".slnx")}
+    found = {each.stem: each for each in sorted(path.glob("*")) if each.suffix.lower() in (".sln", ".slnx")}
     if len(found) > 1:
         raise UsageError(f"{path} holds {len(found)} solutions. Give one: {', '.join(map(str, found.values()))}.")
     return next(iter(found.values()), None)
