@@ -2,6 +2,7 @@
 
 import warnings
 
+import safetensors.torch
 import torch
 from torch import nn
 
@@ -30,6 +31,9 @@ def write_into(folder):
     state = nn.Linear(2, 2).state_dict()
     torch.save(state, folder / "linear.pt")
     torch.save(state | {"weight": state["weight"].t()}, folder / "transposed.pt")
+    torch.save(dict(nn.Linear(2, 2).named_parameters()), folder / "parameters.pt")
+    norm = {key: each for key, each in nn.BatchNorm1d(2).state_dict().items() if each.dim()}
+    safetensors.torch.save_file(norm, folder / "norm.safetensors")
     net = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout())
     with warnings.catch_warnings(action="ignore"):
         torch.jit.script(net).save(folder / "script.pt")

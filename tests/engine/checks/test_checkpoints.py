@@ -148,6 +148,10 @@ Try(() => Net().load_py("legacy.pt")); // SC1011
 var frozen = Net();
 frozen.load_py("net.pt"); // SC1006
 Try(() => Train(frozen, optim.SGD(frozen.parameters(), 0.1)));
+var (byHand, saved) = (Net("outHead"), Safetensors.LoadStateDict("net.safetensors"));
+foreach (var (key, value) in byHand.state_dict())
+    using (no_grad()) if (saved.TryGetValue(key, out var entry)) value.copy_(entry); // SC2050
+Predict(byHand);
 Safetensors.SaveStateDict("twice.safetensors", new() { ["a"] = ones(100) });
 Safetensors.SaveStateDict("twice.safetensors", new() { ["a"] = ones(1) }); // SC1008
 """)

@@ -39,7 +39,6 @@ class Meaning:
         self.writes_values = self.is_in_place and name not in ("requires_grad_", "detach_")
         self.copies_values = name in ("copy_", "ReadBytesFromStream", "Load", "set_weight", "set_bias")
         self.ignores_values = name.endswith("_like") or name.startswith("new_") or name == "get_grad"
-        self.transposes = name in ("t", "get_T", "get_mT", "transpose", "permute")
         self.is_about_requires_grad = "requires_grad" in name
         self.sets_elements = name == "set_TensorItems"
         self.may_write = name.endswith(("_", "with_requires_grad")) or name.startswith("set_")
