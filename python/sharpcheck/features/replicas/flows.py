@@ -144,7 +144,7 @@ class Flows:
                 handlings.ran[line] = site
                 handlings.computed |= {line: site} if computes and not meaning.reads_grad else {}
                 if self._routes.get(view.storage) == {}:
-                    handlings.readers.setdefault(line, []).extend(lineage.members)
+                    handlings.readers.setdefault(site, []).extend(lineage.members)
         route = {key: value for each in sources for key, value in self._routes.get(each.storage, {}).items()}
         known = {each.storage for each in given} - {each.target.storage for each in operation.writes}
         for view in sources if meaning.sets_grad else [each for each in results if each.storage not in known]:

@@ -31,7 +31,7 @@ _ADVICE = (
 class _Ids:
     values: torch.Tensor
     computed_at: events.Site | None
-    """The first call that computed on the way here, and did not only move."""
+    """None if they were only moved here."""
     ancestors: tuple[_Ids, ...] = ()
 
 
@@ -97,8 +97,7 @@ class Lookups:
             self._ids.pop(view.id, None)
             if (ids := self._ids_of(view)) is not None:
                 own = None if operation.dataflow.only_moves or not sources else operation.site
-                earlier = [each.computed_at for each in sources if each.values.numel() == ids.values.numel()]
-                self._ids[view.id] = _Ids(ids.values, next(filter(None, earlier), own), ancestors)
+                self._ids[view.id] = _Ids(ids.values, own, ancestors)
             elif view.storage not in self._rows and (mask_at or view.data.dtype is torch.bool):
                 self._masks[view.id] = mask_at or operation.site
 
@@ -120,7 +119,9 @@ class Lookups:
             next(filter(None, (each.fault for each in sources)), None),
         )
         index = next(filter(None, map(self._ids_of, given)), None)
-        has_others = len(given) < 2 or any(each.data.any() for each in given if each not in known)
+        has_others = len(given) < 2 or any(
+            each.data.is_sparse or each.data.any() for each in given if each not in known
+        )
         is_lookup = module is not None or dataflow.moves_or_looks_up
         if not rows.lookups and is_lookup and (index or results[0].data.numel() < next(iter(known)).data.numel()):
             rows = replace(rows, lookups=(_Lookup(operation.site, rows.shards, index),))
@@ -161,7 +162,7 @@ class Lookups:
                 return None
         if rows.fault is not None or not sure:
             return rows
-        ids = next((each for each in reversed(sure) if each.computed_at is None), sure[0]).values
+        ids = sure[-1].values
         # The layout is the one that explains the lookups.
         table = min(tables, key=lambda each: len(_misdirected(rows, ids, each)))
         wrong = table.wrong_row(ids, twin)
@@ -179,9 +180,7 @@ class Lookups:
         return bool(self._dim) or all(any(map(is_same, each.lineage)) for each in lookups)
 
     def _draft(self, rows: _Rows, ids: torch.Tensor, table: Table, wrong: WrongRow) -> DeviceDraft:
-        cause = rows.mask_at or rows.lookups[0].site
-        for lookup in _misdirected(rows, ids, table)[:1]:
-            cause = (lookup.index and lookup.index.computed_at) or lookup.site
+        cause = next(iter(_misdirected(rows, ids, table)), rows.mask_at or rows.lookups[0].site)
         owner = 0 if self._dim else int(table.place_of(torch.tensor([wrong.id], device="cpu"))[0])
         message = (
             f"the gathered rows are not those of {{parameter}}: for id {wrong.id}, {rows.site.title} gives {wrong.what}"
@@ -204,14 +203,21 @@ class Lookups:
         return self._ids.get(view.id)
 
 
-def _misdirected(rows: _Rows, ids: torch.Tensor, table: Table) -> list[_Lookup]:
-    """The lookups that ask a shard for other rows than it has for these ids."""
+def _misdirected(rows: _Rows, ids: torch.Tensor, table: Table) -> list[events.Site]:
+    """For each lookup that asks a shard for other rows than it has for these ids, the call that led it astray."""
     ids = ids.flatten()
     owners, local = table.place_of(ids)
     found = []
     for lookup in (each for each in rows.lookups if len(each.shards) == 1):
-        index, is_own = lookup.index.values.flatten() if lookup.index else ids[:0], owners == min(lookup.shards)
-        has, should = (index, ids) if table.dim else (index[is_own] if len(index) == len(ids) else index, local[is_own])
-        if not torch.equal(has, should):
-            found.append(lookup)
+        is_own, astray = owners == min(lookup.shards), list[events.Site]()
+        should = ids if table.dim else local[is_own]
+        for each in lookup.lineage:
+            has = each.values.flatten()
+            is_right = torch.equal(has[is_own] if len(has) == len(ids) and not table.dim else has, should)
+            if is_right or torch.equal(has, ids):
+                astray = []
+            elif each.computed_at:
+                astray.append(each.computed_at)
+            if each is lookup.index and not is_right:
+                found.append(next(iter(astray), lookup.site))
     return found

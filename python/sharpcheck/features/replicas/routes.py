@@ -25,8 +25,8 @@ class Handlings:
     """The lines that any gradient of these replicas has passed on its way to an update."""
     ran: Route = field(default_factory=dict)
     computed: Route = field(default_factory=dict)
-    readers: dict[Line, list[Hashable]] = field(default_factory=dict)
-    """For each line, the replicas whose gradients it has taken as the backward left them."""
+    readers: dict[Site, list[Hashable]] = field(default_factory=dict)
+    """For each call, the replicas whose gradients it has taken as the backward left them."""
     cleared_at: Site | None = None
     """The program's latest call that cleared any gradient."""
 
@@ -38,8 +38,11 @@ class Handlings:
         return next(iter([*never, *reversed(missing), *reversed(unused)]), None)
 
     def leaving_out(self, absent: Iterable[Hashable]) -> Site | None:
-        """The first line that goes through the replicas, and misses one of these."""
-        for line, readers in self.readers.items():
+        """The first call that goes through the replicas and misses one of these."""
+        for site, readers in self.readers.items():
             if len(readers) > 1 and any(each not in readers for each in absent):
-                return self.ran[line]
+                return site
         return None
+
+    def has_read(self, replicas: Iterable[Hashable]) -> bool:
+        return all(any(each in readers for readers in self.readers.values()) for each in replicas)

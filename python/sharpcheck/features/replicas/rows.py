@@ -60,6 +60,7 @@ class Table:
         parts = (
             _looked_up(each, local * (owners == at)) * (owners == at).unsqueeze(-1)
             for at, each in enumerate(self.shards)
+            if len(each)
         )
         return torch.stack(list(parts)).sum(0) * is_valid.unsqueeze(-1)
 

@@ -12,7 +12,7 @@ from sharpcheck.features.replicas.contributions import ExpectedGrad
 from sharpcheck.features.replicas.drafts import DeviceDraft, Shown, draft_of, listed
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.rounds import ReplicatedParameter, ReplicaUpdate, Round
-from sharpcheck.features.replicas.routes import line_of
+from sharpcheck.features.replicas.routes import Route, line_of
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -80,10 +80,10 @@ def judge(round_: Round, updates: list[ReplicaUpdate], now: torch.Tensor, summed
 
 
 def never_updated(parameters: Sequence[ReplicatedParameter]) -> list[DeviceDraft]:
-    """An optimizer is told what to train. A loop that updates by hand may skip a parameter by mistake."""
+    """An optimizer is told what to train. A loop that updates by hand, or fills a master's grads, may skip one."""
     rounds = [each for one in parameters for each in (one.round, one.previous) if each is not None]
     made = [update for each in rounds for update in each.updates.values()]
-    if not made or any(each.optimizer for each in made):
+    if not made or any(each.optimizer and each.member for each in made):
         return []
     site, notes = made[0].site, ("If it is frozen, set its requires_grad to false.",)
     message = f"{site.title} updates other parameters, but never {{parameter}}, which gets gradients"
@@ -92,6 +92,7 @@ def never_updated(parameters: Sequence[ReplicatedParameter]) -> list[DeviceDraft
             draft_of(Code.NEVER_UPDATED, each.name, "every replica", "no update", "an update"),
             at=site,
             step=1,
+            cause=next(iter(rounds[0].handlings.usual.values()), None),
             message=message,
             notes=notes,
         )
@@ -238,8 +239,12 @@ def _not_cleared(round_: Round) -> str:
     return f"a gradient that was not cleared on {listed(round_.grads.never_cleared())} after the step before"
 
 
+def _route(round_: Round, update: ReplicaUpdate) -> Route:
+    return update.lineage.route if update.lineage and update.lineage.round is round_ else {}
+
+
 def _skipped(round_: Round, update: ReplicaUpdate) -> events.Site | None:
-    return round_.handlings.skipped(update.lineage.route if update.lineage else {})
+    return round_.handlings.skipped(_route(round_, update))
 
 
 def _backward_at(round_: Round) -> events.Site | None:
@@ -247,11 +252,15 @@ def _backward_at(round_: Round) -> events.Site | None:
 
 
 def _leaving_out(round_: Round, update: ReplicaUpdate, absent: list[DeclaredMember]) -> events.Site | None:
-    route = update.lineage.route if update.lineage else {}
+    route = _route(round_, update)
     unread, skipped = round_.handlings.leaving_out(absent), _skipped(round_, update)
     # One whose gradient has passed no line has missed the reduction, or its result.
     found = (unread or skipped) if route else (skipped or unread)
-    return found or _mixed_at(update) or next(iter(route.values()), None)
+    if found or _mixed_at(update) or not round_.handlings.has_read(absent):
+        return found or _mixed_at(update) or next(iter(route.values()), None)
+    # The others were read, and lost later.
+    later = (site for line, site in round_.handlings.computed.items() if line != line_of(update.site))
+    return next(reversed(list(later)), None)
 
 
 def _scaling(round_: Round, update: ReplicaUpdate, is_sum: bool) -> events.Site | None:

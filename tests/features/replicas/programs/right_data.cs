@@ -79,6 +79,15 @@ var random = new Random(0);
     var buffers = new[] { zeros(2, 4, device: Gpu(0)), zeros(2, 4, device: Gpu(1)) };
     Train(2, () => staged.Step(d => (buffers[d].copy_(tensor(Enumerable.Range(0, 8).Select(_ => random.NextSingle()).ToArray()).view(2, 4)), tensor(new long[] { 0, 1 }))));
 }
+{ // A loss on the derivative by the input, and points at the edge that all devices use.
+    var (job, grid, edge) = (new Job(2, () => Sequential(Linear(1, 3), Tanh())), linspace(0, 1, 8).unsqueeze(1), eye(2, 1));
+    Train(2, () => job.Step(d =>
+    {
+        var x = grid.chunk(2)[d].to(Gpu(d)).requires_grad_();
+        var slope = autograd.grad([job.Models[d].call(x).sum()], [x], create_graph: true, retain_graph: true)[0] + autograd.grad([x.sum()], [x])[0];
+        return (slope - x.cos()).square().mean() + job.Models[d].call(edge.to(Gpu(d))).square().mean();
+    }));
+}
 { // A warm-up on one batch, layers that are frozen on all, evaluation, and eval() where it changes nothing.
     var (job, plain) = (new Job(2, () => Sequential(Linear(4, 3), BatchNorm1d(3), Dropout(0.5))), new Job(2));
     var warm = randn(3, 4);

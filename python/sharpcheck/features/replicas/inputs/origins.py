@@ -87,7 +87,7 @@ class Origins:
     def follow(self, call: events.Call, operation: Operation) -> None:
         handling = Handling((os.getpid(), call.id), operation.site)
         with torch.inference_mode(False), torch.no_grad():
-            if operation.meaning.reads_grad:
+            if operation.meaning.reads_grad or operation.meaning.runs_autograd:
                 self._ignore(self._twins_of(events.tensor_views_in(operation.result)))
             elif operation.meaning.collates:
                 self._collate(operation, handling)
@@ -288,7 +288,7 @@ class Origins:
                 self._compute(operation, target, given, step)
         elif covers and dataflow.overwrites:
             self._compute(operation, target, given[1:], step)
-        elif values and not self._is_whole(values[0]):
+        elif values and not self._is_whole(values[0]) and geometry.storage_size(target) <= _MOST_HASHED:
             self._put(call, target, values[0], step)
         elif origin.places is None or values:
             self._origins[target.untyped_storage()] = self._new_origin(target, "loaded")
@@ -301,9 +301,8 @@ class Origins:
             memory = own.places.clone()
         else:
             memory = places.reshape(-1)[:1].repeat(geometry.storage_size(target))
-        is_put = geometry.storage_size(target) <= _MOST_HASHED and (
-            self._repeated(call, {id(target): geometry.like(target, memory), id(value): places}, memory) is not None
-        )
+        stand_ins = {id(target): geometry.like(target, memory), id(value): places}
+        is_put = self._repeated(call, stand_ins, memory) is not None
         filled = _Origin(theirs.root, target.element_size(), memory, is_looked_up=True)
         self._origins[target.untyped_storage()] = filled if is_put else self._new_origin(target, "loaded")
         self._trails[target] = _Trail(history=(*self._trail(value).history[-_LONGEST_TRAIL:], step))
@@ -313,6 +312,10 @@ class Origins:
     ) -> None:
         self._source(source)
         origin, size = self._origin(source), geometry.storage_size(result)
+        if size < result.numel():
+            # It is expanded, and has no room for the places.
+            self._begin(result, "loaded", handling)
+            return
         if places.stride() == result.stride() and not result.storage_offset() and size == result.numel():
             memory = places.as_strided((size,), (1,))
         else:
@@ -388,10 +391,14 @@ class Origins:
     ) -> torch.Tensor | None:
         """`places` stand in for the twins with those ids."""
         twins = {view.id: self._run.twins.tensors.get(view.id) for view in events.tensor_views_in(call.arguments)}
-        tensors = {key: places.get(id(twin)) for key, twin in twins.items()}
-        given = {key: twin.cpu() for key, twin in twins.items() if twin is not None and tensors[key] is None}
-        results = repeating.repeat(call, given | {k: v for k, v in tensors.items() if v is not None}, self._run)
-        return None if results is None else next(iter(results), otherwise)
+        tensors = {
+            key: places[id(twin)] if id(twin) in places else twin.cpu()
+            for key, twin in twins.items()
+            if twin is not None
+        }
+        results = repeating.repeat(call, tensors, self._run) if len(tensors) == len(twins) else None
+        found = None if results is None else next(iter(results), otherwise)
+        return found if found is not None and found.dtype is torch.int32 else None
 
     def _twins_of(self, views: list[events.TensorView]) -> list[torch.Tensor]:
         twins = (self._run.twins.tensors.get(each.id) for each in views)

@@ -13,6 +13,7 @@ from sharpcheck.features.replicas.inputs.samples import Step, lead_of
 from sharpcheck.model.events import Site
 from sharpcheck.model.findings import Code
 
+_MOST_FOLLOWED = 1000
 _ADVICE = (
     "Split with tensor_split(n), which keeps the remainder, and weigh each part by its size, "
     "as SharpCheck.Training.DataParallel.Step() does."
@@ -42,9 +43,9 @@ class UnusedSamples:
 
     def note_used(self, cuts: Iterable[Cut]) -> None:
         for cut in cuts:
-            if cut.whole not in self._used:
+            if cut.whole not in self._used and len(self._used) < _MOST_FOLLOWED:
                 self._used[cut.whole] = numpy.zeros(cut.size, dtype=bool)
-            if (used := self._used[cut.whole]) is not None:
+            if (used := self._used.get(cut.whole)) is not None:
                 used[numpy.asarray(cut.rows)] = True
                 self._used[cut.whole] = None if used.all() else used
 
@@ -54,7 +55,7 @@ class UnusedSamples:
         if not (leads and all(leads)):
             return
         cuts = leads[0][0].cuts
-        for cut in reversed(cuts):
+        for cut in (each for each in reversed(cuts) if each.whole in self._used):
             parts = [
                 frozenset(row for lead in own for each in lead.cuts if each.whole == cut.whole for row in each.rows)
                 for own in leads
