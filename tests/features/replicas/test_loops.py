@@ -54,7 +54,8 @@ def test_each_mistake_is_found_early_on_its_line(program, name):
     for finding in found:
         _, distance, words = expected[finding.line]
         assert words in " ".join((finding.message, *finding.notes))
-        assert finding.code is Code.UNUSED_SAMPLES or re.search(r"cuda:\d|cpu", finding.message + finding.subject)
+        is_about_all = finding.code in (Code.UNUSED_SAMPLES, Code.NEVER_UPDATED)
+        assert is_about_all or re.search(r"cuda:\d|cpu", finding.message + finding.subject)
         if distance:
             assert finding.cause_line == finding.line - int(distance), finding
         # These are found with no regard to steps, and so have the count of the whole program.

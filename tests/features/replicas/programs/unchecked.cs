@@ -48,7 +48,7 @@ Expect.Shards([Embedding(2, 2), Embedding(2, 2)], dim: 2); // "no dimension 2"
 {
     var shards = new[] { 0, 1 }.Select(d => Embedding(3, 2).to(Gpu(d))).ToList();
     Expect.Shards(shards);
-    Array.ForEach([0, 1], d => cat(shards.Select(each => each.call(arange(2, device: Home(each))).to(Gpu(d))).ToList(), 1).square().mean().backward());
+    Array.ForEach([0, 1], d => cat(shards.Select(each => each.call(arange(d, d + 1, device: Home(each))).to(Gpu(d))).ToList(), 1).square().mean().backward());
     Sgd(shards).ForEach(each => each.step()); // "give the table's one-device rate"
 }
 {

@@ -134,15 +134,17 @@ class PassTracker:
             return
         if results[0].numel() == 1 and (operation.dataflow.divides or operation.dataflow.multiplies):
             nodes[0].metadata[SCALED_AT] = operation.site
-        is_label = module is None and any(not graph.is_leaf(each) for each in given)
-        is_label |= module is not None and len(given) > 1 and not graph.is_leaf(given[0]) and _is_loss(module)
+        # A result of the model has data below it, which a transposed weight has not.
+        below: list[Node] = [each.grad_fn for each in given if not graph.is_leaf(each)]
+        meets_result = any(_KEY in each.metadata for each in below)
+        is_label = meets_result and (module is None or "Loss" in module.type)
         site = self._outermost(call)
         # An own module's inputs have been seen inside it.
         batches = [
             self.origins.batch(each, site, call.id, is_label) for each in data if module is None or not module.own
         ]
         modes, self._asked = self._asked | (self._modes(module, site, members) if module else {}), {}
-        for node in dict.fromkeys(nodes) if batches or modes or reads else ():
+        for node in dict.fromkeys(nodes) if batches or modes or reads or meets_result or module else ():
             inputs = node.metadata.setdefault(_KEY, _Inputs())
             inputs.batches += batches
             inputs.modes |= modes
@@ -197,10 +199,6 @@ def _buffers_of(members: list[DeclaredMember]) -> dict[int, _Place]:
         for at, twin in enumerate(member.buffers.values())
         if geometry.is_plain(twin)
     }
-
-
-def _is_loss(module: events.ModuleView) -> bool:
-    return "Loss" in module.type
 
 
 def _run_with(module: events.ModuleView) -> Iterator[events.ModuleView]:

@@ -127,7 +127,9 @@ def _overlap(one: Pass, other: Pass, step: int) -> _Overlap | None:
         return None
     for pair in pairs:
         is_drawn = all(each.source.kind == "drawn" and each.is_whole for each in pair)
-        is_noise = is_drawn and (not lead[0].is_whole or (pair[0].is_float and pair[0].call > lead[0].call))
+        is_noise = is_drawn and (
+            not lead[0].is_whole or (pair[0].is_float and pair[0].is_label and not lead[0].is_label)
+        )
         if not (is_noise or _shared(*pair) or numpy.array_equal(pair[0].values, pair[1].values)):
             return None
     return _Overlap(*lead, count, step)
