@@ -91,6 +91,9 @@ def start(module: str, *arguments: str, stdout: int, stdin: int = subprocess.DEV
     python, environment = sys.executable, os.environ | DOTNET_SETTINGS
     if paths := environment.get("PYTHONPATH"):
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(each).absolute()) for each in paths.split(os.pathsep))
+    if sys.platform == "win32":
+        # Python's class for a console would fail once a worker's streams have become pipes.
+        environment["PYTHONLEGACYWINDOWSSTDIO"] = "1"
     if sys.platform == "win32" and sys.prefix != sys.base_prefix:
         # As multiprocessing does: a venv's python.exe only starts the real one, which has another process id.
         python, environment = vars(sys)["_base_executable"], environment | {"__PYVENV_LAUNCHER__": python}
