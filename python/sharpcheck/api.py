@@ -13,6 +13,7 @@ from sharpcheck.features.suites import solutions
 from sharpcheck.model.options import Options, StrPath, Target, options_for
 from sharpcheck.model.report import ProgramReport
 from sharpcheck.plugins import RUNNER
+from sharpcheck.runner.traces import replaying
 
 Keywords = ParamSpec("Keywords")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -85,8 +86,6 @@ def replay_trace(
         on: Where its GPU tensors go. By default "cuda", or "labels" where there are no virtual GPUs.
         devices: "real" for the machine's own GPUs, in place of virtual ones.
     """
-    from sharpcheck.runner.traces import replaying
-
     return replaying.report_of(RUNNER.run_task, path, options_for("replay", options, keep_values=True), on, devices)
 
 

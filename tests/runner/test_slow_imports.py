@@ -32,3 +32,11 @@ def test_training_and_its_findings_load_no_compiler_until_it_is_asked_for(monkey
     done = subprocess.run([sys.executable, "-c", TRAINING], capture_output=True, text=True, timeout=180)
 
     assert done.returncode == 0, done.stderr
+
+
+def test_the_command_starts_with_no_compiled_package():
+    """`windows-python` depends on it."""
+    compiled = {"torch", "numpy", "msgspec", "safetensors", "watchfiles"}
+    check = f"import sys, sharpcheck.cli.serve; print(*{compiled} & set(sys.modules), end='')"
+
+    assert subprocess.check_output([sys.executable, "-c", check]) == b""

@@ -7,6 +7,7 @@ from sharpcheck.cli.printing import Printer
 from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import TARGETS
 from sharpcheck.plugins import RUNNER
+from sharpcheck.runner.traces.replaying import report_of
 
 
 def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -22,8 +23,6 @@ def add_command(commands: "argparse._SubParsersAction[argparse.ArgumentParser]")
 
 
 def main(given: argparse.Namespace) -> int:
-    from sharpcheck.runner.traces.replaying import report_of
-
     if given.arguments:
         raise UsageError("a replay runs no program, so it takes no arguments after --.")
     printer = Printer(given.format, given.report_file)

@@ -1,12 +1,12 @@
 """Takes a trace to its report: verify, replay in a worker, review."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from sharpcheck.capture.trace import manifest
-from sharpcheck.capture.trace.archive import Archive
 from sharpcheck.capture.trace.format import Malformed, TraceError, damaged
 from sharpcheck.model import verdict
 from sharpcheck.model.errors import UsageError
@@ -17,6 +17,9 @@ from sharpcheck.runner.review import Review
 from sharpcheck.runner.worker.exchange import Exchange
 from sharpcheck.runner.worker.task import Server, Task
 from sharpcheck.system.devices import are_available
+
+if TYPE_CHECKING:
+    from sharpcheck.capture.trace import manifest
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Replay(Task):
 
 
 def report_of(run: RunTask, path: StrPath, options: Options, on: Target | None, devices: str | None) -> ProgramReport:
+    from sharpcheck.capture.trace import manifest
+
     if on not in (None, *TARGETS):
         raise UsageError(f"on must be 'cpu', 'cuda', 'labels' or 'xla', not {on!r}")
     if devices not in (None, "real"):
@@ -84,6 +89,8 @@ def _with_original(report: ProgramReport, against: manifest.Against) -> ProgramR
 
 
 def _verified_manifest(path: Path) -> manifest.Manifest:
+    from sharpcheck.capture.trace.archive import Archive
+
     try:
         with Archive(path) as archive:
             archive.verify()
