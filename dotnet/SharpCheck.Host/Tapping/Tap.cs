@@ -58,7 +58,7 @@ public static class Tap
     public static object? Before(int siteId, object?[] arguments)
     {
         var site = SiteAt(siteId);
-        var frame = (IsFollowing ? Vision.Open(siteId, site, arguments) : null) ?? Begin(siteId, site, arguments);
+        var frame = Vision.Open(siteId, site, arguments) ?? Begin(siteId, site, arguments);
         return BeforeBackward is not null && site.Name == "backward" ? new WatchedBackward(frame, BeforeBackward()) : frame;
     }
 

@@ -57,6 +57,10 @@ internal static class Vision
     public static FollowedFrame? Open(int siteId, CallSite site, object?[] arguments)
     {
         var isApplied = hasTransforms && site.Name == "call" && site.HasReceiver();
+        if (!(isApplied || site.MakesVisionModule) || !Tap.IsFollowing)
+        {
+            return null;
+        }
         if (isApplied && site.Line == 0 && innermost is { } container && Find(container.Arguments.FirstOrDefault())?.Parts.IndexOf(arguments[0]!) is >= 0 and var at)
         {
             container.Steps.Add(at);

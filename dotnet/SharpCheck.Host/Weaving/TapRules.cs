@@ -12,7 +12,7 @@ internal static class TapRules
     private static readonly HashSet<string> PlumbingTypes =
     [
         "Scalar", "ScalarExtensionMethods", "BFloat16", "Device", "TensorIndex", "Size", "TensorAccessor`1",
-        "DisposeScope", "DisposeScopeManager", "ThreadDisposeScopeStatistics", "LifetimeStatistics",
+        "DisposeScope", "DisposeScopeManager", "ThreadDisposeScopeStatistics", "LifetimeStatistics", "BigEndianReader",
     ];
 
     private static readonly HashSet<string> PlumbingMethods =

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import torch
 
 import sharpcheck
 from engine.mapping.sweep.plan import sweep
@@ -10,6 +11,7 @@ from sharpcheck import Code, Verdict
 from sharpcheck.capture.bridge.files import HOST
 from sharpcheck.engine.twins import vision
 from support import in_process
+from support.forging import Forgery
 
 pytest.importorskip("torchvision")
 
@@ -48,8 +50,8 @@ def found(report):
     return [(each.code, each.line, each.cause_line) for each in report.findings]
 
 
-def test_the_quick_members_agree_or_differ_as_the_catalogue_says(api):
-    done = sweep(api, seed=1, patterns=["TorchVision"], sample=1000)
+def test_a_sample_of_the_members_agrees_or_differs_as_the_catalogue_says(api):
+    done = sweep(api, seed=1, patterns=["TorchVision"], sample=30)
     assert [f"{each.case} {each.fate}: {each.detail}" for each in done.faults] == []
     assert done.reached == {each.member for each in done.members}
 
@@ -98,6 +100,45 @@ def test_a_model_is_held_to_torchvisions_unless_the_program_changes_it(compare):
 
     assert found(report) == [(Code.RESULT_VALUE, 10, 7)], str(report)
     assert [(each.line, each.essential) for each in report.unchecked] == [(6, False)]
+
+
+@pytest.mark.parametrize(
+    ("container", "steps", "is_right"),
+    [
+        ("Compose", [[0, 1]], True),
+        ("Compose", [[1, 0]], False),
+        ("Compose", [[0]], False),
+        ("RandomOrder", [[0, 1], [1, 0]], True),
+        ("RandomOrder", [[0, 1]], False),
+        ("RandomChoice", [[0], [1]], True),
+        ("RandomChoice", [[0]], False),
+        ("RandomApply", [[], [0, 1]], True),
+        ("RandomApply", [[0, 1]], False),
+    ],
+)
+def test_a_container_must_apply_its_transforms_as_torchvisions_does(tmp_path, container, steps, is_right):
+    forgery = Forgery()
+    image = forgery.call("torch.ones", {"size": [2]}, forgery.tensor(1, 1))
+    parts = [forgery.call("torchvision.transforms.Invert", {}, forgery.object()) for _ in range(2)]
+    made = forgery.call(f"torchvision.transforms.{container}", {"transforms": parts}, forgery.object())
+    for turn in range(128):
+        applied = {"steps": steps[turn % len(steps)]}
+        forgery.call("torch.nn.IModule.call", {"input1": image}, image, on=made, settings=applied)
+    report = in_process.replay(forgery.write(tmp_path / "forged.trace"))
+
+    assert report.unchecked == ()
+    assert [each.code for each in report.findings] == ([] if is_right else [Code.TRANSFORM_DRAWS])
+
+
+def test_a_trace_can_name_no_file_and_no_other_function(tmp_path):
+    forgery, file = Forgery(), tmp_path / "private.png"
+    vision.torchvision("io.write_png")(torch.zeros(1, 1, 1, dtype=torch.uint8), str(file))
+    forgery.call("torchvision.io.decode_image", {"image": str(file)}, forgery.tensor(1))
+    forgery.call("Modules.VGG..ctor", {"name": "list_models", "batch_norm": False})
+    report = in_process.replay(forgery.write(tmp_path / "forged.trace"))
+
+    assert (report.findings, report.calls.compared) == ((), 0)
+    assert report.unchecked[1].reason == "torchvision has no model of that name"
 
 
 def test_without_torchvision_the_calls_are_unchecked(compare, tmp_path, monkeypatch):

@@ -20,8 +20,9 @@ def status_of(api, member):
     return classify(replace(api, members=(member,)))[0].status
 
 
-def test_the_training_api_is_mapped(api):
-    assert report.mapped_share(report.totals(classify(api))["training API"]) >= 0.95
+@pytest.mark.parametrize("area", ["training API", "TorchVision"])
+def test_nearly_all_is_mapped(api, area):
+    assert report.mapped_share(report.totals(classify(api))[area]) >= 0.95
 
 
 @pytest.mark.parametrize(

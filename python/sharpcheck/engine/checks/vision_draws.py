@@ -80,7 +80,7 @@ def _unevenly_spread(tally: _Tally, draw: Draw, twin: Drawing, image: torch.Tens
     for side, draws in ((tally.csharp, [draw]), (tally.pytorch, [twin.draw(image) for _ in range(_DRAWS_PER_CALL)])):
         for name, value in (item for each in draws for item in each.items()):
             side[name].append(value)
-    for name in tally.csharp.keys() & tally.pytorch.keys() if tally.calls.bit_count() == 1 else ():
+    for name in sorted(tally.csharp.keys() & tally.pytorch.keys()) if tally.calls.bit_count() == 1 else ():
         # A C# float holds about seven digits of a constant.
         found, usual = (numpy.sort(numpy.array(each[name], numpy.float32)) for each in (tally.csharp, tally.pytorch))
         if ks_distance(found, usual) > ks_limit(len(found), len(usual), _FALSE_ALARM_RATE):

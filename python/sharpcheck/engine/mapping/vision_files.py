@@ -33,7 +33,8 @@ def _decoded(data: torch.Tensor, mode: str = "unchanged") -> Any:
 
 
 def _read(call: Invocation, _: Any) -> Any:
-    data = call["image"] if call.site.name == "decode_image" else _as_tensor(_bytes_of(call))
+    # Only a tensor can be detached. torchvision would take a string from a trace for a file to read.
+    data = call["image"].detach() if call.site.name == "decode_image" else _as_tensor(_bytes_of(call))
     return data if call.site.name == "read_file" else _decoded(data, call.get("mode", "unchanged"))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from sharpcheck.engine.mapping.convention import Convention, made_by
 from sharpcheck.engine.mapping.table import ResultKind, Table, never
 from sharpcheck.engine.mapping.vision import in_torchvision
-from sharpcheck.engine.twins.errors import NotComputed
+from sharpcheck.engine.twins.errors import NotComputed, Unmapped
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.vision import Counterpart, ProgramsLayer, torchvision
 from sharpcheck.model.events import Site
@@ -38,7 +38,10 @@ def _counterpart(call: Invocation, make: Any) -> Counterpart:
     if "block" in call:
         raise NotComputed("its blocks are the program's own, so torchvision has no such model")
     if "batch_norm" in call:
-        make = torchvision(f"models.{call['name'].lower()}{'_bn' * call['batch_norm']}")
+        name = call["name"].lower() + "_bn" * call["batch_norm"]
+        if name not in _MODELS.split():
+            raise Unmapped("torchvision has no model of that name")
+        make = torchvision(f"models.{name}")
     call.rename(numClasses="num_classes")
     options = _ALWAYS.get(make.__name__, {}) | {
         each.name: _programs_layer if each.type.startswith("Func") else each.value

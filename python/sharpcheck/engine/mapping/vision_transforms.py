@@ -66,7 +66,7 @@ def _of_function(call: Invocation, function: Any) -> Any:
     if call.site.name == "Equalize" and call.arguments:
         return _of_class(call, torchvision("transforms.RandomEqualize"))
     spell(call, function.__name__)
-    return Transform(partial(function, **{each.name: each.value for each in call.arguments if each.is_given}))
+    return Transform(call.call(partial, function))
 
 
 def _of_class(call: Invocation, kind: type) -> Any:

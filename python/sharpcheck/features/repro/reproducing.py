@@ -115,10 +115,9 @@ class _Attempt:
         remark = issue.needs(gpus)
         header = [f"#:package {CUDA_BUNDLE if gpus else 'TorchSharp-cpu'}@{report.versions['torchsharp']}"]
         header += [f"// {remark} On Windows, the package is TorchSharp-cuda-windows."] if gpus else []
-        sources = (
-            "\n".join([*header, self._shop.polished(csharp.code(script).program())]),
-            python.program(script, remark),
-        )
+        code = self._shop.polished(csharp.code(script).program())
+        header += [f"#:package TorchVision@{report.versions['torchsharp']}"] if "torchvision." in code else []
+        sources = ("\n".join([*header, code]), python.program(script, remark))
         outcomes = (
             verification.outcome_of(self._shop.run(sources[0])),
             verification.run_python(sources[1], gpus, self._shop.options),

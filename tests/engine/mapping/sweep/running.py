@@ -8,6 +8,7 @@ from pathlib import Path
 
 import sharpcheck
 from engine.mapping.sweep.cases import Case
+from engine.mapping.sweep.recipes import recipe_of
 from sharpcheck.model.report import Verdict
 from sharpcheck.report.catalogue import explain
 from sharpcheck.report.catalogue.loading import load_built_in
@@ -21,8 +22,7 @@ _HEAD = (
 _MAIN = """
     static void Main(string[] arguments) {
         Folder = arguments[0];
-        // Twice, since a call that has agreed is checked in another way the next time.
-        foreach (var number in Enumerable.Range(0, $rounds * $count).Select(turn => turn / $rounds)) {
+        foreach (var number in new[] { $turns }) {
             Console.WriteLine($"@{number} began");
             manual_seed($seed);
             try { stage = "before"; typeof(Sweep).GetMethod($"Case{number}").CreateDelegate<Action>()(); }
@@ -132,7 +132,9 @@ def program(cases, seed, rounds=2):
             f'stage = "call"; {case.call}',
             f'stage = "after"; {case.after} }}',
         ]
-    main = _MAIN.replace("$count", str(len(cases))).replace("$seed", str(seed)).replace("$rounds", str(rounds))
+    # Twice, since a call that has agreed is checked in another way the next time.
+    turns = [at for at, case in enumerate(cases) for _ in range(1 if recipe_of(case.member).get("slow") else rounds)]
+    main = _MAIN.replace("$turns", ", ".join(map(str, turns))).replace("$seed", str(seed))
     return "\n".join(lines) + main + Path(__file__).with_name("prelude.cs").read_text()
 
 

@@ -20,7 +20,9 @@ from sharpcheck.features.repro.script import (
 
 _IMPORTS = {
     "OrderedDict": "from collections import OrderedDict\n",
+    "partial": "from functools import partial\n",
     "torch": "import torch",
+    "torchvision": "import torchvision",
     "F": "import torch.nn.functional as F",
     "nn": "from torch import nn",
 }

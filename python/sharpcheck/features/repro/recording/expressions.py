@@ -3,7 +3,9 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from enum import Enum
+from functools import cache, partial
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -89,6 +91,10 @@ class PythonExpressionWriter:
             case torch.Tensor() if twin.dim() == 0:
                 dtype = "" if twin.dtype is torch.float32 else f", dtype={twin.dtype}"
                 return f"torch.tensor({self(twin.item())}{dtype})"
+            case Enum() if name := _in_torchvision(type(twin)):
+                return f"{name}.{twin.name}"
+            case FunctionType() if name := _in_torchvision(twin):
+                return name
         if twin is Ellipsis:
             return "..."
         raise Unwritable(f"PyTorch is given a {type(twin).__name__} for it, which has no plain spelling")
@@ -124,6 +130,8 @@ class PythonExpressionWriter:
     def _name_of(self, function: object) -> str:
         if isinstance(function, torch._ops.OpOverloadPacket):
             return f"torch.ops.{function}"
+        if name := "partial" if function is partial else _in_torchvision(function):
+            return name
         names = _public_names().get(id(function))
         if names is None:
             raise Unwritable("its counterpart in PyTorch has no public name")
@@ -140,6 +148,13 @@ def number(value: float) -> str:
         return f"float('{value}')"
     short = float(f"{value:.7g}")
     return repr(short if torch.tensor(short, dtype=torch.float32, device="cpu").item() == value else value)
+
+
+def _in_torchvision(member: Any) -> str | None:
+    """Its public name, if it is torchvision's."""
+    package, *inner = (getattr(member, "__module__", None) or "").split(".")
+    is_functional = inner[1:] == ["functional"] and not isinstance(member, type)
+    return ".".join([package, *inner[: 1 + is_functional], member.__name__]) if package == "torchvision" else None
 
 
 def _identities(items: list[Any]) -> list[int]:

@@ -8,6 +8,7 @@ import torch
 from sharpcheck.engine.mapping.modules import move_target
 from sharpcheck.engine.twins import options, spelling
 from sharpcheck.engine.twins.invocation import Invocation
+from sharpcheck.engine.twins.vision import Transform
 from sharpcheck.features.repro.recording.bindings import Unwritable, attribute
 from sharpcheck.features.repro.recording.expressions import PythonExpressionWriter
 from sharpcheck.features.repro.script import BINARY_OPERATORS, UNARY_OPERATORS, File, Step
@@ -22,6 +23,7 @@ _FAMILIES = (
     (torch.nn.Module, "Module"),
     (torch.optim.Optimizer, "Optimizer"),
     (dict, "group"),
+    (Transform, "Transform"),
 )
 _idioms: dict[tuple[str, str], Idiom] = {}
 
@@ -70,6 +72,7 @@ _form("list dict", "get_Item get_SequentialItems", "{self}[{0}]")
 _form("list dict", "set_Item", "{self}[{0}] = {1}")
 _form("list dict", "get_Count", "len({self})")
 _form("dict", "Clear clear", "{self}.clear()")
+_form("Transform", "call", "{self}({all})")
 _form("Module", "train", "{self}.train({all})")
 _form("Optimizer", "state_dict step", "{self}.{name}({all})")
 _form("Optimizer", "get_ParamGroups", "{self}.param_groups")
