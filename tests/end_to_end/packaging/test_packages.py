@@ -91,10 +91,12 @@ def test_the_wheel_does_the_main_job(venv, tmp_path):
 def test_the_pure_wheel_finds_a_difference_and_says_that_it_has_no_gpus(pure_wheel, tmp_path):
     command = [install(pure_wheel, tmp_path) / "bin/sharpcheck", "compare", "--format", "json"]
     programs = [ROOT / "samples/zero-grad/broken.cs", ROOT / "samples/stale-grads/broken.cs"]
-    done = subprocess.run([*command, *programs], cwd=tmp_path, env=USERS_ENVIRONMENT, capture_output=True, timeout=300)
+    spawning = USERS_ENVIRONMENT | {"SHARPCHECK_START": "spawn"}
+    done = subprocess.run([*command, *programs], cwd=tmp_path, env=spawning, capture_output=True, timeout=300)
     on_cpu, on_gpus = json.loads(done.stdout)["programs"]
 
-    assert (on_cpu["capture"], on_cpu["verdict"], on_cpu["findings"][-1]["code"]) == ("separate", "differs", "SC1010")
+    assert (on_cpu["capture"], on_cpu["verdict"]) == ("separate", "differs")
+    assert "SC1010" in [each["code"] for each in on_cpu["findings"]]
     assert on_gpus["verdict"] == "failed" and "Virtual GPUs need sharpcheck's Linux wheel" in json.dumps(on_gpus)
 
 

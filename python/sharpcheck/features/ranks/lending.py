@@ -36,6 +36,9 @@ class _Reach(torch.autograd.Function):
         return None, *(torch.zeros_like(each) if is_chosen else None for is_chosen, each in context.pairs)
 
 
+_reach: Callable[..., Any] = _Reach.apply
+
+
 class LendingService(DistributedService):
     def __init__(self, group: Group, folder: Path) -> None:
         self._copies, self._folder = _Copies(), folder
@@ -87,7 +90,7 @@ class LendingService(DistributedService):
         """Before the program's. Which parameters go unused shows at the backward."""
         wrapper, parameters = self._wrapper_of(request), self._parameters[request["id"]]
         buffers = self._aliases(request["buffers"])
-        wrapper.forward(lambda: [_Reach.apply([False] * len(parameters), *parameters)], buffers, sync=request["sync"])
+        wrapper.forward(lambda: [_reach([False] * len(parameters), *parameters)], buffers, sync=request["sync"])
 
     def _backward(self, request: Request) -> None:
         parameters, reached = self._parameters[request["id"]], request["reached"]
@@ -101,7 +104,7 @@ class LendingService(DistributedService):
             if is_reached or finds_unused
         ]
         if any(each.requires_grad for _, each in heard):
-            _Reach.apply([is_reached for is_reached, _ in heard], *(each for _, each in heard)).backward()
+            _reach([is_reached for is_reached, _ in heard], *(each for _, each in heard)).backward()
 
 
 def _bytes_of(tensor: torch.Tensor) -> bytes:
