@@ -63,6 +63,34 @@ struct Counted {
   }
 };
 
+// libtorch makes memory copy-on-write only if its address is its own context. So a large block is looked up by that.
+class LargeBlocks {
+ public:
+  static constexpr size_t kFewestBytes = 1 << 19;
+
+  static c10::DataPtr add(void* data, Counted* counted, c10::Device device) {
+    const std::lock_guard lock(instance().mutex_);
+    instance().blocks_.emplace(data, counted);
+    return {data, data, &release, device};
+  }
+
+ private:
+  static LargeBlocks& instance() {
+    static auto* blocks = new LargeBlocks;
+    return *blocks;
+  }
+
+  static void release(void* data) {
+    std::unique_lock lock(instance().mutex_);
+    Counted* counted = instance().blocks_.extract(data).mapped();
+    lock.unlock();
+    Counted::release(counted);
+  }
+
+  std::mutex mutex_;
+  std::multimap<void*, Counted*> blocks_;
+};
+
 class GpuAllocator final : public libtorch::DeviceAllocator {
  public:
   explicit GpuAllocator(c10::DeviceIndex index) : index_(index) {}
@@ -137,7 +165,9 @@ c10::DataPtr moved_to_gpu(c10::DataPtr memory, size_t size, c10::Device device) 
   for (int64_t peak = counter.peak; peak < allocated && !counter.peak.compare_exchange_weak(peak, allocated);) {
   }
   void* data = memory.get();
-  return {data, new Counted{std::move(memory), in_blocks(size), counter}, &Counted::release, device};
+  auto* counted = new Counted{std::move(memory), in_blocks(size), counter};
+  if (size >= LargeBlocks::kFewestBytes) return LargeBlocks::add(data, counted, device);
+  return {data, counted, &Counted::release, device};
 }
 
 MemoryUse memory_use(c10::DeviceIndex index) {
