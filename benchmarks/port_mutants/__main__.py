@@ -33,7 +33,7 @@ def main() -> int:
         (in_logs if is_in_log else verdicts)[report.verdict] += 1
         located += not is_in_log and mutant.is_named_by(report)
         said = f"{report.errors[0].code} at line {report.errors[0].line}" if report.errors else report.message or ""
-        print(f"{report.verdict:9} {mutant}  [{said}]", flush=True)
+        print(f"{'found' if mutant.is_named_by(report) else report.verdict:9} {mutant}  [{said}]", flush=True)
         if verdicts.total() == arguments.count:
             break
     unchecked, on_their_line = (each / max(verdicts.total(), 1) for each in (verdicts[Verdict.UNCHECKED], located))

@@ -53,6 +53,7 @@ MISTAKES = {
     "a token too few": ("sampler", "step < 6", "step < 5", "SC1048"),
     "no module": ("bare", "-0.8, 0.8", "-0.8, 0.7", "SC1040"),
     "the same labels": ("experts", "x * 0.2", "x * 0.201", "SC1041"),
+    "a scale that a norm hides": ("half", "* 1.5)", "/ 1.5)", "SC1041"),
     "half precision": ("half", "0.5 *", "0.55 *", "SC1040"),
 }
 

@@ -51,7 +51,8 @@ def jump(both: BothSteps, ends: Sequence[int]) -> tuple[Node, Node, float] | Non
         each for each in port.upstream(ends) if each.is_use and search.link_of(each, 0) in uses.keys() - {None}
     ):
         allowed = min(2 * noise + _ULPS * both.rounding, port.same)
-        for given in port.inputs(here, NodeKind.ACTIVATION)[:1]:
+        floats = (each for each in port.inputs(here)[:2] if each.value is not None and each.value.dtype.kind == "f")
+        for given in [each for each in floats if each.kind is not NodeKind.WEIGHT][:1]:
             gap = port.others.nearest(given)[0]
             if gap <= allowed:
                 noise = max(noise, gap)

@@ -117,7 +117,7 @@ class Locator:
             if (family_of(here), here.kind) == (family_of(there), there.kind)
         )
         yield from ((here, there) for here in odd for there in odd_there if here in roots and there in roots_there)
-        yield from (pair for pair in pairs if pair[0].inputs)
+        yield from (pair for pair in pairs if pair[0].inputs and _is_float(pair[0]))
         yield _first(port, original), _first(original, port)
 
     def _have_same_inputs(self, here: Node, there: Node) -> bool:
@@ -132,11 +132,11 @@ class Locator:
         return all(any(self._correspond(one, other) for other in more) for one in fewer)
 
     def _are_arranged_otherwise(self, here: Node, there: Node) -> bool:
-        pairs = zip(self._port.given(here)[:1], self._original.given(there), strict=False)
-        return any(
-            size_of(one) == size_of(other) and distance(one.value, other.value) > self._port.side.same
-            for one, other in pairs
-        )
+        for one, other in zip(self._port.given(here)[:1], self._original.given(there), strict=False):
+            if size_of(one) == size_of(other):
+                return distance(one.value, other.value) > self._port.side.same
+            return self._port.side.moves(one) and not self._correspond(one, other)
+        return False
 
     def _correspond(self, one: Node, other: Node) -> bool:
         side = self._port.side
@@ -169,12 +169,12 @@ def _first(trail: Trail, other: Trail) -> Node | None:
     if roots and other.roots and all(each.kind is NodeKind.DATA for each in other.roots):
         return roots[0]
     # Indices and masks are easily made in another way too.
-    computed = (
-        each
-        for each in roots
-        if each.kind is NodeKind.ACTIVATION and each.value is not None and each.value.dtype.kind == "f"
-    )
+    computed = (each for each in roots if each.kind is NodeKind.ACTIVATION and _is_float(each))
     return next(computed, roots[0] if roots else None)
+
+
+def _is_float(node: Node) -> bool:
+    return node.value is not None and node.value.dtype.kind == "f"
 
 
 def _pick(trail: Trail) -> Node:

@@ -193,7 +193,10 @@ class OutcomeCheck:
         if found := weight_checks.unpaired_at(both, divergence.port, divergence.original):
             return found
         self._require_more_than_rounding(divergence, locator.end)
-        return both.finding_at(divergence)
+        found = both.finding_at(divergence)
+        if both.port.is_tape_full and divergence.port is not None and divergence.port.is_older:
+            found[0].notes += ("The calls before it were too many to keep, so the mistake may be among them.",)
+        return found
 
     def _require_more_than_rounding(self, divergence: Divergence, end: Node) -> None:
         """It grows from layer to layer, and can tip a choice."""

@@ -85,7 +85,7 @@ class Trail:
     def misplaced_before(self, node: Node) -> Node | None:
         """Of the results that have the other program's rows, the last that puts some of them in a new order."""
         fit, pending = self.side.others.fit_of, self.given(node)
-        while pending := [each for each in pending if fit(each) < 1]:
+        while pending := [each for each in pending if fit(each) < 1 and not self._ends_search(each)]:
             last = max(pending, key=lambda each: each.index)
             if fit(last) < _DROP * min(map(fit, self.given(last)), default=1):
                 return last
@@ -98,6 +98,10 @@ class Trail:
             if _ARRANGES.fullmatch(node.op):
                 return node
         return None
+
+    def _ends_search(self, node: Node) -> bool:
+        """Past a layer, or a padded result, rows are missing for other reasons."""
+        return node.is_use or (node in self.lost and node.kind is NodeKind.ACTIVATION)
 
     def _share(self, node: Node) -> float:
         if node not in self.lost:
