@@ -45,9 +45,14 @@ ENDINGS = {
 }
 # The program, an edit of the port, and the code. The finding must name the edited line, if only as its cause.
 MISTAKES = {
-    "a position with a cache": ("decoder", "arange(start, start + x.size(1))", "arange(x.size(1))", "SC1040"),
+    "a position with a cache": (
+        "decoder",
+        "arange(start, start + x.size(1))",
+        "arange(2 * start, 2 * start + x.size(1))",
+        "SC1040",
+    ),
     "inside attention": ("decoder", "softmax(2)", "softmax(1)", "SC1040"),
-    "a crop": ("photo", "narrow(1, 1, 10)", "narrow(1, 0, 10)", "SC1041"),
+    "a channel's mean": ("photo", "0.45f", "0.46f", "SC1041"),
     "pooling over padding": ("search", "(x * weights).sum(1)", "x.sum(1)", "SC1040"),
     "a temperature": ("sampler", "/ 0.8", "/ 0.81", "SC1040"),
     "a token too few": ("sampler", "step < 6", "step < 5", "SC1048"),

@@ -12,6 +12,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy
+
 from sharpcheck.features.ports.comparing import attention
 from sharpcheck.features.ports.comparing.both_steps import BothSteps
 from sharpcheck.features.ports.comparing.divergence import (
@@ -149,7 +151,12 @@ class Locator:
 
 
 def is_same_call(here: Node, there: Node) -> bool:
-    return here.op == there.op and [each for _, each in here.settings] == [each for _, each in there.settings]
+    """One may name its arguments, spell out a default, or give one size for all dimensions."""
+    named = [{name: set(numpy.ravel(value)) for name, value in each.settings} for each in (here, there)]
+    shared = named[0].keys() & named[1].keys()
+    are_named_alike = shared and "" not in named[0] | named[1] and all(named[0][it] == named[1][it] for it in shared)
+    are_equal = [each for _, each in here.settings] == [each for _, each in there.settings]
+    return here.op == there.op and bool(are_equal or are_named_alike)
 
 
 def loop_around(place: Location) -> Location | None:

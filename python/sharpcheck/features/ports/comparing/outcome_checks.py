@@ -23,6 +23,7 @@ from sharpcheck.features.ports.comparing.half_precision import HalfPrecisionSear
 from sharpcheck.features.ports.comparing.locating import Locator, is_same_call, loop_around
 from sharpcheck.features.ports.comparing.outcomes import Outcome, Outcomes, are_among, values_of
 from sharpcheck.features.ports.comparing.printed import Figure, listed
+from sharpcheck.features.ports.comparing.trail import size_of
 from sharpcheck.features.ports.recording.calls import DECISIONS
 from sharpcheck.features.ports.recording.tape import ancestors
 from sharpcheck.features.ports.records import Location, Node, NodeKind
@@ -142,7 +143,7 @@ class OutcomeCheck:
         regions = port.region_of(lost[0]), original.region_of(lost[1])
         if all(any(each.is_use for each in region) for region in regions):
             return True
-        if self._is_echoed(0, one) or self._is_echoed(1, other) or _are_sum_and_mean(one, other):
+        if self._is_echoed(0, one) or self._is_echoed(1, other) or _are_sum_and_mean(one, other, self._sides):
             return False
         is_same_kind = one.are_whole == other.are_whole or {one.op, other.op} == {"sum", "mean"}
         return is_same_kind and (is_same_size or not self._print_alike)
@@ -225,7 +226,7 @@ class OutcomeCheck:
             search = HalfPrecisionSearch(both, (ends, ends_there), _FIRST_CALLS)
             divergence = search.in_data() or search.between_layers()
         self.first_wrong = divergence.port.index if divergence and divergence.port else None
-        return divergence and both.finding_at(divergence)
+        return both.finding_at(divergence) if divergence else None
 
     def _in_numbers_of_results(self, at: int) -> list[Draft] | None:
         """One program reads out all that the other does on a line, and goes on to compute more."""
@@ -302,14 +303,15 @@ def _node_at(outcome: Outcome, element: int) -> Node:
     return outcome.nodes[min(int(numpy.searchsorted(ends, element, side="right")), len(ends) - 1)]
 
 
-def _are_sum_and_mean(one: Outcome, other: Outcome) -> bool:
+def _are_sum_and_mean(one: Outcome, other: Outcome, sides: Two[Outcomes]) -> bool:
     """One program divides by the count in plain code."""
-    if one.values.size != other.values.size or any(each.value.size > 1 for each in one.nodes if each.value is not None):
+    if not one.values.size == other.values.size == len(one.nodes) == len(other.nodes):
         return False
     small, large = sorted((one.values, other.values), key=closeness.largest)
     counts = numpy.round(large / numpy.where(small == 0, 1, small))
-    return bool(
-        ((counts > 1) | (large == 0)).all()
-        and counts.max() < _LARGEST_COUNT
-        and numpy.allclose(small * counts, large, 10 * ROUNDING)
-    )
+    # A loss may leave out some of its terms, so only a plain mean tells its count.
+    for outcome, side in zip((one, other), (each.side for each in sides), strict=True):
+        if outcome.op == "mean" and all(side.source_of(each).inputs for each in outcome.nodes):
+            counts = numpy.array([size_of(side.inputs(side.source_of(each))[0]) for each in outcome.nodes])
+    are_counts = ((counts > 1) | (large == 0)).all() and counts.max() < _LARGEST_COUNT
+    return bool(are_counts and numpy.allclose(small * counts, large, 10 * ROUNDING))

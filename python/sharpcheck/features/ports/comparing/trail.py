@@ -73,7 +73,10 @@ class Trail:
 
     def lost_data_of(self, node: Node) -> Node | None:
         lost = [each for each in self.side.inputs(node, NodeKind.DATA) if each in self.lost]
-        return self.side.source_of(lost[0]) if lost and node.kind is NodeKind.ACTIVATION else None
+        if not lost or node.kind is not NodeKind.ACTIVATION:
+            return None
+        above = set(self.side.upstream([lost[0].index]))
+        return next((each for each in reversed(self.roots) if each in above), lost[0])
 
     def start_of_data_for(self, node: Node) -> Node | None:
         """Of a call with no setting or weight to be wrong. The original may have this data for another position."""

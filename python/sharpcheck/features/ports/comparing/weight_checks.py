@@ -129,7 +129,7 @@ def unpaired_at(both: BothSteps, here: Node | None, there: Node | None) -> list[
     if not (both.port_weights and both.original_weights):
         name = (used[0] or used[1])[0].name
         reason = f"{name} is random, and the other program has no parameters to pair it with. Load one file in both"
-        raise CannotCompare(reason, here and here.place)
+        raise CannotCompare(reason, here.place if here else None)
     if all(left):
         return _of_unpaired(
             both, [sorted(side, key=lambda it: it not in used[at]) for at, side in enumerate(left)], "uses"
