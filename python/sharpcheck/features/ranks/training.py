@@ -259,6 +259,9 @@ class Training(Observer):
             # A plain tensor may serve as a parameter.
             self._weights.register(views[0], site)
         flows = sending.received(everyone, self._roster, views[0].data.numel(), site)
+        if request.get("op") not in (None, "Sum", "Average"):
+            # No factor could have made the result right.
+            flows = [{key: replace(each, scaled_at=()) for key, each in flow.items()} for flow in flows]
         if site.name == "AllGather":
             self._has_gathered_grads |= any(flows)
             given = {view: [flow] for view, flow in zip(views[1:], flows, strict=True)}
