@@ -254,7 +254,7 @@ def _computed(flow: Flow, operation: Operation, mixes: bool) -> Flow:
 
     def divides(count: int) -> bool:
         factors = [1 / each if dataflow.divides else each for each in numbers]
-        return dataflow.averages or any(closeness.about(each * count, 1) for each in factors)
+        return dataflow.averages or (count > 1 and any(closeness.about(each * count, 1) for each in factors))
 
     def rescales(count: int) -> bool:
         if not (dataflow.divides or dataflow.multiplies):

@@ -13,6 +13,7 @@ from sharpcheck.features.replicas.drafts import DeviceDraft, Shown, draft_of, li
 from sharpcheck.features.replicas.members import DeclaredMember
 from sharpcheck.features.replicas.rounds import ReplicatedParameter, ReplicaUpdate, Round
 from sharpcheck.features.replicas.routes import Route, line_of
+from sharpcheck.features.replicas.settings import last_change
 from sharpcheck.model import events
 from sharpcheck.model.findings import Code
 
@@ -118,6 +119,8 @@ def _weights_were_averaged(round_: Round, now: torch.Tensor) -> bool:
     """SGD is linear in the gradient, so the mean of the weights after local steps is the one-device step."""
     updates = [round_.updates[each] for each in round_.grads if each in round_.updates]
     if len(updates) < len(round_.grads) or any(each.optimizer != "SGD" for each in updates):
+        return False
+    if any(each.options != updates[0].options for each in updates):
         return False
     largest = torch.stack([each.after.abs() for each in updates]).amax(0)
     allowed = closeness.write_rounding(largest, now, round_.parameter.twin.dtype, len(updates) + 1)
@@ -289,6 +292,9 @@ def _handing(round_: Round) -> events.Site | None:
         return None
     if round_.grads.never_cleared():
         return round_.handlings.cleared_at
+    made, first = round_.updates.values(), round_.leading.options
+    if unlike := [key for each in made for key, value in each.options.items() if first.get(key, value) != value]:
+        return last_change(unlike, *(each.changes for each in made))
     if len(round_.grads) < len(round_.updates):
         return None
     return round_.made_at if len(round_.written) == len(parameter.names) else parameter.handed_at
