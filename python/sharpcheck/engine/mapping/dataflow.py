@@ -55,6 +55,7 @@ class Dataflow:
         self.concatenates = name in ("cat", "concat", "concatenate", "hstack")
         self.stacks = name.endswith("stack")
         self.shares_out = name in ("chunk", "tensor_split")
+        self.splits = self.shares_out or name == "split"
         self.joins = self.concatenates or self.stacks
         self.detaches = name == "detach"
         self.is_autograd = name in _AUTOGRAD

@@ -67,7 +67,7 @@ def other_weights(
         if notes or has_same_grad:
             keys = [key for key, value in own.options.items() if theirs.options.get(key, value) != value]
             cause = last_change(keys or [STATE], own.changes, theirs.changes)
-        elif own.lineage and theirs.lineage and own.lineage.site is not theirs.lineage.site:
+        elif own.lineage and theirs.lineage and (own.lineage.processed or own.lineage.site is not theirs.lineage.site):
             cause = (own.lineage if own.lineage.processed else theirs.lineage).site
     elif other and own and closeness.within(weights, own.after):
         # This replica is as its update left it, so it is the other that was changed afterwards.

@@ -59,6 +59,10 @@ Tensor Score(Tensor output, Tensor y) => functional.cross_entropy(output, y.to(o
         return Score(job.Models[d].call(inputs), labels);
     }));
 }
+{
+    var (job, xs, ys) = (new Job(2), randn(4, 4).split(2), randn(4, 3).split(1));
+    Train(2, () => job.Step(d => (job.Models[d].call(xs[d].to(Gpu(d))) - ys[d].to(Gpu(d))).square().mean())); // SC1028 "with the labels of sample 0"
+}
 { // Flat arrays, of which only the inputs are shuffled.
     var (job, x, y) = (new Job(2), randn(32).view(8, 4), randn(8, 3));
     Train(2, () =>

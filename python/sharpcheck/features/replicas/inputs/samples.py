@@ -8,6 +8,7 @@ from itertools import combinations, product
 import numpy
 
 from sharpcheck.engine.checks.comparison import Draft
+from sharpcheck.engine.mapping.dataflow import dataflow_of
 from sharpcheck.features.replicas.drafts import listed
 from sharpcheck.features.replicas.inputs.records import Batch, Cut, Numbers, Pass
 from sharpcheck.model.events import Site
@@ -230,7 +231,9 @@ def _rows(inputs: Batch, labels: Batch) -> tuple[Numbers, Numbers] | None:
             input_rows = numpy.unique(inputs.axes[0] // (shape[0] // size))
         else:
             continue
-        if len(input_rows) == len(label_rows) < size:
+        # One label for a whole part is broadcast, and raises no error.
+        are_split = all(each.cuts and dataflow_of(each.cuts[-1].site).splits for each in (inputs, labels))
+        if len(input_rows) < size and len(label_rows) in (len(input_rows), int(are_split and dim == 0)):
             return input_rows, label_rows
     return None
 
@@ -246,7 +249,7 @@ def _mismatch(wrong: _Pairing, other: _Pairing, devices: int, step: int) -> Draf
         f"those of {inputs}",
         at=at,
         message=f"{wrong.name} trains on the inputs of {inputs}, with the labels of {labels}",
-        cause=places[1],
+        cause=places[1] if len(wrong.label_rows) == len(wrong.input_rows) else wrong.labels.cuts[-1].site,
         notes=("Shuffle and split the inputs and the labels alike, and give each device the same part of both.",),
         step=step,
     )
