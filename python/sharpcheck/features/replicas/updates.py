@@ -288,7 +288,7 @@ def _scaling(round_: Round, update: ReplicaUpdate, is_sum: bool) -> events.Site 
 def _handing(round_: Round) -> events.Site | None:
     """Where replicas step alone and their weights are then averaged, the call that should have made those right."""
     parameter = round_.parameter
-    if round_.handlings.ran or parameter.handed_at is None:
+    if round_.handlings.ran or round_.handlings.usual or parameter.handed_at is None:
         return None
     if round_.grads.never_cleared():
         return round_.handlings.cleared_at
