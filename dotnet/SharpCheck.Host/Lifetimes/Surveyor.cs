@@ -92,8 +92,7 @@ internal sealed class Surveyor(Ledger ledger, bool wantsSmallPiles)
         foreach (var life in ledger.Lives.FindAll(each => !isGarbage(each) && !each.Source.IsHoarded))
         {
             ledger.Walk([life], walk, null);
-            // A view counts only where nothing else holds its base.
-            if (life.Block is { } block && (block.Share.Source == life.Source || block.Holders == 1))
+            if (life.Block is { } block)
             {
                 life.Source.PileOf(block.Share.Device, life.IsInternal).KeptNow += block.Bytes;
             }
@@ -106,7 +105,8 @@ internal sealed class Surveyor(Ledger ledger, bool wantsSmallPiles)
             {
                 // A hoard that is dropped at last has still been one.
                 pile.IsHoard = pile.Source.IsHoarded || (pile.IsHoard && !pile.Source.Leaks);
-                (pile.Largest, pile.Kept, pile.BornIn) = (pile.Now, pile.KeptNow, pile.Source.BornIn);
+                // Where the garbage holds nothing, these are views of what others hold.
+                (pile.Largest, pile.Kept, pile.BornIn) = (pile.Now, pile.Now.Bytes > 0 ? pile.KeptNow : 0, pile.Source.BornIn);
                 pile.Scope = pile.Abandoned.Tensors * 2 > pile.Now.Tensors ? null : pile.ScopeNow;
             }
         }
