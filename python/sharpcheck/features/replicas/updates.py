@@ -118,7 +118,9 @@ def _has_right_grad(round_: Round, update: ReplicaUpdate, grad: torch.Tensor) ->
 def _weights_were_averaged(round_: Round, now: torch.Tensor) -> bool:
     """SGD is linear in the gradient, so the mean of the weights after local steps is the one-device step."""
     updates = [round_.updates[each] for each in round_.grads if each in round_.updates]
-    if len(updates) < len(round_.grads) or any(each.optimizer != "SGD" for each in updates):
+    if len(updates) < len(round_.grads) or any(
+        each.optimizer != "SGD" or each.options != updates[0].options for each in updates
+    ):
         return False
     if any(each.options != updates[0].options for each in updates):
         return False

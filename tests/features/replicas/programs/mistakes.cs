@@ -247,6 +247,13 @@ manual_seed(0);
     Average(replicas);
     Sgd([replicas[0], replicas[0]]).ForEach(each => each.step()); // SC1025 "is applied 2 times to weight on cuda:0"
 }
+{ // Local steps at unequal rates, whose mean is not one device's step.
+    var replicas = Replicate(2, Small);
+    Expect.Replicas(replicas);
+    Backward(replicas);
+    replicas.Select((each, at) => optim.SGD(each.parameters(), 0.1 + at)).ToList().ForEach(each => each.step()); // SC1025 "its own gradient alone"
+    Quietly(() => Array.ForEach(Columns(replicas), copies => { var mean = (copies[0] + copies[1].to(Gpu(0))) / 2; Array.ForEach(copies, each => each.copy_(mean)); }));
+}
 { // One that is not given the weights, and that runs only after the other has stepped.
     var (model, replicas) = (Small(), new[] { Small(), Small() });
     replicas[0].to(Gpu(0)).load_state_dict(model.state_dict());
