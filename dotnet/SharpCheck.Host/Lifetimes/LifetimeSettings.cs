@@ -7,7 +7,7 @@ namespace SharpCheck.Host.Lifetimes;
 /// <param name="Steps">After how many the program will be stopped.</param>
 internal sealed record LifetimeSettings(string? File, string? Cache, long? Steps, bool WantsSmallPiles, long? GpuMemory, string GpuLibrary)
 {
-    private const string Variable = "SHARPCHECK_LIFETIMES";
+    public const string Variable = "SHARPCHECK_LIFETIMES";
 
     public static LifetimeSettings? Given { get; private set; }
 

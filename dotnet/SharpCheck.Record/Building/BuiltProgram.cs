@@ -11,6 +11,9 @@ internal sealed record BuiltProgram(string Name, string TorchSharp, IReadOnlyLis
 {
     public IReadOnlyList<string> References { get; init; } = [];
 
+    /// <summary>Native libraries that its process would not find by itself.</summary>
+    public IReadOnlyList<string> Preloaded { get; init; } = [];
+
     public IReadOnlyList<Repair> Repairs { get; init; } = [];
 
     public IReadOnlyList<(string File, string Message)> WithoutSource { get; init; } = [];

@@ -21,7 +21,8 @@ internal static class NativeLibraries
     public static string[] Libtorch(BuiltProgram program)
     {
         var folder = Path.GetDirectoryName(Find(program, "torch_cpu")) ?? Fetched(program.Version.LibtorchPackage);
-        return [.. new[] { "torch_cpu", "torch_cuda", "torch" }.Select(name => Path.Combine(folder, FileName(name))).Where(File.Exists)];
+        // On macOS they name each other by the folders of the machine that built them.
+        return [.. new[] { "omp", "c10", "torch_cpu", "torch_cuda", "torch" }.Select(name => Path.Combine(folder, FileName(name))).Where(File.Exists), .. program.Preloaded];
     }
 
     /// <summary>

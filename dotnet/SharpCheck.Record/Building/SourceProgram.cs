@@ -36,9 +36,11 @@ internal static class SourceProgram
             var errors = built.Errors.Take(MostErrors).Select(error => $"{path}({error.Line},{error.Column}): error {error.Code}: {error.Message}");
             throw new RefusalException($"{path} does not compile.\n{string.Join('\n', errors)}");
         }
-        return new(path, torchSharp, NativeLibraries.Of(HostFiles.Folder), new Dictionary<string, string> { [path] = text })
+        var natives = NativeLibraries.Of(HostFiles.Folder);
+        return new(path, torchSharp, natives, new Dictionary<string, string> { [path] = text })
         {
             References = references,
+            Preloaded = natives.FindAll(each => Path.GetFileNameWithoutExtension(each) == "libSkiaSharp"),
             Repairs = [.. built.Repairs.DistinctBy(repair => repair.Message)],
         };
     }

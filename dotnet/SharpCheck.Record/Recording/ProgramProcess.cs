@@ -2,6 +2,7 @@ using System.Diagnostics;
 using System.IO.MemoryMappedFiles;
 using System.IO.Pipes;
 using SharpCheck.Host;
+using SharpCheck.Host.Lifetimes;
 using SharpCheck.Record.Building;
 
 namespace SharpCheck.Record.Recording;
@@ -18,8 +19,9 @@ internal sealed class ProgramProcess : IDisposable
     private readonly Stream window;
     private readonly Process process;
 
-    public ProgramProcess(BuiltProgram program, string[] arguments, string folder)
+    public ProgramProcess(BuiltProgram program, string[] arguments, int? steps, string folder)
     {
+        LedgerPath = Path.Combine(Directory.CreateDirectory(Path.Combine(folder, "ledger")).FullName, "0.json");
         var request = new
         {
             Messages = long.Parse(pipe.GetClientHandleAsString()),
@@ -49,9 +51,14 @@ internal sealed class ProgramProcess : IDisposable
             "exec", "--depsfile", Path.Combine(HostFiles.Folder, "Separate.deps.json"), "--runtimeconfig", Written(folder, "host.runtimeconfig.json", Configuration(program)),
             Path.Combine(HostFiles.Folder, "SharpCheck.Host.dll"), Written(folder, "request.json", System.Text.Encoding.UTF8.GetBytes(Json.Write(request))),
         ];
-        process = Process.Start(Tools.Dotnet, command);
+        // As LifetimeSettings reads them.
+        var lifetimes = $"{Path.GetDirectoryName(LedgerPath)}\n\n{steps}\n\n\n";
+        process = Process.Start(new ProcessStartInfo(Tools.Dotnet, command) { Environment = { [LifetimeSettings.Variable] = lifetimes } })!;
         Array.ForEach([pipe, answers, lifeline], each => each.DisposeLocalCopyOfClientHandle());
     }
+
+    /// <summary>Where it says what became of its tensors, if it can.</summary>
+    public string LedgerPath { get; }
 
     /// <summary>A message's heading and its content. It throws <see cref="EndOfStreamException"/> if the process has ended.</summary>
     public (object?[] Heading, object? Content) Next()

@@ -24,7 +24,7 @@ internal sealed class Recorder(BuiltProgram program, TraceFile trace, TraceSites
             new TraceFile(tracePath, paths).Dispose();
             var program = OnLargeStack(() => BuiltProgram.Of(path, folder.FullName));
             using TraceFile trace = new(tracePath, paths);
-            using ProgramProcess process = new(program, arguments, folder.FullName);
+            using ProgramProcess process = new(program, arguments, steps, folder.FullName);
             return new Recorder(program, trace, new(folder.FullName, paths), steps).Record(process, tracePath);
         }
         finally
@@ -47,13 +47,14 @@ internal sealed class Recorder(BuiltProgram program, TraceFile trace, TraceSites
         var (dotnet, gpus) = Started(process);
         var (last, failure) = Follow(process);
         process.Stop();
+        process.Wait();
         if (isInterrupted && trace.HasEarlier)
         {
             Program.Say($"the run was interrupted, so the earlier {tracePath} was kept.");
             return ExitCode.Interrupted;
         }
         trace.Add(last);
-        var size = trace.Save(Manifest(dotnet, gpus));
+        var size = trace.Save(Manifest(dotnet, gpus, process.LedgerPath));
         if (failure is not null)
         {
             Program.Say(failure);
@@ -131,7 +132,14 @@ internal sealed class Recorder(BuiltProgram program, TraceFile trace, TraceSites
         return (events.LastSite is { } site ? last.With("notes file line column", new[] { LastCall }, sites.NameOf(site.File), site.Line, site.Column) : last, message);
     }
 
-    private Fields Manifest(string dotnet, int gpus) => new()
+    private object? WithShortNames(JsonNode? node) => node switch
+    {
+        JsonArray items => items.Select(WithShortNames).ToList(),
+        JsonValue value when value.TryGetValue<string>(out var text) => program.Sources.ContainsKey(text) ? sites.NameOf(text) : TraceEvents.WithoutNativeStack(text),
+        _ => node,
+    };
+
+    private Fields Manifest(string dotnet, int gpus, string ledger) => new()
     {
         ["format"] = Format,
         ["sharpcheck"] = PythonServer.Version,
@@ -141,6 +149,7 @@ internal sealed class Recorder(BuiltProgram program, TraceFile trace, TraceSites
         ["versions"] = new { torchsharp = program.Version.Version, libtorch = program.Version.Libtorch, dotnet, system = Tools.Runtime },
         ["repairs"] = program.Repairs.Select(repair => new { message = repair.Message, line = repair.Line, column = repair.Column }),
         ["without_source"] = program.WithoutSource.Select(each => new { file = sites.NameOf(each.File), message = each.Message }),
+        ["lifetimes"] = File.Exists(ledger) ? WithShortNames(JsonNode.Parse(File.ReadAllBytes(ledger))) : null,
         // As nodes, their text stays as it is, with any path in it.
         ["sources"] = new JsonObject(program.Sources.Where(each => sites.Files.Contains(each.Key)).ToList()
             .Select(each => KeyValuePair.Create(sites.NameOf(each.Key)!, (JsonNode?)each.Value))),

@@ -113,12 +113,17 @@ internal sealed class TraceEvents
         {
             return null;
         }
+        var fields = new Fields().With("name", Path.GetFileName(source as string));
+        if (source is string missing && !Path.Exists(missing))
+        {
+            return fields.With("missing", true);
+        }
         // Reading a pipe or a device would take the program's data, or wait for ever. They have no length.
         using Stream? stream = source is not string path ? new MemoryStream(((Fields)values.Of(source)!).GetValueOrDefault("data") is int blob ? trace.Blob(blob) : [])
             : File.Exists(path) && new FileInfo(path).Length > 0 ? new FileStream(path, FileMode.Open, FileAccess.Read, FileShare.ReadWrite | FileShare.Delete)
             : null;
         stream?.Position = Math.Min(start, stream.Length);
-        return stream is null ? null : new Fields().With("data", trace.Store(stream, Math.Min(end as long? ?? long.MaxValue, stream.Length) - stream.Position));
+        return stream is null ? null : fields.With("data", trace.Store(stream, Math.Min(end as long? ?? long.MaxValue, stream.Length) - stream.Position));
     }
 
     private void NoteState(long modeBits, Fields settings, OrderedDictionary<object, object?> generators)

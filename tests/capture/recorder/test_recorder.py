@@ -54,7 +54,8 @@ def plain(value, numbers=list):
         values = None if value.is_meta else numbers(dense.rename(None).resolve_conj().flatten().tolist())
         return value.dtype, value.layout, value.device, value.names, value.shape, value.is_inference(), values
     if dataclasses.is_dataclass(value):
-        return type(value), {each.name: plain(getattr(value, each.name), numbers) for each in dataclasses.fields(value)}
+        names = [each.name for each in dataclasses.fields(value) if each.name != "thread"]
+        return type(value), {name: plain(getattr(value, name), numbers) for name in names}
     if isinstance(value, dict):
         return {key: plain(each, numbers) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -67,7 +68,7 @@ def happenings(trace, numbers=list):
     with Archive(Path(trace)) as archive:
         for each in read_records(archive):
             if isinstance(each.event, events.Return) and (content := each.event.content) is not None:
-                each.event.content = len(content) if content.tensor is None else None
+                each.event.content = (content.name, content.size) if content.decoded is None else None
             if not isinstance(each.event, events.Freed | events.Stack):
                 yield plain(each.event, numbers), each.state.modes
 
@@ -126,6 +127,12 @@ def test_a_project_and_its_assembly_replay_with_their_lines_and_no_path_of_this_
         with zipfile.ZipFile("run.trace") as archive:
             assert not [name for name in archive.namelist() if os.fsencode(tmp_path) in archive.read(name)]
             assert "erfinv" in json.loads(archive.read("trace.json"))["sources"]["my model/Program.cs"]
+
+
+def test_a_leak_is_in_the_trace():
+    record(saved("\nfor (var i = 0; i < 30; i++)\n    empty(1 << 16).zero_();"), "--trace", "run.trace")
+
+    assert [(each.code, each.line) for each in sharpcheck.replay_trace("run.trace").findings] == [("SC2060", 3)]
 
 
 def test_a_crash_is_saved_with_what_came_before():
