@@ -17,12 +17,14 @@ from sharpcheck.model.errors import UsageError
 from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Problem
 from sharpcheck.system import libraries, processes
+from sharpcheck.system.libraries import RUNTIME_IDENTIFIER
 
 SUFFIXES = (".csproj", ".fsproj", ".vbproj")
 SOLUTIONS = (".sln", ".slnx", ".slnf")
 
 _HOSTED_MAJOR = 10
-_PORTABLE_FRAMEWORK = re.compile(r"(net|netcoreapp|netstandard)(\d+)\.(\d+)")
+_OWN_PLATFORM = r"(?:-windows[\d.]*)?" if RUNTIME_IDENTIFIER.startswith("win") else ""
+_RUNNABLE_FRAMEWORK = re.compile(rf"(net|netcoreapp|netstandard)(\d+)\.(\d+){_OWN_PLATFORM}")
 _BEFORE_NET8 = re.compile(r"net[5-7]\.0|netcoreapp.*")
 _NO_SDK = "SDK was not found"
 _MOST_LISTED = 10
@@ -161,7 +163,7 @@ def _chosen_framework(listed: str) -> str | None:
     ranked = [
         ((found[1] != "netstandard", int(found[2]), int(found[3])), name)
         for name in names
-        if (found := _PORTABLE_FRAMEWORK.fullmatch(name.lower())) and int(found[2]) <= _HOSTED_MAJOR
+        if (found := _RUNNABLE_FRAMEWORK.fullmatch(name.lower())) and int(found[2]) <= _HOSTED_MAJOR
     ]
     if names and not ranked:
         raise UsageError(
