@@ -16,6 +16,9 @@ public static class Expect
     public static void Replicas(IEnumerable<nn.Module> modules, bool summed = false, bool sameBatch = false) =>
         Read(modules, nameof(modules));
 
+    /// <inheritdoc cref="Replicas(IEnumerable{nn.Module}, bool, bool)"/>
+    public static void Replicas(IEnumerable<nn.Module> modules, bool summed) => Read(modules, nameof(modules));
+
     /// <summary>Declares the parts of one embedding table, each on its own device.</summary>
     /// <param name="shards">One module for each part, in the table's order. Each has one parameter.</param>
     /// <param name="dim">The dimension along which the table is split: 1 for columns, or 0 for rows.</param>
