@@ -1,7 +1,6 @@
 """Locks, temporary folders, whole writes, links and names."""
 
 import os
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -118,6 +117,6 @@ def test_an_overlay_takes_every_change(tmp_path, monkeypatch):
 
 def test_what_is_shared_names_no_folder_of_this_machine(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = f"{tmp_path / 'src' / 'Model.cs'} read {Path(tempfile.gettempdir(), 'other', 'rows.csv')}"
+    text = f"{tmp_path / 'src' / 'Model.cs'} read {Path(*tmp_path.parts[:2], 'other', 'rows.csv')}"
 
     assert Shortener([]).within(text) == "src/Model.cs read .../rows.csv"
