@@ -110,7 +110,8 @@ def run(cases, seed):
         began = _read_output(report, batch)
         for finding in report.findings:
             # Another stream of the same distribution is reported once a run, so it cannot be laid to one case.
-            if finding.code != "SC2009":
+            # The cases dispose of nothing, so what a call leaks is left to the sweep for leaks.
+            if finding.code not in ("SC2009", "SC2061"):
                 _result_at(batch, finding.line, finding.message).findings.append(finding)
         for each in report.unchecked:
             _result_at(batch, each.line, each.reason).unchecked.append(each)
