@@ -104,4 +104,4 @@ def test_the_doctor_says_what_to_do_without_dotnet(tmp_path):
 def test_doctor_knows_every_dependency():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
 
-    assert {re.split("[<>=]", each)[0] for each in declared} == {"torch", "pythonnet", *probe.OTHER_PACKAGES}
+    assert {re.split("[<>=]", each)[0] for each in declared} == {"torch", *probe.OTHER_PACKAGES}

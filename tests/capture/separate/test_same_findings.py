@@ -17,7 +17,12 @@ PROGRAMS = [
 def both(path, **options):
     reports = [sharpcheck.compare(path, capture=each, timeout=180, **options) for each in ("shared", "separate")]
     assert [each.capture for each in reports] == ["shared", "separate"]
-    assert to_json(reports[1]) == to_json(reports[0]) | {"capture": "separate"}
+    shared, separate = (to_json(each) | {"capture": None, "memory": None} for each in reports)
+    assert separate == shared
+    for one, other in zip(reports[0].memory, reports[1].memory, strict=True):
+        assert (one.device, one.peak, one.lines) == (other.device, other.peak, other.lines)
+        # This estimate moves a little with the collector's timing.
+        assert one.pytorch_peak == pytest.approx(other.pytorch_peak, rel=0.05)
     assert reports[1].output == reports[0].output
     return reports[1]
 

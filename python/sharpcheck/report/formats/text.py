@@ -176,9 +176,8 @@ def _summary(report: ProgramReport) -> str:
         parts.append(f"{sum(each.found.count for each in report.accepted_unchecked)} accepted unchecked")
     if report.devices and report.verdict is not Verdict.REFUSED:
         devices = report.devices
-        parts.append(
-            "on the CPU" if devices.kind == "cpu" or not devices.count else f"on {_count(devices.count, devices.noun)}"
-        )
+        is_cpu = devices.kind == "cpu" or (not devices.count and devices.kind != "real")
+        parts.append("on the CPU" if is_cpu else f"on {_count(devices.count, devices.noun)}")
     if report.ranks:
         parts.append(f"in {_count(report.ranks, 'rank')}")
     if report.stopped_after:

@@ -15,7 +15,8 @@ from sharpcheck.system import devices, processes
 from sharpcheck.system.installation import REINSTALL, pythons_torch
 
 OTHER_PACKAGES = (
-    "filelock", "markdown-it-py", "msgspec", "numpy", "psutil", "pygments", "rich", "safetensors", "watchfiles",
+    "filelock", "markdown-it-py", "msgspec", "numpy", "psutil", "pygments", "rich", "safetensors",
+    "typing-extensions", "watchfiles",
 )  # fmt: skip
 """The dependencies in pyproject.toml that have no check of their own. A checkout has no metadata to read them from."""
 
