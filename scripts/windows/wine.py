@@ -1,4 +1,4 @@
-"""A Windows to test on: Wine, with programs from conda-forge. All of it is kept in build/windows."""
+"""A Windows to test on: Wine, with programs from conda-forge in build/windows."""
 
 import os
 import shutil
@@ -9,12 +9,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2].absolute()
 FOLDER = ROOT / "build" / "windows"
+# It has a link to the root folder, which tools that search the checkout would follow.
+_PREFIX = Path.home() / ".cache" / "sharpcheck-wine"
 
 # Wine's own runs no destructors as an exception passes, so libtorch would be left without autograd after one.
 _CPP_RUNTIME = ("vcruntime140", "vcruntime140_1", "msvcp140")
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("DOTNET_ROOT", "PYTHON"))} | {
-    "WINEPREFIX": str(FOLDER / "wine"),
+    "WINEPREFIX": str(_PREFIX),
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": f"{','.join(_CPP_RUNTIME)}=n",
     # Intel's OpenMP asks about the processors in a way that Wine 8 cannot answer.
@@ -52,12 +54,12 @@ def run(*command: str | Path, folder: Path = ROOT, **variables: str) -> subproce
     """Its standard error is in its output."""
     if not shutil.which("wine"):
         sys.exit("This needs Wine. On Debian: apt-get install wine wine64")
-    if not (FOLDER / "wine").exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
+    if not _PREFIX.exists():
+        _PREFIX.mkdir(parents=True, exist_ok=True)
         for setting_up in (["wineboot", "-i"], ["winecfg", "-v", "win10"]):
             subprocess.run(setting_up, env=ENVIRONMENT, stderr=subprocess.DEVNULL, check=True)
         for name in _CPP_RUNTIME:
-            (system := FOLDER / f"wine/drive_c/windows/system32/{name}.dll").unlink()
+            (system := _PREFIX / f"drive_c/windows/system32/{name}.dll").unlink()
             shutil.copy(installed("cpp", "vc14_runtime") / system.name, system)
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     environment = ENVIRONMENT | variables

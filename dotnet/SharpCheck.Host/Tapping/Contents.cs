@@ -45,6 +45,6 @@ internal sealed class Contents
     {
         BinaryReader reader => reader.BaseStream,
         BinaryWriter writer => writer.BaseStream,
-        _ => argument is string or Stream or byte[] ? argument : null,
+        _ => argument is (string or Stream or byte[]) ? argument : null,
     };
 }

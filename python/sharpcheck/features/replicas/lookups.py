@@ -127,7 +127,7 @@ class Lookups:
             rows = replace(rows, lookups=(_Lookup(operation.site, rows.shards, index),))
         elif not (dataflow.moves_or_looks_up or dataflow.is_linear or (dataflow.subtracts and not has_others)):
             for view, each in known.items() if operation.modes.grad else ():
-                self._conclude(view, each)
+                self._conclude(view, each, results)
             return
         elif dataflow.projects or (dataflow.adds and has_others):
             rows = replace(rows, is_altered=True)
@@ -137,13 +137,22 @@ class Lookups:
             if checked is not None:
                 self._rows[view.storage] = checked
 
-    def _conclude(self, view: events.TensorView, rows: _Rows) -> None:
-        """The rest of the model computes from them."""
-        checked = self._checked(view, rows) if rows.lookups else None
-        if checked is not None and checked.fault is not None:
-            self.faults.append(checked.fault)
-        elif checked is not None and not self._dim:
-            self.unfollowed = rows.site
+    def _conclude(self, view: events.TensorView, rows: _Rows, results: list[events.TensorView]) -> None:
+        """Something is computed from them. That may be only a figure for a log, until a backward reaches it."""
+        if not rows.lookups or (checked := self._checked(view, rows)) is None:
+            return
+
+        def reached(_: object) -> None:
+            if checked.fault is not None:
+                self.faults.append(checked.fault)
+            elif not self._dim:
+                self.unfollowed = rows.site
+
+        for each in results:
+            if (twin := self._twins.tensors.get(each.id)) is not None and twin.grad_fn is not None:
+                twin.grad_fn.register_prehook(reached)
+            else:
+                self._rows[each.storage] = replace(checked, is_altered=True)
 
     def _checked(self, view: events.TensorView, rows: _Rows) -> _Rows | None:
         """None if they are right."""

@@ -41,6 +41,8 @@ class Gathered:
     site: events.Site
     """Where they were put together."""
     made_from: frozenset[int]
+    is_whole: bool
+    """Every shard has gone into them."""
     handle: Any = None
     grads: list[torch.Tensor] = field(default_factory=list)
     is_relay: bool = False
@@ -159,12 +161,17 @@ class Shadows:
                 continue
             # Rows of the full width that lack a shard were gathered wrongly, which is found once they are watched.
             are_rows = twin.shape[-1:] == (self._width,) and not isinstance(twin, torch.nn.Parameter)
-            if len(shadow.shards) == len(self._shards) or (are_rows and not is_linear):
+            if (is_whole := len(shadow.shards) == len(self._shards)) or (are_rows and not is_linear):
                 if view.id in self.gathered:
                     self.gathered[view.id].handle.remove()
                 made_from = self._made_from.get(view.id, frozenset())
                 rows = Gathered(
-                    twin, like(twin, shadow.memory), self._run.twin_globals.home_of(view), shadow.site, made_from
+                    twin,
+                    like(twin, shadow.memory),
+                    self._run.twin_globals.home_of(view),
+                    shadow.site,
+                    made_from,
+                    is_whole,
                 )
                 rows.handle = twin.register_hook(_appender(rows.grads))
                 self.gathered[view.id], is_watching = rows, True

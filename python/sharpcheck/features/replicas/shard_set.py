@@ -170,7 +170,9 @@ class ShardSet(Declaration):
         fired = {key: rows for key, rows in gathered.items() if rows.grads and not rows.is_relay}
         for key, rows in list(fired.items()):
             for source in rows.made_from & gathered.keys():
-                if source in fired and gathered[source].device == rows.device:
+                # One shard's part may have been watched only because a figure was logged from it.
+                is_as_whole = gathered[source].is_whole or not rows.is_whole
+                if source in fired and gathered[source].device == rows.device and is_as_whole:
                     fired.pop(key, None)
         for rows in list(fired.values()):
             for source in rows.made_from & gathered.keys():

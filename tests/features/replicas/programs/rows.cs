@@ -26,6 +26,8 @@ Run((shards, ids) => Enumerable.Range(0, 3).Aggregate(zeros(6, 2, 3, device: Gpu
 Run((shards, ids) => Each(d => Masked(shards, ids, d).sum([1L]) * 2).Aggregate((a, b) => a + b));
 Run((shards, ids) => Each(d => (Masked(shards, ids, d) * ids.ne(0).unsqueeze(-1).to(Gpu(0))).transpose(0, 1)).Aggregate((a, b) => a + b));
 Run((shards, ids) => { var shifted = (ids + 1) % 12; return Each(d => Masked(shards, shifted, d)).Aggregate((a, b) => a + b); });
+// Each part is logged.
+Run((shards, ids) => Each(d => Masked(shards, ids, d)).Select(part => { part.abs().sum(); part.detach().square(); return part; }).Aggregate((a, b) => a + b));
 // Rows that are dealt out in turn, the table put together, and ids that are routed by torch and by C#.
 Run((shards, ids) => Each(d => Take(shards[d], ids.floor_divide(3)) * (ids % 3).eq(d).unsqueeze(-1).to(Gpu(0))).Aggregate((a, b) => a + b), (table, d) => table[TensorIndex.Slice(d, null, 3)]);
 Run((shards, ids) => Take(cat(Each(d => shards[d])), ids));
