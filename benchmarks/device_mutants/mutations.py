@@ -41,7 +41,9 @@ _GUARDS_OF_STEP = ("step == 1", "step != 2")
 
 def mutations_of(source: str) -> Iterator[Mutation]:
     lines = source.splitlines()
-    with_device, with_step = _scope_of("d", lines), _scope_of("step", lines)
+    # In a block that one rank runs alone, a condition on the rank would drop the line everywhere, or nowhere.
+    alone = [_block_after(at, lines) for at, each in enumerate(lines, 1) if each.strip().startswith("if (d == 0)")]
+    with_device, with_step = _scope_of("d", lines).difference(*alone), _scope_of("step", lines)
     for each in general.mutations_of(source):
         if not all(line.endswith(COMMON) for line in each.old) and not any("Expect." in line for line in each.old):
             yield each

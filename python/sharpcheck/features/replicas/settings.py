@@ -55,7 +55,11 @@ class Settings:
                 options = {key: value for key, value in group.items() if key != "params"}
                 changed = [key for key, value in options.items() if old.options.get(key, old) != value]
                 changed += [STATE] if identity in own and operation.meaning.loads else []
-                settings.append(Setting(options, old.changes | dict.fromkeys(changed, now)))
+                changes = old.changes | dict.fromkeys(changed, now)
+                # A new scheduler only keeps a copy of the rate that it finds.
+                if "initial_lr" in changed and options["initial_lr"] == old.options.get("lr"):
+                    changes["initial_lr"] = old.changes["lr"]
+                settings.append(Setting(options, changes))
             self._groups[identity] = settings
 
     def forget(self, freed: events.Freed) -> None:
