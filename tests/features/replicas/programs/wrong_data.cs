@@ -132,6 +132,12 @@ Tensor Score(Tensor output, Tensor y) => functional.cross_entropy(output, y.to(o
 }
 {
     var job = new Job(2);
+    job.Optimizers[1].ParamGroups.First().LearningRate = 0.3;
+    job.Optimizers.ForEach(each => optim.lr_scheduler.StepLR(each, 5));
+    Train(2, () => { Backward(job.Models); Average(job.Models); job.Optimizers.ForEach(each => each.step()); }); // SC1024 ^2 "On cuda:1, lr is 0.3"
+}
+{
+    var job = new Job(2);
     job.Optimizers[1].ParamGroups.First().LearningRate = 0.2;
     Train(2, () => { Backward(job.Models); Average(job.Models); job.Optimizers.ForEach(each => each.step()); }); // SC1024 ^1 "On cuda:1, lr is 0.2"
 }
