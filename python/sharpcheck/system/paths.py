@@ -60,3 +60,8 @@ class Shortener:
 def _parsed(name: str) -> PurePath:
     """An assembly may have been built on Windows."""
     return PurePosixPath(name) if name.startswith("/") else PureWindowsPath(name)
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """Without following links, as .NET reads paths."""
+    return Path(os.path.normpath(Path(path).absolute()))

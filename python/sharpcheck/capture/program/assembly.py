@@ -14,6 +14,7 @@ from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Notice, NoticeKind, Repair
 from sharpcheck.model.version import VERSION
 from sharpcheck.system import installation, libraries, links
+from sharpcheck.system.paths import absolute
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def build(
     Source files under the current folder are named relative to it, unless `absolute_names` is set. The search for
     nuget.config starts in `directory`, or else at the assembly.
     """
-    path, info = _absolute(dll), info_of(dll)
+    path, info = absolute(dll), info_of(dll)
     _require_runnable(dll, info)
     found = dependencies_of(path)
     _require_fitting_package(found.versions.get("SharpCheck", VERSION))
@@ -73,13 +74,8 @@ def build(
 
 def fingerprint(dll: StrPath) -> tuple[object, ...]:
     """It changes when the assembly, or one beside it, is built again."""
-    stats = ((path.name, path.stat()) for path in sorted(_absolute(dll).parent.glob("*.dll")))
+    stats = ((path.name, path.stat()) for path in sorted(absolute(dll).parent.glob("*.dll")))
     return tuple((name, stat.st_mtime_ns, stat.st_size) for name, stat in stats)
-
-
-def _absolute(path: StrPath) -> Path:
-    """Without following links, as .NET reads paths."""
-    return Path(os.path.normpath(Path(path).absolute()))
 
 
 def _require_runnable(dll: StrPath, info: AssemblyInfo) -> None:

@@ -18,6 +18,7 @@ from sharpcheck.model.options import Options, StrPath
 from sharpcheck.model.report import Problem
 from sharpcheck.system import libraries, processes
 from sharpcheck.system.libraries import RUNTIME_IDENTIFIER
+from sharpcheck.system.paths import absolute
 
 SUFFIXES = (".csproj", ".fsproj", ".vbproj")
 SOLUTIONS = (".sln", ".slnx", ".slnf")
@@ -77,7 +78,7 @@ def build(project: Path, chosen: dict[str, str] | None = None) -> Path:
 
     `chosen` is from `chosen_properties`.
     """
-    project, chosen = _absolute(project), chosen or {}
+    project, chosen = absolute(project), chosen or {}
     return project_cache.build_in_cache(project, "".join(chosen.values()), partial(_build, project, chosen))
 
 
@@ -88,14 +89,14 @@ def chosen_properties(options: Options) -> dict[str, str]:
         chosen["SharpCheckTorchSharp"] = version
         chosen |= {"SharpCheckRealDevices": str(options.devices == "real"), "RestoreLockedMode": "false"}
     if options.solution is not None:
-        file = _absolute(Path(options.solution))
+        file = absolute(options.solution)
         chosen |= {"SolutionDir": f"{_escaped(file.parent)}/", "SolutionName": _escaped(file.stem)}
     return chosen
 
 
 def restores(path: Path, chosen: dict[str, str], artifacts: Path) -> bool:
     """Whether the restore of a project or a solution succeeds."""
-    path = _absolute(path)
+    path = absolute(path)
     return _dotnet(path, ["restore", *_arguments(path, chosen, artifacts), "--disable-build-servers"])[0] == 0
 
 
@@ -110,10 +111,6 @@ def run_settings(project: Path, assembly: Path) -> Path | None:
     note = assembly.parents[3] / "obj" / project.stem / "settings.txt"
     named = note.read_text(encoding="utf-8-sig").strip() if note.is_file() else ""
     return project.absolute().parent / named.replace("\\", "/") if named else None
-
-
-def _absolute(path: Path) -> Path:
-    return Path(os.path.normpath(path.absolute()))
 
 
 def _arguments(path: Path, chosen: dict[str, str], artifacts: Path) -> list[str]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from sharpcheck.features.ports.comparing.matching import ValueIndex, distance
+from sharpcheck.features.ports.comparing.matching import ValueIndex, distance, size_of
 from sharpcheck.features.ports.comparing.rows import RowIndex
 from sharpcheck.features.ports.recording.calls import MOVES
 from sharpcheck.features.ports.recording.tape import ancestors
@@ -200,7 +200,7 @@ class DivergenceSearch:
         odd, odd_there = self._without_equal(data, data_there), self._without_equal(data_there, data)
         is_alike = here.op == there.op or (here.is_use and there.is_use)
         if not is_alike:
-            odd = [each for each in odd if any(_size(each) == _size(other) for other in odd_there)]
+            odd = [each for each in odd if any(size_of(each) == size_of(other) for other in odd_there)]
             odd = [each for each in odd if not self.port.counterpart(each) and not self.port.is_rearranged(each)]
         if not odd or not odd_there:
             return None
@@ -309,10 +309,6 @@ def _cut_edge(
 def _last_agreed(side: SearchSide, node: Node) -> Node | None:
     agreed = [each for each in side.inputs(node, NodeKind.ACTIVATION) if side.counterpart(each)]
     return max(agreed, key=lambda each: each.index, default=None)
-
-
-def _size(node: Node) -> int:
-    return -1 if node.value is None else node.value.size
 
 
 def _shape(node: Node) -> tuple[int, ...] | None:

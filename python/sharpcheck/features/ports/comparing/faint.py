@@ -12,8 +12,8 @@ from sharpcheck.features.ports.comparing.divergence import (
     NEARLY,
     Divergence,
 )
-from sharpcheck.features.ports.comparing.matching import distance
-from sharpcheck.features.ports.comparing.trail import is_new, numbers_of, size_of
+from sharpcheck.features.ports.comparing.matching import distance, size_of
+from sharpcheck.features.ports.comparing.trail import is_new, numbers_of
 from sharpcheck.features.ports.records import Node, NodeKind
 
 _ULPS = 4

@@ -20,7 +20,7 @@ from sharpcheck.features.ports.comparing.divergence import (
     DivergenceSearch,
     SearchSide,
 )
-from sharpcheck.features.ports.comparing.matching import distance, finite
+from sharpcheck.features.ports.comparing.matching import distance, typical
 from sharpcheck.features.ports.records import Array, Node, NodeKind
 
 # In epsilons of the type, as a share of the norm.
@@ -118,11 +118,9 @@ class HalfPrecisionSearch:
             for each in side.inputs(node)
         ]
         terms = [
-            _typical(value) / _typical(node.value)
-            for node, value in given
-            if node.op.startswith(("add", "sub", "rsub"))
+            typical(value) / typical(node.value) for node, value in given if node.op.startswith(("add", "sub", "rsub"))
         ]
-        exponents = [_typical(value) for node, value in given if node.op == "exp"]
+        exponents = [typical(value) for node, value in given if node.op == "exp"]
         return min(
             _OF_AN_ELEMENT * math.sqrt(len(calls) + 1) * max(1, 1, *terms) * max(1, 1, *exponents), _BETWEEN_LAYERS
         )
@@ -157,10 +155,6 @@ def _goes_on_from(side: SearchSide, node: Node, other: Node) -> bool:
     computed = side.origin_of(node)
     given = side.inputs(computed, node.kind)
     return not computed.is_use and any(distance(each.value, other.value) == 0 for each in given)
-
-
-def _typical(value: Array | None) -> float:
-    return 1.0 if value is None else float(numpy.sqrt(numpy.square(finite(value), dtype=float).mean())) or 1.0
 
 
 def _share(pairs: Iterable[tuple[Array | None, Array | None]]) -> float:

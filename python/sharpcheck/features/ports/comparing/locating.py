@@ -21,10 +21,10 @@ from sharpcheck.features.ports.comparing.divergence import (
     Divergence,
     DivergenceSearch,
 )
-from sharpcheck.features.ports.comparing.matching import ValueIndex, distance
+from sharpcheck.features.ports.comparing.matching import ValueIndex, distance, size_of
 from sharpcheck.features.ports.comparing.passes import mode_of
 from sharpcheck.features.ports.comparing.rows import overlap
-from sharpcheck.features.ports.comparing.trail import Trail, family_of, is_new, numbers_of, size_of
+from sharpcheck.features.ports.comparing.trail import Trail, family_of, is_new, numbers_of
 from sharpcheck.features.ports.records import Location, Node, NodeKind
 
 _LOOP = re.compile(r"(for|foreach|while|do)\b")

@@ -80,3 +80,11 @@ def _summary(flat: Array) -> Array:
 def _waves(size: int) -> Array:
     waves: Array = numpy.cos(numpy.outer(_FREQUENCIES, numpy.arange(size))).astype(numpy.float32)
     return waves
+
+
+def size_of(node: Node) -> int:
+    return -1 if node.value is None else node.value.size
+
+
+def typical(value: Array | None) -> float:
+    return 1.0 if value is None else float(numpy.sqrt(numpy.square(finite(value), dtype=float).mean())) or 1.0

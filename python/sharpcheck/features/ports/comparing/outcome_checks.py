@@ -21,9 +21,9 @@ from sharpcheck.features.ports.comparing.divergence import ROUNDING, SAME, Diver
 from sharpcheck.features.ports.comparing.faint import jump, other_number
 from sharpcheck.features.ports.comparing.half_precision import HalfPrecisionSearch
 from sharpcheck.features.ports.comparing.locating import Locator, is_same_call, loop_around
+from sharpcheck.features.ports.comparing.matching import size_of
 from sharpcheck.features.ports.comparing.outcomes import Outcome, Outcomes, are_among, values_of
 from sharpcheck.features.ports.comparing.printed import Figure, listed
-from sharpcheck.features.ports.comparing.trail import size_of
 from sharpcheck.features.ports.recording.calls import DECISIONS
 from sharpcheck.features.ports.recording.tape import ancestors
 from sharpcheck.features.ports.records import Location, Node, NodeKind

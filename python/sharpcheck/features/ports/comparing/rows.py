@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy
 
-from sharpcheck.features.ports.comparing.matching import ValueIndex, finite
+from sharpcheck.features.ports.comparing.matching import ValueIndex, finite, typical
 from sharpcheck.features.ports.records import Array, Node
 
 _PROJECTIONS = 6
@@ -69,7 +69,7 @@ class RowIndex(ValueIndex):
         if len(pool) * self._same ** min(kind[0], _PROJECTIONS) > _BY_CHANCE:
             return math.inf, None, 0.0
         rows = _projected(node, axis)
-        scale = float(numpy.sqrt(numpy.square(finite(node.value), dtype=float).mean())) or 1.0
+        scale = typical(node.value)
         gaps, places = _nearest_rows(rows, pool, _NEAR)
         # Rounding can carry a row far along a full pool.
         missed = numpy.flatnonzero(gaps > self._same * scale)

@@ -129,9 +129,5 @@ def family_of(node: Node) -> str:
     return {"div": "mul", "sub": "add", "rsub": "add", "asarray": "tensor"}.get(op, op)
 
 
-def size_of(node: Node) -> int:
-    return -1 if node.value is None else node.value.size
-
-
 def _listed(node: Node) -> str:
     return f" {' '.join(map(str, [] if node.value is None else node.value.reshape(-1)[:_MOST_TOKENS].tolist()))} "
