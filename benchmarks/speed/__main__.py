@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
-from speed import measures
+from speed import growth, measures
 from speed.workbench import Workbench
 
 _MEASURES = {
@@ -16,6 +16,7 @@ _MEASURES = {
         measures.small,
         measures.steps,
         measures.tiny,
+        growth.growth,
         measures.memory,
         measures.traces,
         measures.prediction,
@@ -27,10 +28,12 @@ _MEASURES = {
 def main() -> int:
     parser = argparse.ArgumentParser(prog="pixi run bench", description="Measure sharpcheck beside checking by hand.")
     parser.add_argument("names", nargs="*", choices=list(_MEASURES), help="what to measure; all by default")
-    names = parser.parse_args().names or list(_MEASURES)
+    parser.add_argument("--axes", nargs="+", choices=list(growth.AXES), default=[], help="of growth; all by default")
+    options = parser.parse_args()
+    names = options.names or list(_MEASURES)
     errors = Console(stderr=True)
     with tempfile.TemporaryDirectory() as folder:
-        bench = Workbench(Path(folder))
+        bench = Workbench(Path(folder), options.axes)
         chosen = track(names, "Measuring", console=errors, transient=True, disable=not errors.is_terminal)
         rows = [row for name in chosen for row in _MEASURES[name](bench)]
     table = Table("Work", "sharpcheck", "Yardstick", "Score", "Bar", "", "Score by medians")

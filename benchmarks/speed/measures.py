@@ -4,10 +4,9 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
-from speed.workbench import ENVIRONMENT, PROGRAMS, SHARPCHECK, Run, Workbench
+from speed.workbench import ENVIRONMENT, PROGRAMS, SHARPCHECK, Row, Run, Workbench
 
 _SMALL = "mlp-regression"
 _REPEATS = 3
@@ -19,22 +18,6 @@ _FEW_LAYERS, _LAYERS_OF_A_BILLION = 2, 20
 _SEPARATE_STEP_BAR = 2.5
 _MOST_TRACE_MIB = 42.8
 _PAUSE_BETWEEN_EDITS = 1.0
-
-
-@dataclass(frozen=True)
-class Row:
-    work: str
-    ours: float
-    yardstick: float | None
-    unit: str
-    bar: float
-    """The most that `ours` may be, as a multiple of the yardstick if there is one."""
-    median_score: float | None = None
-    """Where the times are those of the machine's quiet moments: the score that their medians would give."""
-
-    @property
-    def score(self) -> float:
-        return self.ours if self.yardstick is None else self.ours / self.yardstick
 
 
 def small(bench: Workbench) -> Iterator[Row]:

@@ -44,6 +44,22 @@ static class PeakMemory
 
 
 @dataclass(frozen=True)
+class Row:
+    work: str
+    ours: float
+    yardstick: float | None
+    unit: str
+    bar: float
+    """The most that `ours` may be, as a multiple of the yardstick if there is one."""
+    median_score: float | None = None
+    """Where the times are those of the machine's quiet moments: the score that their medians would give."""
+
+    @property
+    def score(self) -> float:
+        return self.ours if self.yardstick is None else self.ours / self.yardstick
+
+
+@dataclass(frozen=True)
 class Run:
     seconds: float
     output: str
@@ -70,8 +86,8 @@ class Run:
 
 
 class Workbench:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, axes: list[str]) -> None:
+        self.folder, self.axes = folder, axes
         self._edits = itertools.count()
         self._weighs = False
 

@@ -43,6 +43,9 @@ internal sealed class Node : Holder
     /// <summary>The nodes of its inputs, and the blocks that it has saved for backward.</summary>
     public List<Holder> Held { get; } = [];
 
+    /// <summary>Its inputs that get a grad.</summary>
+    public List<Life>? Leaves;
+
     public override void AddHeldTo(Stack<Holder> held)
     {
         foreach (var each in Held)

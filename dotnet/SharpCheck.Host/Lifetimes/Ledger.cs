@@ -14,6 +14,7 @@ internal sealed class Ledger(Libtorch libtorch, TensorLayout layout)
 {
     private readonly Dictionary<nint, Block> blocks = [];
     private readonly List<Life> lives = [], leaves = [];
+    private readonly HashSet<Life> touchedLeaves = [];
     private readonly Stack<Holder> pending = [], held = [];
     private int ended;
     private long walks;
@@ -112,27 +113,33 @@ internal sealed class Ledger(Libtorch libtorch, TensorLayout layout)
     }
 
     /// <summary>What backward does to a graph.</summary>
-    public void FreeSaved(Life root)
+    public void RunBackward(Source source, List<Input> roots, bool retainsGraph)
     {
-        List<Holder> saved = [];
-        Walk([root], NewWalk(), each =>
+        List<Node> nodes = [];
+        Walk([.. roots.Select(each => each.Life)], NewWalk(), each =>
         {
             if (each is Node node)
             {
-                saved.AddRange(node.Held.Where(part => part is Block));
-                node.Held.RemoveAll(part => part is Block);
+                nodes.Add(node);
+                touchedLeaves.UnionWith(node.Leaves ?? []);
             }
         });
-        saved.ForEach(block => Release(block, Course.Now, null));
+        RefreshGrads(source, touchedLeaves);
+        touchedLeaves.Clear();
+        foreach (var node in retainsGraph ? [] : nodes)
+        {
+            var saved = node.Held.FindAll(static part => part is Block);
+            node.Held.RemoveAll(static part => part is Block);
+            saved.ForEach(block => Release(block, Course.Now, null));
+        }
     }
 
     /// <summary>Grads are made and dropped inside libtorch, with no tensor of TorchSharp's.</summary>
-    /// <param name="only">The one tensor whose grad may have changed.</param>
-    public void RefreshGrads(Source source, Life? only)
+    /// <param name="only">The tensors whose grads may have changed, if that is known.</param>
+    public void RefreshGrads(Source source, IEnumerable<Life>? only)
     {
         Tick();
-        leaves.RemoveAll(static each => each.Handle == 0);
-        foreach (var leaf in only is null ? leaves : only is { IsLeaf: true, Handle: not 0 } ? [only] : [])
+        foreach (var leaf in (only ?? leaves).Where(static each => each is { IsLeaf: true, Handle: not 0 }))
         {
             var (old, handle) = (leaf.Grad, libtorch.IsLeaf(leaf.Handle) ? libtorch.GradOf(leaf.Handle) : 0);
             leaf.Grad = handle == 0 ? null : Hold(handle, source);
@@ -161,6 +168,8 @@ internal sealed class Ledger(Libtorch libtorch, TensorLayout layout)
             });
         }
         Course.CloseWindow();
+        leaves.RemoveAll(static each => each.Handle == 0);
+        touchedLeaves.RemoveWhere(static each => each.Handle == 0);
     }
 
     public long NewWalk() => ++walks;
@@ -209,6 +218,12 @@ internal sealed class Ledger(Libtorch libtorch, TensorLayout layout)
             {
                 input.IsLeaf = true;
                 leaves.Add(input);
+            }
+            if (input.IsLeaf)
+            {
+                (node.Leaves ??= []).Add(input);
+                // In case a call that is not followed breaks the graph.
+                touchedLeaves.Add(input);
             }
         }
         // Some nodes save their result.

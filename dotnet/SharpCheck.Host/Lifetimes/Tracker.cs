@@ -128,6 +128,10 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
         if (life.Handle is not 0 and var handle)
         {
             life.Source.Visit(life);
+            if (life.IsLeaf && here.ClearsGrads)
+            {
+                here.UsedLeaves.Add(life);
+            }
             if (here.Inputs.Count < MostInputs && (here.Inputs is not [.., var last] || last.Life != life))
             {
                 here.Inputs.Add(new(life, ledger.HoldersOf(handle)));
@@ -220,6 +224,8 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
     {
         var here = Here;
         here.Inputs.Clear();
+        here.UsedLeaves.Clear();
+        here.ClearsGrads = call.Site.Name is "zero_grad" or "set_grad";
         ProbeIfDue(here);
         // The checker ends the process at one of these, with no notice.
         if (call.Site.Name is "backward" or "step" && (backwards += call.RunsAutograd ? 1 : 0) + 1 >= settings.Steps)
@@ -304,12 +310,15 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
             // A program that updates by hand calls no `step`.
             ledger.Course.Steps += hasNewGrads && !call.RunsAutograd ? 1 : 0;
             hasNewGrads = call.RunsAutograd;
-            ledger.RefreshGrads(ledger.SourceOf(Act.Of(call)), call is { RunsAutograd: false, Receiver: torch.Tensor one } ? Scopes.LifeOf(one) : null);
-            var retains = call.Site.Parameters.Index().Any(each => each.Item.Name is "retain_graph" or "create_graph" && call.Arguments[each.Index + (call.Site.HasReceiver() ? 1 : 0)] is true);
-            if (call.RunsAutograd && !retains)
+            var source = ledger.SourceOf(Act.Of(call));
+            if (call.RunsAutograd)
             {
-                inputs.ForEach(each => ledger.FreeSaved(each.Life));
+                var retains = call.Site.Parameters.Index().Any(each => each.Item.Name is "retain_graph" or "create_graph" && call.Arguments[each.Index + (call.Site.HasReceiver() ? 1 : 0)] is true);
+                ledger.RunBackward(source, inputs, retains);
+                return;
             }
+            // A native optimizer clears its parameters without asking for their handles.
+            ledger.RefreshGrads(source, Here.UsedLeaves is { Count: > 0 } used ? used : null);
         }
     }
 
@@ -366,7 +375,10 @@ internal sealed class Tracker(LifetimeSettings settings, string path, Ledger led
         /// <summary>The tensors that have been used since the last one was made, or the call began.</summary>
         public readonly List<Input> Inputs = [];
 
-        public bool IsChecking;
+        /// <summary>Those whose handles a call that clears grads has asked for.</summary>
+        public readonly HashSet<Life> UsedLeaves = [];
+
+        public bool IsChecking, ClearsGrads;
         public Act? Unheard, SurveyedScope;
         public long? UnheardCall;
         public Source? LastSource;

@@ -18,7 +18,8 @@ internal sealed class Recorder(Connection connection, TrackedTensors tensors, Te
 
     public bool Hear(EventKind kind, CallFrame call, ReadOnlySpan<long> words)
     {
-        tensors.BeginEvent(followsWrites: Interlocked.Exchange(ref hasUnversionedWrites, false) || (kind != EventKind.Call && (answer & OnlyReads) == 0));
+        var isDistrusted = Interlocked.Exchange(ref hasUnversionedWrites, false);
+        tensors.BeginEvent(followsWrites: isDistrusted || (kind != EventKind.Call && (answer & OnlyReads) == 0));
         if (kind == EventKind.Call)
         {
             tensors.SweepIfDue(bytesSent);
@@ -28,7 +29,7 @@ internal sealed class Recorder(Connection connection, TrackedTensors tensors, Te
         {
             tensors.Show(retaining.Handle, retainsGrad: true);
         }
-        var leaves = kind == EventKind.Return && call.ReachesAllLeaves ? tensors.ShowLeaves() : [];
+        var leaves = kind == EventKind.Return && call.ReachesAllLeaves is { } all ? tensors.ShowLeaves(all || isDistrusted) : [];
         content.Clear();
         new WordPacker(words, content, tensors, blobs, arrays).Value();
         // A return shows its call's arrays again.

@@ -7,10 +7,13 @@ namespace SharpCheck.Host.Separate;
 /// <param name="header">The size of what every counted object begins with: a table of virtual methods, and two counts.</param>
 internal sealed unsafe class TensorLayout(int header)
 {
-    private const int FromStorageToCounter = 24, SizeOfDataPtr = 32;
+    private const int FromStorageToCounter = 24, SizeOfDataPtr = 32, FromStorageToAutograd = 8, MostWordsBeforeGrad = 6;
     private static readonly int[] Headers = [16, 24];
+    private int? wordsBeforeGrad;
 
     public bool KnowsBytes { get; private set; }
+
+    public bool KnowsGrads => wordsBeforeGrad is not null;
 
     /// <summary>Null if this libtorch is laid out in no known way.</summary>
     public static TensorLayout? Find(Libtorch libtorch)
@@ -24,6 +27,7 @@ internal sealed unsafe class TensorLayout(int header)
         libtorch.Apply("neg_", alias);
         found = found?.VersionOf(one) == before + 1 ? found : null;
         found?.KnowsBytes = found.BytesOf(one) == 2 && found.StorageHoldersOf(one) == 2 && found.StorageHoldersOf(other) == 1;
+        found?.FindGrad(libtorch, one, other);
         Array.ForEach([one, other, pin, alias], libtorch.Dispose);
         return found;
 
@@ -45,6 +49,24 @@ internal sealed unsafe class TensorLayout(int header)
 
     /// <summary>It goes up at each write in place. Null for a tensor that is for inference only.</summary>
     public uint? VersionOf(nint tensor) => CounterOf(tensor) is not 0 and var counter ? *(uint*)(counter + header) : null;
+
+    /// <summary>It changes whenever autograd gives the tensor a grad, or adds to one. The default stands for no grad.</summary>
+    public (nint Identity, uint? Version) GradOf(nint tensor)
+    {
+        var grad = wordsBeforeGrad is { } words && AutogradOf(tensor) is var state && state != null ? (nint)(state + words) : 0;
+        return grad == 0 || HoldersOf(grad) == 0 ? default : (IdentityOf(grad), VersionOf(grad));
+    }
+
+    /// <summary>A name comes before it, and each standard library has strings of another size.</summary>
+    private void FindGrad(Libtorch libtorch, nint tensor, nint grad)
+    {
+        var wasUnset = AutogradOf(tensor) == null;
+        libtorch.SetGrad(tensor, grad);
+        var place = wasUnset && AutogradOf(tensor) != null ? new Span<nint>(AutogradOf(tensor), MostWordsBeforeGrad + 1).IndexOf(IdentityOf(grad)) : -1;
+        wordsBeforeGrad = place < 0 ? null : place;
+    }
+
+    private nint* AutogradOf(nint tensor) => *(nint**)(IdentityOf(tensor) + header + FromStorageToAutograd);
 
     private nint CounterOf(nint tensor) => *(nint*)(IdentityOf(tensor) + header + FromStorageToCounter);
 }

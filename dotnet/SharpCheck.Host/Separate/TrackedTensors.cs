@@ -43,11 +43,15 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
     /// <summary>The program can now write the memory of this event's tensors with no call, and so with no new version.</summary>
     public void Expose() => shown.ForEach(each => each.Storage?.IsExposed = true);
 
-    /// <summary>All that can have a grad.</summary>
-    public long[] ShowLeaves()
+    /// <summary>All that can have a grad, or those whose grads are no longer as they were shown. No function shows a graph.</summary>
+    public long[] ShowLeaves(bool all)
     {
-        Sweep();
-        return [.. oldestFirst.ToArray().Where(each => libtorch.RequiresGrad(each.Pin) && KeepsGrad(each)).Select(each => Show(each.Pin))];
+        if (all |= !layout.KnowsGrads)
+        {
+            Sweep();
+        }
+        var chosen = oldestFirst.FindAll(each => all || layout.GradOf(each.Pin) != each.Grad || (each.RetainsGrad && each.Grad == default));
+        return [.. chosen.Where(each => libtorch.RequiresGrad(each.Pin) && KeepsGrad(each)).Select(each => Show(each.Pin))];
     }
 
     public void SweepIfDue(long bytesSent)
@@ -111,6 +115,7 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
         var gradHandle = KeepsGrad(tensor) ? libtorch.GradOf(tensor.Pin) : 0;
         var grad = Track(gradHandle);
         libtorch.Dispose(gradHandle);
+        tensor.Grad = layout.GradOf(tensor.Pin);
         Join(tensor, layout.StorageOf(tensor.Pin));
 
         var version = layout.VersionOf(tensor.Pin);
@@ -186,6 +191,8 @@ internal sealed class TrackedTensors(Libtorch libtorch, TensorLayout layout, Ten
         public Storage? Storage { get; set; }
 
         public bool RetainsGrad { get; set; }
+
+        public (nint Identity, uint? Version) Grad { get; set; }
 
         public byte[] Description { get; set; } = [];
 

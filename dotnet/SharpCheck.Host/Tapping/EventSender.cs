@@ -16,10 +16,11 @@ internal sealed class EventSender(IListener listener)
     public void Call(CallFrame call, CallFrame? parent) => Send(EventKind.Call, call, parent, static (values, call, parent) =>
     {
         call.Contents = Contents.Before(call.Site, call.Arguments);
+        call.Excerpt = Excerpts.Of(call);
         values.Words.Integer(call.SiteId);
         values.Write(call.Site.Line == 0 && Stacks.Anchor is var at ? (at.File, at.Line, at.Column) : null);
         values.Write(parent?.Id);
-        values.WriteList(call.Arguments);
+        values.WriteList(call.ShownArguments);
         values.Write(ObjectIds.TakeFreed());
     });
 
@@ -36,7 +37,7 @@ internal sealed class EventSender(IListener listener)
             StateDicts.Remember(state);
         }
         values.Write(call.Contents?.After());
-        values.WriteList(call.Arguments);
+        values.WriteList(call.ShownArguments);
         // TorchSharp's own iterators over a module or a scheduler are safe to read. Others may run the program's code.
         var isListing = result is IEnumerable and not (ICollection or string or torch.nn.Module)
             && call.Receiver is torch.nn.Module or torch.optim.lr_scheduler.LRScheduler
@@ -51,10 +52,10 @@ internal sealed class EventSender(IListener listener)
             // The program will meet the same when it reads the result.
             (result, error) = Stacks.CameThroughProgram(thrown) ? (result, error) : (null, thrown);
         }
-        values.Write(result);
+        values.Write(call.Excerpt is { } excerpt && ReferenceEquals(excerpt.Whole, result) ? excerpt : result);
         WriteError(values, error);
         values.Words.Flag(Array.Exists(call.Arguments, static each => each is IPrefetched { Changed: true }));
-        values.Words.Flag(call.ReachesAllLeaves);
+        values.Write(call.ReachesAllLeaves);
         if (error is null)
         {
             HiddenState.Write(values, call, result);
@@ -78,7 +79,8 @@ internal sealed class EventSender(IListener listener)
     {
         values.Words.Text(entry.key);
         values.Write(entry.receiver is null ? null : ObjectIds.Of(entry.receiver));
-        values.WriteList(entry.arguments);
+        // A hook is told which module it is on. The call has shown that module's parts.
+        values.WriteList(entry.key != "forward" && call.Site.Name is "call" or "forward" && entry.arguments is [torch.nn.Module hooked, .. var rest] ? [new Excerpt(hooked), .. rest] : entry.arguments);
         // An optimizer changes its parameters between one call of its closure and the next.
         values.Write(call.Receiver is torch.optim.Optimizer optimizer && OptimizerWriter.IsKnown(optimizer) ? optimizer : null);
     });

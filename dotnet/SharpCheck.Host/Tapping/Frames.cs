@@ -28,6 +28,10 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
 
     public Contents? Contents { get; set; }
 
+    public Excerpt? Excerpt { get; set; }
+
+    public object?[] ShownArguments => Excerpt is null ? Arguments : [Excerpt, .. Arguments.AsSpan(1)];
+
     /// <summary>What one of TorchVision's transforms has done within it.</summary>
     public List<object?>? Steps { get; set; }
 
@@ -46,8 +50,11 @@ internal sealed class CallFrame(Frame? outer, long id, int siteId, CallSite site
 
     public bool RunsAutograd => site.Name is "backward" or "grad";
 
-    /// <summary>Nothing tells which parameters the program's own optimizer holds, and its base class can change their grads.</summary>
-    public bool ReachesAllLeaves => RunsAutograd || (Receiver is TorchSharp.torch.optim.Optimizer optimizer && !OptimizerWriter.IsKnown(optimizer));
+    /// <summary>
+    /// False if it reaches those of its graph, and null if none that it does not show. Nothing tells which parameters the
+    /// program's own optimizer holds, and its base class can change their grads.
+    /// </summary>
+    public bool? ReachesAllLeaves => RunsAutograd ? false : Receiver is TorchSharp.torch.optim.Optimizer optimizer && !OptimizerWriter.IsKnown(optimizer) ? true : null;
 
     /// <summary>Autograd can call back on one thread for each device, and the twin takes one callback at a time.</summary>
     public SemaphoreSlim CallbackTurn => LazyInitializer.EnsureInitialized(ref callbackTurn, () => new SemaphoreSlim(1));

@@ -43,14 +43,18 @@ internal static class OptimizerWriter
         return !type.IsAbstract;
     }
 
-    public static void Write(ValueWriter values, Optimizer optimizer)
+    /// <summary>It leaves out the parameters that the optimizer holds now, and its groups unless those are wanted.</summary>
+    public static Excerpt? ExcerptOf(OptimizerHelper optimizer, bool withGroups) =>
+        Fields.Read(optimizer, "_state") is IList<(nint, OptimizerState)> states ? new(optimizer, "", withGroups ? 0 : optimizer.ParamGroups.Count(), states.Count) : null;
+
+    public static void Write(ValueWriter values, Optimizer optimizer, Excerpt? excerpt)
     {
         var words = values.Words;
         words.Begin(Record.Optimizer);
         words.Integer(ObjectIds.Of(optimizer));
         words.Text(optimizer.GetType().Name);
         words.Put(Word.List);
-        foreach (var group in optimizer.ParamGroups.Cast<ParamGroup>())
+        foreach (var group in optimizer.ParamGroups.Skip(excerpt?.FirstGroup ?? 0).Cast<ParamGroup>())
         {
             words.Begin(Record.Group);
             words.Integer(ObjectIds.Of(group));
@@ -64,7 +68,7 @@ internal static class OptimizerWriter
         }
         words.End();
         words.Put(Word.List);
-        foreach (var (parameter, state) in Held(optimizer))
+        foreach (var (parameter, state) in Held(optimizer, excerpt?.FirstHeld ?? 0))
         {
             words.Put(Word.Tuple);
             if (parameter is null)
@@ -81,6 +85,7 @@ internal static class OptimizerWriter
             words.End();
         }
         words.End();
+        values.Write(excerpt?.FirstGroup);
         words.End();
     }
 
@@ -99,7 +104,7 @@ internal static class OptimizerWriter
         }
     }
 
-    private static IEnumerable<(Parameter?, OptimizerState?)> Held(Optimizer optimizer)
+    private static IEnumerable<(Parameter?, OptimizerState?)> Held(Optimizer optimizer, int first)
     {
         if (optimizer is not OptimizerHelper)
         {
@@ -107,7 +112,7 @@ internal static class OptimizerWriter
         }
         // A group's own list may be a lazy query, and reading it would run the program's code again.
         var states = Fields.Read(optimizer, "_state") as IEnumerable<(nint Handle, OptimizerState State)>;
-        return states?.Select(entry => (ParameterOf(entry.Handle, entry.State), (OptimizerState?)entry.State))
+        return states?.Skip(first).Select(entry => (ParameterOf(entry.Handle, entry.State), (OptimizerState?)entry.State))
             ?? optimizer.parameters().Select(parameter => ((Parameter?)parameter, (OptimizerState?)null));
     }
 

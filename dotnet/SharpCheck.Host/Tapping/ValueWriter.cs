@@ -17,6 +17,9 @@ internal sealed record Listing(object Source, IList Items);
 /// <summary>Stands for the number of edges of a tensor's node, which TorchSharp does not show.</summary>
 internal sealed record EdgesOf(Tensor Tensor);
 
+/// <summary>A module of which only the part on this path matters, or an optimizer of which only the latest parts do.</summary>
+internal sealed record Excerpt(object Whole, string Path = "", int FirstGroup = 0, int FirstHeld = 0);
+
 /// <summary>Writes .NET values, and keeps their handles and arrays alive until <see cref="Release"/>.</summary>
 internal sealed class ValueWriter
 {
@@ -109,6 +112,7 @@ internal sealed class ValueWriter
             case double real: Words.Real(real); break;
             case Scalar scalar: WriteScalar(scalar); break;
             case nn.Module: WriteComposite(value); break;
+            case Excerpt excerpt: WriteComposite(excerpt.Whole, excerpt); break;
             case string text: Words.Text(text); break;
             case char letter: Words.Text(letter.ToString()); break;
             case int or short or sbyte or byte or uint or ushort: Words.Integer(Convert.ToInt64(value)); break;
@@ -160,7 +164,7 @@ internal sealed class ValueWriter
         Words.End();
     }
 
-    private void WriteComposite(object value)
+    private void WriteComposite(object value, Excerpt? excerpt = null)
     {
         if (IsOpen(value))
         {
@@ -172,11 +176,11 @@ internal sealed class ValueWriter
         {
             case nn.Module module:
                 Words.Put(openModules++ == 0 ? Word.Tree : Word.Record, (long)Record.Module);
-                ModuleWriter.WriteFields(this, module);
+                ModuleWriter.WriteFields(this, module, excerpt?.Path);
                 Words.End();
                 openModules--;
                 break;
-            case optim.Optimizer optimizer when OptimizerWriter.IsKnown(optimizer): OptimizerWriter.Write(this, optimizer); break;
+            case optim.Optimizer optimizer when OptimizerWriter.IsKnown(optimizer): OptimizerWriter.Write(this, optimizer, excerpt); break;
             case IDictionary map when !IsOwn(value): Write(Record.Map, map.Keys.Cast<object>().ToList(), map.Values.Cast<object?>().ToList()); break;
             case ICollection items when !IsOwn(value): WriteItems(items); break;
             case IEnumerable<Tensor> items when !IsOwn(value) && items is ICollection<Tensor> or ICollection<Parameter>: WriteItems(items); break;

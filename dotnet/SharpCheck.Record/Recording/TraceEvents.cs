@@ -35,7 +35,7 @@ internal sealed class TraceEvents
     /// <summary>Returns whether the call stack is wanted. No finding is known here, so each place gives its first.</summary>
     public bool Write(object?[] heading, object?[] content, Func<long, Stream> sourceOfBlob)
     {
-        if (heading is not [_, long modeBits, var settings, OrderedDictionary<object, object?> generators, object?[] blobs, object?[] changes, object?[] leaves, object?[] released, object?[] freedTensors, object?[] freedStorages, bool hasDoubt])
+        if (heading is not [_, long modeBits, var settings, OrderedDictionary<object, object?> generators, object?[] blobs, object?[] changes, _, object?[] released, object?[] freedTensors, object?[] freedStorages, bool hasDoubt])
         {
             throw new InvalidDataException("This is no event's heading.");
         }
@@ -48,7 +48,7 @@ internal sealed class TraceEvents
         {
             Add("plumbing", new Fields().With("site", sites.Written(last with { Type = "Unfollowed.Tensor" })));
         }
-        var reached = WriteEvent(content, [.. leaves.Cast<long>().Order().Select(id => tensors[id])], new Fields().With("tensors storages", freedTensors, freedStorages));
+        var reached = WriteEvent(content, new Fields().With("tensors storages", freedTensors, freedStorages));
         Array.ForEach(freedTensors, id => tensors.Forget((long)id!));
         Array.ForEach(released, id => tensors.Blobs.Remove((long)id!));
         return reached is not null && withStack.Add(reached);
@@ -61,7 +61,7 @@ internal sealed class TraceEvents
         TraceValues.Parts(error) is [var id, var type, string message] ? new Fields().With("id type message", id, type, WithoutNativeStack(message)) : null;
 
     /// <summary>The place whose call has ended, if one has.</summary>
-    private Site? WriteEvent(object?[] content, Fields?[] leaves, Fields freed)
+    private Site? WriteEvent(object?[] content, Fields freed)
     {
         var (call, fields) = ((long)content[1]!, new Fields().With("call thread", content[1], content[2]));
         switch ((EventKind)(long)content[0]!, content[3..])
@@ -80,10 +80,10 @@ internal sealed class TraceEvents
                 (LastSite, open[call], Calls) = (site, site, Calls + 1);
                 Add("call", fields.With("site parent arguments", sites.Written(site), parent, arguments));
                 return null;
-            case (EventKind.Return, [var place, var left, var result, var error, var reread, bool hasLeaves, var settings]):
+            case (EventKind.Return, [var place, var left, var result, var error, var reread, var reach, var settings]):
                 open.Remove(call, out var ended);
                 fields.With("result error arguments content reread", values.Of(result), Error(error), values.Of(left), Content(ended!, place), reread);
-                Add("return", fields.With("leaves settings", hasLeaves ? leaves : null, values.Named(settings)));
+                Add("return", fields.With("leaves settings", reach is null ? null : tensors.Leaves(), values.Named(settings)));
                 steps.Note(ended!, (object?[])fields["arguments"]!, hasGrad: !modes.ContainsKey("no_grad"));
                 return ended;
             case (EventKind.Enter, [var callback, var receiver, var passed, var optimizer]):

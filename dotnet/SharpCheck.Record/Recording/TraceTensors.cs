@@ -49,6 +49,10 @@ internal sealed class TraceTensors(TraceFile trace)
         return layout is not null;
     }
 
+    /// <summary>All that can have a grad, since only a twin could tell which of them PyTorch's backward reaches.</summary>
+    public Fields[] Leaves() =>
+        [.. tensors.OrderBy(each => each.Key).Select(each => each.Value).Where(each => each["requires_grad"] is true && (each["leaf"] is true || each.ContainsKey("grad")))];
+
     public void Forget(long id) => tensors.Remove(id);
 
     public Fields Numbers(long dtype, long[] shape, long blob) => Dense(new(dtype, shape, RowMajor(shape), shape.Contains(0) ? 0 : blob, false, false), "cpu");

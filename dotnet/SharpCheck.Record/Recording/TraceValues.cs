@@ -40,8 +40,8 @@ internal sealed class TraceValues(TraceTensors tensors)
         (Kind.Map, [object?[] keys, var values]) => Tagged("map", "keys values", keys.Select(Key).ToArray(), Of(values)),
         (Kind.Object, _) => Tagged("object", "id type library state", Items(fields)),
         (Kind.Module, _) => Tagged("module", "id type own complete overrides training", fields)
-            .With("parameters buffers transient children fields", Named(fields[6]), Named(fields[7]), fields[8], Named(fields[9]), Named(fields[10])),
-        (Kind.Optimizer, [var id, var type, var groups, object?[] held]) => Tagged("optimizer", "id type groups", id, type, Of(groups))
+            .With("parameters buffers transient children fields only", Named(fields[6]), Named(fields[7]), fields[8], Named(fields[9]), Named(fields[10]), fields[11]),
+        (Kind.Optimizer, [var id, var type, var groups, object?[] held, var first]) => Tagged("optimizer", "id type groups first_group", id, type, Of(groups), first)
             .With("held", [held.Select(each => new Fields().With("parameter state", Of(Parts(each)![0]), Named(Parts(each)![1]))).ToArray()]),
         (Kind.Group, _) => new Fields().With("id options_id options", fields[0], fields[1], Named(fields[2])),
         (Kind.Numbers, [var elements]) => ((Fields)Of(elements)!).With("$", "numbers"),

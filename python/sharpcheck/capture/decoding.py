@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Protocol
@@ -28,7 +28,11 @@ class TensorSource(Protocol):
     def take_freed(self) -> tuple[list[int], list[int]] | None:
         """The tensors and the storages that have gone since it was last asked."""
 
-    def leaves(self) -> list[events.TensorView]: ...
+    def leaves(self) -> list[events.TensorView]:
+        """All that can have a grad."""
+
+    def reached_leaves(self) -> list[events.TensorView]:
+        """After a backward, at least those whose grads it has changed."""
 
 
 def calls_into(folder: Path, name: str) -> bool:
@@ -73,11 +77,13 @@ class EventDecoder:
             tensors, storages = freed or ([], [])
             return events.Freed(tensors, storages, objects or []), event
         if kind == _RETURN:
-            _, call, thread, place, arguments, result, error, reread, has_leaves, settings = fields
-            leaves = sorted(source.leaves(), key=attrgetter("id")) if has_leaves else []
+            _, call, thread, place, arguments, result, error, reread, reach, settings = fields
             thrown, content = error and events.Thrown(*error), place and _content(*place)
-            now = MODES[modes]
-            return (events.Return(call, thread, result, thrown, arguments, content, reread, leaves, now, settings),)
+            end = events.Return(call, thread, result, thrown, arguments, content, reread, [], MODES[modes], settings)
+            if reach is not None:
+                end.all_leaves = partial(_in_order, source.leaves)
+                end.leaves = end.all_leaves() if reach else _in_order(source.reached_leaves)
+            return (end,)
         if kind == _ENTER:
             return (events.Enter(*fields[1:]),)
         if kind == _EXIT:
@@ -104,6 +110,10 @@ class EventDecoder:
             variant = replace(site, file=file, line=line, column=column, receiver_type=first)
         self._variants[number, first, anchor] = variant
         return variant
+
+
+def _in_order(leaves: Callable[[], list[events.TensorView]]) -> list[events.TensorView]:
+    return sorted(leaves(), key=attrgetter("id"))
 
 
 def _content(source: str | events.Numbers, start: int, end: int | None) -> Content | None:

@@ -1,6 +1,7 @@
 """Takes a program's events in order, and checks each call against its twin."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from sharpcheck.engine.checks import plumbing, throws, trust, unfollowed
 from sharpcheck.engine.checks.call_check import CallCheck
@@ -79,6 +80,8 @@ class Lockstep:
         if type(event) is events.Return and self._settles_plain(event):
             return
         self._give_up_plain()
+        if type(event) is events.Return and event.all_leaves and self._lacks_leaves(event):
+            event = replace(event, leaves=event.all_leaves())
         if type(event) is events.Call and (started := self.plain_calls.start(event)) is not None:
             self.begin_plain(event, started)
         else:
@@ -86,6 +89,10 @@ class Lockstep:
             if isinstance(event, events.Call | events.Exit):
                 check = self.state.open.get(event.id if isinstance(event, events.Call) else event.call)
                 self._fear_abort(check.twin_call if check else None)
+
+    def _lacks_leaves(self, event: events.Return) -> bool:
+        check = self.state.open.get(event.call)
+        return self.state.wants_all_leaves or (check is not None and check.reaches_beyond(event.leaves))
 
     def _fear_abort(self, made: TwinCall | None) -> None:
         """Some of TorchSharp's native functions let libtorch's exception end the process."""

@@ -62,10 +62,10 @@ class PlainCalls:
         if module is not None:
             # A hook or an override comes only with a call that ends the module's being settled.
             notes = notes_of(invocation.receiver)
-            if notes.runs_alone is not notes.settled:
+            if notes.runs_alone is not notes.settled[None]:
                 if rule.calls_back(invocation):
                     return None
-                notes.runs_alone = notes.settled
+                notes.runs_alone = notes.settled[None]
         self._twin_globals.watch_lazily(invocation.devices)
         return TwinCall(rule, invocation, is_inline=True)
 

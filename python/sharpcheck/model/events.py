@@ -6,7 +6,7 @@ Nobody changes an event. Those that every call makes are not frozen only because
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal, TypeAlias
@@ -163,6 +163,8 @@ class ModuleView:
     transient: list[str]  # the buffers that are not persistent
     children: dict[str, ModuleView]
     fields: dict[str, ModuleView | TensorView]
+    only: str | None = None
+    """Makes it an excerpt, for a call that is about one part or none: it lists no part with another name."""
     digest: int | None = None
     """Of a live tree's structure: all but its tensors' contents. It is only a shortcut, and is not saved in a trace."""
     tensors: Sequence[TensorView] = ()
@@ -182,6 +184,8 @@ class OptimizerView:
     type: str
     groups: list[GroupView]
     held: list[tuple[TensorView | Disposed, dict[str, Value]]]
+    first_group: int | None = None
+    """Makes it an excerpt: it lists the groups from this one on, and only the parameters that the call has added."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -234,9 +238,10 @@ class Return:
     arguments: list[Value]
     content: Content | None  # what it has saved or loaded
     reread: bool  # TorchSharp enumerated a lazy argument again, and got other items
-    leaves: list[TensorView]  # every tensor that can have a grad, after a call that may reach any of them
+    leaves: list[TensorView]  # after a call that may change grads: at least the tensors whose grads it has changed
     modes: Modes
     settings: dict[str, Value] | None = None  # plain state that no tensor shows, such as a new layer's stride
+    all_leaves: Callable[[], list[TensorView]] | None = None  # until the next event, if `leaves` may lack some
 
 
 @dataclass(frozen=True, slots=True, eq=False)

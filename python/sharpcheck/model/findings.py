@@ -252,3 +252,7 @@ class Unchecked:
     """Whether it may have computed something, so that the run cannot be said to agree."""
     count: int = 1
     file: str = ""
+
+
+LogChange: TypeAlias = tuple[tuple[int, int], Finding | Unchecked | None]
+"""A place in the order of a run's entries, and what is there now."""

@@ -67,6 +67,7 @@ class Stream:
         self._values = msgspec.msgpack.Decoder(ext_hook=self._extension)
         self._content = b""
         self._shown: list[events.TensorView] = []
+        self._homes: dict[int, torch.device] = {}
 
     def opening(self) -> Started | NotLoaded:
         """Raises EOFError if the program's process ends, as all reading does."""
@@ -83,9 +84,17 @@ class Stream:
         yield heading
 
     def leaves(self) -> list[events.TensorView]:
-        leaves = [self._copies.views[identity] for identity in self._heading.leaves]
-        self._shown += leaves
-        return leaves
+        """The host has told of every grad that has changed, so the copies of the others still hold."""
+        views = self._copies.views.values()
+        return self._with_homes([each for each in views if each.requires_grad and (each.is_leaf or each.grad)])
+
+    def reached_leaves(self) -> list[events.TensorView]:
+        return self._with_homes([self._copies.views[identity] for identity in self._heading.leaves])
+
+    def _with_homes(self, shown: list[events.TensorView]) -> list[events.TensorView]:
+        homes = self._copies.homes
+        self._homes.update((view.id, homes[view.id]) for each in shown for view in (each, each.grad) if view)
+        return shown
 
     def take_freed(self) -> tuple[list[int], list[int]] | None:
         heading = self._heading
@@ -115,7 +124,7 @@ class Stream:
             self._copies.blobs[identity] = blob
 
     def _records(self, heading: _Heading) -> list[Record]:
-        copies, self._heading, self._shown = self._copies, heading, []
+        copies, self._heading, self._shown, self._homes = self._copies, heading, [], {}
         self._read_blobs(heading.blobs)
         are_read = [copies.update(change) for change in heading.tensors]
         happened = self._events.decode(self._values.decode(self._content), heading.modes, self)
@@ -128,8 +137,8 @@ class Stream:
         }
         settings = {name: value if name == "threads" else bool(value) for name, value in heading.settings.items()}
         change = Change(decoding.MODES[heading.modes], settings, generators)
-        homes = {view.id: copies.homes[view.id] for shown in self._shown for view in (shown, shown.grad) if view}
-        return [Record(event, change, homes) for event in happened]
+        self._with_homes(self._shown)
+        return [Record(event, change, self._homes) for event in happened]
 
     def _extension(self, code: int, payload: memoryview) -> events.Value:
         first_in_tree = len(self._shown)

@@ -227,7 +227,9 @@ class Encoder:
         return {"sketch": number} | ({"patch": self._store(patch)} if patch else {})
 
     def _module(self, view: events.ModuleView) -> Json:
-        return {"$": "module", "id": view.id, "type": view.type, "training": view.training} | without_defaults(
+        heading = {"$": "module", "id": view.id, "type": view.type, "training": view.training}
+        heading |= {} if view.only is None else {"only": view.only}
+        return heading | without_defaults(
             own=view.own,
             complete=view.complete,
             overrides=view.overrides,
@@ -244,7 +246,8 @@ class Encoder:
             for group in view.groups
         ]
         held = [{"parameter": self._value(parameter), "state": self._named(state)} for parameter, state in view.held]
-        return {"$": "optimizer", "id": view.id, "type": view.type, "groups": groups, "held": held}
+        excerpt = {} if view.first_group is None else {"first_group": view.first_group}
+        return {"$": "optimizer", "id": view.id, "type": view.type, "groups": groups, "held": held} | excerpt
 
     def _items(self, items: events.Value) -> list[events.Value]:
         return [self._value(item) for item in items]

@@ -71,6 +71,7 @@ class ValueReader:
             transient=fields.list_of("transient", str),
             children=self.named(fields, "children", events.ModuleView),
             fields=self.named(fields, "fields", events.ModuleView | events.TensorView),
+            only=fields.optional("only", str),
         )
 
     def _optimizer(self, fields: Fields) -> events.OptimizerView:
@@ -82,7 +83,8 @@ class ValueReader:
             (self.read(each.raw("parameter"), _MAYBE_TENSOR), self.named(each, "state"))
             for each in fields.parts("held")
         ]
-        return events.OptimizerView(fields.natural("id"), fields.get("type", str), groups, held)
+        first_group = None if fields.raw("first_group") is None else fields.natural("first_group")
+        return events.OptimizerView(fields.natural("id"), fields.get("type", str), groups, held, first_group)
 
     def _object(self, fields: Fields) -> events.ObjectView:
         state = self.read(fields.raw("state"))

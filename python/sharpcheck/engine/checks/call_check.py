@@ -114,6 +114,13 @@ class CallCheck:
         own = next((notes_of(each).name for each in owners if isinstance(each, torch.nn.Module)), None)
         return own or (self._parent.module_path if self._parent else None)
 
+    def reaches_beyond(self, leaves: list[events.TensorView]) -> bool:
+        """Whether the twin's call may have given a grad to a leaf that is not among these."""
+        if not meaning_of(self.site).is_backward:
+            return False
+        shown = {id(twin) for _, twin in grads.paired(self._comparison, leaves)}
+        return not shown.issuperset(self._comparison.upstream.leaves)
+
     def abandon(self, reason: str, *, unless_raised: bool = False) -> None:
         """Leave the call unchecked. With `unless_raised`, a twin that has thrown still has its say."""
         if self._twin_call is not None and not (unless_raised and isinstance(self._twin_call.state, Raised)):

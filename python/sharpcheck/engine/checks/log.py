@@ -1,6 +1,6 @@
 """The findings and the unchecked calls of a run, with repeats merged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -9,11 +9,13 @@ from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.numerics import as_array
 from sharpcheck.engine.twins.notes import notes_of
 from sharpcheck.model.events import Site
-from sharpcheck.model.findings import Arrays, Code, Finding, Frame, Item, Severity, Unchecked
+from sharpcheck.model.findings import Arrays, Code, Finding, Frame, Item, LogChange, Severity, Unchecked
 
 Key: TypeAlias = tuple[Code, tuple[str, int], str, object]
 """A code, a file and line, the member that is called there, and the line of the cause."""
 
+# In the order of `last_words`.
+_SUSPECTED, _FOUND, _IF_IT_DIES, _UNCHECKED = range(4)
 # TorchVision's results are compared with torchvision's, so these say nothing about its own calls.
 _ONLY_INSIDE = (Code.DEFAULT_ARGUMENT, Code.REGISTRATION, Code.SHARING)
 
@@ -26,13 +28,18 @@ class Place:
 
 
 class Log:
-    def __init__(self, file: str, keep_values: bool, changed: Callable[[], None], counts: memoryview) -> None:
+    def __init__(
+        self, file: str, keep_values: bool, changed: Callable[[list[LogChange]], None], counts: memoryview
+    ) -> None:
         """`changed` is called for each new entry, so that it can be saved before the program crashes."""
         self._file, self._keep_values, self._changed = file, keep_values, changed
         self._findings: dict[Key, Finding] = {}
-        self._suspected: dict[tuple[str, int], Finding] = {}
+        self._suspected: dict[tuple[str, int], Finding | None] = {}
+        """None where a finding has said as much."""
         self._if_it_dies: Finding | None = None
         self._unchecked: dict[tuple[Site, str], Unchecked] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._unsaved: dict[tuple[int, int], Finding | Unchecked | None] = {}
         self.without_stack: list[Key] = []
         """The new findings of the latest event."""
         self.watchers: list[Callable[[Site, list[Draft], Site | None], None]] = []
@@ -60,9 +67,7 @@ class Log:
     @property
     def last_words(self) -> list[Finding]:
         """The findings, for a program that dies. A layer that was made with another setting may be why."""
-        told = {(each.file, each.line) for each in self._findings.values() if each.code is Code.LAYER_SETTING}
-        suspected = [finding for place, finding in self._suspected.items() if place not in told]
-        return suspected + self.findings + ([self._if_it_dies] if self._if_it_dies else [])
+        return list(filter(None, (*self._suspected.values(), *self.findings, self._if_it_dies)))
 
     @property
     def unchecked(self) -> list[Unchecked]:
@@ -76,13 +81,13 @@ class Log:
             # Symbols know only the line on which the statement starts.
             if (own := next((at for at, frame in enumerate(stack) if frame.line), None)) is not None:
                 stack[own] = replace(stack[own], line=self._findings[key].line)
-            self._findings[key] = replace(self._findings[key], stack=tuple(stack))
-        self._changed()
+            self._put(key, replace(self._findings[key], stack=tuple(stack)))
+        self.save()
 
     def add_note(self, code: Code, site: Site, note: str) -> None:
         for key, finding in self._findings.items():
             if key[:3] == (code, (site.file, site.line), site.member) and note not in finding.notes:
-                self._findings[key] = replace(finding, notes=(*finding.notes, note))
+                self._put(key, replace(finding, notes=(*finding.notes, note)))
 
     def count_compared(self) -> None:
         self.counts[0] += 1
@@ -95,15 +100,14 @@ class Log:
     def list_unchecked(self, site: Site, reason: str, essential: bool = True) -> None:
         """For something that is not a call to be counted. It is `essential` unless it is known to compute nothing."""
         known = self._unchecked.get((site, reason))
-        if known is not None:
-            self._unchecked[site, reason] = replace(
-                known, count=known.count + 1, essential=known.essential or essential
-            )
-            return
-        self._unchecked[site, reason] = Unchecked(
-            site.line, site.column, site.title, reason, essential, file=site.file or self._file
+        entry = self._unchecked[site, reason] = (
+            Unchecked(site.line, site.column, site.title, reason, essential, file=site.file or self._file)
+            if known is None
+            else replace(known, count=known.count + 1, essential=known.essential or essential)
         )
-        self._changed()
+        self._note(_UNCHECKED, (site, reason), entry)
+        if known is None:
+            self.save()
 
     def record(self, place: Place, drafts: list[Draft], cause: Site | None, notes: Sequence[str] = ()) -> None:
         """A call gives one finding for each kind of warning, and one for all its errors."""
@@ -127,17 +131,20 @@ class Log:
         settings = [each for each in drafts if each.code is Code.LAYER_SETTING]
         if settings and (place := (site.file or self._file, site.line)) not in self._suspected:
             self._suspected[place] = self._finding(Place(site), settings, None, ())
-            self._changed()
+            self._note(_SUSPECTED, place, self._suspected[place])
+            self.save()
 
     def fear_abort(self, site: Site, draft: Draft) -> None:
         """The finding for a call that is under way, in case the process does not survive it."""
         self._if_it_dies = self._finding(Place(site), [draft], None, ())
-        self._changed()
+        self._note(_IF_IT_DIES, None, self._if_it_dies)
+        self.save()
 
     def survive(self) -> None:
         if self._if_it_dies is not None:
             self._if_it_dies = None
-            self._changed()
+            self._note(_IF_IT_DIES, None, None)
+            self.save()
 
     def report(self, drafts: list[Draft]) -> None:
         """One finding of an observer's. The first draft has its place, its message and its cause."""
@@ -150,8 +157,19 @@ class Log:
         # The watchers, the step and the repeats are all about the twins, which the original has no part in.
         finding = self._finding(Place(site, first.module), drafts, cause, ())
         key: Key = (first.code, (site.file, site.line), site.member, cause and cause.line)
-        self._findings[key] = replace(finding, step=first.step, original=first.original, fault=first.fault)
-        self._changed()
+        self._put(key, replace(finding, step=first.step, original=first.original, fault=first.fault))
+        self.save()
+
+    def _put(self, key: Key, finding: Finding) -> None:
+        self._findings[key] = finding
+        self._note(_FOUND, key, finding)
+
+    def _note(self, section: int, key: Hashable, entry: Finding | Unchecked | None) -> None:
+        self._unsaved[section, self._numbers.setdefault(key, len(self._numbers))] = entry
+
+    def save(self) -> None:
+        changes, self._unsaved = list(self._unsaved.items()), {}
+        self._changed(changes)
 
     def _add(self, place: Place, drafts: list[Draft], cause: Site | None, notes: Sequence[str]) -> None:
         site = place.site
@@ -168,12 +186,15 @@ class Log:
         key: Key = (first.code, (site.file, site.line), site.member, cause and cause.line)
         key = (first.code, ("", 0), "", None) if is_once else key
         if (known := self._findings.get(key)) is not None:
-            self._findings[key] = replace(known, occurrences=known.occurrences + 1)
+            self._put(key, replace(known, occurrences=known.occurrences + 1))
             return
-        self._findings[key] = self._finding(place, drafts, cause, notes)
+        self._put(key, self._finding(place, drafts, cause, notes))
+        if first.code is Code.LAYER_SETTING:
+            self._suspected[site.file or self._file, site.line] = None
+            self._note(_SUSPECTED, (site.file or self._file, site.line), None)
         if first.at is None:
             self.without_stack.append(key)
-        self._changed()
+        self.save()
 
     def _finding(self, place: Place, drafts: list[Draft], cause: Site | None, notes: Sequence[str]) -> Finding:
         site, first, notes = place.site, drafts[0], list(notes)

@@ -1,6 +1,7 @@
 """Compares a module's tree with its twin's: what is registered, the training modes, and every tensor."""
 
 from dataclasses import replace
+from itertools import accumulate
 
 import torch
 
@@ -32,8 +33,8 @@ def check_module(comparison: Comparison, root: events.ModuleView) -> None:
     _check_tree(comparison, root)
     notes, keeps_structure = notes_of(twins.objects[root.id]), meaning_of(comparison.site).keeps_structure
     # It may be part of other trees, which know nothing of this.
-    twins.reshapings += not keeps_structure or notes.settled[0] != root.digest
-    notes.settled = (root.digest, twins.reshapings if keeps_structure else -1)
+    twins.reshapings += not keeps_structure or notes.settled.get(root.only, (None,))[0] != root.digest
+    notes.settled[root.only] = (root.digest, twins.reshapings if keeps_structure else -1)
 
 
 def check_taken_in(comparison: Comparison, event: events.Return) -> None:
@@ -70,7 +71,7 @@ def is_as_checked(site: events.Site, root: events.ModuleView, twins: Twins) -> b
     """Whether the structure is, on both sides, what the last walk through the tree has found."""
     twin = twins.objects.get(root.id)
     is_known = twin is not None and root.digest is not None and meaning_of(site).keeps_structure
-    return is_known and notes_of(twin).settled == (root.digest, twins.reshapings)
+    return is_known and notes_of(twin).settled.get(root.only) == (root.digest, twins.reshapings)
 
 
 def is_ready(site: events.Site, root: events.ModuleView, twins: Twins) -> bool:
@@ -95,7 +96,7 @@ def is_settled(site: events.Site, root: events.ModuleView, twins: Twins) -> bool
 
 
 def _check_tree(comparison: Comparison, root: events.ModuleView) -> None:
-    own_modes: list[str] = []
+    own_modes: set[str] = set()
     registered: set[int] = set()
     unregistered: dict[str, Cause] = {}
     for path, view, parts in registration.walk(root, comparison.twins):
@@ -107,9 +108,10 @@ def _check_tree(comparison: Comparison, root: events.ModuleView) -> None:
         notes_of(twin).assigned_at = notes_of(twin).assigned_at or comparison.site
         name = _name(twin, path.removesuffix(".")) or view.type
         if "train" in view.overrides or "eval" in view.overrides:
-            own_modes.append(path)
-        cause = next((each for prefix, each in unregistered.items() if path.startswith(prefix)), None)
-        _check_mode(comparison, name, view, twin, path.startswith(tuple(own_modes)), cause)
+            own_modes.add(path)
+        prefixes = list(accumulate(path.split(".")[:-1], "{}{}.".format, initial=""))
+        cause = next((unregistered[each] for each in prefixes if each in unregistered), None)
+        _check_mode(comparison, name, view, twin, not own_modes.isdisjoint(prefixes), cause)
         unregistered |= {f"{path}{each.subject}.": each for each in registrations.check(comparison, path, view, parts)}
         for key, tensor in (*parts.parameters.items(), *parts.buffers.items()):
             tensor_twin = registration.tensor_named(twin, key)

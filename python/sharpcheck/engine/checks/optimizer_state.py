@@ -28,7 +28,7 @@ def note_start(comparison: Comparison, view: events.OptimizerView, twin: torch.o
         for parameter, state in view.held
         if isinstance(parameter, events.TensorView)
     }
-    groups = list(zip(view.groups, twin.param_groups, strict=False))
+    groups = options.shown_groups(view, twin)
     for group_view, group in groups[-1:] if meaning_of(comparison.site).adds_param_group else groups:
         unset = [name for name, value in group_view.options.items() if value is None]
         found = {name: ("null", str(value)) for name in unset if (value := options.read(group, name)) is not None}

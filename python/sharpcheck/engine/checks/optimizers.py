@@ -38,6 +38,8 @@ def prepare_optimizer(comparison: Comparison, view: events.OptimizerView) -> Non
     if twin is None:
         return
     options.follow_fields(view, twin, comparison.twins)
+    if view.first_group is not None:
+        return
     moved = [each for each in tensors_in(twin) if notes_of(each).replaced_at is not None]
     live = {id(parameter) for _, _, parameter, _ in _held(comparison, view)} if moved else ()
     for parameter in moved:
@@ -70,7 +72,9 @@ def check_optimizer(comparison: Comparison, view: events.OptimizerView, effect: 
         _check_count(comparison, view, twin)
         optimizer_state.note_start(comparison, view, twin)
     _check_options(comparison, view, twin, effect)
-    notes_of(twin).last_seen["moves"] = {id(each): notes_of(each).replaced_at for each in tensors_in(twin)}
+    if view.first_group != 0:
+        moves = notes_of(twin).last_seen.setdefault("moves", {})
+        moves.update((id(each), notes_of(each).replaced_at) for each in _parameters_shown(view, twin))
     for name, parameter_view, _, state in held:
         # After an error it may have another twin.
         _check_state(comparison, name, state, twin, comparison.twins.tensors[parameter_view.id])
@@ -142,17 +146,22 @@ def _held(comparison: Comparison, view: events.OptimizerView) -> Iterator[HeldPa
                 yield notes_of(parameter).name or f"parameter {index}", parameter_view, parameter, state
 
 
+def _parameters_shown(view: events.OptimizerView, twin: torch.optim.Optimizer) -> list[torch.Tensor]:
+    return [each for group in twin.param_groups[view.first_group :] for each in group["params"]]
+
+
 def _check_count(comparison: Comparison, view: events.OptimizerView, twin: torch.optim.Optimizer) -> None:
     """The other checks go by what C# holds, and so say nothing of what it lacks."""
-    counts = (len(view.held), len({id(each) for group in twin.param_groups for each in group["params"]}))
-    if counts[0] < counts[1]:
+    shown = _parameters_shown(view, twin)
+    if (lacking := len(set(map(id, shown))) - len(view.held)) > 0:
         held = {id(parameter) for _, _, parameter, _ in _held(comparison, view)}
-        draft = Draft(Code.OPTIMIZER_STATE, "number of parameters", *map(str, counts), twin=twin)
-        if names := [name for each in tensors_in(twin) if id(each) not in held and (name := notes_of(each).name)]:
+        count = len(set(map(id, tensors_in(twin))))
+        draft = Draft(Code.OPTIMIZER_STATE, "number of parameters", str(count - lacking), str(count), twin=twin)
+        if names := [name for each in shown if id(each) not in held and (name := notes_of(each).name)]:
             draft.notes = (f"It lacks {wording.names(names)}.",)
         comparison.warn(draft, "count")
-    elif len(view.groups) != len(twin.param_groups):
-        counts = (len(view.groups), len(twin.param_groups))
+    elif (groups := (view.first_group or 0) + len(view.groups)) != len(twin.param_groups):
+        counts = (groups, len(twin.param_groups))
         comparison.warn(Draft(Code.OPTIMIZER_STATE, "number of groups", *map(str, counts), twin=twin), "count")
 
 
@@ -161,7 +170,7 @@ def _check_options(
 ) -> None:
     is_new = not notes_of(twin).last_seen or meaning_of(comparison.site).adds_param_group
     standing = notes_of(twin).standing
-    for index, (group_view, group) in enumerate(zip(view.groups, twin.param_groups, strict=False)):
+    for index, (group_view, group) in enumerate(options.shown_groups(view, twin), view.first_group or 0):
         for name, value in group_view.options.items():
             expected = options.read(group, name)
             is_same = (
@@ -173,7 +182,7 @@ def _check_options(
             if is_same:
                 comparison.settle(twin, key)
                 continue
-            subject = options.key_of(name) + (f" of group {index}" if len(view.groups) > 1 else "")
+            subject = options.key_of(name) + (f" of group {index}" if index or len(view.groups) > 1 else "")
             texts = [values.show_number(side) for side in (value, expected)]
             draft = Draft(Code.SCHEDULE, subject, *texts, twin=twin, key=options.key_of(name), group=index)
             is_scheduled = effect is Effect.SCHEDULE and draft.key in ("lr", "momentum", "beta1")

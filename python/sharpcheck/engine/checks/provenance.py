@@ -1,5 +1,8 @@
 """Follows where each tensor got its device, and which tensors share memory."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import torch
 
 from sharpcheck.engine.checks import wording
@@ -16,8 +19,14 @@ def place_results(comparison: Comparison, made: events.Value) -> None:
     """A new tensor is where one of its inputs was put, or else where this call put it."""
     for _, twin in _paired(comparison, made):
         if notes_of(twin).placed_at is None:
-            sources = (notes_of(each).placed_at for each in tensors_in(comparison.inputs) if each.device == twin.device)
+            sources = (notes_of(each).placed_at for each in _given(comparison) if each.device == twin.device)
             notes_of(twin).placed_at = next(sources, None) or comparison.site
+
+
+def _given(comparison: Comparison) -> Iterator[torch.Tensor]:
+    """Lazily, since a model's call may have a callback for each of its layers."""
+    for each in comparison.inputs:
+        yield from chain(each.parameters(), each.buffers()) if isinstance(each, torch.nn.Module) else tensors_in(each)
 
 
 def check_sharing(comparison: Comparison, event: events.Return) -> None:

@@ -17,10 +17,12 @@ def check(comparison: Comparison, path: str, view: events.ModuleView, parts: reg
     """Returns a cause for each part that only PyTorch has registered."""
     twin = comparison.twins.objects[view.id]
     if not view.own:
-        _check_layer(comparison, path, parts, twin)
+        _check_layer(comparison, path, parts, twin, view.only)
         return []
     notes, site = notes_of(twin), comparison.site
-    for name in [key.removeprefix("registers ") for key in notes.causes if key.startswith("registers ")]:
+    only_key = None if view.only is None else f"registers {view.only}"
+    keys = registration.names_shown(notes.causes, only_key)
+    for name in [key.removeprefix("registers ") for key in keys if key.startswith("registers ")]:
         if name not in parts.unregistered and (cause := notes.causes[f"registers {name}"]).part is not None:
             comparison.settle(twin, f"registers {name}")
             _retag(cause.part, cause, None)
@@ -51,7 +53,8 @@ def check(comparison: Comparison, path: str, view: events.ModuleView, parts: reg
             _retag(part, None, cause)
         else:
             notes.causes[key] = cause
-    return [cause for cause in notes.causes.values() if cause.code is Code.REGISTRATION and cause.part is not None]
+    causes = (notes.causes[key] for key in registration.names_shown(notes.causes, only_key))
+    return [cause for cause in causes if cause.code is Code.REGISTRATION and cause.part is not None]
 
 
 def _retag(part: object, old: Cause | None, new: Cause | None) -> None:
@@ -82,7 +85,9 @@ def _check_implicit_buffers(
             comparison.add(Draft(Code.REGISTRATION, path + name, "a buffer", "a plain attribute", expected=False))
 
 
-def _check_layer(comparison: Comparison, path: str, parts: registration.Parts, twin: torch.nn.Module) -> None:
+def _check_layer(
+    comparison: Comparison, path: str, parts: registration.Parts, twin: torch.nn.Module, only: str | None
+) -> None:
     """For one of TorchSharp's own classes."""
 
     def warn(name: str, expected: bool) -> None:
@@ -92,12 +97,12 @@ def _check_layer(comparison: Comparison, path: str, parts: registration.Parts, t
             Draft(Code.REGISTRATION, path + name, *texts, twin=twin, expected=expected), f"registers {name}", cause
         )
 
-    for name in twin._modules if isinstance(twin, torch.nn.Sequential) else ():
+    for name in registration.names_shown(twin._modules, only) if isinstance(twin, torch.nn.Sequential) else ():
         if name not in parts.children:
             warn(name, expected=True)
     listed = {*parts.parameters, *parts.buffers}
     for name, tensor in (*twin._parameters.items(), *twin._buffers.items()):
-        if tensor is not None and name not in listed:
+        if tensor is not None and name not in listed and only in (None, name):
             warn(name, expected=True)
     for name in listed:
         if registration.tensor_named(twin, name) is None:

@@ -16,7 +16,9 @@ def check_disposal(comparison: Comparison, call: events.Call, event: events.Retu
     gone: list[str] = []
     names = comparison.site.argument_names
     for name, old, new in zip(names, call.arguments, event.arguments, strict=True):
-        if not (type(old) is type(new) is events.ModuleView and new.digest and new.digest == old.digest):
+        are_modules = type(old) is type(new) is events.ModuleView
+        # An excerpt does not tell what was disposed before.
+        if not (are_modules and ((new.digest and new.digest == old.digest) or old.only not in (None, new.only))):
             gone += [each for each in _disposed_in(name, new) if each not in _disposed_in(name, old)]
             gone += _lost_fields(old, new, "")
     if type(event.result) is events.ModuleView and not _disposed_in("", event.arguments):
@@ -53,7 +55,7 @@ def _disposed_in(name: str, value: events.Value) -> list[str]:
 
 def _lost_fields(old: events.Value, new: events.Value, path: str) -> Iterator[str]:
     """A view leaves out the fields whose tensors are disposed. A container's are its items, which may be removed."""
-    if type(old) is type(new) is events.ModuleView:
+    if type(old) is type(new) is events.ModuleView and old.only == new.only:
         for name, field in () if old.type in ("ParameterList", "ParameterDict") else old.fields.items():
             if type(field) is events.TensorView and name not in new.fields:
                 yield path + name

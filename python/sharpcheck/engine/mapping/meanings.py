@@ -12,7 +12,10 @@ from sharpcheck.model.events import Call, Event, Site
 CONTAINERS = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _FILL_A_CONTAINER = (*CONTAINERS, ".ctor", "Add", "append", "extend", "Insert", "set_Item")
 _REGISTER = ("Sequential", "RegisterComponents", "register_module", "add_module")
-_READ_A_PART = ("get_weight", "get_bias", "GetEnumerator", "get_Item", "get_Count", "get_SequentialItems")
+_READ_A_PART = (
+    *("get_weight", "get_bias", "GetEnumerator", "get_Item", "get_Count", "get_SequentialItems", "get_training"),
+    *("get_parameter", "get_buffer", "has_parameter", "has_buffer", "ContainsKey"),
+)
 _READS_OUT = re.compile(
     r"item|data|tolist|get_bytes|op_Explicit|ReadCpu\w+|[sS]ave|To(Scalar|Single|Double|Half|U?Int\d+|S?Byte|Boolean)"
 )

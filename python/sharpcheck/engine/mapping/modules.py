@@ -12,7 +12,7 @@ from sharpcheck.engine.twins.errors import NotComputed
 from sharpcheck.engine.twins.invocation import Invocation
 from sharpcheck.engine.twins.loads import Load
 from sharpcheck.engine.twins.notes import hand_over, notes_of
-from sharpcheck.engine.twins.registration import ProgramModule
+from sharpcheck.engine.twins.registration import ProgramModule, tensor_named
 from sharpcheck.engine.twins.registry import modules_in, tensors_in
 from sharpcheck.engine.twins.scripts import Scripted, take_buffers
 
@@ -147,7 +147,7 @@ def _listing(call: Invocation) -> list[Any]:
 @rows.row("Module", "get_buffer get_parameter has_buffer has_parameter")
 def _part(call: Invocation) -> Any:
     verb, _, kind = call.site.name.partition("_")
-    found = dict(getattr(call.receiver, f"named_{kind}s")(remove_duplicate=False)).get(call.values[0])
+    found = tensor_named(call.receiver, call.values[0], (f"_{kind}s",))
     return found if verb == "get" else found is not None
 
 

@@ -80,6 +80,7 @@ class _Rehearsal(Invocation):
         self.receiver = self._blanked(made.receiver, False) if self._module is None else self._module
         self.arguments = [self._blanked_argument(each) for each in made.given]
         self.given = tuple(self.arguments)
+        self._places = {id(blank): place for place, blank in enumerate(self._blanks)}
 
     def recipe(self, rule: Rule, handed: Handed) -> Recipe:
         if rule.run(self) is not self._result or self.handed is None:
@@ -138,9 +139,8 @@ class _Rehearsal(Invocation):
         return function, ordered, named
 
     def _part(self, rehearsed: Any, real: Any) -> Any:
-        for place, blank in enumerate(self._blanks):
-            if rehearsed is blank and real is self._originals[place]:
-                return place
+        if (place := self._places.get(id(rehearsed))) is not None and real is self._originals[place]:
+            return place
         kind = type(rehearsed)
         if kind is not type(real):
             raise _Refused

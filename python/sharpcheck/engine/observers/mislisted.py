@@ -138,7 +138,8 @@ class MislistedParameters(Observer):
             return
         if optimizer not in self._held or meaning_of(check.site).adds_param_group:
             sources = self._held.setdefault(optimizer, {})
-            for key in map(id, tensors_in(optimizer)):
+            groups = optimizer.param_groups[-1:] if sources else optimizer.param_groups
+            for key in (id(each) for group in groups for each in group["params"]):
                 watched = None if key in self._given_directly else self._watched.get(key)
                 sources.setdefault(key, watched.source if watched else Source.ELSEWHERE)
             self._given_directly.clear()

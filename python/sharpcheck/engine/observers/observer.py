@@ -21,6 +21,8 @@ class RunState:
     ended: events.Call | None = None
     """While `after` is told of a Return, the call that it ends."""
     last_site: events.Site | None = None
+    wants_all_leaves: bool = False
+    """An observer sets it if a backward may change grads that its graph does not lead to."""
 
 
 class Observer:

@@ -36,7 +36,7 @@ class ControlledRelocation(Relocation):
     def start(self, run_state: RunState) -> None:
         super().start(run_state)
         self._on_cpu.platform = self.platform
-        log = Log("", False, lambda: None, memoryview(bytearray(16)).cast("q"))
+        log = Log("", False, lambda _: None, memoryview(bytearray(16)).cast("q"))
         log.watchers.append(self._note_finding)
         self._control = Lockstep(log, [self._on_cpu], twin_globals=self._on_cpu)
 

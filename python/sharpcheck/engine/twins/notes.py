@@ -63,10 +63,10 @@ class Notes:
     disposed: bool = False
     flawed: bool = False
     """For a module: it differed when it was made, perhaps in state that the twin cannot see."""
-    settled: tuple[int | None, int] = (None, 0)
-    """For a module: its digest when it was last checked in full, and Twins.reshapings then."""
+    settled: dict[str | None, tuple[int | None, int]] = field(default_factory=dict)
+    """For a module, by `ModuleView.only`: the digest when that was last checked in full, and Twins.reshapings then."""
     runs_alone: tuple[int | None, int] | None = None
-    """For a module: what `settled` was when it was found to run none of the program's code."""
+    """For a module: what `settled` had for the whole when it was found to run none of the program's code."""
     last_seen: dict[Any, Any] = field(default_factory=dict)
     """C# fields as they were last read. They can change with no call."""
 

@@ -34,10 +34,14 @@ def write(group: Group, name: str, value: Any) -> None:
         group[pair] = tuple(value if index == _HALVES[name][1] else old for index, old in enumerate(group[pair]))
 
 
+def shown_groups(view: events.OptimizerView, twin: torch.optim.Optimizer) -> list[tuple[events.GroupView, Group]]:
+    return list(zip(view.groups, twin.param_groups[view.first_group :], strict=False))
+
+
 def follow_fields(view: events.OptimizerView, twin: torch.optim.Optimizer, twins: Twins) -> None:
     """Repeat the assignments that the program has made since the optimizer's last call."""
     last_seen = notes_of(twin).last_seen
-    for group_view, group in zip(view.groups, twin.param_groups, strict=False):
+    for group_view, group in shown_groups(view, twin):
         if (before := last_seen.get(group_view.id, {})) != group_view.options:
             for name, value in group_view.options.items():
                 if before.get(name, value) != value:
@@ -47,6 +51,6 @@ def follow_fields(view: events.OptimizerView, twin: torch.optim.Optimizer, twins
 
 def remember(view: events.OptimizerView, twin: torch.optim.Optimizer, twins: Twins) -> None:
     last_seen = notes_of(twin).last_seen
-    for group_view, group in zip(view.groups, twin.param_groups, strict=False):
+    for group_view, group in shown_groups(view, twin):
         twins.objects[group_view.id] = twins.objects[group_view.options_id] = group
         last_seen[group_view.id] = group_view.options

@@ -1,6 +1,6 @@
 """Does for a module's twin what assigning to an attribute does in PyTorch. C# makes no call there."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -63,14 +63,16 @@ def follow_fields(view: events.ModuleView, twin: torch.nn.Module, twins: Twins) 
     last_seen["implicit buffers"] = (*last_seen.get("implicit buffers", ()), *unasked)
     parts = replace(_parts(view), implicit_buffers=last_seen["implicit buffers"])
     # The registries are written directly, since a C# field may have any name, such as `type` or `training`.
-    _replace(twin._modules, {name: module_twin(child, twins) for name, child in parts.children.items()})
-    _replace(twin._parameters, dict(_tensors(parts.parameters, twin._parameters, twin, twins)))
-    _replace(twin._buffers, dict(_tensors(parts.buffers, twin._buffers, twin, twins)))
-    twin._non_persistent_buffers_set = set(view.transient)
+    _replace(twin._modules, {name: module_twin(child, twins) for name, child in parts.children.items()}, view.only)
+    _replace(twin._parameters, dict(_tensors(parts.parameters, twin._parameters, twin, twins)), view.only)
+    _replace(twin._buffers, dict(_tensors(parts.buffers, twin._buffers, twin, twins)), view.only)
+    transient = twin._non_persistent_buffers_set
+    transient.difference_update(list(names_shown(transient, view.only)))
+    transient.update(view.transient)
     if isinstance(twin, torch.nn.ParameterList):
         twin._size = len(twin._parameters)
     elif isinstance(twin, torch.nn.ParameterDict):
-        twin._keys = dict.fromkeys(twin._parameters)
+        _replace(twin._keys, dict.fromkeys(names_shown(twin._parameters, view.only)), view.only)
     return parts
 
 
@@ -85,13 +87,22 @@ def walk(view: events.ModuleView, twins: Twins, path: str = "") -> Iterator[tupl
         yield from walk(child, twins, f"{path}{name}.")
 
 
-def tensor_named(twin: torch.nn.Module, name: str) -> torch.Tensor | None:
+def names_shown(names: Collection[str], only: str | None) -> Collection[str]:
+    """Those of a twin's names that a view has a say in. See `ModuleView.only`."""
+    return names if only is None else [only] * (only in names)
+
+
+def tensor_named(
+    twin: torch.nn.Module, name: str, registries: tuple[str, ...] = ("_parameters", "_buffers")
+) -> torch.Tensor | None:
     """A layer that lives in native code lists its children's tensors as its own, under dotted names."""
-    if (own := twin._parameters.get(name, twin._buffers.get(name))) is not None:
-        return own
+    for registry in registries:
+        own: torch.Tensor | None = vars(twin)[registry].get(name)
+        if own is not None:
+            return own
     head, _, rest = name.partition(".")
     child = twin._modules.get(head)
-    return tensor_named(child, rest) if child is not None and rest else None
+    return tensor_named(child, rest, registries) if child is not None and rest else None
 
 
 def _parts(view: events.ModuleView) -> Parts:
@@ -145,8 +156,9 @@ def _tensors(
             yield name, tensor
 
 
-def _replace(registry: dict[str, Any], entries: dict[str, Any]) -> None:
+def _replace(registry: dict[str, Any], entries: dict[str, Any], only: str | None) -> None:
     # A paused twin call may be iterating over it.
-    if list(registry) != list(entries):
-        registry.clear()
+    if (shown := list(names_shown(registry, only))) != list(entries):
+        for name in shown:
+            del registry[name]
     registry.update(entries)

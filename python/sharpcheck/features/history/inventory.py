@@ -98,10 +98,14 @@ class DeviceInventory:
                 held.append(ListedTensor(name, tuple(tensor.data.shape), name in view.buffers))
                 self._fill(TensorSlot(view.id, name), tensor)
         known, parts = self._modules.get(view.id), tuple((name, each.id) for name, each in children.items())
+        if known and view.only is not None:
+            parts = tuple((dict(known.children) | dict(parts)).items())
+            held = list({each.name: each for each in (*known.tensors, *held)}.values())
         module = Module(view.type, parts, tuple(held), known.line if known else line)
         if module != known:
             self._modules[view.id] = self.new_modules[view.id] = module
-        self._digests[view.id] = view.digest
+        if view.only is None or not known:
+            self._digests[view.id] = view.digest
         for child in children.values():
             self._walk(child, line, walked)
 

@@ -118,6 +118,7 @@ class Agreement(Observer):
             if view.id not in watched:
                 watched[view.id] = WatchedParameter(name, self._run_state.twins.tensor(view), index)
         self._models[identity] = _Model(identity, site, list(watched.values()))
+        self._run_state.wants_all_leaves = True
 
     def _note_writes(self, site: events.Site) -> None:
         for model in self._models.values():

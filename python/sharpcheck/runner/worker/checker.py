@@ -43,11 +43,11 @@ class RunChecker:
     ) -> None:
         """`heading` has what is known before the run: the program's name, the devices and the versions."""
         self._report, self._options, self._exchange = heading, options, exchange
-        self._log = Log(heading.program, options.keep_values, self._save, exchange.counts())
+        exchange.write_report(heading, final=False)
+        self._log = Log(heading.program, options.keep_values, exchange.add_changes, exchange.counts())
         self._lockstep = Lockstep(self._log, observers, twins, twin_globals)
         # One thread may end the program while another is in the middle of an event.
         self._busy = threading.RLock()
-        self._save()
 
     def handle(self, happened: Iterable[events.Event]) -> bool:
         """Returns whether it wants the call stack of these events."""
@@ -110,7 +110,7 @@ class RunChecker:
             problem = self._describe(ending.exception)
         elif ending.exit_code:
             problem = Problem(f"the program ended with exit code {ending.exit_code}.")
-        self._save()
+        self._log.save()
         self._lockstep.finish(ending)
         report = replace(self._report_so_far(), stopped_after=ending.stopped_after)
         return verdict.concluded(report, oracle=self._options.oracle, problem=problem)
@@ -140,10 +140,6 @@ class RunChecker:
         log = self._log
         calls, findings = Calls(log.seen, log.compared), log.last_words if has_died else log.findings
         return replace(self._report, calls=calls, findings=tuple(findings), unchecked=tuple(log.unchecked))
-
-    def _save(self) -> None:
-        """The parent reads this one only if no other follows."""
-        self._exchange.write_report(self._report_so_far(has_died=True), final=False)
 
     def _exit_with(self, report: ProgramReport) -> NoReturn:
         """Without unloading .NET: its finalizers would wait for the GIL, while the unloading holds it."""

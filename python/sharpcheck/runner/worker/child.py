@@ -42,6 +42,8 @@ def preload(server: Server) -> Exception | None:
         gc.enable()
     # A collection would otherwise visit all of torch, and so copy its pages into every worker.
     gc.freeze()
+    # A large model's event has thousands of views, which outlive young collections and would soon set off a full one.
+    gc.set_threshold(2000, 10, 100)
     processes.keep_freed_memory()
     return None
 

@@ -12,14 +12,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from sharpcheck.model.findings import Finding
-from sharpcheck.model.report import Calls, ProgramReport
+from sharpcheck.model.findings import Finding, LogChange, Unchecked
+from sharpcheck.model.report import Calls, ProgramReport, Verdict
 from sharpcheck.report.formats import json_form
 
 _PLACE = struct.Struct("2q")
 _PROGRESS = struct.Struct("4q")
 _TEXT = struct.Struct("1024s")
 _FILE_AT, _WAITING_AT, _SIZE = (_PROGRESS.size + count * _TEXT.size for count in range(3))
+_CHANGES = "changes.jsonl"
 _SIDES = ("torchsharp", "pytorch")
 
 
@@ -93,6 +94,16 @@ class Exchange:
         draft.write_text(json.dumps({"final": final, "report": json_form.to_json(report)}))
         draft.replace(self.folder / "report.json")
 
+    def add_changes(self, changes: list[LogChange]) -> None:
+        """To a report that is not final. The parent reads them only if no other follows."""
+        with (self.folder / _CHANGES).open("a", encoding="utf-8") as file:
+            for place, entry in changes:
+                part = ProgramReport("", Verdict.FAILED, unchecked=(entry,) if isinstance(entry, Unchecked) else ())
+                if isinstance(entry, Finding):
+                    self._write_arrays(entry)
+                    part = replace(part, findings=(entry,))
+                file.write(json.dumps([place, json_form.to_json(part)]) + "\n")
+
     def read_report(self) -> tuple[ProgramReport, bool] | None:
         """The last report that was written, and whether the worker meant it as its last."""
         path = self.folder / "report.json"
@@ -100,8 +111,18 @@ class Exchange:
             return None
         saved = json.loads(path.read_text())
         report = json_form.from_json(saved["report"])
+        report = report if saved["final"] else self._with_changes(report)
         findings = tuple(map(self._with_arrays, report.findings))
         return replace(report, findings=findings), saved["final"]
+
+    def _with_changes(self, report: ProgramReport) -> ProgramReport:
+        path = self.folder / _CHANGES
+        # The worker may have died in the middle of the last line.
+        lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []
+        latest = {tuple(place): part for place, part in map(json.loads, lines)}
+        parts = [json_form.from_json(latest[place]) for place in sorted(latest)]
+        findings = tuple(each for part in parts for each in part.findings)
+        return replace(report, findings=findings, unchecked=tuple(each for part in parts for each in part.unchecked))
 
     def _arrays_of(self, finding: Finding) -> Path:
         """Not by its place in the list, which changes from one report to the next."""

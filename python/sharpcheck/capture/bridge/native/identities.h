@@ -31,11 +31,15 @@ class Identities {
     return known->second.id;
   }
 
-  std::vector<int64_t> take_freed() {
+  void note_bytes(const T* object, size_t bytes) { entries_.at(object).bytes = bytes; }
+
+  // `bytes` grows by what was noted of them.
+  std::vector<int64_t> take_freed(size_t* bytes = nullptr) {
     std::vector<int64_t> freed;
     for (auto entry = entries_.begin(); entry != entries_.end();) {
       if (entry->second.object.expired()) {
         freed.push_back(entry->second.id);
+        if (bytes) *bytes += entry->second.bytes;
         entry = entries_.erase(entry);
       } else {
         ++entry;
@@ -58,6 +62,7 @@ class Identities {
   struct Entry {
     int64_t id;
     c10::weak_intrusive_ptr<T, Null> object;
+    size_t bytes = 0;
   };
 
   std::unordered_map<const T*, Entry> entries_;

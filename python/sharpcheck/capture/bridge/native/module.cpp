@@ -33,6 +33,7 @@ PyMethodDef methods[] = {
     METHOD(describe_with, 2, "Set what makes the view of a tensor, and of one that is not aligned."),
     METHOD(view, 1, "The view of the tensor behind a TorchSharp handle."),
     METHOD(leaves, 0, "The view of every live tensor, seen before, that backward gives a grad."),
+    METHOD(reached_leaves, 0, "Those of them that the graphs of the latest event's tensors lead to."),
     METHOD(take_freed, 0, "The ids of the tensors and of the storages that have been freed, if it is time to look."),
     METHOD(read_with, 1, "Set the tuple of what makes each kind of record."),
     METHOD(read_event, 1, "The value of the words at an address."),

@@ -154,7 +154,7 @@ class Repeater {
     const int64_t* result = next;
     again_.clear();
     // No error, no second reading, no leaves and no settings.
-    if (!again_.add(next) || !skips(next, {Word::kNull, Word::kFalse, Word::kFalse, Word::kNull})) return false;
+    if (!again_.add(next) || !skips(next, {Word::kNull, Word::kFalse, Word::kNull, Word::kNull})) return false;
     now_.take(admission_.generators());
     if (!now_.is_same(after_) || !(admission_.may_draw_on_gpus() || before_.is_same_on_gpus(after_))) return false;
     for (const Pair& each : held()) {

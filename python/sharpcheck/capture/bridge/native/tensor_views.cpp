@@ -2,8 +2,12 @@
 // needs the GIL to be freed, and .NET frees tensors on its finalizer thread.
 #include "tensor_views.h"
 
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "identities.h"
@@ -13,10 +17,12 @@ namespace {
 
 // Smaller ones, and vectors such as BatchNorm's statistics, which change with no new version, are always read.
 constexpr int64_t kFewestStampedElements = 4096;
-// The twin of a storage of this size is freed at the next call. Looking for the others visits all that are alive.
+// Storages of this size are watched closely, so that their twins are soon freed too.
 constexpr size_t kLargeBytes = 1 << 17;
+constexpr size_t kLargeWatchedPerCall = 256;
+// A sweep visits all that is alive, so it waits until enough calls have been made, or enough bytes been freed, to pay for it.
 constexpr size_t kFewestCallsBetweenSweeps = 64;
-constexpr size_t kTensorsSweptPerCall = 16;
+constexpr size_t kTensorsSweptPerCall = 8, kBytesPerTensorSwept = 2048;
 
 struct Shown {
   int64_t id;
@@ -27,12 +33,15 @@ struct Shown {
 };
 
 struct State {
-  Identities<c10::TensorImpl, c10::UndefinedTensorImpl> tensors;
+  Identities<c10::TensorImpl, c10::UndefinedTensorImpl> tensors, retaining;
   Identities<c10::StorageImpl> storages, large_storages{/*first=*/int64_t{1} << 48};
   std::unordered_map<int64_t, Stamp> stamps;
   // A call's return shows its arguments again, in the same order, and most have not changed.
   std::vector<Shown> shown, shown_before;
-  size_t next_before = 0, calls_since_sweep = 0;
+  // Those of the latest event, which the host keeps alive for as long as that lasts.
+  std::vector<c10::TensorImpl*> in_event;
+  size_t next_before = 0, calls_since_sweep = 0, calls_since_watch = 0, freed_bytes = 0;
+  std::vector<int64_t> freed_storages;
   Object make_view, make_unaligned_view;
 };
 
@@ -85,6 +94,10 @@ Object describe(const at::Tensor& tensor, bool is_parameter, bool with_grad) {
   return made;
 }
 
+void add_if_leaf(const Object& list, const at::Tensor& tensor) {
+  if (tensor.requires_grad() && keeps_grad(tensor)) check(PyList_Append(list.get(), describe(tensor, false, true).get()));
+}
+
 Object list_of(const std::vector<int64_t>& numbers) {
   Object list(PyList_New(0));
   for (const int64_t number : numbers) check(PyList_Append(list.get(), Object::integer(number).get()));
@@ -95,6 +108,7 @@ Object list_of(const std::vector<int64_t>& numbers) {
 
 int64_t identify(const at::Tensor& tensor) {
   const int64_t id = views.tensors.of(tensor.getIntrusivePtr());
+  if (tensor.retains_grad()) views.retaining.of(tensor.getIntrusivePtr());
   if (is_plain(tensor) && tensor.dim() > 1 && tensor.numel() >= kFewestStampedElements && !tensor.is_inference()) {
     const auto version = static_cast<uint32_t>(tensor._version());
     if (Stamp& stamp = views.stamps[id]; stamp.version != version) (stamp = Stamp{}).version = version;
@@ -109,8 +123,11 @@ int64_t storage_id(const at::Tensor& tensor) {
   auto* storage = tensor.storage().unsafeGetStorageImpl();
   // A storage can be resized, and must keep its number.
   if (const auto known = views.storages.find(storage)) return known;
-  const bool is_large = storage->nbytes() >= kLargeBytes || views.large_storages.find(storage);
-  return (is_large ? views.large_storages : views.storages).of(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage));
+  if (const auto known = views.large_storages.find(storage)) return known;
+  auto& storages = storage->nbytes() >= kLargeBytes ? views.large_storages : views.storages;
+  const int64_t id = storages.of(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage));
+  storages.note_bytes(storage, storage->nbytes());
+  return id;
 }
 
 Stamp* stamp_of(int64_t id) {
@@ -118,11 +135,15 @@ Stamp* stamp_of(int64_t id) {
   return found == views.stamps.end() ? nullptr : &found->second;
 }
 
-Object view_of(const at::Tensor& tensor, bool is_parameter) { return describe(tensor, is_parameter, true); }
+Object view_of(const at::Tensor& tensor, bool is_parameter) {
+  if (tensor.defined()) views.in_event.push_back(tensor.unsafeGetTensorImpl());
+  return describe(tensor, is_parameter, true);
+}
 
 void begin_event() {
   views.shown_before.swap(views.shown);
   views.shown.clear();
+  views.in_event.clear();
   views.next_before = 0;
 }
 
@@ -141,23 +162,56 @@ Object view(Arguments arguments) { return view_of(at_address<const at::Tensor>(a
 
 Object leaves(Arguments) {
   Object list(PyList_New(0));
-  for (auto& impl : views.tensors.alive()) {
-    const at::Tensor tensor(std::move(impl));
-    if (tensor.requires_grad() && keeps_grad(tensor)) check(PyList_Append(list.get(), view_of(tensor, false).get()));
+  for (auto& impl : views.tensors.alive()) add_if_leaf(list, at::Tensor(std::move(impl)));
+  return list;
+}
+
+Object reached_leaves(Arguments) {
+  using torch::autograd::Node;
+  Object list(PyList_New(0));
+  std::unordered_set<const void*> seen;
+  std::vector<const Node*> pending;
+  const auto reach_node = [&](const Node* node) {
+    if (node && seen.insert(node).second) pending.push_back(node);
+  };
+  const auto reach = [&](const at::Tensor& tensor) {
+    const c10::TensorImpl* impl = tensor.unsafeGetTensorImpl();
+    if (views.tensors.find(impl) && seen.insert(impl).second) add_if_leaf(list, tensor);
+  };
+  for (c10::TensorImpl* impl : views.in_event) {
+    const at::Tensor root(c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim_copy(impl));
+    reach(root);
+    reach_node(torch::autograd::impl::grad_fn_unsafe(root));
+  }
+  while (!pending.empty()) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (const auto* end = dynamic_cast<const torch::autograd::AccumulateGrad*>(node)) reach(end->variable);
+    for (const auto& edge : node->next_edges()) reach_node(edge.function.get());
+  }
+  views.retaining.take_freed();
+  for (auto& impl : views.retaining.alive()) {
+    if (const at::Tensor tensor(std::move(impl)); seen.count(torch::autograd::impl::grad_fn_unsafe(tensor))) reach(tensor);
   }
   return list;
 }
 
 Object take_freed(Arguments) {
   views.shown_before.clear();
-  std::vector<int64_t> storages = views.large_storages.take_freed();
-  const size_t interval = std::max(kFewestCallsBetweenSweeps, views.tensors.size() / kTensorsSweptPerCall);
-  if (storages.empty() && ++views.calls_since_sweep < interval) return Object::none();
-  views.calls_since_sweep = 0;
-  const std::vector<int64_t> tensors = views.tensors.take_freed(), small = views.storages.take_freed();
+  auto& storages = views.freed_storages;
+  const auto add_storages = [&](const std::vector<int64_t>& freed) { storages.insert(storages.end(), freed.begin(), freed.end()); };
+  if (++views.calls_since_watch > views.large_storages.size() / kLargeWatchedPerCall) {
+    views.calls_since_watch = 0;
+    add_storages(views.large_storages.take_freed(&views.freed_bytes));
+  }
+  const size_t alive = views.tensors.size();
+  const bool is_time = ++views.calls_since_sweep >= std::max(kFewestCallsBetweenSweeps, alive / kTensorsSweptPerCall);
+  if (!is_time && views.freed_bytes <= alive * kBytesPerTensorSwept) return Object::none();
+  views.calls_since_sweep = views.freed_bytes = 0;
+  const std::vector<int64_t> tensors = views.tensors.take_freed();
   for (const int64_t id : tensors) views.stamps.erase(id);
-  storages.insert(storages.end(), small.begin(), small.end());
-  return Object(PyTuple_Pack(2, list_of(tensors).get(), list_of(storages).get()));
+  add_storages(views.storages.take_freed());
+  return Object(PyTuple_Pack(2, list_of(tensors).get(), list_of(std::exchange(storages, {})).get()));
 }
 
 }  // namespace sharpcheck

@@ -35,6 +35,7 @@ Object take_freed_after_views();
 Object describe_with(Arguments arguments);
 Object view(Arguments arguments);
 Object leaves(Arguments);
+Object reached_leaves(Arguments);
 Object take_freed(Arguments);
 
 }  // namespace sharpcheck

@@ -119,7 +119,7 @@ class Bindings:
                     if not self.knows(tensor):
                         self._known[key_of(tensor)] = partial(way, facts_of(tensor))
             elif isinstance(view, events.OptimizerView) and (optimizer := self.variable(view)):
-                for index, group in enumerate(view.groups):
+                for index, group in enumerate(view.groups, view.first_group or 0):
                     self._known.setdefault(group.id, partial(self._group, optimizer, index))
 
     def value(self, raw: events.Value, is_saved: bool = False) -> Value:
