@@ -1,6 +1,7 @@
 """How far two correct programs may be apart after one step from the same weights."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 import numpy
 
@@ -13,17 +14,34 @@ _OF_OWN, _OF_STEP, _OF_RUN = 2e-4, 1e-5, 1e-6
 _COARSE_ULPS = 16
 _WEIGHT_ULPS, _STATE_ULPS = 4, 2
 _TIPPED = 4
+_PART = 1 << 15
 NEAR = 0.05
 """How far a gradient can move, as a share of the largest, where rounding flips a ReLU or a maximum."""
 
 
 def largest(value: Array) -> float:
+    if value.dtype.kind == "f" and math.isfinite(size := max(value.max(initial=0), -value.min(initial=0))):
+        return float(size)
     sizes = numpy.abs(value)
     return float(sizes.max(initial=0, where=numpy.isfinite(sizes)))
 
 
 def error_of(one: Array, other: Array) -> float:
-    return float(errors_of(one, other).max(initial=0))
+    if one is other:
+        return 0.0
+    return max(float(errors_of(*each).max(initial=0)) for each in in_parts(one, other))
+
+
+def in_parts(*values: Array) -> Iterator[tuple[Array, ...]]:
+    """What is computed from a large weight takes several times its memory, and that is slow to get."""
+    if values[0].size <= _PART or any(each.shape != values[0].shape for each in values):
+        return iter([values])
+    flat = [each.reshape(-1) for each in values]
+    return (tuple(each[at : at + _PART] for each in flat) for at in range(0, values[0].size, _PART))
+
+
+def largest_change(old: Array, new: Array) -> float:
+    return max(largest(after - before) for before, after in in_parts(old, new))
 
 
 class StepTolerance:
@@ -38,13 +56,17 @@ class StepTolerance:
     def is_coarse(self) -> bool:
         return bool(self._coarse)
 
-    def begin_step(self, values: Iterator[Array], rounding: float) -> None:
-        self.step = max(map(largest, values), default=0.0)
+    def begin_step(self, sizes: Iterable[float], rounding: float) -> None:
+        """`sizes` are the largest elements of the step's tensors."""
+        self.step = max(sizes, default=0.0)
         self.run = max(self.run, self.step)
         self._coarse = _COARSE_ULPS * rounding if rounding > FLOAT32_EPS else 0.0
 
     def allowed(self, value: Array) -> float:
-        return _OF_OWN * largest(value) + (_OF_STEP + self._coarse) * self.step + _OF_RUN * self.run
+        return self.allowed_beside(largest(value))
+
+    def allowed_beside(self, size: float) -> float:
+        return _OF_OWN * size + (_OF_STEP + self._coarse) * self.step + _OF_RUN * self.run
 
     def is_faintly_off(self, one: Array, other: Array) -> bool:
         return error_of(one, other) > _OF_OWN * largest(one) + self._coarse * self.step

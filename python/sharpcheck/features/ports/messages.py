@@ -47,6 +47,7 @@ class StepRequest:
     step: RecordedStep
     follow: bool
     """Whether the two still agree, and the original is to take the port's weights."""
+    largest_grad: float
 
 
 @dataclass(eq=False)

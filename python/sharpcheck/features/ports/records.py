@@ -157,12 +157,18 @@ class Link:
     def of_original(self, values: Values, shape: tuple[int, ...]) -> Array:
         """Laid out as the port's, which have this shape."""
         joined = _joined(self.original, values)
-        return (joined.T if self.transposed else joined).reshape(shape)
+        joined = joined.T if self.transposed else joined
+        return joined if joined.shape == shape else joined.reshape(shape)
 
     def for_original(self, value: Array, shapes: list[tuple[int, ...]]) -> Values:
         flat = (value.T if self.transposed else value).reshape(-1)
         parts = numpy.split(flat, numpy.cumsum([math.prod(shape) for shape in shapes])[:-1])
         return {key: part.reshape(shape) for key, part, shape in zip(self.original, parts, shapes, strict=True)}
+
+
+def kept_once(value: Array, known: Array | None) -> Array:
+    """Most of a step's arrays equal another, and none is ever changed."""
+    return known if known is not None and known.dtype == value.dtype and numpy.array_equal(known, value) else value
 
 
 def _joined(keys: tuple[int, ...], values: Values) -> Array:

@@ -1,6 +1,7 @@
 """The report as text. Each entry begins as MSBuild's do, so that editors link it."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from sharpcheck.capture.program.tokens import LINE_BREAK
 from sharpcheck.model.findings import Code, Finding, most_serious_first
@@ -159,8 +160,11 @@ def _table(finding: Finding) -> Iterator[str]:
         yield f"      ... and {finding.count - _MOST_ROWS} more"
 
 
+_lines_of = lru_cache(maxsize=16)(LINE_BREAK.split)
+
+
 def _quote(source: str, line: int | None) -> Iterator[str]:
-    lines = LINE_BREAK.split(source)
+    lines = _lines_of(source)
     if line is not None and 0 < line <= len(lines) and (text := lines[line - 1].rstrip()):
         yield f"{line:5} | {text[:_WIDEST_SOURCE]}{'...' if len(text) > _WIDEST_SOURCE else ''}"
 

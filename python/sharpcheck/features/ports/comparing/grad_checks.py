@@ -38,7 +38,7 @@ class GradCheck:
 
     def measure(self, both: BothSteps) -> list[LinkedValues]:
         """Those that differ."""
-        self._scale.begin_step(iter(both.port.grads.values()), both.rounding)
+        self._scale.begin_step(map(closeness.largest, both.port.grads.values()), both.rounding)
         pairs = self._pairs(both)
         errors = [closeness.error_of(each.port, each.original) for each in pairs]
         self.error = (max(errors) / self._scale.run if self._scale.run else 0.0) if pairs else None

@@ -12,7 +12,7 @@ from sharpcheck.features.ports.records import Array, Node
 # One program masks with -inf and the other with -1e9. Neither says anything about the size of the other elements.
 _HUGE = 1e8
 _FREQUENCIES = (0.0, 0.7, 2.3, 5.1)
-_TRIED = 3
+_TRIED, _NEIGHBOURS = 3, 64
 
 
 def distance(one: Array | None, other: Array | None) -> float:
@@ -22,13 +22,36 @@ def distance(one: Array | None, other: Array | None) -> float:
     return _distance(_flat(one), _flat(other))
 
 
+class _Summaries:
+    """Sorted by one of their numbers, so that a value which is there is found among its neighbours."""
+
+    def __init__(self, summaries: list[Array]) -> None:
+        self._rows = numpy.stack(summaries)
+        self._order = numpy.argsort(self._rows[:, -1])
+        self._sorted = self._rows[self._order, -1]
+
+    def nearest(self, summary: Array) -> Array:
+        middle = int(self._sorted.searchsorted(summary[-1]))
+        start, stop = max(middle - _NEIGHBOURS, 0), middle + _NEIGHBOURS
+        reach = 2 * self._gaps(self._order[start:stop], summary).min()
+        start = min(start, int(self._sorted.searchsorted(summary[-1] - reach)))
+        stop = max(stop, int(self._sorted.searchsorted(summary[-1] + reach, "right")))
+        places = numpy.sort(self._order[start:stop])
+        nearest: Array = places[numpy.argsort(self._gaps(places, summary), kind="stable")[:_TRIED]]
+        return nearest
+
+    def _gaps(self, places: Array, summary: Array) -> Array:
+        gaps: Array = numpy.abs(self._rows[places] - summary).sum(axis=1)
+        return gaps
+
+
 class ValueIndex:
     def __init__(self, nodes: Iterable[Node]) -> None:
         self._by_size: dict[int, list[Node]] = defaultdict(list)
         for node in nodes:
             if node.value is not None:
                 self._by_size[node.value.size].append(node)
-        self._summaries: dict[tuple[int, bool], Array] = {}
+        self._summaries: dict[tuple[int, bool], _Summaries] = {}
         self._found: dict[tuple[Node, bool], tuple[float, Node | None]] = {}
 
     def nearest(self, node: Node, *, in_any_order: bool = False) -> tuple[float, Node | None]:
@@ -48,10 +71,9 @@ class ValueIndex:
             return math.inf, None
         key = (value.size, in_any_order)
         if key not in self._summaries:
-            self._summaries[key] = numpy.stack([_summary(_flat(each.value, in_any_order)) for each in nodes])
+            self._summaries[key] = _Summaries([_summary(_flat(each.value, in_any_order)) for each in nodes])
         flat = _flat(value, in_any_order)
-        gaps = numpy.abs(self._summaries[key] - _summary(flat)).sum(axis=1)
-        tried = [nodes[at] for at in numpy.argsort(gaps, kind="stable")[:_TRIED]]
+        tried = [nodes[at] for at in self._summaries[key].nearest(_summary(flat))]
         return min(((_distance(flat, _flat(each.value, in_any_order)), each) for each in tried), key=lambda it: it[0])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -132,10 +133,7 @@ class Outcomes:
     def _is_ranked_alike(self, node: Node, decision: Node) -> bool:
         """The largest logit is the largest probability."""
         if decision.op == "multinomial" and node.value is not None:
-            gaps = (
-                numpy.abs(self._their_chances - each).max(axis=1) / each[0] for each in samples.profiles(node.value)
-            )
-            return bool(self._their_chances.size) and all(each.min() <= self.side.same for each in gaps)
+            return bool(self._their_chances.size) and all(map(self._are_their_chances, samples.profiles(node.value)))
         while node.value is not None and self.side.counterpart(node) is None:
             given = [each for each in self.side.inputs(node) if each.value is None or each.value.size > 1]
             is_free = self.side.moves(node) or (_KEEPS_ORDER.fullmatch(node.op) and not decision.is_draw)
@@ -144,12 +142,18 @@ class Outcomes:
             node = given[0]
         return True
 
+    def _are_their_chances(self, profile: Array) -> bool:
+        theirs, slack = self._their_chances, self.side.same * profile[0]
+        start, stop = bisect_left(theirs[:, 0], profile[0] - slack), bisect_right(theirs[:, 0], profile[0] + slack)
+        return bool((numpy.abs(theirs[start:stop] - profile).max(axis=1) <= slack).any())
+
     @cached_property
     def _their_chances(self) -> Array:
         given = (
             self._theirs[each.inputs[0]].value for each in self._theirs if each.op == "multinomial" and each.inputs
         )
-        return numpy.array([row for each in given if each is not None for row in samples.profiles(each)])
+        rows = (row for each in given if each is not None for row in samples.profiles(each))
+        return numpy.array(sorted(rows, key=lambda row: row[0]))
 
     @cached_property
     def _is_decided(self) -> list[bool]:

@@ -38,7 +38,8 @@ class UpdateCheck:
         pairs = [(both.pair(link, *after), both.pair(link, port.before, original.before)) for link in stepped]
         # The original took the port's weights just before its step.
         changes = [(new, old.port) for new, old in pairs if new and old]
-        self._scale.begin_step((new.port - old for new, old in changes), 0.0)
+        sizes = [closeness.largest_change(old, new.port) for new, old in changes]
+        self._scale.begin_step(sizes, 0.0)
         wrong: dict[Link, Draft] = {}
 
         def note_wrong(new: LinkedValues, old: Array, allowed: Array | float = 0.0) -> None:
@@ -46,12 +47,17 @@ class UpdateCheck:
                 subject, updates = f"update of {both.name_of(new.link)}", (new.port - old, new.original - old)
                 wrong[new.link] = wording.of_values(Code.PORT_UPDATE, subject, *updates, allowed)
 
-        for new, old in changes:
+        for (new, old), size in zip(changes, sizes, strict=True):
             rounding = max(each.rounding for each in both.weights_of(new.link))
-            allowed = self._scale.allowed(new.port - old) + closeness.last_bits(old, new.port, rounding)
+            allowed = self._scale.allowed_beside(size)
             if any(each and each.optimizer == "LBFGS" for each in both.updates_of(new.link)):
-                allowed = allowed + _AFTER_A_SEARCH * self._scale.step
-            note_wrong(new, old, allowed)
+                allowed += _AFTER_A_SEARCH * self._scale.step
+            # A part is allowed no more than it is within the whole.
+            if any(
+                numpy.any(errors_of(here, there) > allowed + closeness.last_bits(before, here, rounding))
+                for before, here, there in closeness.in_parts(old, new.port, new.original)
+            ):
+                note_wrong(new, old, allowed + closeness.last_bits(old, new.port, rounding))
         values = [(old, new.port, new.original) for new, old in changes]
         rounding = max((each.rounding for link in stepped for each in both.weights_of(link)), default=0.0)
         if not wrong and closeness.are_changes_off(values, rounding):

@@ -4,8 +4,8 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn, TextIO
@@ -14,7 +14,7 @@ import numpy
 import torch
 from torch import nn
 
-from sharpcheck.features.ports import closeness
+from sharpcheck.features.ports import closeness, transfer
 from sharpcheck.features.ports.in_original.user_code import UserCode
 from sharpcheck.features.ports.messages import (
     NODES,
@@ -85,7 +85,7 @@ class OriginalRecorder(CallRecorder):
         """The original builds its model beside the port's first step, until it needs a weight, a draw or a file."""
         if self._received is None:
             with self.lock:
-                self._received = self._received or self._await_request([])
+                self._received = self._received or self._await_request([], {})
         return self._received
 
     @property
@@ -231,10 +231,10 @@ class OriginalRecorder(CallRecorder):
             link = None if weight.first_op or weight.key in self._handed else self._link_of(weight.key, is_used=False)
             if link is not None:
                 self.step.before |= self._start(link)
-        self._take_weights(self._port.before, list(self.step.before))
+        self._take_weights(self._port.before, self.step.before, list(self.step.before))
 
     def weights_stepped(self, keys: Sequence[int]) -> None:
-        self._take_weights(self._port.after, keys)
+        self._take_weights(self._port.after, self.step.after, keys)
 
     def deliver(self, step: RecordedStep) -> None:
         reply, pairing = self._reply, self._pairing
@@ -252,33 +252,41 @@ class OriginalRecorder(CallRecorder):
         reply.shuffles_alone = "port" if self._port.batches else reply.shuffles_alone
         reply.has_ended, reply.failure = self._has_ended, self._failure
         self._handed = {key: each for key, each in self._handed.items() if key in self.inventory.weights}
+        fed = (link for key, link in pairing.links.items() if self._port_starts and key in step.grads)
+        for key in [key for link in fed for key in link.port]:
+            self._port_starts.pop(key, None)
         self._reply = StepReply()
+        reply.step, held = transfer.without_large_arrays(reply.step)
+        step.before, step.grads, step.raw_grads, step.after = {}, {}, {}, {}
         self._send(reply)
-        self._received = self._await_request(step.nodes)
+        self._received = self._await_request(step.nodes, held)
 
     def _send(self, message: object) -> None:
-        try:
+        with _ending_at_hang_up():
             self._connection.send(message)
-        except OSError:
-            os._exit(0)
 
     def _receive(self) -> Any:
-        """The port hangs up when it has no more need of the original."""
-        try:
+        with _ending_at_hang_up():
             return self._connection.recv()
-        except (EOFError, OSError):
-            os._exit(0)
 
-    def _await_request(self, nodes: list[Node]) -> StepRequest:
-        while (message := self._receive()) == NODES:
-            self._send(nodes)
-        request: StepRequest = message
+    def _fetch(self, wanted: transfer.ArrayWanted) -> Array:
+        with _ending_at_hang_up():
+            return transfer.fetch(self._connection, wanted)
+
+    def _await_request(self, nodes: list[Node], held: transfer.Held) -> StepRequest:
+        while not isinstance(request := self._receive(), StepRequest):
+            with _ending_at_hang_up():
+                if request == NODES:
+                    self._connection.send(nodes)
+                else:
+                    transfer.send(self._connection, held.pop(request))
+        transfer.fetch_at_each_use(request.step, self._fetch)
         of_weights = {draw.state for each in request.step.starts.values() for draw in each.draws}
         self._supply.refill(request.step.draws, of_weights)
         self._samples.refill(request.step)
         self.host_supply.refill(request.step)
         self._port_starts |= request.step.starts
-        self._grad_scale.begin_step(iter(request.step.grads.values()), request.step.rounding)
+        self._grad_scale.begin_step([request.largest_grad], request.step.rounding)
         if request.step.weights is not None:
             self._port_weights, self._stock = request.step.weights, None
             self._port_starts = {key: each for key, each in self._port_starts.items() if key in self._port_weights}
@@ -338,9 +346,9 @@ class OriginalRecorder(CallRecorder):
         if gap is not None:
             theirs = link.of_port({key: each.value for key, each in port.items()})
             assert theirs is not None
-            held = sum(each.port.nbytes for each in self._reply.starts.values())
+            held = (each.port.nbytes for each in self._reply.starts.values())
             # All of a weight that is set is needed to tell what has been done to it.
-            if theirs.size > _MOST_SHOWN and (gap is not StartCause.SET or held > _MOST_HELD_BYTES):
+            if theirs.size > _MOST_SHOWN and (gap is not StartCause.SET or sum(held) > _MOST_HELD_BYTES):
                 theirs, mine = (each.reshape(-1)[:_MOST_SHOWN].copy() for each in (theirs, mine))
             self._reply.starts[link] = DifferentStart(link, gap, theirs, mine, is_handed)
         for key, part in self._for_original(link, value).items():
@@ -348,11 +356,11 @@ class OriginalRecorder(CallRecorder):
 
     def _start_in_port(self, key: int) -> StartValue:
         """The port may have used the weight in an earlier step, and changed it since."""
-        start, now = self._port_starts.get(key), self._port.before.get(key)
+        start = self._port_starts.get(key)
         if isinstance(start, LargeStart):
             self._send(StartWanted(key))
             start = self._receive()
-        is_current = key in self._port.starts or now is None
+        is_current = key in self._port.starts or key not in self._port.before
         if isinstance(start, StartValue) and (is_current or numpy.array_equal(start.value, self._port.before[key])):
             return start
         now = self._port.before[key]
@@ -367,9 +375,13 @@ class OriginalRecorder(CallRecorder):
         links = self._pairing.links if self._request.follow else {}
         return list(dict.fromkeys(links[key] for key in keys if key in links))
 
-    def _take_weights(self, values: Values, keys: Sequence[int]) -> None:
+    def _take_weights(self, port: Values, own: Values, keys: Sequence[int]) -> None:
         for link in self._links_to_follow(keys):
-            for key, value in self._for_original(link, link.of_port(values)).items():
+            weight = link.of_port(port)
+            if weight is not None and link.is_in(port, own) and _are_equal(link, weight, own):
+                transfer.refer_to_port(link, port, own)
+                continue
+            for key, value in self._for_original(link, weight).items():
                 if (tensor := self.inventory.tensor(key)) is not None:
                     overwrite(tensor, value)
 
@@ -379,9 +391,24 @@ class OriginalRecorder(CallRecorder):
         for link in self._links_to_follow(keys):
             if (grad := link.of_port(port)) is None or not link.is_in(port, own):
                 continue
-            if numpy.array_equal(grad, mine := link.of_original(own, grad.shape)):
+            if _are_equal(link, grad, own):
+                if own is self.step.grads:
+                    transfer.refer_to_port(link, port, own, self.step.raw_grads)
                 continue
-            for key, value in self._for_original(link, wanted(link, grad, mine)).items():
+            for key, value in self._for_original(link, wanted(link, grad, link.of_original(own, grad.shape))).items():
                 tensor = self.inventory.tensor(key)
                 if tensor is not None and tensor.grad is not None and tensor.grad.layout is torch.strided:
                     overwrite(tensor.grad, value)
+
+
+def _are_equal(link: Link, port: Array, own: Values) -> bool:
+    return numpy.array_equal(port, link.of_original(own, port.shape))
+
+
+@contextmanager
+def _ending_at_hang_up() -> Iterator[None]:
+    """The port hangs up when it has no more need of the original."""
+    try:
+        yield
+    except (EOFError, OSError):
+        os._exit(0)

@@ -2,13 +2,15 @@
 
 import math
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
 from sharpcheck.engine.checks.comparison import Draft
 from sharpcheck.engine.observers.observer import Observer, RunState
+from sharpcheck.features.ports import closeness, transfer
 from sharpcheck.features.ports.comparing.both_steps import BothSteps, CannotCompare
 from sharpcheck.features.ports.comparing.comparer import StepComparer
 from sharpcheck.features.ports.in_port.recorder import PortRecorder
@@ -54,6 +56,7 @@ class PortObserver(Observer):
         self._has_differed = False
         self._map_error: str | None = None
         self._saved_at = 0.0
+        self._held: transfer.Held = {}
         self._wanted: tuple[OrderWanted, int] | None = None
         """With the number of steps that were too few to answer it."""
 
@@ -119,7 +122,9 @@ class PortObserver(Observer):
             sent = replace(closed[0], nodes=[], readouts=[], printed="")
             if self._has_differed:
                 sent = replace(sent, starts={}, raw_grads={}, grads={}, before={}, after={})
-            answer = self._ask(StepRequest(sent, not self._has_differed))
+            largest_grad = max(map(closeness.largest, sent.grads.values()), default=0.0)
+            sent, self._held = transfer.without_large_arrays(sent)
+            answer = self._ask(StepRequest(sent, not self._has_differed, largest_grad))
         elif len(closed) == self._wanted[1] and not is_last:
             return None
         else:
@@ -138,6 +143,10 @@ class PortObserver(Observer):
         if reply.fault is not None:
             raise OriginalFault(reply.fault)
         both = self._side_by_side(step, reply)
+        self._fetch_arrays(reply.step)
+        self._recorder.forget_starts(
+            key for link in both.links if reply.step.grads.keys() & link.original for key in link.port
+        )
         self._step = both.number
         self._map_error = reply.map_error
         try:
@@ -153,6 +162,17 @@ class PortObserver(Observer):
         self._result.failure = reply.failure or self._result.failure
         if reply.has_ended:
             self._disconnect()
+
+    def _fetch_arrays(self, step: RecordedStep) -> None:
+        assert self._connection is not None
+        known, self._held = self._held, {}
+        for values in (getattr(step, name) for name in transfer.FIELDS):
+            for key, wanted in values.items():
+                if isinstance(wanted, transfer.ArrayWanted):
+                    if wanted not in known:
+                        with self._waiting():
+                            known[wanted] = transfer.fetch(self._connection, wanted)
+                    values[key] = known[wanted]
 
     def _compare(self, both: BothSteps) -> None:
         comparer = self._comparer
@@ -202,13 +222,21 @@ class PortObserver(Observer):
 
     def _ask(self, message: object) -> Any:
         assert self._connection is not None
+        with self._waiting():
+            self._connection.send(message)
+            while isinstance(answer := self._connection.recv(), StartWanted | transfer.ArrayWanted):
+                if isinstance(answer, StartWanted):
+                    self._connection.send(self._recorder.start_in_full(answer.key))
+                else:
+                    transfer.send(self._connection, self._held[answer])
+            return answer
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
         marker = self._folder / WAITING
         marker.touch()
         try:
-            self._connection.send(message)
-            while isinstance(answer := self._connection.recv(), StartWanted):
-                self._connection.send(self._recorder.start_in_full(answer.key))
-            return answer
+            yield
         except (EOFError, OSError) as error:
             raise _OriginalDied from error
         finally:

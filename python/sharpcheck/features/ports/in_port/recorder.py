@@ -1,7 +1,7 @@
 """Records the port. Its twins are a PyTorch program that the replay keeps equal to it, call by call."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -80,7 +80,7 @@ class PortRecorder(CallRecorder):
         lineage = self.lineage_of(tensor)
         self._described.add(weight.key)
         if large.is_large(tensor):
-            self._large = {key: each for key, each in self._large.items() if key in self.inventory.weights}
+            self.forget_starts(self._large.keys() - self.inventory.weights.keys())
             self._large[weight.key] = sharing.copy_of(tensor), lineage
             self.step.starts[weight.key] = large.summary_of(tensor, lineage)
             return
@@ -91,11 +91,20 @@ class PortRecorder(CallRecorder):
     def start_in_full(self, key: int) -> StartValue:
         return starts.describe(*self._large[key])
 
+    def forget_starts(self, keys: Iterable[int]) -> None:
+        """The original will not ask for these any more."""
+        for key in keys:
+            self._large.pop(key, None)
+
     def weights_noted(self) -> None:
         """The original may use a weight before the port does."""
         for weight, tensor in self.inventory.live():
             if weight.key not in self._described:
                 self.start_weight(weight, tensor)
+            if (start := self._large.get(weight.key)) and numpy.array_equal(
+                array_of(start[0]), self.step.before[weight.key]
+            ):
+                self._large[weight.key] = torch.from_numpy(self.step.before[weight.key]), start[1]
 
     def tape_cut(self) -> None:
         self._host_draws += self._host_reader.read(in_training=self.is_training(with_grad=True))

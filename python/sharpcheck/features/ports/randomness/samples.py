@@ -4,8 +4,6 @@ The two may batch their rows differently, sort the chances, or leave out the zer
 chances, and a choice by its own.
 """
 
-from collections import deque
-
 import numpy
 import torch
 
@@ -15,6 +13,7 @@ from sharpcheck.features.ports.records import Array, RecordedStep, Sample
 
 _LARGEST = 8
 _NEAR = 0.1
+_SAME = 1e-6
 _TIED_ULPS = 8
 
 
@@ -36,11 +35,17 @@ def profiles(chances: Array) -> Array:
 
 class SampleSupply:
     def __init__(self) -> None:
-        self._left: deque[Sample] = deque()
+        self._samples: list[Sample] = []
+        self._profiles, self._counts = numpy.empty((0, _LARGEST)), numpy.empty(0)
+        """A sample that has been given out has a count of 0."""
+        self._first_left = 0
         self._picks: list[Sample] = []
 
     def refill(self, port: RecordedStep) -> None:
-        self._left, self._picks = deque(sample for draw in port.draws for sample in draw.samples), list(port.picks)
+        self._samples = [sample for draw in port.draws for sample in draw.samples]
+        self._profiles = numpy.array([each.profile for each in self._samples]).reshape(-1, _LARGEST)
+        self._counts = numpy.array([len(each.places) for each in self._samples])
+        self._first_left, self._picks = 0, list(port.picks)
 
     def untied(self, scores: torch.Tensor, places: torch.Tensor, rounding: float) -> Array:
         """Where rounding alone decides which score is the largest, the port's choice keeps the two in step."""
@@ -57,17 +62,26 @@ class SampleSupply:
 
     def choices(self, chances: torch.Tensor, count: int) -> Array | None:
         """None unless the port has every row. Chances that are only near still get its choice, and are found wrong."""
-        left, choices = deque(self._left), []
+        first_left, taken, choices = self._first_left, [], []
         for row in _rows(array_of(chances)):
-            profile = _profile(row)
-            fitting = [each for each in left if len(each.places) == count]
-            gaps = numpy.array([numpy.abs(each.profile - profile).max() / profile[0] for each in fitting])
-            if not (gaps.size and gaps.min() <= _NEAR):
+            if (at := self._nearest(_profile(row), count)) is None:
+                self._first_left, self._counts[taken] = first_left, count
                 return None
-            left.remove(sample := fitting[int((gaps <= 2 * gaps.min() + 1e-6).argmax())])
+            taken.append(at)
+            self._counts[at], sample = 0, self._samples[at]
             choices.append([_place_of(row, *each) for each in zip(sample.places, sample.chances, strict=True)])
-        self._left = left
         return numpy.array(choices)
+
+    def _nearest(self, profile: Array, count: int) -> int | None:
+        """The first of those that are about as near as any. That is mostly the next in turn."""
+        while self._first_left < len(self._counts) and not self._counts[self._first_left]:
+            self._first_left += 1
+        for left in (slice(self._first_left, self._first_left + 1), slice(self._first_left, None)):
+            gaps = numpy.abs(self._profiles[left] - profile).max(axis=1) / profile[0]
+            gaps[self._counts[left] != count] = numpy.inf
+            if gaps.size and gaps.min() <= (_SAME if left.stop else _NEAR):
+                return self._first_left + int((gaps <= 2 * gaps.min() + _SAME).argmax())
+        return None
 
 
 def _place_of(row: Array, place: int, chance: float) -> int:

@@ -41,7 +41,8 @@ class ModelInventory:
         self.surveys = 0
         self.optimizers = WeakIdKeyDictionary()
         self._tensors: dict[int, Callable[[], torch.Tensor | None]] = {}
-        self._statistics = WeakIdKeyDictionary()
+        self._statistics: dict[int, dict[str, int]] = {}
+        """The keys, by `Weight.owner` and role."""
         self._keys = WeakIdKeyDictionary()
         self._creations = WeakIdKeyDictionary()
         self._layers = WeakIdKeyDictionary()
@@ -96,7 +97,9 @@ class ModelInventory:
 
     def forget_dead(self) -> None:
         for key in [key for key, tensor in self._tensors.items() if tensor() is None]:
-            del self._tensors[key], self.weights[key]
+            del self._tensors[key]
+            if (weight := self.weights.pop(key)).is_statistic:
+                self._statistics.pop(weight.owner, None)
             self.has_changed = True
 
     def layer_of(self, module: nn.Module | None) -> Layer | None:
@@ -109,7 +112,7 @@ class ModelInventory:
     def statistics_beside(self, weight: Weight) -> list[Weight]:
         if weight.layer is None or "Norm" not in weight.layer.kind:
             return []
-        return [each for each in self.weights.values() if each.is_statistic and each.owner == weight.owner]
+        return [self.weights[key] for key in self._statistics.get(weight.owner, {}).values() if key in self.weights]
 
     def survey(self) -> None:
         """Name everything by its path in its outermost module, if anything is new."""
@@ -166,7 +169,7 @@ class ModelInventory:
 
     def _statistic(self, module: nn.Module, role: str, tensor: torch.Tensor) -> Weight:
         """A move gives the module another tensor, which is still the same statistic."""
-        keys, owner = self._statistics.setdefault(module, {}), weakref.ref(module)
+        keys, owner = self._statistics.setdefault(self._creations[module].number, {}), weakref.ref(module)
         weight = self.weights.get(keys.get(role)) or self.add(tensor, None)
         keys[role] = self._keys[tensor] = weight.key
         self._tensors[weight.key] = lambda: None if (held := owner()) is None else held._buffers.get(role)

@@ -10,7 +10,15 @@ from torch import nn
 from sharpcheck.features.ports.recording import draws
 from sharpcheck.features.ports.recording.inventory import ModelInventory
 from sharpcheck.features.ports.recording.tape import Tape, TensorOrigin, ancestors, array_of, has_values
-from sharpcheck.features.ports.records import Location, NodeKind, RecordedBackward, RecordedStep, Values, WeightUpdate
+from sharpcheck.features.ports.records import (
+    Location,
+    NodeKind,
+    RecordedBackward,
+    RecordedStep,
+    Values,
+    WeightUpdate,
+    kept_once,
+)
 
 _MOST_BACKWARDS = 10_000
 
@@ -74,7 +82,9 @@ class StepRecorder(abc.ABC):
         self.close_step()
         step = self.step
         if not step.backwards:
-            step.uncleared = {key for key, grad in self._grads(self.inventory.weights).items() if grad.any()}
+            step.uncleared = {
+                key for key in self.inventory.weights for grad in self._grads([key]).values() if grad.any()
+            }
         if step.has_closure and step.backwards:
             return
         for loss in losses:
@@ -85,7 +95,8 @@ class StepRecorder(abc.ABC):
     def end_backward(self) -> None:
         step = self.step
         if not (step.has_closure and step.raw_grads):
-            step.raw_grads, step.grad_edits = self._grads(self.inventory.weights), {}
+            step.raw_grads, step.grad_edits = {}, {}
+            step.raw_grads |= self._grads(self.inventory.weights)
             self.grads_made()
         self._grad_storages = {storage_of(each.grad) for _, each in self.inventory.live() if _has_grad(each)}
 
@@ -152,15 +163,19 @@ class StepRecorder(abc.ABC):
         step = self.step
         if not step.before:
             self.inventory.survey()
-            step.before = {weight.key: array_of(tensor) for weight, tensor in self.inventory.live()}
-            step.writes, self._writes = self._writes, {}
-            self.weights_noted()
         new = [key for key in updates if key not in step.updates]
         step.updates |= updates
         self._stepped |= {key: each for key in updates if (each := self.inventory.tensor(key)) is not None}
         if not step.has_closure:
-            step.grads |= self._grads(new)
+            for key in new:
+                if (grad := self._grads([key]).get(key)) is not None:
+                    step.grads[key] = kept_once(grad, step.raw_grads.get(key))
             self.grads_noted(new)
+        # Last, since the original has by now let go of the gradients that equal the port's.
+        if not step.before:
+            step.before = {weight.key: array_of(tensor) for weight, tensor in self.inventory.live()}
+            step.writes, self._writes = self._writes, {}
+            self.weights_noted()
 
     def _end_update(self) -> None:
         keys = list(self._stepped)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -30,7 +31,7 @@ def array_of(tensor: torch.Tensor) -> Array:
 
 def overwrite(tensor: torch.Tensor, value: Array) -> None:
     """Behind autograd's back, since a new version would break a backward that is still to come."""
-    source = torch.from_numpy(value.copy())
+    source = torch.from_numpy(numpy.require(value, requirements=["C", "W"]).reshape(value.shape))
     with torch.inference_mode(tensor.is_inference()):
         tensor.data.copy_(torch.view_as_complex(source) if tensor.is_complex() else source)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import accumulate, chain
 from typing import TypeAlias
 
 from sharpcheck.features.ports.records import Weight
@@ -109,10 +110,13 @@ def _fused_groups(weights: Sequence[Weight], others: Sequence[Weight]) -> Iterat
     own, theirs = (Counter(each.shape for each in side if len(each.shape) > 1) for side in (weights, others))
     spare, wanted = own - theirs, theirs - own
     siblings: dict[object, list[Weight]] = defaultdict(list)
-    for weight in weights:
+    for weight in weights if wanted else ():
         if weight.shape in spare:
             siblings[parent_of(weight), weight.shape[1:]].append(weight)
     known = {plain_name(each.path) for each in others}
+    biases_of: dict[int, list[Weight]] = defaultdict(list)
+    for weight in filter(is_bias, weights):
+        biases_of[weight.owner].append(weight)
     for family in siblings.values():
         while group := _group_in(family, spare, wanted, known):
             spare.subtract(each.shape for each in group)
@@ -120,7 +124,7 @@ def _fused_groups(weights: Sequence[Weight], others: Sequence[Weight]) -> Iterat
             family = [each for each in family if each not in group]
             yield group
             owners = [part.owner for part in group if part.in_library]
-            biases = [each for owner in owners for each in weights if each.owner == owner and is_bias(each)]
+            biases = [each for owner in owners for each in biases_of[owner]]
             if len(biases) == len(group):
                 yield tuple(biases)
 
@@ -131,8 +135,11 @@ def _group_in(
     by_letter = [[each for each in family if letter in _words(each)][:1] for letter in "qkv"]
     named = [each for found in by_letter for each in found]
     rest = [each for each in family if plain_name(each.path) not in known]
-    runs = [rest[start:stop] for start in range(len(rest)) for stop in range(start + 2, len(rest) + 1)]
-    for group in (named, named[1:], *runs):
+    ends = list(accumulate((each.shape[0] for each in rest), initial=0))
+    stops = {end: at for at, end in enumerate(ends)}
+    lengths = sorted({shape[0] for shape in +wanted})
+    runs = (rest[at : stops.get(start + length, at)] for at, start in enumerate(ends) for length in lengths)
+    for group in chain((named, named[1:]), runs):
         shapes = Counter(each.shape for each in group)
         if len(group) > 1 and shapes <= spare and wanted[sum(each.shape[0] for each in group), *group[0].shape[1:]] > 0:
             return tuple(group)

@@ -1,12 +1,14 @@
 """Pairs the original's weights with the port's: by `--map`, else by name, else by shape and order of first use."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from sharpcheck.features.ports.records import Link, Weight
 from sharpcheck.features.ports.request import MapEntry
 from sharpcheck.features.ports.weights import groups
+from sharpcheck.features.ports.weights.candidates import Candidates, order_of
 from sharpcheck.features.ports.weights.groups import WeightGroup
 from sharpcheck.model.port import Basis
 
@@ -24,11 +26,14 @@ class Pairing:
         self._map_entries = map_entries
         self._unmatched = {(at, side) for at in range(len(map_entries)) for side in (0, 1)}
         self._misfit: str | None = None
-        self._port: list[WeightGroup] = []
+        self._port = Candidates((), id)
         self._own: dict[int, WeightGroup] = {}
         self._owners: dict[int, int] = {}
+        self._taken_owners: Counter[int] = Counter()
+        self._claimed: Counter[tuple[str, tuple[int, ...]]] = Counter()
+        """The stems and shapes of the original's weights that have no pair."""
         self._roots: dict[str, str] = {}
-        self._families: tuple[dict[tuple[str, str], set[str]], ...] = ({}, {})
+        self._numberings: tuple[dict[tuple[str, str], int], ...] = ({}, {})
 
     @property
     def map_error(self) -> str | None:
@@ -46,28 +51,27 @@ class Pairing:
         paired = {key for link in links.values() for key in link.port}
         free = [each for each in port.values() if each.key not in paired]
         free_own = [each for each in own.values() if each.key not in links]
-        self._port = groups.units_of(free, [each.port for each in self._map_entries], free_own)
+        port_units = groups.units_of(free, [each.port for each in self._map_entries], free_own)
         own_units = groups.units_of(free_own, [each.original for each in self._map_entries], free)
         self._own = {key: unit for unit in own_units for key in unit.keys}
-        self._families = _families(port.values()), _families(own.values())
+        self._claimed = Counter((unit.stem, unit.shape) for unit in own_units)
+        self._numberings = _numberings(port.values(), own.values())
+        self._port = Candidates(port_units, lambda unit: self._numbering_of(unit, 0))
         self._unmatched -= {
-            (at, side) for side, found in enumerate((self._port, own_units)) for unit in found for at in unit.entries
+            (at, side) for side, found in enumerate((port_units, own_units)) for unit in found for at in unit.entries
         }
 
     def pair(self, key: int, *, is_used: bool = True) -> Link | None:
         """A weight that neither program has used yet has no order to go by, and waits unless its name tells."""
         if key in self.links or (own := self._own.get(key)) is None:
             return self.links.get(key)
-        fitting = (each for each in self._port if self._fits(own, each))
-        candidates = sorted(fitting, key=lambda each: (each.first_use, each.first.key))
-        if not candidates:
+        if not (candidates := self._candidates_for(own)):
             self._note_misfit(own)
             return None
-        claimed = {(each.stem, each.shape) for each in self._own.values() if each is not own}
-        ranks = {each: self._rank(own, each, claimed) for each in candidates}
-        top = max(ranks.values())
-        equals = [each for each in candidates if ranks[each] == top]
-        rivals = [each for each in equals if each is equals[0] or _are_parallel(each.first, equals[0].first)]
+        first = max(candidates, key=lambda each: self._rank(own, each))
+        parallel = (each for each in self._port.given_the_input_of(first) if each.first.owner != first.first.owner)
+        top = self._rank(own, first)
+        rivals = [first, *(each for each in parallel if self._fits(own, each) and self._rank(own, each) == top)]
         shared = {each: len(each.words & own.words) for each in rivals}
         best = max(rivals, key=shared.__getitem__)
         is_mate = self._is_mate(own, best)
@@ -80,45 +84,54 @@ class Pairing:
         self._link(own, best, link)
         return link
 
+    def _candidates_for(self, own: WeightGroup) -> list[WeightGroup]:
+        """Those that fit, in the order of their first use. Of those that must rank the same, the first is enough."""
+        found = self._port.related(self._owners.get(own.first.owner), self._roots.get(own.first.root), own.name)
+        for alike in self._port.alike(own.name):
+            sample = next(iter(alike))
+            needs_mate = _are_plain_layers(own, sample) and own.first.owner in self._owners
+            if _are_compatible(own, sample) and not needs_mate:
+                found += islice((each for each in alike if self._fits(own, each)), 1)
+        return sorted({each for each in found if self._fits(own, each)}, key=order_of)
+
     def _link(self, own: WeightGroup, port: WeightGroup, link: Link) -> None:
         self._port.remove(port)
         for key in own.keys:
             self.links[key] = link
             del self._own[key]
+        self._claimed[own.stem, own.shape] -= 1
+        if own.first.owner in self._owners:
+            self._taken_owners[self._owners[own.first.owner]] -= 1
         self._owners[own.first.owner] = port.first.owner
+        self._taken_owners[port.first.owner] += 1
         self._roots.setdefault(own.first.root, port.first.root)
         self.has_changed = True
 
     def _fits(self, own: WeightGroup, port: WeightGroup) -> bool:
-        one, other = own.first, port.first
-        if own.entries != port.entries or one.is_statistic != other.is_statistic:
-            return False
-        if one.is_statistic and one.role != other.role:
-            return False
-        are_layers = one.in_library and other.in_library
-        if are_layers and one.role in _PLAIN_ROLES and other.role in _PLAIN_ROLES:
-            is_taken = one.owner in self._owners or other.owner in self._owners.values()
-            if one.role != other.role or (is_taken and not self._is_mate(own, port)):
-                return False
-        is_flipped = len(own.shape) == 2 and own.shape == port.shape[::-1] and not are_layers
-        return is_flipped or _squeezed(own.shape) == _squeezed(port.shape)
+        is_taken = own.first.owner in self._owners or self._taken_owners[port.first.owner] > 0
+        is_anothers = is_taken and _are_plain_layers(own, port) and not self._is_mate(own, port)
+        return not is_anothers and _are_compatible(own, port)
+
+    def _numbering_of(self, unit: WeightGroup, side: int) -> int | None:
+        return self._numberings[side].get((unit.first.root, unit.stem))
 
     def _is_mate(self, own: WeightGroup, port: WeightGroup) -> bool:
         return own.first.in_library and self._owners.get(own.first.owner) == port.first.owner
 
-    def _rank(self, own: WeightGroup, port: WeightGroup, claimed: set[tuple[str, tuple[int, ...]]]) -> tuple[bool, ...]:
+    def _rank(self, own: WeightGroup, port: WeightGroup) -> tuple[bool, ...]:
         one, other = own.first, port.first
         same_stem = bool(own.stem) and own.stem == port.stem
         # Numbers can be trusted only where both programs have the same ones.
-        same_numbers = self._families[0].get((other.root, port.stem)) == self._families[1].get((one.root, own.stem))
+        same_numbers = self._numbering_of(port, 0) == self._numbering_of(own, 1)
         # `2.weight` has no name of its own, and its stem tells only its role.
         has_name = "." in port.stem or not other.in_library
+        is_claimed = self._claimed[port.stem, port.shape] > ((own.stem, own.shape) == (port.stem, port.shape))
         return (
             self._is_mate(own, port) and one.role == other.role,
             one.is_held == other.is_held,
             same_stem and same_numbers and own.name == port.name,
             same_stem and has_name,
-            not (has_name and port.stem and (port.stem, port.shape) in claimed),
+            not (has_name and port.stem and is_claimed),
             not (one.in_library and other.in_library) or groups.is_bias(one) == groups.is_bias(other),
             own.name == port.name and self._roots.get(one.root) == other.root and same_numbers,
         )
@@ -133,17 +146,31 @@ class Pairing:
                 )
 
 
-def _families(weights: Iterable[Weight]) -> dict[tuple[str, str], set[str]]:
-    """The names in each model that differ only in their numbers."""
-    families = defaultdict(set)
-    for weight in weights:
-        name = groups.plain_name(weight.path)
-        families[weight.root, groups.stem_of(name)].add(name)
-    return families
+def _numberings(*sides: Iterable[Weight]) -> tuple[dict[tuple[str, str], int], ...]:
+    """By model and stem, a number for the set of names that differ only in their digits. Equal sets have one number."""
+    numbers: dict[frozenset[str], int] = {}
+    families: list[dict[tuple[str, str], set[str]]] = [defaultdict(set) for _ in sides]
+    for weights, found in zip(sides, families, strict=True):
+        for weight in weights:
+            name = groups.plain_name(weight.path)
+            found[weight.root, groups.stem_of(name)].add(name)
+    return tuple(
+        {key: numbers.setdefault(frozenset(names), len(numbers)) for key, names in found.items()} for found in families
+    )
 
 
-def _are_parallel(one: Weight, other: Weight) -> bool:
-    return len(one.first_input) > 1 and one.first_input == other.first_input and one.owner != other.owner
+def _are_plain_layers(*units: WeightGroup) -> bool:
+    return all(each.first.in_library and each.first.role in _PLAIN_ROLES for each in units)
+
+
+def _are_compatible(own: WeightGroup, port: WeightGroup) -> bool:
+    one, other = own.first, port.first
+    if own.entries != port.entries or one.is_statistic != other.is_statistic:
+        return False
+    if (one.is_statistic or _are_plain_layers(own, port)) and one.role != other.role:
+        return False
+    is_flipped = len(own.shape) == 2 and own.shape == port.shape[::-1] and not (one.in_library and other.in_library)
+    return is_flipped or _squeezed(own.shape) == _squeezed(port.shape)
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
