@@ -60,6 +60,8 @@ class Lockstep:
             VisionModels(),
             *observers,
         ]
+        self._befores = [each.before for each in self._observers if type(each).before is not Observer.before]
+        self._afters = [each.after for each in self._observers if type(each).after is not Observer.after]
         self.plain_calls = PlainCalls(self.twins, self.twin_globals, self.streams, self._observers)
         self._plain: tuple[events.Call, TwinCall] | None = None
         self.on_settled: Callable[[TwinCall], None] = lambda _: None
@@ -71,6 +73,10 @@ class Lockstep:
     def awaits_reading_call(self) -> bool:
         """Whether the call that has just begun is a plain op or layer, which should write none of its tensors."""
         return self._plain is not None and not meaning_of(self._plain[0].site).may_write
+
+    def overlap_with(self, defer: Callable[[Callable[[], None]], None]) -> None:
+        if not any(observer.needs_twin_first for observer in self._observers):
+            self.twin_globals.defer = defer
 
     def throw_of(self, exception: int) -> Throw | None:
         return self._throws.get(exception)
@@ -96,6 +102,8 @@ class Lockstep:
 
     def _fear_abort(self, made: TwinCall | None) -> None:
         """Some of TorchSharp's native functions let libtorch's exception end the process."""
+        if made is not None and made.is_deferred:
+            made.on_deferred_end = self._fear_abort
         if made is not None and type(made.state) is Raised and not isinstance(made.state.error, Unmapped):
             self.log.fear_abort(made.invocation.site, throws.abort_where_pytorch_throws(made.state.error))
 
@@ -124,11 +132,11 @@ class Lockstep:
 
     def _observe(self, event: events.Event, made: TwinCall | None) -> None:
         untracked = self.twins.untracked_count
-        for observer in self._observers:
-            observer.before(event)
+        for before in self._befores:
+            before(event)
         self._check(event, made)
-        for observer in self._observers:
-            observer.after(event)
+        for after in self._afters:
+            after(event)
         self.state.ended = None
         if self.twins.untracked_count > untracked and self.state.last_site is not None:
             trust.account_for_untracked(self.log, self.state.last_site)

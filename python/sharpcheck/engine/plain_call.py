@@ -67,7 +67,7 @@ class PlainCalls:
                     return None
                 notes.runs_alone = notes.settled[None]
         self._twin_globals.watch_lazily(invocation.devices)
-        return TwinCall(rule, invocation, is_inline=True)
+        return TwinCall(rule, invocation, is_inline=True, may_defer=True)
 
     def can_be_missed(self, site: events.Site, given: list[TensorView]) -> bool:
         return all(observer.can_miss(site, given) for observer in self._observers)

@@ -13,6 +13,7 @@ from typing import Any
 
 from sharpcheck.engine import plain_call
 from sharpcheck.engine.lockstep import Lockstep
+from sharpcheck.engine.mapping import overlap
 from sharpcheck.engine.mapping.recipes import recipe_of
 from sharpcheck.engine.mapping.twin_call import TwinCall
 from sharpcheck.engine.twins import notes, twin_globals
@@ -75,5 +76,8 @@ class Repeats:
     def _learn(self, call: TwinCall) -> None:
         site = call.invocation.site
         if self._native.lacks_recipe() and self._recipes[site] < _MOST_RECIPES_OF_A_SITE:
+            # Native code makes the two sides' calls one after the other.
+            if call.is_deferred or (not call.is_short and overlap.can_overlap(call.rule, call.invocation)):
+                return
             self._recipes[site] += 1
             self._native.add_recipe(site, recipe_of(call.rule, call.invocation))

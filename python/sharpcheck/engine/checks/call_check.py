@@ -175,7 +175,7 @@ class CallCheck:
             with suppress(UsageError):
                 post_call.expectation = layouts.Expectation(invocation, self.effect)
         if not post_call.rule.needs_content:
-            self._twin_call = TwinCall(post_call.rule, invocation)
+            self._twin_call = TwinCall(post_call.rule, invocation, may_defer=True)
         elif isinstance(call.arguments[0], events.ModuleView):
             # TorchSharp asks to write to each tensor, even to save it.
             self._twins.dropped.drop_shared(tensors_in(self._twins.objects.get(call.arguments[0].id)))

@@ -94,6 +94,8 @@ class Comparison:
     explains: Callable[[Draft, torch.Tensor, Tolerance, torch.Tensor | None], bool] | None = None
     """`Blame.explains`, while the twin's call is being compared."""
 
+    _added: set[tuple[Code, str]] = field(default_factory=set)
+
     @cached_property
     def upstream(self) -> graph.TaintedLeaves:
         return graph.upstream_of(tensors_in(self.inputs))
@@ -104,9 +106,11 @@ class Comparison:
 
     def add(self, draft: Draft) -> None:
         """The first draft about a subject is kept: the reference is checked before the twins are."""
-        known = any((each.code, each.subject) == (draft.code, draft.subject) for each in self.drafts)
-        if known:
+        if (draft.code, draft.subject) in self._added and any(
+            (each.code, each.subject) == (draft.code, draft.subject) for each in self.drafts
+        ):
             return
+        self._added.add((draft.code, draft.subject))
         if not self.adopting:
             self.drafts.append(draft)
         elif draft.code.severity is Severity.ERROR:

@@ -107,6 +107,7 @@ class Table:
 
     def __init__(self) -> None:
         self._rules: dict[tuple[str, str], Rule] = {}
+        self._found: dict[tuple[str, str, type, type], Rule] = {}
 
     def add(self, owners: str, names: str, run: Run, **traits: Any) -> None:
         """Both `owners` and `names` may list several, with spaces between."""
@@ -126,6 +127,10 @@ class Table:
             self._put(key, rule)
 
     def find(self, site: events.Site, receiver: events.Value, twin: Any) -> Rule:
+        key = (site.type, site.name, type(receiver), type(twin))
+        return self._found.get(key) or self._found.setdefault(key, self._search(site, receiver, twin))
+
+    def _search(self, site: events.Site, receiver: events.Value, twin: Any) -> Rule:
         owners = [site.type.removeprefix("TorchSharp.")]
         owners += [family for kind, family in _FAMILIES if isinstance(twin, kind)]
         if type(receiver) in _FAMILY_OF_VIEW:
@@ -143,3 +148,4 @@ class Table:
     def _put(self, key: tuple[str, str], rule: Rule) -> None:
         assert key not in self._rules, f"two rows for {key}"
         self._rules[key] = rule
+        self._found.clear()

@@ -5,11 +5,12 @@ import dis
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from time import perf_counter
 from typing import Any, Self
 
 import torch
 
-from sharpcheck.engine.mapping import Effect, Rule
+from sharpcheck.engine.mapping import Effect, Rule, overlap
 from sharpcheck.engine.twins import twin_globals as shared
 from sharpcheck.engine.twins.coroutine import Coroutine, Finished, Paused, Raised, State, attempt
 from sharpcheck.engine.twins.errors import Unmapped
@@ -23,15 +24,20 @@ from sharpcheck.system import devices
 _REFUSALS = (RuntimeError, ValueError, IndexError, AssertionError, ArithmeticError)
 # PyTorch leaves a stub that throws. What it had removed by 2.10, TorchSharp's libtorch lacks too.
 _HAS_LATER_REMOVALS = torch.__version__ >= "2.11"
+_UNFINISHED = Raised(Unmapped("the program has ended in the middle of it"))
+_UNTIMED = 0.0, 0.0
 
 
 class TwinCall:
     state: State
     positions_after: shared.Positions
     insides: Insides | None = None
+    is_deferred = False
+    """Then its state is known only at the next event."""
+    on_deferred_end: Callable[["TwinCall"], None] | None = None
 
-    def __init__(self, rule: Rule, invocation: Invocation, is_inline: bool = False) -> None:
-        """`is_inline` says that the call is known not to call back."""
+    def __init__(self, rule: Rule, invocation: Invocation, is_inline: bool = False, may_defer: bool = False) -> None:
+        """`is_inline` says that the call is known not to call back, and `may_defer` that C# is about to make it."""
         self.rule, self.invocation = rule, invocation
         twin_globals = self._twin_globals = invocation.twin_globals
         self._coroutine = None if is_inline or not rule.calls_back(invocation) else Coroutine()
@@ -39,10 +45,11 @@ class TwinCall:
         if twin_globals.platform.has_other_kernels and rule.effect is Effect.COMPUTE:
             self.insides = Insides(invocation)
         if self._coroutine is None and self.insides is None and twin_globals.is_in_force(invocation.modes):
-            try:
-                state: State = Finished(twin_globals.run(rule, invocation))
-            except Exception as error:
-                state = Raised(error)
+            if may_defer and twin_globals.defer is not None and self._is_worth_deferring:
+                self.is_deferred, self.state, self.positions_after = True, _UNFINISHED, self.positions_before
+                twin_globals.defer(self._run_deferred)
+                return
+            state = self._run_timed()
         else:
             with twin_globals.process_state():
                 state = self._coroutine.start(self._run_watched) if self._coroutine else attempt(self._run_watched)
@@ -66,6 +73,16 @@ class TwinCall:
     @property
     def is_inline(self) -> bool:
         return self._coroutine is None
+
+    @property
+    def _is_worth_deferring(self) -> bool:
+        """A first call is slow in any case, so it takes two to tell."""
+        earlier, latest = self._twin_globals.durations.get(self.invocation.site, _UNTIMED)
+        return earlier > overlap.LEAST_SECONDS < latest and overlap.can_overlap(self.rule, self.invocation)
+
+    @property
+    def is_short(self) -> bool:
+        return self._twin_globals.durations.get(self.invocation.site, _UNTIMED)[1] <= overlap.LEAST_SECONDS
 
     @property
     def generators(self) -> list[torch.Generator]:
@@ -160,6 +177,22 @@ class TwinCall:
                 return self._twin_globals.run(self.rule, other)
         finally:
             shared.rewind(now)
+
+    def _run_timed(self) -> State:
+        twin_globals, site, start = self._twin_globals, self.invocation.site, perf_counter()
+        try:
+            state: State = Finished(twin_globals.run(self.rule, self.invocation))
+        except Exception as error:
+            return Raised(error)
+        if twin_globals.defer is not None:
+            twin_globals.durations[site] = twin_globals.durations.get(site, _UNTIMED)[1], perf_counter() - start
+        return state
+
+    def _run_deferred(self) -> None:
+        state = self._run_timed()
+        self.state = Raised(_classify(state.error)) if type(state) is Raised else state
+        if self.on_deferred_end is not None:
+            self.on_deferred_end(self)
 
     def _run_watched(self) -> Any:
         with self.insides or nullcontext():

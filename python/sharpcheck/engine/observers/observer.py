@@ -28,6 +28,9 @@ class RunState:
 class Observer:
     """It is told of events one at a time, and must leave the program's tensors and generators as they were."""
 
+    needs_twin_first = False
+    """Whether `after` must find a Call's twin made. A long one may otherwise be made beside the C# call."""
+
     def start(self, run_state: RunState) -> None:
         """Before the first event."""
 
@@ -44,7 +47,7 @@ class Observer:
         """Before the event is checked. For a Call, neither side has made it yet."""
 
     def after(self, event: events.Event) -> None:
-        """After the event has been checked. For a Call, the twin has made it, and C# has not."""
+        """After the event has been checked. For a Call, C# has not made it yet."""
 
     def finish(self, ending: events.Ending) -> None:
         """The program has ended, or has been stopped after its last step. A crash gives no such notice."""

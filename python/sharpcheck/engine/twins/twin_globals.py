@@ -14,7 +14,7 @@ import torch
 from sharpcheck.engine.twins import kernels
 from sharpcheck.engine.twins.argument import Argument
 from sharpcheck.engine.twins.platform import Platform
-from sharpcheck.model.events import Modes, TensorView
+from sharpcheck.model.events import Modes, Site, TensorView
 
 _CPU = torch.device("cpu")
 _MOST_RECENT = 32
@@ -47,6 +47,10 @@ class TwinGlobals:
         self._generators = {torch.device("cpu"): torch.default_generator}
         self.witness: Callable[[Any, Any], Any] | None = None
         """Makes each twin call, on the twin's thread, for an observer that must see what PyTorch does inside it."""
+        self.defer: Callable[[Callable[[], None]], None] | None = None
+        """Has a twin's call made on another thread, beside the C# one, and ended before the next event."""
+        self.durations: dict[Site, tuple[float, float]] = {}
+        """Where that can be done, the seconds that the last two twin calls at each place have taken."""
         self.platform = Platform()
         self.draws_as_mkl = True
         """Whether a libtorch before 2.7 is a build with MKL, as NuGet's are. Its draws show if it is not."""

@@ -40,6 +40,8 @@ _COLLECTIVES = ("AllReduce", "AllGather", "Broadcast", "Barrier")
 
 
 class Training(Observer):
+    needs_twin_first = True
+
     def __init__(self, group: Group, service: DistributedService) -> None:
         self._group, self._service = group, service
         self._wrapped = Agreement(group, service, self._settings)

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
+import torch
+
 from sharpcheck.engine.checks.log import Log
 from sharpcheck.engine.checks.throws import without_native_stack
 from sharpcheck.engine.lockstep import Lockstep
@@ -69,6 +71,9 @@ class RunChecker:
     def listen(self, native: Any, decode: Callable[[int, int], tuple[events.Event, ...]]) -> int:
         """The address of a C function that takes live events. The host itself notes the program's place."""
         Repeats(native, decode, self._lockstep, self._busy)
+        # A real GPU does not wait for a call anyway, and a sized one tells whose memory is whose by when it is taken.
+        if self._options.devices != "real" and self._options.gpu_memory is None and _has_spare_cores():
+            self._lockstep.overlap_with(native.defer)
         return int(native.listen_with(partial(self._handle_events, decode), self.report_own_fault))
 
     def _handle_events(self, decode: Callable[[int, int], Iterable[events.Event]], address: int, modes: int) -> bool:
@@ -145,3 +150,8 @@ class RunChecker:
         """Without unloading .NET: its finalizers would wait for the GIL, while the unloading holds it."""
         self._exchange.write_report(report, final=True)
         os._exit(0)
+
+
+def _has_spare_cores() -> bool:
+    """Where one side's threads fill the machine, to run both at once gains nothing."""
+    return 2 * torch.get_num_threads() <= len(os.sched_getaffinity(0))

@@ -1,6 +1,7 @@
 Python_add_library(
-  tensor_views MODULE module.cpp admission.cpp comparing.cpp data_parallel.cpp elements.cpp event_reader.cpp
-  generators.cpp listening.cpp outline.cpp pairs.cpp recipe.cpp repeating.cpp sharing.cpp tally.cpp tensor_views.cpp)
+  tensor_views MODULE module.cpp admission.cpp comparing.cpp data_parallel.cpp deferring.cpp elements.cpp
+  event_reader.cpp generators.cpp listening.cpp outline.cpp pairs.cpp recipe.cpp repeating.cpp sharing.cpp tally.cpp
+  tensor_views.cpp)
 target_link_libraries(tensor_views PRIVATE libtorch torch_python)
 set_target_properties(tensor_views PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # Every call of the program passes through here, and the loops over elements must be vectorised.

@@ -4,6 +4,7 @@
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 
+#include "deferring.h"
 #include "repeating.h"
 
 namespace sharpcheck {
@@ -28,12 +29,14 @@ bool wants_stack(const int64_t* words) {
 
 int hear(const int64_t* words) {
   thread_local bool is_known = false;
+  await_deferred();
   const PyGILState_STATE before = PyGILState_Ensure();
   // Python would otherwise make and destroy a state for this thread at every event.
   if (!std::exchange(is_known, true)) PyGILState_Ensure();
   try {
     const bool answer = wants_stack(words);
     PyGILState_Release(before);
+    begin_deferred();
     return answer;
   } catch (const PythonError&) {
     end_in_fault();

@@ -3,6 +3,7 @@
 
 #include "comparing.h"
 #include "data_parallel.h"
+#include "deferring.h"
 #include "elements.h"
 #include "event_reader.h"
 #include "generators.h"
@@ -38,6 +39,7 @@ PyMethodDef methods[] = {
     METHOD(read_with, 1, "Set the tuple of what makes each kind of record."),
     METHOD(read_event, 1, "The value of the words at an address."),
     METHOD(listen_with, 2, "The address of a C function that hands events to a listener, and any fault to the other."),
+    METHOD(defer, 1, "Call this on another thread once the current event is over. The next event waits for it."),
     METHOD(repeat_for, 1, "Check repeated calls here, with this partner. See engine/repeats.py, as for the next three."),
     METHOD(lacks_recipe, 0, nullptr),
     METHOD(add_recipe, 2, nullptr),

@@ -41,6 +41,8 @@ class _OriginalDied(Exception):
 
 
 class PortObserver(Observer):
+    needs_twin_first = True
+
     def __init__(self, setup: PortSetup) -> None:
         self._setup, self._folder = setup, setup.folder
         self._result = PortResult(Port(setup.original))

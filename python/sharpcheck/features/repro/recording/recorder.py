@@ -41,6 +41,8 @@ _CLOSURE_TO_COME = "a closure"
 
 
 class ScriptRecorder(Observer):
+    needs_twin_first = True
+
     def __init__(self, path: Path, names: SourceNames, is_last: bool) -> None:
         """The last recording, of the shrunk program, also has each step's Python, and each finding's probes."""
         self._path, self._names, self._is_last = path, names, is_last
