@@ -77,7 +77,7 @@ AXES = {
     "groups": Axis("Parameter groups", 100, "groups.cs", least=2),
     "hooks": Axis("Hooks", 100, "hooks.cs"),
     "replicas": Axis("Replicas", 6, "replicas.cs", lambda _: {"devices": 64}, least=2),
-    "ranks": Axis("Ranks", 2, "ranks.cs", lambda size: {"ranks": size}),
+    "ranks": Axis("Ranks", 3, "ranks.cs", lambda size: {"ranks": size}, least=2),
     "findings": Axis("Findings", 200, _with_lines("erfinv(x);\n"), verdict="differs"),
     "threads": Axis("Threads", 20, "threads.cs"),
     "sites": Axis("Call sites", 1000, _with_lines("x.add(1).Dispose();\n")),

@@ -66,6 +66,9 @@ internal static class Excerpts
         _ => index.ToString(),
     };
 
+    /// <summary>A list counts its changes, also those that the program makes through an interface, with no event.</summary>
+    public static int? VersionOf(IList? list) => list is null ? 0 : Fields.Optional(list.GetType(), "_version")?.GetValue(list) as int?;
+
     /// <summary>It is empty if the call is about no part.</summary>
     private static string? PathOf(CallFrame call, Module module) => (call.Site.Name, call.Arguments) switch
     {
@@ -77,9 +80,6 @@ internal static class Excerpts
         ("Add" or "append", _) => ModuleWriter.ListOf(module)?.Count.ToString(),
         _ => null,
     };
-
-    /// <summary>A list counts its changes, also those that the program makes through an interface, with no event.</summary>
-    private static int? VersionOf(IList? list) => list is null ? 0 : Fields.Optional(list.GetType(), "_version")?.GetValue(list) as int?;
 
     private sealed class Shown
     {

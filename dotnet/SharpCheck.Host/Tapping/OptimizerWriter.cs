@@ -45,10 +45,12 @@ internal static class OptimizerWriter
 
     /// <summary>It leaves out the parameters that the optimizer holds now, and its groups unless those are wanted.</summary>
     public static Excerpt? ExcerptOf(OptimizerHelper optimizer, bool withGroups) =>
-        Fields.Read(optimizer, "_state") is IList<(nint, OptimizerState)> states ? new(optimizer, "", withGroups ? 0 : optimizer.ParamGroups.Count(), states.Count) : null;
+        StatesOf(optimizer) is { } states ? new(optimizer, "", withGroups ? 0 : optimizer.ParamGroups.Count(), states.Count, RewritesOf(states)) : null;
 
     public static void Write(ValueWriter values, Optimizer optimizer, Excerpt? excerpt)
     {
+        // A parameter that is added again gets a new state in its old place.
+        excerpt = excerpt?.Rewrites is { } before && StatesOf(optimizer) is { } states && RewritesOf(states) == before ? excerpt : null;
         var words = values.Words;
         words.Begin(Record.Optimizer);
         words.Integer(ObjectIds.Of(optimizer));
@@ -95,6 +97,10 @@ internal static class OptimizerWriter
         fields["LearningRate"] = options.LearningRate;
         return fields;
     }
+
+    private static IList? StatesOf(Optimizer optimizer) => Fields.Read(optimizer, "_state") is { } states ? Fields.Optional(states.GetType(), "_list")?.GetValue(states) as IList : null;
+
+    private static int? RewritesOf(IList states) => Excerpts.VersionOf(states) - states.Count;
 
     private static void WritePublicFields(ValueWriter values, object? owner)
     {

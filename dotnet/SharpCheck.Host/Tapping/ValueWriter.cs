@@ -18,7 +18,7 @@ internal sealed record Listing(object Source, IList Items);
 internal sealed record EdgesOf(Tensor Tensor);
 
 /// <summary>A module of which only the part on this path matters, or an optimizer of which only the latest parts do.</summary>
-internal sealed record Excerpt(object Whole, string Path = "", int FirstGroup = 0, int FirstHeld = 0);
+internal sealed record Excerpt(object Whole, string Path = "", int FirstGroup = 0, int FirstHeld = 0, int? Rewrites = null);
 
 /// <summary>Writes .NET values, and keeps their handles and arrays alive until <see cref="Release"/>.</summary>
 internal sealed class ValueWriter

@@ -87,7 +87,10 @@ def test_it_writes_the_events_that_python_writes(case):
     ours, theirs = list(happenings("dotnet.trace")), list(happenings("python.trace", near))
     assert len(ours) == len(theirs) > 50
     for our, their in zip(ours, theirs, strict=True):
+        # With no twin to ask, the recorder lists every leaf after a backward.
+        our_leaves, their_leaves = (fields.pop("leaves", []) for (_, fields), _ in (our, their))
         assert our == their
+        assert all(each in our_leaves for each in their_leaves)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def for_optimizer(call: Invocation, view: events.OptimizerView) -> list[str]:
         given = call.inputs[1]
         groups = given if len(given) == len(view.groups) and isinstance(given[0], dict) else [{"params": given}]
     twin.param_groups = [twin.defaults | group | {"params": tensors_in(group["params"])} for group in groups]
-    for group, group_view in zip(twin.param_groups, view.groups, strict=False):
+    for group_view, group in options.shown_groups(view, twin):
         for name, value in group_view.options.items():
             if value is not None and options.read(group, name) is not None:
                 options.write(group, name, value)

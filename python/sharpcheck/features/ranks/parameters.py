@@ -27,7 +27,7 @@ class Rank(DeclaredMember):
 
     def __init__(self, index: int) -> None:
         self.index = index
-        self.parameters, self.buffers, self.prefixes = {}, {}, {}
+        self.parameters, self.buffers, self.prefixes, self.numbers = {}, {}, {}, {}
 
     def __str__(self) -> str:
         return f"rank {self.index}"

@@ -47,25 +47,20 @@ class Roster:
         for identity in freed.objects:
             self._sizes.pop(identity, None)
             self.rank.prefixes.pop(identity, None)
+            self.rank.numbers.pop(identity, None)
 
     def note_module(self, module: events.ModuleView) -> None:
         named, parts = list(parameters_in(module)), list(events.modules_in(module))
         for path, part in parts:
             if self._sizes.get(part.id, 0) <= len(parts):
                 self._sizes[part.id] = len(parts)
-                self._note_part(path, part)
+                self.rank.prefixes[part.id] = path
+                self.rank.note_part(path, part, self._weights.twins)
         for name, view in named:
             if (weight := self._weights.of(view)) is not None and self._homes.get(weight, (0,))[0] < len(named):
                 self._homes[weight] = len(named), module.id, name
                 if weight in self.by_weight:
                     self.by_weight[weight].model = module.id
-
-    def _note_part(self, path: str, part: events.ModuleView) -> None:
-        rank, twins = self.rank, self._weights.twins.tensors
-        rank.prefixes[part.id] = path
-        for name, view in part.buffers.items():
-            if isinstance(view, events.TensorView) and view.id in twins:
-                rank.buffers[path + name] = twins[view.id]
 
     def note_pooled(self, mixed: Iterable[ReplicatedParameter]) -> None:
         """The gradients of these have gone into one tensor that is too small to hold them side by side."""

@@ -10,7 +10,7 @@ from sharpcheck.engine.twins import graph
 from sharpcheck.engine.twins.registry import Twins
 from sharpcheck.features.replicas import closeness
 from sharpcheck.features.replicas.losses import LossGraph
-from sharpcheck.features.replicas.members import MemberParameter
+from sharpcheck.features.replicas.members import DeclaredMember, MemberParameter
 from sharpcheck.features.replicas.operations import Operation, argument
 from sharpcheck.model import events
 
@@ -56,6 +56,11 @@ class BackwardPass:
             for each, grad in zip(inputs, results, strict=False)
             if isinstance(grad, events.TensorView) and not grad.requires_grad
         }
+
+    def may_reach(self, member: DeclaredMember) -> bool:
+        return self._upstream.unknown or any(
+            id(each.twin) in self._upstream.leaves for each in member.parameters.values()
+        )
 
     def added_to(self, local: MemberParameter) -> AddedGrad | None:
         view = self._grads.get(local.weight.id)

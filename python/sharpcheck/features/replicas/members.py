@@ -32,6 +32,9 @@ class MemberParameter:
 
 
 class DeclaredMember:
+    revision = 0
+    """Goes up whenever its buffers have been replaced, as they are in a move."""
+
     def __init__(self, index: int, view: ModuleView | TensorView, site: Site, weights: WeightTracker) -> None:
         self.index = index
         self.identity = (type(view), view.id)
@@ -40,6 +43,8 @@ class DeclaredMember:
         self.buffers: dict[str, torch.Tensor] = {}
         self.prefixes: dict[int, str] = {}
         """The path of each module in its tree, by id."""
+        self.numbers: dict[int, int] = {}
+        """The place of each among those."""
         self.input_shape: tuple[int, ...] = ()
         self._input_depth: int | None = None
         self.has_run = False
@@ -60,10 +65,17 @@ class DeclaredMember:
         prefix = self.prefixes.get(view.id, "")
         for path, module in modules_in(view, prefix=prefix):
             self.prefixes.setdefault(module.id, path)
-            for name, buffer in module.buffers.items():
-                if isinstance(buffer, TensorView) and buffer.id in self._twins.tensors:
-                    self.buffers[path + name] = self._twins.tensors[buffer.id]
+            self.note_part(path, module, self._twins)
         self.parameters.update({name: self._track(each, site) for name, each in parameters_in(view, prefix)})
+
+    def note_part(self, path: str, module: ModuleView, twins: Twins) -> None:
+        if module.id not in self.numbers:
+            self.numbers[module.id] = next(reversed(self.numbers.values()), -1) + 1
+        for name, buffer in module.buffers.items():
+            if isinstance(buffer, TensorView) and buffer.id in twins.tensors:
+                twin = twins.tensors[buffer.id]
+                self.revision += self.buffers.get(path + name) is not twin
+                self.buffers[path + name] = twin
 
     def note_input(self, module: ModuleView, shape: torch.Size) -> None:
         """The outermost module that is seen to run says most about the batch."""

@@ -50,6 +50,8 @@ class ReplicaSet(Declaration):
         self._parameters: list[ReplicatedParameter] = []
         self._places: Places = {}
         self._masters = MasterCopies(members[0], copies.owner)
+        self._reachable: list[DeclaredMember] = []
+        """By the latest backward."""
         self._cleared: set[DeclaredMember] = set()
         self._self_updated: set[DeclaredMember] = set()
         self._given_weights: set[DeclaredMember] = set()
@@ -72,15 +74,16 @@ class ReplicaSet(Declaration):
         self._places = places_of(self._parameters)
 
     def before_backward(self, backward: BackwardPass) -> None:
-        self._cleared = {each for each in self.members if not any(map(has_grad, each.parameters.values()))}
+        self._reachable = list(filter(backward.may_reach, self.members))
+        self._cleared = {each for each in self._reachable if not any(map(has_grad, each.parameters.values()))}
 
     def after_backward(self, backward: BackwardPass) -> None:
         self._backwards += 1
         added = {
             member: {name: got for name, local in member.parameters.items() if (got := backward.added_to(local))}
-            for member in self.members
+            for member in self._reachable
         }
-        active = [member for member in self.members if added[member]]
+        active = [member for member in self._reachable if added[member]]
         uses = self._copies.uses_in(backward.roots)
         if not self._parameters and active:
             # Not before, so that the program has had its chance to tie, copy and move.

@@ -4,7 +4,7 @@ Each is noted on the node of the twin's graph where it comes in. So an evaluatio
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -54,6 +54,9 @@ class PassTracker:
         """For a storage outside the graph, the buffers that it was computed from."""
         self._written_at: dict[_Place, events.Site] = {}
         self._syncs: Counter[int] = Counter()
+        self._indexed: list[tuple[DeclaredMember, int]] = []
+        self._buffers: Mapping[torch.UntypedStorage, _Place] = {}
+        """Of those members, at those revisions."""
 
     def take_used(self) -> list[Cut]:
         """The parts that any model has run on, also to evaluate it."""
@@ -62,6 +65,9 @@ class PassTracker:
 
     def follow(self, call: events.Call, operation: Operation) -> None:
         module, members = operation.module, list(self._members())
+        revisions = [(each, each.revision) for each in members]
+        if operation.dataflow.swaps_storage or revisions != self._indexed:
+            self._indexed, self._buffers = revisions, _buffers_of(members)
         if module is not None and operation.meaning.sets_training_mode:
             self._set_at |= {each.id: (operation.site, call.id) for _, each in events.modules_in(module)}
         elif module is not None and operation.meaning.reads_training_mode and operation.modes.grad:
@@ -115,13 +121,13 @@ class PassTracker:
             return
         weights = [each for each in given if isinstance(each, nn.Parameter)]
         data = [each for each in given if graph.is_leaf(each) and not isinstance(each, nn.Parameter)]
-        buffers = _buffers_of(members)
+        buffers = self._buffers
         reads: dict[_Place, BufferRead] = {}
         for twin in [] if operation.dataflow.normalizes_batch else data:
             reads |= self._reads.get(twin.untyped_storage(), {})
-            if (place := buffers.get(id(twin.untyped_storage()))) is not None:
+            if (place := buffers.get(twin.untyped_storage())) is not None:
                 reads[place] = self._read(place, operation.site)
-        data = [each for each in data if each.dim() and id(each.untyped_storage()) not in buffers]
+        data = [each for each in data if each.dim() and each.untyped_storage() not in buffers]
         nodes: list[Node] = [each.grad_fn for each in results if not graph.is_leaf(each)]
         if nodes or weights or module is not None:
             # One of the devices' parts counts only once a backward follows.
@@ -129,7 +135,7 @@ class PassTracker:
             self._used += (each for each in cuts if not (nodes and each.is_shared_out))
         if not nodes:
             for storage in (each.untyped_storage() for each in results if reads):
-                if id(storage) not in buffers:
+                if storage not in buffers:
                     self._reads[storage] = reads
             return
         if results[0].numel() == 1 and (operation.dataflow.divides or operation.dataflow.multiplies):
@@ -164,7 +170,7 @@ class PassTracker:
             for part in [module] if is_asked else _run_with(module):
                 if part.training is not None and (is_asked or _depends_on_mode(self._twins.objects.get(part.id))):
                     name = f"{member.prefixes.get(part.id, '').rstrip('.')} ({part.type})".lstrip()
-                    at = list(member.prefixes).index(part.id) if part.id in member.prefixes else -1
+                    at = member.numbers.get(part.id, -1)
                     found[member, at] = Mode(site, name, part.training, *self._set_at.get(part.id, (None, 0)))
         return found
 
@@ -174,13 +180,13 @@ class PassTracker:
         return BufferRead(site, name, values, self._written_at.get(place), self._syncs[place[1]])
 
     def _note_buffer_writes(self, operation: Operation, members: list[DeclaredMember]) -> None:
-        module, buffers = operation.module, _buffers_of(members)
+        module, buffers = operation.module, self._buffers
         views = [each.target for each in operation.writes]
         if module is not None and operation.meaning.loads_weights:
             views = events.tensor_views_in([each.buffers for _, each in events.modules_in(module)])
         elif module is not None and not operation.runs_module:
             views = events.tensor_views_in(operation.arguments)
-        for place in filter(None, (buffers.get(id(each.untyped_storage())) for each in self._twins_of(views))):
+        for place in filter(None, (buffers.get(each.untyped_storage()) for each in self._twins_of(views))):
             member, at = place
             self._written_at[place] = operation.site
             name, own = list(member.buffers.items())[at]
@@ -192,9 +198,9 @@ class PassTracker:
         return [each for each in twins if each is not None and geometry.is_plain(each)]
 
 
-def _buffers_of(members: list[DeclaredMember]) -> dict[int, _Place]:
+def _buffers_of(members: list[DeclaredMember]) -> dict[torch.UntypedStorage, _Place]:
     return {
-        id(twin.untyped_storage()): (member, at)
+        twin.untyped_storage(): (member, at)
         for member in members
         for at, twin in enumerate(member.buffers.values())
         if geometry.is_plain(twin)
