@@ -3,7 +3,9 @@
 Importing this package imports neither torch nor .NET. Programs run in a worker process.
 """
 
-from sharpcheck.api import check_fix, compare, compare_tests, render_html, replay_trace, reproduce, run, run_tests
+import importlib
+from typing import TYPE_CHECKING
+
 from sharpcheck.features.repro.errors import ReproductionError
 from sharpcheck.features.repro.model import Reproduction
 from sharpcheck.model.errors import InstallationError, SharpcheckError, UsageError
@@ -24,6 +26,20 @@ from sharpcheck.model.report import (
 )
 from sharpcheck.model.version import VERSION
 from sharpcheck.report.formats import text as _text
+
+if TYPE_CHECKING:
+    from sharpcheck.api import check_fix, compare, compare_tests, render_html, replay_trace, reproduce, run, run_tests
+else:
+
+    def __getattr__(name: str) -> object:
+        """A worker imports this package too, and has no use for all that builds programs."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module("sharpcheck.api"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = VERSION
 

@@ -28,7 +28,9 @@ class Runner:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self.features = features
-        self._preloaded = tuple(module for feature in features for module in feature.preloaded)
+        # A worker's task names its job's module, and the features' own.
+        watching = [each for each in features if each.preloaded]
+        self._preloaded = (Job.__module__, *(name for each in watching for name in (each.__module__, *each.preloaded)))
 
     def reports_of(self, path: StrPath, options: Options, *, allow_suite: bool = True) -> Iterator[ProgramReport]:
         """Whatever is wrong with the program is in a report. Only a wrong option raises."""
@@ -36,6 +38,8 @@ class Runner:
         for feature in self.features:
             options = feature.complete(options)
         outputs.require_harmless([path], options)
+        if options.torchsharp is None:
+            self.warm_up(options)
         review = Review(options, ("compare", os.fspath(path)))
         # An original stands for one program, and a suite is many.
         with self.built(path, options, allow_suite=allow_suite and options.against is None) as program:
