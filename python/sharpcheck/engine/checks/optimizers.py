@@ -1,5 +1,6 @@
 """Compares an optimizer with its twin: its options, the parameters that it holds, their updates, and its state."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, TypeAlias
@@ -96,6 +97,7 @@ def check_parameters(comparison: Comparison, view: events.OptimizerView, before:
     def tolerance_after(old: torch.Tensor) -> values.Tolerance:
         return values.Tolerance(largest_update, before=old)
 
+    times_held = Counter(id(each) for _, _, each, _ in held) if before else Counter()
     for name, parameter_view, parameter, _ in held:
         if before is None or id(parameter) not in before:
             tensors.check_state(comparison, name, parameter_view, parameter)
@@ -110,7 +112,7 @@ def check_parameters(comparison: Comparison, view: events.OptimizerView, before:
             comparison.add(drifted)
         for draft in comparison.drafts[earlier:]:
             draft.cause = grad_cause or draft.cause
-            if sum(each[2] is parameter for each in held) > 1:
+            if times_held[id(parameter)] > 1:
                 _blame_listing(draft, notes_of(parameter))
     return held
 

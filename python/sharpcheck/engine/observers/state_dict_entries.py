@@ -73,12 +73,12 @@ class StateDictEntries(Observer):
             self._possible.pop(view.id, None)
         used = Counter(each.id for each in events.tensor_views_in(call.arguments))
         suits_entry = meaning.clones or (meaning.writes_values and call.site.has_receiver and call.modes.grad)
-        unexplained = (used - self._just_given).keys() & self._possible.keys()
-        entries = self._certain | (self._fresh & unexplained if suits_entry else set())
+        unexplained = {each for each in used if used[each] > self._just_given[each] and each in self._possible}
+        entries = self._certain.intersection(used) | (self._fresh & unexplained if suits_entry else set())
         entries |= {each for each in self._just_read & unexplained if used[each] == 1}
         self._just_read -= unexplained
         suspects = {each for each in unexplained if each in entries or not self._is_own_field(each, call)}
-        self._untouched -= used.keys()
+        self._untouched.difference_update(used)
         places = [
             at
             for at, each in enumerate(call.arguments)
@@ -86,7 +86,9 @@ class StateDictEntries(Observer):
         ]
         self._twins.entry_places = places
         self._suspects[call.id] = suspects, {call.arguments[at].id for at in places}
-        self._just_given -= used
+        for identity, times in used.items():
+            if (left := self._just_given.pop(identity, 0) - times) > 0:
+                self._just_given[identity] = left
         if meaning.is_training:
             self._fresh.clear()
             self._just_read.clear()

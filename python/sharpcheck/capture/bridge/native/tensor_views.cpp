@@ -24,6 +24,8 @@ constexpr size_t kLargeWatchedPerCall = 256;
 constexpr size_t kFewestCallsBetweenSweeps = 64;
 constexpr size_t kTensorsSweptPerCall = 8, kBytesPerTensorSwept = 2048;
 
+using Tensors = Identities<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
 struct Shown {
   int64_t id;
   uint32_t version;
@@ -33,7 +35,9 @@ struct Shown {
 };
 
 struct State {
-  Identities<c10::TensorImpl, c10::UndefinedTensorImpl> tensors, retaining;
+  Tensors tensors;
+  // The results that keep their grads, by the node that each had when it was shown.
+  std::unordered_map<const torch::autograd::Node*, Tensors> retaining;
   Identities<c10::StorageImpl> storages, large_storages{/*first=*/int64_t{1} << 48};
   std::unordered_map<int64_t, Stamp> stamps;
   // A call's return shows its arguments again, in the same order, and most have not changed.
@@ -108,7 +112,7 @@ Object list_of(const std::vector<int64_t>& numbers) {
 
 int64_t identify(const at::Tensor& tensor) {
   const int64_t id = views.tensors.of(tensor.getIntrusivePtr());
-  if (tensor.retains_grad()) views.retaining.of(tensor.getIntrusivePtr());
+  if (tensor.retains_grad()) views.retaining[torch::autograd::impl::grad_fn_unsafe(tensor)].of(tensor.getIntrusivePtr());
   if (is_plain(tensor) && tensor.dim() > 1 && tensor.numel() >= kFewestStampedElements && !tensor.is_inference()) {
     const auto version = static_cast<uint32_t>(tensor._version());
     if (Stamp& stamp = views.stamps[id]; stamp.version != version) (stamp = Stamp{}).version = version;
@@ -187,11 +191,10 @@ Object reached_leaves(Arguments) {
     const Node* node = pending.back();
     pending.pop_back();
     if (const auto* end = dynamic_cast<const torch::autograd::AccumulateGrad*>(node)) reach(end->variable);
+    if (const auto results = views.retaining.find(node); results != views.retaining.end()) {
+      for (auto& impl : results->second.alive()) reach(at::Tensor(std::move(impl)));
+    }
     for (const auto& edge : node->next_edges()) reach_node(edge.function.get());
-  }
-  views.retaining.take_freed();
-  for (auto& impl : views.retaining.alive()) {
-    if (const at::Tensor tensor(std::move(impl)); seen.count(torch::autograd::impl::grad_fn_unsafe(tensor))) reach(tensor);
   }
   return list;
 }
@@ -210,6 +213,10 @@ Object take_freed(Arguments) {
   views.calls_since_sweep = views.freed_bytes = 0;
   const std::vector<int64_t> tensors = views.tensors.take_freed();
   for (const int64_t id : tensors) views.stamps.erase(id);
+  for (auto each = views.retaining.begin(); each != views.retaining.end();) {
+    each->second.take_freed();
+    each = each->second.size() ? std::next(each) : views.retaining.erase(each);
+  }
   add_storages(views.storages.take_freed());
   return Object(PyTuple_Pack(2, list_of(tensors).get(), list_of(std::exchange(storages, {})).get()));
 }
