@@ -18,6 +18,7 @@ _MEASURES = {
         measures.tiny,
         growth.growth,
         measures.memory,
+        measures.port,
         measures.traces,
         measures.prediction,
         measures.billion,

@@ -1,6 +1,7 @@
 """How time and memory grow when a program is made ten times larger along one axis."""
 
 import os
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ import sharpcheck
 from speed.workbench import ENVIRONMENT, PROGRAMS, Row, Workbench
 
 _FOLDER = PROGRAMS / "growth"
-_ROUNDS = 3
+_ROUNDS = 2
 _FACTOR, _BAR = 10, 11
 _SECONDS_BETWEEN_WEIGHINGS = 0.02
 # Two runs of one program differ by a few, so a ratio to less would be noise.
@@ -70,19 +71,19 @@ def _against(name: str) -> Callable[[int], dict[str, Any]]:
 AXES = {
     "indexed": Axis("Layers of a ModuleList, by index", 100, "indexed-layers.cs"),
     "named": Axis("Parts that are added and read by name", 100, "named-layers.cs"),
-    "leaves": Axis("Live leaves, and backwards among them", 2000, "many-leaves.cs", least=10),
+    "leaves": Axis("Live leaves, and backwards among them", 4000, "many-leaves.cs", least=10),
     "tensors": Axis("Live tensors, while large ones come and go", 4000, "live-tensors.cs"),
-    "models": Axis("Models, each with an optimizer", 200, "many-models.cs"),
+    "models": Axis("Models, each with an optimizer", 150, "many-models.cs"),
     "port": Axis("Layers of a port", 100, "deep-port.cs", _against("deep-port.py")),
     "groups": Axis("Parameter groups", 100, "groups.cs", least=2),
-    "hooks": Axis("Hooks", 100, "hooks.cs"),
+    "hooks": Axis("Hooks", 150, "hooks.cs"),
     "replicas": Axis("Replicas", 6, "replicas.cs", lambda _: {"devices": 64}, least=2),
     "ranks": Axis("Ranks", 3, "ranks.cs", lambda size: {"ranks": size}, least=2),
     "findings": Axis("Findings", 200, _with_lines("erfinv(x);\n"), verdict="differs"),
-    "threads": Axis("Threads", 20, "threads.cs"),
-    "sites": Axis("Call sites", 1000, _with_lines("x.add(1).Dispose();\n")),
-    "tests": Axis("Tests in a suite", 8, _suite),
-    "tokens": Axis("Tokens generated", 1000, "tokens.cs"),
+    "threads": Axis("Threads", 40, "threads.cs"),
+    "sites": Axis("Call sites", 600, _with_lines("x.add(1).Dispose();\n")),
+    "tests": Axis("Tests in a suite", 5, _suite),
+    "tokens": Axis("Tokens generated", 2000, "tokens.cs"),
     "port-tokens": Axis("Tokens generated, against the original", 200, "tokens.cs", _against("tokens.py")),
 }
 
@@ -93,12 +94,19 @@ def growth(bench: Workbench) -> Iterator[Row]:
 
 
 def _along(axis: Axis, folder: Path) -> Iterator[Row]:
-    sizes = axis.least, axis.size, axis.least + _FACTOR * (axis.size - axis.least)
-    rounds = [[_cost(axis, folder / str(size), size) for size in sizes] for _ in range(_ROUNDS)]
-    for at, (unit, floor) in enumerate((("s", 0), ("MB", _LEAST_MEGABYTES))):
-        start, small, large = (min(cost[at] for cost in costs) for costs in zip(*rounds, strict=True))
-        work = f"{axis.title}: {sizes[2]:,} against {sizes[1]:,}"
-        yield Row(work if unit == "s" else "  in memory", large - start, max(small - start, floor), unit, _BAR)
+    """Others on the machine can double a time. A short run escapes them more easily, so the means are compared."""
+    least, size, largest = axis.least, axis.size, axis.least + _FACTOR * (axis.size - axis.least)
+    _cost(axis, folder / str(least), least)
+    costs: dict[int, list[tuple[float, float]]] = {least: [], size: [], largest: []}
+    for each in (*(least, size, size, largest) * _ROUNDS, size, least):
+        costs[each].append(_cost(axis, folder / str(each), each))
+    seconds = (statistics.mean(cost[0] for cost in own) for own in costs.values())
+    megabytes = (min(cost[1] for cost in own) for own in costs.values())
+    for work, (start, small, large), floor, unit in (
+        (f"{axis.title}: {largest:,} against {size:,}", seconds, 0, "s"),
+        ("  in memory", megabytes, _LEAST_MEGABYTES, "MB"),
+    ):
+        yield Row(work, large - start, max(small - start, floor), unit, _BAR)
 
 
 def _cost(axis: Axis, folder: Path, size: int) -> tuple[float, float]:

@@ -14,6 +14,7 @@ _ROUNDS_OF_STEPS = 5
 _FURTHER = 8
 _MEGABYTE = 1e6
 _LARGE_WIDTH = 2041
+_PORT_LAYERS, _PORT_WIDTH = 8, 1581
 _FEW_LAYERS, _LAYERS_OF_A_BILLION = 2, 20
 _SEPARATE_STEP_BAR = 2.5
 _MOST_TRACE_MIB = 42.8
@@ -30,7 +31,7 @@ def small(bench: Workbench) -> Iterator[Row]:
         lambda: bench.python(PROGRAMS / f"{_SMALL}.py"),
         lambda: bench.compare([bench.edited(name)]),
     )
-    yield Row("One small program, from a new process", first, dotnet + python, "s", 0.8)
+    yield Row("One small program, from a new process", first, dotnet + python, "s", 0.5)
     copies = [bench.edited(name, to=f"copy{number}.cs") for number in range(1 + _FURTHER)]
     [together] = _medians(lambda: bench.compare(copies))
     yield Row("Each further one, in one command", (together - first) / _FURTHER, dotnet, "s", 0.5)
@@ -40,7 +41,7 @@ def small(bench: Workbench) -> Iterator[Row]:
 
 
 def steps(bench: Workbench) -> Iterator[Row]:
-    for name, count, bar in (("gpt", 25, 1.2), ("mlp", 1000, 1.5)):
+    for name, count, bar in (("gpt", 25, 0.9), ("mlp", 1000, 1.1)):
         program, twin = bench.with_clock(f"{name}.cs"), bench.with_clock(f"{name}.py")
         built = bench.build(bench.with_clock(f"{name}.cs", standalone=True))
         alone = (partial(bench.csharp, built), partial(bench.python, twin))
@@ -78,6 +79,15 @@ def memory(bench: Workbench) -> Iterator[Row]:
     alone = (bench.csharp(built, _LARGE_WIDTH).peak_bytes - bench.csharp(built, 1).peak_bytes) / _MEGABYTE
     ours = peak("large.cs", _LARGE_WIDTH) - peak("large.cs", 1)
     yield Row("Memory for 100 million parameters under Adam", ours, alone, "MB", 2.5)
+
+
+def port(bench: Workbench) -> Iterator[Row]:
+    program, original = bench.edited("wide-port.cs"), PROGRAMS / "wide-port.py"
+    with bench.weighing():
+        empty, full = (bench.compare([program], width, against=original).family_bytes for width in (1, _PORT_WIDTH))
+    model = 4 * _PORT_LAYERS * _PORT_WIDTH * (_PORT_WIDTH + 1)
+    work = "Memory for a port under Adam, against its model's size"
+    yield Row(work, (full - empty) / _MEGABYTE, model / _MEGABYTE, "MB", 18)
 
 
 def traces(bench: Workbench) -> Iterator[Row]:

@@ -21,7 +21,7 @@ ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "DOT
 SHARPCHECK = (sys.executable, "-m", "sharpcheck", "compare")
 
 _PATIENCE_SECONDS = 900
-_SECONDS_BETWEEN_WEIGHINGS = 0.2
+_SECONDS_BETWEEN_WEIGHINGS = 0.05
 _DIRECTIVES = "#:package TorchSharp-cpu@0.107.0\n#:property PublishAot=false\n"
 _CLOCKS = {
     ".cs": r'"timed\t{step}\t{System.Diagnostics.Stopwatch.GetElapsedTime(0).Ticks / 10}\n',

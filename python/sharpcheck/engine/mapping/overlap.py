@@ -33,7 +33,8 @@ def can_overlap(rule: Rule, call: Invocation) -> bool:
 
 
 def _may_draw(layer: torch.nn.Module) -> bool:
-    rate = _rate_of(type(layer))
+    kind: type = type(layer)
+    rate = _rate_of(kind)
     return rate is None or (layer.training and bool(vars(layer).get(rate)))
 
 
@@ -47,8 +48,8 @@ def _rate_of(kind: type) -> str | None:
 
 @cache
 def _never_draws(site: Site) -> bool:
-    """PyTorch tags each operator that may."""
-    if site.type not in _OPS:
+    """PyTorch tags each operator that may, but for its quantized recurrent layers."""
+    if site.type not in _OPS or site.name.startswith("quantized_"):
         return False
     found = (getattr(torch.ops.aten, name, None) for name in (site.name, f"{site.name}_loss"))
     operator = next((each for each in found if isinstance(each, torch._ops.OpOverloadPacket)), None)

@@ -98,10 +98,9 @@ class DeviceInventory:
                 held.append(ListedTensor(name, tuple(tensor.data.shape), name in view.buffers))
                 self._fill(TensorSlot(view.id, name), tensor)
         known, parts = self._modules.get(view.id), tuple((name, each.id) for name, each in children.items())
-        if known and view.only is not None:
-            parts = tuple((dict(known.children) | dict(parts)).items())
-            held = list({each.name: each for each in (*known.tensors, *held)}.values())
         module = Module(view.type, parts, tuple(held), known.line if known else line)
+        if known and view.only is not None:
+            module = _with_excerpt(known, module)
         if module != known:
             self._modules[view.id] = self.new_modules[view.id] = module
         if view.only is None or not known:
@@ -139,3 +138,11 @@ class DeviceInventory:
     def _has_room(self, fits: bool) -> bool:
         self.is_full |= not fits
         return fits
+
+
+def _with_excerpt(whole: Module, excerpt: Module) -> Module:
+    if all(each in whole.children for each in excerpt.children) and all(it in whole.tensors for it in excerpt.tensors):
+        return whole
+    tensors = {each.name: each for each in (*whole.tensors, *excerpt.tensors)}
+    children = dict(whole.children) | dict(excerpt.children)
+    return whole._replace(children=tuple(children.items()), tensors=tuple(tensors.values()))

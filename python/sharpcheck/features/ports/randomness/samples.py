@@ -62,7 +62,7 @@ class SampleSupply:
 
     def choices(self, chances: torch.Tensor, count: int) -> Array | None:
         """None unless the port has every row. Chances that are only near still get its choice, and are found wrong."""
-        first_left, taken, choices = self._first_left, [], []
+        first_left, taken, choices = self._first_left, list[int](), []
         for row in _rows(array_of(chances)):
             if (at := self._nearest(_profile(row), count)) is None:
                 self._first_left, self._counts[taken] = first_left, count

@@ -170,7 +170,7 @@ class ModelInventory:
     def _statistic(self, module: nn.Module, role: str, tensor: torch.Tensor) -> Weight:
         """A move gives the module another tensor, which is still the same statistic."""
         keys, owner = self._statistics.setdefault(self._creations[module].number, {}), weakref.ref(module)
-        weight = self.weights.get(keys.get(role)) or self.add(tensor, None)
+        weight = self.weights.get(keys.get(role, 0)) or self.add(tensor, None)
         keys[role] = self._keys[tensor] = weight.key
         self._tensors[weight.key] = lambda: None if (held := owner()) is None else held._buffers.get(role)
         return weight
