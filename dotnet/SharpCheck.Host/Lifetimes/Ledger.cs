@@ -17,7 +17,7 @@ internal sealed class Ledger(Libtorch libtorch, TensorLayout layout)
     private readonly HashSet<Life> touchedLeaves = [];
     private readonly Stack<Holder> pending = [], held = [];
     private int ended;
-    private long walks;
+    private long walks, settled;
 
     public Course Course { get; } = new();
 
@@ -154,9 +154,10 @@ internal sealed class Ledger(Libtorch libtorch, TensorLayout layout)
         // The latest use first, so that the first walk to reach a block tells until when it is needed.
         var walk = NewWalk();
         Lives.ForEach(life => life.Used = life.Source.IsKept ? Course.Now : life.Used);
-        var latestFirst = lives.ToList();
-        latestFirst.Sort(static (one, other) => other.Used.CompareTo(one.Used));
-        foreach (var life in latestFirst)
+        var between = lives.FindAll(each => each.Used >= settled && each.Used < Course.Now);
+        between.Sort(static (one, other) => other.Used.CompareTo(one.Used));
+        // What the oldest hold has been told of them already.
+        foreach (var life in lives.Where(each => each.Used >= Course.Now).Concat(between).Concat(lives.Where(each => each.Used < settled)))
         {
             Walk([life], walk, each =>
             {
@@ -168,6 +169,7 @@ internal sealed class Ledger(Libtorch libtorch, TensorLayout layout)
             });
         }
         Course.CloseWindow();
+        settled = Course.Now;
         leaves.RemoveAll(static each => each.Handle == 0);
         touchedLeaves.RemoveWhere(static each => each.Handle == 0);
     }

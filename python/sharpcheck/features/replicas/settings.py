@@ -54,8 +54,10 @@ class Settings:
                 for identity, group in self._groups_of(view):
                     self._ids[id(group)] = identity
                     self._note(identity, group, now, operation.meaning.loads)
-            elif isinstance(view, events.ObjectView) and isinstance(twin := self._twins.objects.get(view.id), dict):
-                if self._twins.objects.get(identity := self._ids.get(id(twin), 0)) is twin:
+            elif isinstance(view, events.ObjectView):
+                twin = self._twins.objects.get(view.id)
+                identity = self._ids.get(id(twin), 0)
+                if isinstance(twin, dict) and self._twins.objects.get(identity) is twin:
                     self._note(identity, twin, (next(self._clock), operation.site), False)
 
     def forget(self, freed: events.Freed) -> None:

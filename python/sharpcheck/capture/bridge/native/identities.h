@@ -2,6 +2,7 @@
 
 #include <c10/util/intrusive_ptr.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
@@ -19,53 +20,55 @@ class Identities {
 
   // 0 if it has no number yet.
   int64_t find(const T* object) const {
-    const auto known = entries_.find(object);
-    return known == entries_.end() ? 0 : known->second.id;
+    const auto known = ids_.find(object);
+    return known == ids_.end() ? 0 : known->second;
   }
 
   int64_t of(const Strong& object) {
-    auto known = entries_.find(object.get());
-    if (known == entries_.end()) {
-      known = entries_.emplace(object.get(), Entry{++last_, c10::weak_intrusive_ptr<T, Null>(object)}).first;
-    }
-    return known->second.id;
+    const auto [known, is_new] = ids_.try_emplace(object.get(), last_ + 1);
+    if (is_new) oldest_first_.push_back({++last_, c10::weak_intrusive_ptr<T, Null>(object)});
+    return known->second;
   }
 
-  void note_bytes(const T* object, size_t bytes) { entries_.at(object).bytes = bytes; }
-
-  // `bytes` grows by what was noted of them.
-  std::vector<int64_t> take_freed(size_t* bytes = nullptr) {
+  // It looks only at those from this number on.
+  std::vector<int64_t> take_freed(int64_t first = 0) {
     std::vector<int64_t> freed;
-    for (auto entry = entries_.begin(); entry != entries_.end();) {
-      if (entry->second.object.expired()) {
-        freed.push_back(entry->second.id);
-        if (bytes) *bytes += entry->second.bytes;
-        entry = entries_.erase(entry);
+    auto kept = oldest_first_.end() - count_from(first);
+    for (auto entry = kept; entry != oldest_first_.end(); ++entry) {
+      if (entry->object.expired()) {
+        freed.push_back(entry->id);
+        ids_.erase(entry->object._unsafe_get_target());
       } else {
-        ++entry;
+        std::iter_swap(kept++, entry);
       }
     }
+    oldest_first_.erase(kept, oldest_first_.end());
     return freed;
   }
 
   std::vector<Strong> alive() const {
     std::vector<Strong> objects;
-    for (const auto& entry : entries_) {
-      if (auto object = entry.second.object.lock()) objects.push_back(std::move(object));
+    for (const Entry& entry : oldest_first_) {
+      if (auto object = entry.object.lock()) objects.push_back(std::move(object));
     }
     return objects;
   }
 
-  size_t size() const { return entries_.size(); }
+  size_t size() const { return oldest_first_.size(); }
+
+  size_t count_from(int64_t first) const {
+    const auto is_older = [first](const Entry& entry) { return entry.id < first; };
+    return oldest_first_.end() - std::partition_point(oldest_first_.begin(), oldest_first_.end(), is_older);
+  }
 
  private:
   struct Entry {
     int64_t id;
     c10::weak_intrusive_ptr<T, Null> object;
-    size_t bytes = 0;
   };
 
-  std::unordered_map<const T*, Entry> entries_;
+  std::unordered_map<const T*, int64_t> ids_;
+  std::vector<Entry> oldest_first_;
   int64_t last_;
 };
 

@@ -20,11 +20,17 @@ constexpr int64_t kFewestStampedElements = 4096;
 // Storages of this size are watched closely, so that their twins are soon freed too.
 constexpr size_t kLargeBytes = 1 << 17;
 constexpr size_t kLargeWatchedPerCall = 256;
-// A sweep visits all that is alive, so it waits until enough calls have been made, or enough bytes been freed, to pay for it.
+// A sweep waits until enough calls have been made, or enough bytes been freed, to pay for the tensors that it visits.
 constexpr size_t kFewestCallsBetweenSweeps = 64;
-constexpr size_t kTensorsSweptPerCall = 8, kBytesPerTensorSwept = 2048;
+constexpr size_t kTensorsSweptPerCall = 8, kBytesPerTensorSwept = 256;
 
 using Tensors = Identities<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
+// Of some large storages. Their own tensors, and those whose graphs held them, are no older than the first one.
+struct Large {
+  size_t bytes = 0;
+  int64_t first_tensor = INT64_MAX;
+};
 
 struct Shown {
   int64_t id;
@@ -44,7 +50,10 @@ struct State {
   std::vector<Shown> shown, shown_before;
   // Those of the latest event, which the host keeps alive for as long as that lasts.
   std::vector<c10::TensorImpl*> in_event;
-  size_t next_before = 0, calls_since_sweep = 0, calls_since_watch = 0, freed_bytes = 0;
+  size_t next_before = 0, calls_since_sweep = 0, calls_since_watch = 0;
+  std::unordered_map<int64_t, Large> large;
+  // Since the last sweep.
+  Large freed;
   std::vector<int64_t> freed_storages;
   Object make_view, make_unaligned_view;
 };
@@ -102,6 +111,22 @@ void add_if_leaf(const Object& list, const at::Tensor& tensor) {
   if (tensor.requires_grad() && keeps_grad(tensor)) check(PyList_Append(list.get(), describe(tensor, false, true).get()));
 }
 
+void watch_large_storages() {
+  views.calls_since_watch = 0;
+  for (const int64_t id : views.large_storages.take_freed()) {
+    const Large one = views.large.extract(id).mapped();
+    views.freed = {views.freed.bytes + one.bytes, std::min(views.freed.first_tensor, one.first_tensor)};
+    views.freed_storages.push_back(id);
+  }
+}
+
+void forget_freed_results() {
+  for (auto each = views.retaining.begin(); each != views.retaining.end();) {
+    each->second.take_freed();
+    each = each->second.size() ? std::next(each) : views.retaining.erase(each);
+  }
+}
+
 Object list_of(const std::vector<int64_t>& numbers) {
   Object list(PyList_New(0));
   for (const int64_t number : numbers) check(PyList_Append(list.get(), Object::integer(number).get()));
@@ -128,9 +153,10 @@ int64_t storage_id(const at::Tensor& tensor) {
   // A storage can be resized, and must keep its number.
   if (const auto known = views.storages.find(storage)) return known;
   if (const auto known = views.large_storages.find(storage)) return known;
-  auto& storages = storage->nbytes() >= kLargeBytes ? views.large_storages : views.storages;
-  const int64_t id = storages.of(c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage));
-  storages.note_bytes(storage, storage->nbytes());
+  const auto held = c10::intrusive_ptr<c10::StorageImpl>::reclaim_copy(storage);
+  if (storage->nbytes() < kLargeBytes) return views.storages.of(held);
+  const int64_t id = views.large_storages.of(held);
+  views.large[id] = {storage->nbytes(), views.tensors.find(tensor.unsafeGetTensorImpl())};
   return id;
 }
 
@@ -201,24 +227,21 @@ Object reached_leaves(Arguments) {
 
 Object take_freed(Arguments) {
   views.shown_before.clear();
-  auto& storages = views.freed_storages;
-  const auto add_storages = [&](const std::vector<int64_t>& freed) { storages.insert(storages.end(), freed.begin(), freed.end()); };
-  if (++views.calls_since_watch > views.large_storages.size() / kLargeWatchedPerCall) {
-    views.calls_since_watch = 0;
-    add_storages(views.large_storages.take_freed(&views.freed_bytes));
-  }
-  const size_t alive = views.tensors.size();
-  const bool is_time = ++views.calls_since_sweep >= std::max(kFewestCallsBetweenSweeps, alive / kTensorsSweptPerCall);
-  if (!is_time && views.freed_bytes <= alive * kBytesPerTensorSwept) return Object::none();
-  views.calls_since_sweep = views.freed_bytes = 0;
-  const std::vector<int64_t> tensors = views.tensors.take_freed();
+  if (++views.calls_since_watch > views.large_storages.size() / kLargeWatchedPerCall) watch_large_storages();
+  const bool is_time = ++views.calls_since_sweep >= std::max(kFewestCallsBetweenSweeps, views.tensors.size() / kTensorsSweptPerCall);
+  const Large& freed = views.freed;
+  if (!is_time && !(freed.bytes && freed.bytes >= views.tensors.count_from(freed.first_tensor) * kBytesPerTensorSwept)) return Object::none();
+  const std::vector<int64_t> tensors = views.tensors.take_freed(is_time ? 0 : freed.first_tensor);
   for (const int64_t id : tensors) views.stamps.erase(id);
-  for (auto each = views.retaining.begin(); each != views.retaining.end();) {
-    each->second.take_freed();
-    each = each->second.size() ? std::next(each) : views.retaining.erase(each);
+  std::vector<int64_t> storages = std::exchange(views.freed_storages, {});
+  views.freed = {};
+  if (is_time) {
+    views.calls_since_sweep = 0;
+    forget_freed_results();
+    const std::vector<int64_t> small = views.storages.take_freed();
+    storages.insert(storages.end(), small.begin(), small.end());
   }
-  add_storages(views.storages.take_freed());
-  return Object(PyTuple_Pack(2, list_of(tensors).get(), list_of(std::exchange(storages, {})).get()));
+  return Object(PyTuple_Pack(2, list_of(tensors).get(), list_of(storages).get()));
 }
 
 }  // namespace sharpcheck
