@@ -57,7 +57,7 @@ class Settings:
             elif isinstance(view, events.ObjectView):
                 twin = self._twins.objects.get(view.id)
                 identity = self._ids.get(id(twin), 0)
-                if isinstance(twin, dict) and self._twins.objects.get(identity) is twin:
+                if self._twins.objects.get(identity) is twin and isinstance(twin, dict):
                     self._note(identity, twin, (next(self._clock), operation.site), False)
 
     def forget(self, freed: events.Freed) -> None:
