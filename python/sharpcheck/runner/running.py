@@ -28,9 +28,7 @@ class Runner:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self.features = features
-        # A worker's task names its job's module, and the features' own.
-        watching = [each for each in features if each.preloaded]
-        self._preloaded = (Job.__module__, *(name for each in watching for name in (each.__module__, *each.preloaded)))
+        self._preloaded = (Job.__module__, *(module for feature in features for module in feature.preloaded))
 
     def reports_of(self, path: StrPath, options: Options, *, allow_suite: bool = True) -> Iterator[ProgramReport]:
         """Whatever is wrong with the program is in a report. Only a wrong option raises."""

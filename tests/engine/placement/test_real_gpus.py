@@ -75,7 +75,7 @@ def run(tmp_path_factory):
             with pytest.MonkeyPatch.context() as patch:
                 patch.setenv("PYTHONPATH", str(Path(support.paths.__file__).parents[1]), prepend=os.pathsep)
                 [report] = Runner([_AsIfReal()]).reports_of(folder / "program.cs", options)
-            assert (report.devices.kind, report.devices.count) == ("real", 8), str(report)
+            assert report.devices and (report.devices.kind, report.devices.count) == ("real", 8), str(report)
             known[body] = report, folder / "trace"
         return known[body]
 

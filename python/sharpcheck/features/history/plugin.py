@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class KeepHistory(Feature):
-    preloaded = ("sharpcheck.features.history.recording",)
+    preloaded = (__name__, "sharpcheck.features.history.recording")
 
     def run(self, task: Task, run: RunTask) -> ProgramReport:
         if not task.options.history:

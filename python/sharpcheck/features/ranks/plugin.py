@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Ranks(Feature):
-    preloaded = ("sharpcheck.features.ranks.twin_sync",)
+    preloaded = (__name__, "sharpcheck.features.ranks.twin_sync")
 
     def complete(self, options: Options) -> Options:
         if (size := torchrun.world_size()) is None:

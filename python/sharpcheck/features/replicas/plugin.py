@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Replicas(Feature):
-    preloaded = ("sharpcheck.features.replicas.observer",)
+    preloaded = (__name__, "sharpcheck.features.replicas.observer")
 
     def run(self, task: Task, run: RunTask) -> ProgramReport:
         return run(task.observed_by(_observer))

@@ -50,9 +50,8 @@ class ReplicaSet(Declaration):
         self._parameters: list[ReplicatedParameter] = []
         self._places: Places = {}
         self._masters = MasterCopies(members[0], copies.owner)
-        self._reachable: list[DeclaredMember] = []
-        """By the latest backward."""
         self._cleared: set[DeclaredMember] = set()
+        """As each one's latest backward began. Those of several threads can be open at once."""
         self._self_updated: set[DeclaredMember] = set()
         self._given_weights: set[DeclaredMember] = set()
         self._backwards = 0
@@ -74,16 +73,17 @@ class ReplicaSet(Declaration):
         self._places = places_of(self._parameters)
 
     def before_backward(self, backward: BackwardPass) -> None:
-        self._reachable = list(filter(backward.may_reach, self.members))
-        self._cleared = {each for each in self._reachable if not any(map(has_grad, each.parameters.values()))}
+        reachable = set(filter(backward.may_reach, self.members))
+        self._cleared -= reachable
+        self._cleared |= {each for each in reachable if not any(map(has_grad, each.parameters.values()))}
 
     def after_backward(self, backward: BackwardPass) -> None:
         self._backwards += 1
         added = {
             member: {name: got for name, local in member.parameters.items() if (got := backward.added_to(local))}
-            for member in self._reachable
+            for member in filter(backward.may_reach, self.members)
         }
-        active = [member for member in self._reachable if added[member]]
+        active = [member for member, own in added.items() if own]
         uses = self._copies.uses_in(backward.roots)
         if not self._parameters and active:
             # Not before, so that the program has had its chance to tie, copy and move.
@@ -117,7 +117,8 @@ class ReplicaSet(Declaration):
         self._report(foreign.foreign_weights(uses, parameters, reached, self._owner, self.step))
         if active:
             passes = {str(member): own for member, own in self._inputs.tracker.passes(backward, active).items()}
-            self._inputs.add(max(each.step for each in self.open_rounds), passes, set(map(str, self._cleared)))
+            cleared = {str(member) for member in active if member in self._cleared}
+            self._inputs.add(max(each.step for each in self.open_rounds), passes, cleared)
 
     def after_step(self, stepped: SteppedParameter) -> None:
         parameter, member = self._places.get(stepped.weight) or (self._master(stepped), None)
