@@ -18,7 +18,7 @@ class Feature:
     """Its methods are called in the user's process, which must not import torch. Its observers run in the worker."""
 
     preloaded: ClassVar[tuple[str, ...]] = ()
-    """The modules of those observers that most runs have. They are imported once, and not by each worker."""
+    """The modules of those observers that most runs have, and its own. They are imported once, not by each worker."""
 
     def check(self, options: Options) -> None:
         """Raises UsageError for options that it cannot work with."""
