@@ -35,7 +35,6 @@ def heading_of(built: Built, devices: Devices, dotnet: str) -> ProgramReport:
     """The report, before anything has been found."""
     versions = {"torchsharp": built.version.version, "libtorch": built.version.libtorch, "dotnet": dotnet}
     versions |= dict.fromkeys(("torch", "pytorch"), str(torch.__version__)) | {"system": RUNTIME_IDENTIFIER}
-    versions |= {} if RUNTIME_IDENTIFIER == "linux-x64" else {"system": RUNTIME_IDENTIFIER}
     return ProgramReport(built.program, Verdict.FAILED, devices=devices, versions=versions, capture=built.capture)
 
 
