@@ -20,6 +20,8 @@ _FOLDER = PROGRAMS / "growth"
 _ROUNDS = 2
 _FACTOR, _BAR = 10, 11
 _SECONDS_BETWEEN_WEIGHINGS = 0.02
+# A run that follows a short one would otherwise wait for .NET to start, and one that follows a long one would not.
+_SECONDS_FOR_A_SPARE_WORKER = 0.3
 # Two runs of one program differ by a few, so a ratio to less would be noise.
 _LEAST_MEGABYTES = 8
 _OPENING = "using TorchSharp;\nusing static TorchSharp.torch;\n"
@@ -96,7 +98,9 @@ def growth(bench: Workbench) -> Iterator[Row]:
 def _along(axis: Axis, folder: Path) -> Iterator[Row]:
     """Others on the machine can double a time. A short run escapes them more easily, so the means are compared."""
     least, size, largest = axis.least, axis.size, axis.least + _FACTOR * (axis.size - axis.least)
-    _cost(axis, folder / str(least), least)
+    # Only the third job finds a spare worker.
+    for _ in range(2):
+        _cost(axis, folder / str(least), least)
     costs: dict[int, list[tuple[float, float]]] = {least: [], size: [], largest: []}
     for each in (*(least, size, size, largest) * _ROUNDS, size, least):
         costs[each].append(_cost(axis, folder / str(each), each))
@@ -116,6 +120,7 @@ def _cost(axis: Axis, folder: Path, size: int) -> tuple[float, float]:
     options = axis.options(size) | ({"arguments": [str(size)]} if path.suffix == ".cs" else {})
     compare = sharpcheck.compare_tests if path.suffix == ".csproj" else _compare_one
     peak = 0
+    time.sleep(_SECONDS_FOR_A_SPARE_WORKER)
     with mock.patch.dict(os.environ, ENVIRONMENT), ThreadPoolExecutor() as pool:
         start = time.perf_counter()
         run = pool.submit(lambda: (compare(path, **options), time.perf_counter() - start))
