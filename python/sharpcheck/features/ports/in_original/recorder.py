@@ -1,5 +1,6 @@
 """The original's recorder. It gives the original the port's weights, draws and batches as it comes to them."""
 
+import gc
 import os
 import sys
 import threading
@@ -258,6 +259,9 @@ class OriginalRecorder(CallRecorder):
         self._reply = StepReply()
         reply.step, held = transfer.without_large_arrays(reply.step)
         step.before, step.grads, step.raw_grads, step.after = {}, {}, {}, {}
+        if self._has_ended:
+            # Its globals are in a cycle with its functions, and would keep the model while the two runs are compared.
+            gc.collect()
         self._send(reply)
         self._received = self._await_request(step.nodes, held)
 
